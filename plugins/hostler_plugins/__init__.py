@@ -1,0 +1,1 @@
+"""The built-in plugins. They use only the public API, so any of them can be copied as a start."""

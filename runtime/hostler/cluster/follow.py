@@ -1,0 +1,83 @@
+"""List and watch as one stream of changes."""
+
+import random
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Generic, NoReturn
+
+import anyio
+import structlog
+
+from hostler.cluster.errors import ClusterError, Expired, KindNotServed, Refused
+from hostler.cluster.protocol import Cluster, K, WatchEvent
+
+_log = structlog.get_logger()
+
+_BATCH_SIZE = 256
+_FIRST_RETRY_S, _LAST_RETRY_S = 0.5, 30.0
+
+Transition = tuple[K | None, K | None]
+"""An object before and after: (None, new) is an addition, and (old, None) a deletion."""
+
+
+class Follower(Generic[K]):
+    """Keeps up with one kind, and hands each transition to `deliver` once, in order.
+
+    After a broken watch it lists again and delivers the differences. A name that comes back with a new
+    UID is a deletion and then an addition. `known` holds the objects by key, as last seen.
+    """
+
+    def __init__(
+        self, cluster: Cluster, kind: type[K], deliver: Callable[[list[Transition[K]]], Awaitable[None]]
+    ) -> None:
+        self._cluster, self._kind, self._deliver = cluster, kind, deliver
+        self.known: dict[str, K] = {}
+        self.listed = anyio.Event()
+
+    async def run(self) -> NoReturn:
+        """Follow until cancelled. Only the first list can fail it, with `KindNotServed` or `Refused`."""
+        retry_s = _FIRST_RETRY_S
+        while True:
+            try:
+                version = await self._relist()
+                retry_s = _FIRST_RETRY_S
+                await self._cluster.watch(self._kind, version, self._apply)
+            except Expired:
+                await anyio.lowlevel.checkpoint()
+            except ClusterError as error:
+                if isinstance(error, KindNotServed | Refused) and not self.listed.is_set():
+                    raise
+                _log.warning("cannot follow the cluster", kind=self._kind.__name__, error=str(error))
+                await anyio.sleep(retry_s * random.uniform(1, 1.5))
+                retry_s = min(2 * retry_s, _LAST_RETRY_S)
+
+    async def _relist(self) -> str:
+        listing = await self._cluster.list(self._kind)
+        present = {obj.key for obj in listing.items} if self.known else set()
+        gone = [WatchEvent(obj, deleted=True) for key, obj in self.known.items() if key not in present]
+        await self._apply(gone + [WatchEvent(obj) for obj in listing.items])
+        self.listed.set()
+        return listing.resource_version
+
+    async def _apply(self, events: Sequence[WatchEvent[K]]) -> None:
+        for start in range(0, len(events), _BATCH_SIZE):
+            if start:
+                await anyio.lowlevel.checkpoint()
+            if transitions := self._transitions(events[start : start + _BATCH_SIZE]):
+                await self._deliver(transitions)
+
+    def _transitions(self, events: Sequence[WatchEvent[K]]) -> list[Transition[K]]:
+        transitions: list[Transition[K]] = []
+        for event in events:
+            new, key = event.object, event.object.key
+            old = self.known.get(key)
+            same = old is not None and old.metadata.uid == new.metadata.uid
+            if event.deleted:
+                if same:
+                    transitions.append((self.known.pop(key), None))
+            elif old is None or not same:
+                transitions += [(None, new)] if old is None else [(old, None), (None, new)]
+                self.known[key] = new
+            elif old.metadata.resource_version != new.metadata.resource_version:
+                transitions.append((old, new))
+                self.known[key] = new
+        return transitions

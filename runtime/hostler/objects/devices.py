@@ -1,0 +1,111 @@
+"""Dynamic resource allocation: the devices that nodes offer."""
+
+import msgspec
+
+from hostler.objects.meta import Document, Object, Record
+from hostler.objects.node import Taint
+from hostler.objects.quantity import Quantity
+from hostler.objects.selectors import NodeSelector
+
+API_VERSION = "resource.k8s.io/v1"
+
+
+class DeviceAttribute(Record, frozen=True):
+    """Exactly one field is set."""
+
+    integer: int | None = msgspec.field(default=None, name="int")
+    boolean: bool | None = msgspec.field(default=None, name="bool")
+    string: str | None = None
+    version: str | None = None
+
+
+class RequestRange(Record, frozen=True):
+    min: Quantity
+    max: Quantity | None = None
+    step: Quantity | None = None
+
+
+class RequestPolicy(Record, frozen=True):
+    default: Quantity | None = None
+    valid_values: tuple[Quantity, ...] = ()
+    valid_range: RequestRange | None = None
+
+
+class DeviceCapacity(Record, frozen=True):
+    value: Quantity
+    request_policy: RequestPolicy | None = None
+
+
+class Counter(Record, frozen=True):
+    value: Quantity
+
+
+class CounterSet(Record, frozen=True):
+    name: str
+    counters: dict[str, Counter] = {}
+
+
+class CounterConsumption(Record, frozen=True):
+    counter_set: str
+    counters: dict[str, Counter] = {}
+
+
+class Device(Record, frozen=True):
+    name: str
+    attributes: dict[str, DeviceAttribute] = {}
+    capacity: dict[str, DeviceCapacity] = {}
+    consumes_counters: tuple[CounterConsumption, ...] = ()
+    taints: tuple[Taint, ...] = ()
+    allow_multiple_allocations: bool = False
+    node_name: str = ""
+    node_selector: NodeSelector | None = None
+    all_nodes: bool = False
+    binds_to_node: bool = False
+    binding_conditions: tuple[str, ...] = ()
+
+
+class ResourcePool(Record, frozen=True):
+    name: str
+    generation: int = 0
+    resource_slice_count: int = 1
+
+
+class ResourceSliceSpec(Record, frozen=True):
+    driver: str
+    pool: ResourcePool
+    node_name: str = ""
+    node_selector: NodeSelector | None = None
+    all_nodes: bool = False
+    per_device_node_selection: bool = False
+    devices: tuple[Device, ...] = ()
+    shared_counters: tuple[CounterSet, ...] = ()
+
+
+class ResourceSlice(Object, frozen=True, kw_only=True):
+    api_version = API_VERSION
+    plural = "resourceslices"
+    namespaced = False
+
+    spec: ResourceSliceSpec
+
+
+class CELSelector(Record, frozen=True):
+    expression: str
+
+
+class DeviceSelector(Record, frozen=True):
+    cel: CELSelector
+
+
+class DeviceClassSpec(Record, frozen=True):
+    selectors: tuple[DeviceSelector, ...] = ()
+    config: tuple[Document, ...] = ()
+    extended_resource_name: str = ""
+
+
+class DeviceClass(Object, frozen=True):
+    api_version = API_VERSION
+    plural = "deviceclasses"
+    namespaced = False
+
+    spec: DeviceClassSpec = DeviceClassSpec()

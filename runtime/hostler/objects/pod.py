@@ -1,0 +1,117 @@
+"""Pods."""
+
+from typing import Any
+
+import msgspec
+
+from hostler.objects.affinity import Affinity, TopologySpreadConstraint
+from hostler.objects.meta import Condition, Object, Record
+from hostler.objects.node import Toleration
+from hostler.objects.quantity import ResourceList
+from hostler.objects.volumes import Volume
+
+
+class Resources(Record, frozen=True, gc=False):
+    requests: ResourceList = {}
+    limits: ResourceList = {}
+
+
+class ContainerPort(Record, frozen=True, gc=False):
+    container_port: int = 0
+    host_port: int = 0
+    host_ip: str = msgspec.field(default="", name="hostIP")
+    protocol: str = "TCP"
+
+
+class Container(Record, frozen=True, gc=False):
+    name: str = ""
+    image: str = ""
+    resources: Resources = Resources()
+    ports: tuple[ContainerPort, ...] = ()
+    restart_policy: str = ""
+
+    @property
+    def is_sidecar(self) -> bool:
+        """Whether, as an init container, it keeps running beside the others."""
+        return self.restart_policy == "Always"
+
+
+class SchedulingGate(Record, frozen=True, gc=False):
+    name: str
+
+
+class PodResourceClaim(Record, frozen=True, gc=False):
+    name: str
+    resource_claim_name: str = ""
+    resource_claim_template_name: str = ""
+
+
+class PodSpec(Record, frozen=True, gc=False):
+    containers: tuple[Container, ...] = ()
+    init_containers: tuple[Container, ...] = ()
+    resources: Resources = Resources()
+    overhead: ResourceList = {}
+    node_name: str = ""
+    node_selector: dict[str, str] = {}
+    affinity: Affinity = Affinity()
+    tolerations: tuple[Toleration, ...] = ()
+    topology_spread_constraints: tuple[TopologySpreadConstraint, ...] = ()
+    volumes: tuple[Volume, ...] = ()
+    resource_claims: tuple[PodResourceClaim, ...] = ()
+    scheduler_name: str = "default-scheduler"
+    scheduling_gates: tuple[SchedulingGate, ...] = ()
+    priority: int | None = None
+    priority_class_name: str = ""
+    preemption_policy: str = ""
+    runtime_class_name: str = ""
+    host_network: bool = False
+    # Fields of later Kubernetes versions, decoded only so that a pod which sets them can be refused.
+    workload_ref: Any = None
+    scheduling_group: Any = None
+
+
+class ContainerStatus(Record, frozen=True, gc=False):
+    name: str = ""
+    resources: Resources | None = None
+    allocated_resources: ResourceList = {}
+
+
+class PodResourceClaimStatus(Record, frozen=True, gc=False):
+    name: str
+    resource_claim_name: str = ""
+
+
+class PodStatus(Record, frozen=True, gc=False):
+    phase: str = ""
+    conditions: tuple[Condition, ...] = ()
+    start_time: str = ""
+    nominated_node_name: str = ""
+    container_statuses: tuple[ContainerStatus, ...] = ()
+    init_container_statuses: tuple[ContainerStatus, ...] = ()
+    resource_claim_statuses: tuple[PodResourceClaimStatus, ...] = ()
+
+    def condition(self, type: str) -> Condition | None:
+        return next((condition for condition in self.conditions if condition.type == type), None)
+
+
+class Pod(Object, frozen=True, gc=False):
+    plural = "pods"
+
+    spec: PodSpec = PodSpec()
+    status: PodStatus = PodStatus()
+
+    @property
+    def finished(self) -> bool:
+        """Whether it has stopped for good, and so takes no room."""
+        return self.status.phase in ("Succeeded", "Failed")
+
+    @property
+    def ready(self) -> bool:
+        ready = self.status.condition("Ready")
+        return self.status.phase == "Running" and ready is not None and ready.status == "True"
+
+    def claim_names(self) -> list[str]:
+        """The ResourceClaims that it uses. One from a template is listed only once it has been made."""
+        made = {status.name: status.resource_claim_name for status in self.status.resource_claim_statuses}
+        names = (claim.resource_claim_name or made.get(claim.name) for claim in self.spec.resource_claims)
+        return [name for name in names if name]
