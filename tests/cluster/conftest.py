@@ -1,0 +1,28 @@
+import pytest
+
+from tests.cluster.control_plane import ControlPlane
+
+
+@pytest.fixture(scope="session")
+def shared_control_plane():
+    """One control plane for all the tests that neither break it nor start programs on it."""
+    with ControlPlane() as plane:
+        yield plane
+
+
+@pytest.fixture
+def control_plane(shared_control_plane):
+    """The shared control plane, without the nodes of earlier tests or their pods, events and Leases."""
+    for plural in ("/api/v1/{}pods", "/api/v1/{}events", "/apis/coordination.k8s.io/v1/{}leases"):
+        shared_control_plane.request(
+            "DELETE", plural.format("namespaces/default/"), {"gracePeriodSeconds": 0}
+        )
+    shared_control_plane.request("DELETE", "/api/v1/nodes")
+    return shared_control_plane
+
+
+@pytest.fixture
+def fresh_control_plane():
+    """A control plane for this test alone."""
+    with ControlPlane() as plane:
+        yield plane
