@@ -1,5 +1,7 @@
 """The objects that make pods, or select them."""
 
+import msgspec
+
 from hostler.objects.meta import Condition, Document, Object, ObjectMeta, Record
 from hostler.objects.pod import PodSpec
 from hostler.objects.selectors import LabelSelector
@@ -136,6 +138,7 @@ class CronJob(Object, frozen=True):
 
 class ServiceSpec(Record, frozen=True):
     selector: dict[str, str] = {}
+    cluster_ip: str = msgspec.field(default="", name="clusterIP")
 
 
 class Service(Object, frozen=True):
