@@ -74,6 +74,10 @@ class Object(Record, frozen=True):
         meta = self.metadata
         return f"{meta.namespace or 'default'}/{meta.name}" if self.namespaced else meta.name
 
+    def sibling_key(self, name: str) -> str:
+        """The key of the object with this name in the same namespace."""
+        return f"{self.metadata.namespace or 'default'}/{name}"
+
 
 Document = dict[str, Any]
 """An object, or a part of one, as plain JSON data with every field it came with."""
