@@ -72,7 +72,7 @@ class Allocation(Record, frozen=True):
 class ClaimConsumer(Record, frozen=True):
     resource: str
     name: str
-    uid: str
+    uid: str = ""
     api_group: str = ""
 
 

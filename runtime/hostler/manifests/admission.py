@@ -1,0 +1,148 @@
+"""The API server's part in creating an object: checks, defaults and admission."""
+
+from typing import Any, TypeVar, cast
+
+from msgspec.structs import replace
+
+from hostler.manifests.pod_defaults import label_keys, with_defaults, with_label_keys
+from hostler.manifests.pod_policies import with_limit_range, with_priority, with_runtime_class
+from hostler.manifests.problems import FieldError, describe
+from hostler.manifests.templates import Selecting, with_selector
+from hostler.manifests.validation import validate, validate_identity
+from hostler.objects import (
+    CronJob,
+    Job,
+    LimitRange,
+    Namespace,
+    Node,
+    Object,
+    PersistentVolume,
+    PersistentVolumeClaim,
+    Pod,
+    PodSpec,
+    PriorityClass,
+    RuntimeClass,
+    StorageClass,
+    StorageStatus,
+)
+
+AnyObject = TypeVar("AnyObject", bound=Object)
+
+_MAX_REMEMBERED_SPECS = 4096
+_NO_STATUS = Pod().status
+_DEFAULT_CLASS_MARKS = (
+    "storageclass.kubernetes.io/is-default-class",
+    "storageclass.beta.kubernetes.io/is-default-class",
+)
+
+
+class Admission:
+    """Admits new objects under the LimitRanges and the priority, runtime and storage classes observed."""
+
+    def __init__(self) -> None:
+        self._policies: dict[type, dict[str, Any]] = {
+            kind: {} for kind in (LimitRange, PriorityClass, RuntimeClass, StorageClass)
+        }
+        # By the id of a spec as written, which the entry keeps alive: that spec, as admitted, its label keys.
+        self._specs: dict[tuple[object, ...], tuple[PodSpec, PodSpec, tuple[str, ...]]] = {}
+
+    def observe(self, obj: Object) -> None:
+        """Take note of an object that is new or has changed. Any kind may be passed."""
+        if (known := self._policies.get(type(obj))) is not None:
+            known[obj.key] = obj
+            self._specs.clear()
+
+    def forget(self, obj: Object) -> None:
+        if (known := self._policies.get(type(obj))) is not None:
+            known.pop(obj.key, None)
+            self._specs.clear()
+
+    def admit(self, obj: AnyObject) -> AnyObject:
+        """The object as the API server would store it, short of a UID, a generated name and times.
+
+        Pods that shared a spec still do. Admitting twice changes nothing more.
+        Raises InputError, which names the object and the field.
+        """
+        try:
+            metadata = obj.metadata
+            validate_identity(metadata)
+            if bool(metadata.namespace) != obj.namespaced:
+                obj = replace(obj, metadata=replace(metadata, namespace="default" if obj.namespaced else ""))
+            return cast(AnyObject, self._pod(obj) if isinstance(obj, Pod) else self._other(obj))
+        except FieldError as error:
+            raise error.about(describe(obj)) from None
+
+    def _pod(self, pod: Pod) -> Pod:
+        metadata, written = pod.metadata, pod.spec
+        key = id(written), metadata.namespace
+        _, spec, keys = self._specs.get(key) or self._remember(key, written, self._admit_spec(pod))
+        if keys:
+            variant = *key, *map(metadata.labels.get, keys)
+            known = self._specs.get(variant)
+            _, spec, _ = known or self._remember(variant, written, with_label_keys(spec, metadata.labels))
+        if pod.status is not _NO_STATUS:
+            try:
+                validate(pod.status)
+            except FieldError as error:
+                raise error.under("status") from None
+        return Pod(metadata, spec, pod.status)
+
+    def _remember(
+        self, key: tuple[object, ...], written: PodSpec, admitted: PodSpec
+    ) -> tuple[PodSpec, PodSpec, tuple[str, ...]]:
+        if len(self._specs) >= _MAX_REMEMBERED_SPECS:
+            self._specs.clear()
+        entry = self._specs[key] = written, admitted, label_keys(admitted)
+        return entry
+
+    def _admit_spec(self, pod: Pod) -> PodSpec:
+        try:
+            validate(pod.spec)
+            spec = with_defaults(pod.spec)
+            for limit_range in self._policies[LimitRange].values():
+                if (limit_range.metadata.namespace or "default") == pod.metadata.namespace:
+                    spec = with_limit_range(spec, limit_range)
+            if spec.runtime_class_name:
+                spec = with_runtime_class(spec, self._policies[RuntimeClass])
+            return with_priority(spec, self._policies[PriorityClass])
+        except FieldError as error:
+            raise error.under("spec") from None
+
+    def _other(self, obj: Object) -> Object:
+        validate(obj)
+        match obj:
+            case Node(status=status) if not status.allocatable:
+                return replace(obj, status=replace(status, allocatable=status.capacity))
+            case Namespace(metadata=metadata):
+                labels = metadata.labels | {"kubernetes.io/metadata.name": obj.name}
+                return replace(obj, metadata=replace(metadata, labels=labels))
+            case PersistentVolumeClaim():
+                return self._claim(obj)
+            case PersistentVolume(spec=spec) if not obj.status.phase:
+                bound = spec.claim_ref is not None and spec.claim_ref.uid
+                return replace(obj, status=StorageStatus("Bound" if bound else "Available"))
+            case Job() if not obj.spec.template.spec.containers:
+                raise FieldError("spec.template.spec.containers", "missing; a pod needs at least one")
+            case CronJob() if not obj.spec.job_template.spec.template.spec.containers:
+                raise FieldError("spec.jobTemplate.spec.template.spec.containers", "missing")
+        return with_selector(obj) if isinstance(obj, Selecting) else obj
+
+    def _claim(self, claim: PersistentVolumeClaim) -> PersistentVolumeClaim:
+        if not claim.status.phase:
+            claim = replace(claim, status=StorageStatus("Pending"))
+        defaults = [
+            each
+            for _, each in sorted(self._policies[StorageClass].items())
+            if "true" in map(each.metadata.annotations.get, _DEFAULT_CLASS_MARKS)
+        ]
+        if names_a_class(claim) or not defaults:
+            return claim
+        # The newest wins, then the first by name. One with no time is yet to be created.
+        newest = max(defaults, key=lambda each: each.metadata.creation_timestamp or "~")
+        return replace(claim, spec=replace(claim.spec, storage_class_name=newest.name))
+
+
+def names_a_class(claim: PersistentVolumeClaim) -> bool:
+    """An empty name counts: it asks for a volume of no class."""
+    annotated = "volume.beta.kubernetes.io/storage-class" in claim.metadata.annotations
+    return annotated or claim.spec.storage_class_name is not None

@@ -1,0 +1,169 @@
+"""Objects as written, to the objects that a cluster would hold after they were applied."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain
+
+from msgspec.structs import replace
+
+from hostler.errors import InputError
+from hostler.manifests import limits
+from hostler.manifests.admission import Admission
+from hostler.manifests.claims import claims_for
+from hostler.manifests.gaps import gaps
+from hostler.manifests.inventory import Inventory
+from hostler.manifests.problems import FieldError, describe
+from hostler.manifests.templates import uid_for, with_selector
+from hostler.manifests.validation import validate, validate_identity
+from hostler.manifests.workloads import WORKLOADS, missing_objects, pods_of
+from hostler.objects import (
+    Object,
+    ObjectMeta,
+    PersistentVolumeClaim,
+    Pod,
+    PriorityClass,
+    ResourceClaim,
+    ResourceClaimTemplate,
+    StatefulSet,
+)
+
+Placed = tuple[str, Object]
+"""An object after its place in the input."""
+
+
+class Assembly:
+    """One load. Policies apply wherever they stand in the input, as if they had been created first."""
+
+    def __init__(self, beside: Iterable[Object], warnings: list[str]) -> None:
+        self._beside = list(beside)
+        self._warnings = warnings
+        self._inventory = Inventory(self._beside)
+        self._admission = Admission()
+        self._made_count = 0
+
+    def assemble(self, written: Iterable[Placed], *, expand_stateful_sets: bool) -> list[Object]:
+        entries = self._distinct(written)
+        self._observe([*self._beside, *(obj for _, obj in entries)])
+        stored = [self._store(place, obj) for place, obj in entries]
+        expanded = WORKLOADS if expand_stateful_sets else WORKLOADS - {StatefulSet}
+        objects: list[Object] = []
+        for (place, as_written), obj in zip(entries, stored, strict=True):
+            typed = not as_written.metadata.uid
+            objects += self._with_claims(place, obj) if typed else (obj,)
+            if type(obj) in expanded:
+                objects += self._expand(place, obj, typed)
+        return objects
+
+    def _distinct(self, written: Iterable[Placed]) -> list[Placed]:
+        """One object for each name, at its first position. As with ``kubectl apply``, the last one counts."""
+        entries: dict[object, Placed] = {}
+        for entry in written:
+            place, obj = entry
+            key = (type(obj), obj.key) if obj.metadata.name else len(entries)
+            earlier_place, earlier = entries.setdefault(key, entry)
+            if earlier is obj:
+                continue
+            if earlier.metadata.uid and not obj.metadata.uid:
+                if isinstance(obj, Pod | PersistentVolumeClaim | ResourceClaim):
+                    self._warn(place, obj, f"ignored, as it exists in {earlier_place} and cannot change")
+                    continue
+                self._inventory.add(earlier)
+            if earlier != obj:
+                self._warn(place, obj, f"replaces the one in {earlier_place}")
+            entries[key] = entry
+        return list(entries.values())
+
+    def _observe(self, objects: list[Object]) -> None:
+        # A dump may lack its PriorityClasses, but its pods say what each is worth.
+        pods = (obj for obj in objects if type(obj) is Pod and obj.spec.priority_class_name)
+        for name, spec in {
+            pod.spec.priority_class_name: pod.spec for pod in pods if pod.metadata.uid
+        }.items():
+            if spec.priority is not None:
+                policy = spec.preemption_policy or PriorityClass().preemption_policy
+                self._admission.observe(PriorityClass(ObjectMeta(name), spec.priority, False, policy))
+        for obj in objects:
+            self._admission.observe(obj)
+
+    def _store(self, place: str, obj: Object) -> Object:
+        try:
+            return self._restore(obj) if obj.metadata.uid else self._create(obj)
+        except InputError as error:
+            raise InputError(f"{place}: {error}") from None
+
+    def _restore(self, obj: Object) -> Object:
+        """Take in an object that an API server has stored. It is still checked: dumps get edited."""
+        try:
+            validate_identity(obj.metadata)
+            if type(obj) is Pod and obj.spec.node_name:
+                # These are most of a dump, and their own constraints have been met already.
+                _validate_size(obj)
+            else:
+                validate(obj)
+            if isinstance(obj, StatefulSet):
+                obj = with_selector(obj)
+        except FieldError as error:
+            raise error.about(describe(obj)) from None
+        if obj.namespaced and not obj.metadata.namespace:
+            obj = replace(obj, metadata=replace(obj.metadata, namespace="default"))
+        self._inventory.add(obj)
+        return obj
+
+    def _create(self, obj: Object) -> Object:
+        obj = self._admission.admit(obj)
+        metadata, kind = obj.metadata, type(obj)
+        if not metadata.name:
+            name = self._inventory.free_name(kind, metadata.namespace, metadata.generate_name)
+            obj = replace(obj, metadata=(metadata := replace(metadata, name=name)))
+        known, key = self._inventory.of(kind), obj.key
+        if not metadata.uid:
+            uid = (key in known and known[key].metadata.uid) or uid_for(obj)
+            obj = replace(obj, metadata=replace(metadata, uid=uid))
+        known[key] = obj
+        return obj
+
+    def _with_claims(self, place: str, obj: Object) -> Iterable[Object]:
+        """A new object, after the claims that controllers would make for it."""
+        claims: list[Object] = []
+        if isinstance(obj, Pod):
+            if not obj.spec.volumes and not obj.spec.resource_claims:
+                return (obj,)
+            obj, wanted = claims_for(obj, self._inventory.of(ResourceClaimTemplate))
+            claims = [self._store(place, c) for c in wanted if c.key not in self._inventory.of(type(c))]
+            self._count(place, len(claims))
+        for each in (*claims, obj):
+            for gap in gaps(each, self._inventory):
+                self._warnings.append(f"{place}: {gap}")
+        return *claims, obj
+
+    def _expand(self, place: str, workload: Object, typed: bool) -> Iterator[Object]:
+        if typed and (count := sum(not pod.finished for pod in pods_of(workload, self._inventory))):
+            self._warn(place, workload, f"the {count} pods that it has stay as they are; only more are made")
+        place = f"{place}: {describe(workload)}"
+        for missing in missing_objects(workload, self._inventory):
+            self._count(place, 1)
+            try:
+                made = self._create(missing)
+            except InputError as error:
+                if typed:
+                    raise InputError(f"{place}: {error}") from None
+                self._warnings.append(f"{place}: its missing pods are not made: {error}")
+                return
+            yield from self._with_claims(place, made)
+
+    def _count(self, place: str, count: int) -> None:
+        self._made_count += count
+        if self._made_count > limits.MAX_MADE_OBJECTS:
+            raise InputError(
+                f"{place}: goes past the limit of {limits.MAX_MADE_OBJECTS:,} pods and claims made"
+            )
+
+    def _warn(self, place: str, obj: Object, warning: str) -> None:
+        self._warnings.append(f"{place}: {describe(obj)}: {warning}")
+
+
+def _validate_size(pod: Pod) -> None:
+    for container in chain(pod.spec.containers, pod.spec.init_containers):
+        try:
+            validate(container.resources)
+        except FieldError as error:
+            raise error.under(f"spec.containers[{container.name}].resources") from None

@@ -1,0 +1,177 @@
+"""Documents to objects, as they were written.
+
+Pods are most of any large input, so a pod's spec stays raw JSON until it proves to be new.
+Replicas then share one `PodSpec`, and every later step can tell by identity that it has seen it.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from difflib import get_close_matches
+from typing import TypeVar
+
+import msgspec
+from msgspec import Raw
+
+from hostler.manifests.documents import refusing_unreadable, split_documents
+from hostler.manifests.problems import FieldError, describe, printable
+from hostler.manifests.spelling import misspellings
+from hostler.manifests.versions import REWRITTEN_VERSIONS, group_of, kind_of, upgrade
+from hostler.objects import KINDS, Object, ObjectMeta, Pod, PodSpec, PodStatus, from_json
+
+T = TypeVar("T")
+
+_MAX_REMEMBERED_SPECS = 4096
+_ABSENT = Raw(b"null")
+_NO_SPEC, _NO_STATUS = PodSpec(), PodStatus()
+
+
+class _Head(msgspec.Struct, rename="camel", gc=False):
+    """Enough of any document to tell what it is."""
+
+    api_version: str | None = None
+    kind: str | None = None
+    metadata: Raw = _ABSENT
+    spec: Raw = _ABSENT
+    status: Raw = _ABSENT
+    items: list[Raw] | None = None
+
+
+class _Name(msgspec.Struct):
+    name: str = ""
+    namespace: str = ""
+
+
+_decode_head = msgspec.json.Decoder(_Head | list[Raw] | None).decode
+
+
+class Decoder:
+    """Reads any number of files, and keeps what there is to say about them."""
+
+    def __init__(self) -> None:
+        self.warnings: list[str] = []
+        self.skipped: Counter[str] = Counter()
+        self._specs: dict[bytes, PodSpec] = {}
+
+    def decode(self, data: bytes, source: str, *, found: bool = False) -> Iterator[tuple[str, Object]]:
+        """Each object after its place. A file that was `found` in a folder need not be a manifest."""
+        with refusing_unreadable(data, source):
+            documents = split_documents(data, source, self.warnings.append)
+            if not documents:
+                self.warnings.append(f"{source}: holds no objects")
+            for place, text in documents:
+                if found and not _is_manifest(text):
+                    self.warnings.append(f"{place}: skipped, as it has no apiVersion or kind")
+                else:
+                    yield from self._objects([text], place, "", "")
+
+    def _objects(
+        self, texts: list[Raw], place: str, list_version: str, list_kind: str
+    ) -> Iterator[tuple[str, Object]]:
+        for index, text in enumerate(texts):
+            try:
+                head = _decode_head(text)
+            except msgspec.ValidationError as error:
+                fault = FieldError.from_decoder(error)
+                raise fault.about(f"{place}: not a Kubernetes object") from None
+            if head is None:
+                continue
+            if isinstance(head, list):
+                yield from self._objects(head, place, "", "")
+                continue
+            version, kind = head.api_version or list_version, head.kind or list_kind
+            if kind.endswith("List") and (head.items is not None or head.spec is _ABSENT):
+                item_kind = kind.removesuffix("List")
+                yield from self._objects(head.items or [], place, version if item_kind else "", item_kind)
+                continue
+            try:
+                obj = self._object(head, text, version, kind, place)
+            except FieldError as error:
+                raise error.about(f"{place}: {_subject(head, kind, index)}") from None
+            if obj is not None:
+                yield place, obj
+
+    def _object(self, head: _Head, text: Raw, version: str, kind_name: str, place: str) -> Object | None:
+        kind = kind_of(version, kind_name)
+        if kind is Pod:
+            return self._pod(head, text, place)
+        if kind is None:
+            self._skip(head, version, kind_name, place)
+            return None
+        if version in REWRITTEN_VERSIONS:
+            document = _decode(dict[str, object], text)
+            upgrade(document, kind_name)
+            text = Raw(msgspec.json.encode(document))
+        obj = _decode(kind, text)
+        if not obj.metadata.uid:
+            self._report(misspellings(kind, text), obj, place)
+        return obj
+
+    def _pod(self, head: _Head, text: Raw, place: str) -> Pod:
+        metadata = _part(ObjectMeta, head.metadata, "metadata") or ObjectMeta()
+        spec_text = bytes(head.spec)
+        spec = seen = self._specs.get(spec_text)
+        if spec is None:
+            if len(self._specs) >= _MAX_REMEMBERED_SPECS:
+                self._specs.clear()
+            spec = self._specs[spec_text] = _part(PodSpec, head.spec, "spec") or _NO_SPEC
+        status = _NO_STATUS if head.status is _ABSENT else _part(PodStatus, head.status, "status")
+        pod = Pod(metadata, spec, status or _NO_STATUS)
+        if not metadata.uid and (found := misspellings(Pod, text, skip_spec=seen is not None)):
+            self._report(found, pod, place)
+        return pod
+
+    def _report(self, found: list[str], obj: Object, place: str) -> None:
+        self.warnings += [f"{place}: {describe(obj)}: {warning}" for warning in found]
+
+    def _skip(self, head: _Head, version: str, kind: str, place: str) -> None:
+        if not kind:
+            raise FieldError("kind", "missing; a Kubernetes object needs one, such as Pod or Deployment")
+        group = group_of(version)
+        name = printable(f"{kind}.{group}" if kind in KINDS else kind)
+        self.skipped[name] += 1
+        if self.skipped[name] > 1:
+            return
+        peers = {k.lower(): k for k in KINDS if group_of(KINDS[k].api_version) == group}
+        if close := get_close_matches(kind.lower(), peers, n=1, cutoff=0.85):
+            self.warnings.append(f"{place}: kind {name} is skipped; did you mean {peers[close[0]]!r}?")
+        elif b'"containers":' in bytes(head.spec) and kind != "CustomResourceDefinition":
+            self.warnings.append(f"{place}: kind {name} is skipped, so no pods are made for it")
+
+
+def _decode(shape: type[T], text: Raw) -> T:
+    try:
+        return from_json(shape, text)
+    except msgspec.ValidationError as error:
+        raise FieldError.from_decoder(error) from None
+
+
+def _part(shape: type[T], text: Raw, field: str) -> T | None:
+    try:
+        return from_json(shape, text)
+    except msgspec.ValidationError as error:
+        if text == _ABSENT:
+            return None
+        raise FieldError.from_decoder(error).under(field) from None
+
+
+def _is_manifest(text: Raw) -> bool:
+    try:
+        head = _decode_head(text)
+    except msgspec.ValidationError:
+        return b'"apiVersion"' in bytes(text)
+    if isinstance(head, list):
+        return any(map(_is_manifest, head))
+    return head is not None and bool(head.api_version or head.kind)
+
+
+def _subject(head: _Head, kind: str, index: int) -> str:
+    """What to call an object that could not be decoded."""
+    try:
+        meta = from_json(_Name, head.metadata)
+    except msgspec.ValidationError:
+        meta = _Name()
+    if not meta.name:
+        return printable(f"{kind or 'object'} number {index + 1}")
+    namespaced = kind in KINDS and KINDS[kind].namespaced
+    prefix = f"{meta.namespace or 'default'}/" if namespaced else ""
+    return printable(f"{kind or 'object'} {prefix}{meta.name}")

@@ -1,0 +1,72 @@
+"""Manifests and dumps to the objects of a cluster."""
+
+import gc
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from hostler.manifests.assembly import Assembly, Placed
+from hostler.manifests.decoding import Decoder
+from hostler.manifests.text import as_utf8, files_under, read_utf8, source_name
+from hostler.objects import Object
+
+_MAX_WARNINGS = 100
+
+
+@dataclass(frozen=True)
+class Input:
+    """What was read. Every object has a UID, and every text is safe to print."""
+
+    objects: list[Object]
+    """In input order, with what a workload makes right after it, and a pod's claims right before the pod."""
+    warnings: list[str]
+    skipped: dict[str, int]
+    """How many objects there were of each kind that scheduling does not read."""
+
+
+def load(
+    paths: Sequence[str | Path], *, beside: Iterable[Object] = (), expand_stateful_sets: bool = True
+) -> Input:
+    """Read files, folders and ``-`` (standard input), and do the API server's and the controllers' parts.
+
+    Objects with no UID are checked, defaulted and given one. Workloads get the pods that they lack.
+    The objects `beside` are in the cluster already: they are consulted, and not returned.
+    Raises InputError, which names the file, the object and the field.
+    """
+    decoder = Decoder()
+
+    def written() -> Iterator[Placed]:
+        for path in paths:
+            found = str(path) != "-" and os.path.isdir(path)
+            for file in files_under(Path(path)) if found else (path,):
+                yield from decoder.decode(read_utf8(file), source_name(file), found=found)
+
+    return _assemble(written(), decoder, beside, expand_stateful_sets)
+
+
+def loads(
+    text: bytes | str, source: str, *, beside: Iterable[Object] = (), expand_stateful_sets: bool = True
+) -> Input:
+    """As `load`, for text that messages will call `source`."""
+    data = as_utf8(text.encode(errors="surrogatepass") if isinstance(text, str) else text, source)
+    decoder = Decoder()
+    return _assemble(decoder.decode(data, source), decoder, beside, expand_stateful_sets)
+
+
+def _assemble(
+    written: Iterable[Placed], decoder: Decoder, beside: Iterable[Object], expand_stateful_sets: bool
+) -> Input:
+    # Loading makes no cycles, and the collector would walk the growing heap again and again.
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        assembly = Assembly(beside, decoder.warnings)
+        objects = assembly.assemble(written, expand_stateful_sets=expand_stateful_sets)
+    finally:
+        if collecting:
+            gc.enable()
+    warnings = list(dict.fromkeys(decoder.warnings))
+    if len(warnings) > _MAX_WARNINGS:
+        warnings[_MAX_WARNINGS:] = [f"and {len(warnings) - _MAX_WARNINGS:,} more warnings"]
+    return Input(objects, warnings, dict(decoder.skipped))

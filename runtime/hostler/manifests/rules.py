@@ -1,0 +1,132 @@
+"""The checks that look at several fields of a record, or at the form of a string."""
+
+import re
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from typing import Any
+
+from hostler import objects as o
+from hostler.errors import did_you_mean
+from hostler.manifests.problems import FieldError
+
+_WORD = r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
+_WORD_RULE = "at most 63 letters, digits, '-', '_' and '.', with a letter or digit at each end"
+_is_key = lru_cache(maxsize=4096)(re.compile(rf"(?:[a-z0-9][-a-z0-9.]{{0,252}}/)?{_WORD}").fullmatch)
+_is_value = re.compile(rf"(?:{_WORD})?").fullmatch
+_is_share = re.compile(r"(100|[0-9]{1,2})%").fullmatch
+_NATIVE_RESOURCES = ("cpu", "memory", "ephemeral-storage")
+
+
+def check_labels(labels: Mapping[str, str], field: str) -> None:
+    for key, value in labels.items():
+        if not _is_key(key):
+            raise FieldError(f"{field}[{key}]", f"after any 'prefix/', a key must be {_WORD_RULE}")
+        if not _is_value(value):
+            raise FieldError(f"{field}[{key}]", f"{value[:80]!r} must be {_WORD_RULE}")
+
+
+def check_resource_name(name: str) -> None:
+    if not _is_key(name):
+        raise FieldError("", f"after any 'prefix/', a resource's name must be {_WORD_RULE}")
+
+
+def _key(key: str, field: str) -> None:
+    if not _is_key(key):
+        raise FieldError(field, f"after any 'prefix/', {key[:80]!r} must be {_WORD_RULE}")
+
+
+def _resources(resources: o.Resources) -> None:
+    for field, amounts in (("requests", resources.requests), ("limits", resources.limits)):
+        for name in amounts:
+            if name not in _NATIVE_RESOURCES and "/" not in name and not name.startswith("hugepages-"):
+                advice = did_you_mean(name, (*_NATIVE_RESOURCES, "nvidia.com/gpu"))
+                raise FieldError(f"{field}[{name}]", f"not a resource, as it has no 'vendor/' prefix{advice}")
+    for name, limit in resources.limits.items():
+        if (request := resources.requests.get(name, limit)).nano > limit.nano:
+            raise FieldError(f"requests[{name}]", f"{request} is above the limit of {limit}")
+
+
+def _pod_spec(spec: o.PodSpec) -> None:
+    if not spec.containers:
+        raise FieldError("containers", "missing; a pod needs at least one")
+    if spec.node_name and spec.scheduling_gates:
+        raise FieldError("nodeName", "cannot be set until all schedulingGates are gone")
+    check_labels(spec.node_selector, "nodeSelector")
+
+
+def _pod_claim(claim: o.PodResourceClaim) -> None:
+    if bool(claim.resource_claim_name) == bool(claim.resource_claim_template_name):
+        raise FieldError("", "needs exactly one of resourceClaimName and resourceClaimTemplateName")
+
+
+def _toleration(toleration: o.Toleration) -> None:
+    if not toleration.key and toleration.operator != "Exists":
+        raise FieldError("operator", "must be Exists when there is no key")
+    if toleration.value and toleration.operator == "Exists":
+        raise FieldError("value", "must be empty when the operator is Exists")
+
+
+def _requirement(requirement: o.Requirement) -> None:
+    _key(requirement.key, "key")
+    operator, count = requirement.operator, len(requirement.values)
+    if operator in ("In", "NotIn") and count == 0:
+        raise FieldError("values", f"{operator} needs at least one")
+    if operator in ("Exists", "DoesNotExist") and count > 0:
+        raise FieldError("values", f"{operator} takes none")
+    if operator in ("Gt", "Lt") and count != 1:
+        raise FieldError("values", f"{operator} needs exactly one")
+
+
+def _label_selector(selector: o.LabelSelector) -> None:
+    check_labels(selector.match_labels, "matchLabels")
+    for index, requirement in enumerate(selector.match_expressions):
+        if requirement.operator in ("Gt", "Lt"):
+            raise FieldError(f"matchExpressions[{index}].operator", "Gt and Lt select only nodes")
+
+
+def _node_selector(selector: o.NodeSelector) -> None:
+    if not selector.node_selector_terms:
+        raise FieldError("nodeSelectorTerms", "missing; at least one is needed")
+
+
+def _node_selector_term(term: o.NodeSelectorTerm) -> None:
+    for index, field in enumerate(term.match_fields):
+        if field.key != "metadata.name" or field.operator not in ("In", "NotIn") or len(field.values) != 1:
+            raise FieldError(f"matchFields[{index}]", "must be metadata.name, In or NotIn, and one value")
+
+
+def _spread(constraint: o.TopologySpreadConstraint) -> None:
+    _key(constraint.topology_key, "topologyKey")
+    if constraint.min_domains is not None and constraint.when_unsatisfiable != "DoNotSchedule":
+        raise FieldError("minDomains", "needs whenUnsatisfiable: DoNotSchedule")
+
+
+def _budget(spec: o.DisruptionBudgetSpec) -> None:
+    if spec.min_available is not None and spec.max_unavailable is not None:
+        raise FieldError("", "minAvailable and maxUnavailable cannot both be set")
+    for field, bound in (("minAvailable", spec.min_available), ("maxUnavailable", spec.max_unavailable)):
+        if not (_is_share(bound) if isinstance(bound, str) else 0 <= (bound or 0) < 2**31):
+            raise FieldError(field, "must be a count without quotes, or a percentage such as 50%")
+
+
+def _device_request(request: o.DeviceRequest) -> None:
+    if (request.exactly is None) != bool(request.first_available):
+        raise FieldError("", "needs exactly one of exactly and firstAvailable")
+
+
+RULES: dict[type, Callable[[Any], None]] = {
+    o.Resources: _resources,
+    o.PodSpec: _pod_spec,
+    o.PodResourceClaim: _pod_claim,
+    o.Taint: lambda taint: check_labels({taint.key: taint.value}, ""),
+    o.Toleration: _toleration,
+    o.Requirement: _requirement,
+    o.LabelSelector: _label_selector,
+    o.NodeSelector: _node_selector,
+    o.NodeSelectorTerm: _node_selector_term,
+    o.PodAffinityTerm: lambda term: _key(term.topology_key, "topologyKey"),
+    o.TopologySpreadConstraint: _spread,
+    o.PodTemplateSpec: lambda template: check_labels(template.metadata.labels, "metadata.labels"),
+    o.DisruptionBudgetSpec: _budget,
+    o.DeviceRequest: _device_request,
+}

@@ -1,0 +1,108 @@
+"""Objects to a file that `load` reads back, and that is safe to pass on.
+
+Objects hold no environment, commands or Secrets to begin with. The exceptions are scrubbed here:
+a StatefulSet's templates, which are kept whole, and annotations, where tools leave whole manifests.
+"""
+
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from hostler.errors import InputError
+from hostler.manifests.kubectl_yaml import to_yaml
+from hostler.manifests.stateful_sets import SAVED_REVISION, revision_of
+from hostler.manifests.text import source_name
+from hostler.objects import (
+    Object,
+    PersistentVolumeClaimTemplate,
+    PodTemplateSpec,
+    StatefulSet,
+    from_data,
+    to_data,
+    to_json,
+)
+
+_TELLING_KEY = re.compile(r"secret|token|passw|credential|api[-_.]?key|auth|applied|original", re.IGNORECASE)
+_TELLING_VALUE = re.compile(r"[{\n]|://|.{257}")
+
+
+def dump(objects: Iterable[Object]) -> bytes:
+    """A v1 List in JSON, an object a line."""
+    return b'{"apiVersion":"v1","kind":"List","items":[\n%b\n]}\n' % b",\n".join(map(_encode, objects))
+
+
+def save(objects: Iterable[Object], path: str | Path) -> None:
+    """Write `dump`'s List, as YAML if the name ends so. A file is replaced whole or not at all.
+
+    Raises InputError if it cannot be written.
+    """
+    data, target = dump(objects), Path(path)
+    if target.suffix.lower() in (".yaml", ".yml"):
+        data = to_yaml(msgspec.json.decode(data))
+    try:
+        if target.exists() and not target.is_file():  # a pipe or a device must not be replaced
+            target.write_bytes(data)
+        else:
+            _replace_file(target.resolve(), data)
+    except OSError as error:
+        raise InputError(f"{source_name(path)}: cannot be written: {error.strerror}") from None
+
+
+def _replace_file(target: Path, data: bytes) -> None:
+    draft = target.with_name(f".{target.name}.{os.urandom(4).hex()}")
+    try:
+        with draft.open("xb") as file:
+            if target.exists():
+                draft.chmod(target.stat().st_mode)
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _encode(obj: Object) -> bytes:
+    text = to_json(_with_bare_templates(obj) if isinstance(obj, StatefulSet) else obj)
+    if b'"annotations":' in text:
+        text = to_json(_scrubbed(msgspec.json.decode(text)))
+    head = f'{{"apiVersion":"{obj.api_version}","kind":"{type(obj).__name__}"'.encode()
+    return head + (b"}" if text == b"{}" else b"," + text[1:])
+
+
+def _with_bare_templates(original: StatefulSet) -> StatefulSet:
+    template = _scrubbed(to_data(from_data(PodTemplateSpec, original.spec.template)))
+    claims = to_data(
+        from_data(tuple[PersistentVolumeClaimTemplate, ...], original.spec.volume_claim_templates)
+    )
+    bare = replace(original, spec=replace(original.spec, template=template, volume_claim_templates=claims))
+    if revision_of(bare) == revision_of(original):
+        return bare
+    # Or else a controller would see a new template, and replace every pod.
+    unmarked = replace(bare, metadata=replace(bare.metadata, annotations={}))
+    mark = {SAVED_REVISION: f"{revision_of(unmarked)}={revision_of(original)}"}
+    return replace(bare, metadata=replace(bare.metadata, annotations=bare.metadata.annotations | mark))
+
+
+def _scrubbed(data: Any) -> Any:
+    """Drop, in place and at any depth, the annotations that could hold a secret."""
+    if isinstance(data, dict):
+        if isinstance(annotations := data.get("annotations"), dict):
+            data["annotations"] = {key: value for key, value in annotations.items() if _is_plain(key, value)}
+            if not data["annotations"]:
+                del data["annotations"]
+        for value in data.values():
+            _scrubbed(value)
+    elif isinstance(data, list):
+        for value in data:
+            _scrubbed(value)
+    return data
+
+
+def _is_plain(key: str, value: object) -> bool:
+    return key.startswith("hostler/") or not (_TELLING_KEY.search(key) or _TELLING_VALUE.search(str(value)))

@@ -1,0 +1,162 @@
+"""Warnings for fields that are misspelt or in the wrong place, which would otherwise be ignored in silence.
+
+The valid fields of a record are those that it models, and those in `_UNMODELLED`. From them comes a
+twin type that forbids all others, so msgspec clears a clean object without building it. Only one that
+fails is walked as plain data.
+"""
+
+from collections.abc import Iterator
+from difflib import get_close_matches
+from functools import cache
+from typing import Any, get_args, get_origin
+
+import msgspec
+
+from hostler import objects as o
+from hostler.manifests.problems import printable
+
+_WORKLOAD = "minReadySeconds revisionHistoryLimit"
+_VOLUME_SOURCES = (
+    "cephfs csi fc flexVolume flocker glusterfs nfs photonPersistentDisk quobyte scaleIO storageos"
+)
+_UNMODELLED: dict[type, str] = {
+    o.ObjectMeta: "selfLink deletionGracePeriodSeconds managedFields clusterName",
+    o.PodSpec: """ephemeralContainers restartPolicy terminationGracePeriodSeconds activeDeadlineSeconds
+        dnsPolicy dnsConfig serviceAccountName serviceAccount automountServiceAccountToken hostPID hostIPC
+        hostUsers shareProcessNamespace securityContext imagePullSecrets hostname hostnameOverride subdomain
+        hostAliases readinessGates enableServiceLinks setHostnameAsFQDN os""",
+    o.Container: """command args workingDir envFrom env resizePolicy restartPolicyRules volumeMounts
+        volumeDevices livenessProbe readinessProbe startupProbe lifecycle terminationMessagePath
+        terminationMessagePolicy imagePullPolicy securityContext stdin stdinOnce tty""",
+    o.ContainerPort: "name",
+    o.Resources: "claims",
+    o.Volume: f"{_VOLUME_SOURCES} configMap secret projected downwardAPI gitRepo image",
+    o.NodeSpec: "podCIDR podCIDRs providerID configSource externalID",
+    o.NodeStatus: """phase conditions addresses daemonEndpoints nodeInfo volumesInUse volumesAttached config
+        runtimeHandlers features""",
+    o.Taint: "timeAdded",
+    o.ReplicasSpec: f"{_WORKLOAD} strategy paused progressDeadlineSeconds rollbackTo",
+    o.ReplicationControllerSpec: "minReadySeconds",
+    o.DaemonSetSpec: f"{_WORKLOAD} updateStrategy templateGeneration",
+    o.StatefulSetSpec: "revisionHistoryLimit persistentVolumeClaimRetentionPolicy",
+    o.RollingUpdate: "maxUnavailable",
+    o.JobSpec: """activeDeadlineSeconds podFailurePolicy successPolicy backoffLimit backoffLimitPerIndex
+        maxFailedIndexes selector manualSelector ttlSecondsAfterFinished podReplacementPolicy managedBy""",
+    o.CronJobSpec: """schedule timeZone startingDeadlineSeconds concurrencyPolicy successfulJobsHistoryLimit
+        failedJobsHistoryLimit""",
+    o.PersistentVolumeClaimSpec: "dataSource dataSourceRef",
+    o.VolumeResources: "limits",
+    o.PersistentVolumeSpec: f"{_VOLUME_SOURCES} persistentVolumeReclaimPolicy mountOptions",
+    o.StorageClass: "parameters reclaimPolicy mountOptions allowVolumeExpansion",
+    o.PriorityClass: "description",
+    o.LimitRangeItem: "maxLimitRequestRatio",
+    o.Namespace: "spec",
+    o.Device: "bindingFailureConditions",
+    o.PodGroupSpec: "minResources scheduleTimeoutSeconds",
+}
+# Records that model so little of the real thing that an unknown field means nothing.
+_UNCHECKED = {
+    *(o.PodStatus, o.JobStatus, o.StatefulSetStatus, o.StorageStatus, o.DisruptionBudgetStatus),
+    *(o.ResourceClaimStatus, o.ServiceSpec, o.CSIDriverSpec, o.CSISource, o.ObjectReference),
+    o.AttachmentSource,
+}
+_KEPT_WHOLE: dict[tuple[type, str], Any] = {
+    (o.StatefulSetSpec, "template"): o.PodTemplateSpec,
+    (o.StatefulSetSpec, "volumeClaimTemplates"): tuple[o.PersistentVolumeClaim, ...],
+}
+
+Fields = dict[str, tuple[type | None, bool]]
+"""By name: the record that the field holds, if any, and whether it holds a list of them."""
+
+
+def misspellings(kind: type[o.Object], text: msgspec.Raw, *, skip_spec: bool = False) -> list[str]:
+    """A warning for each field that Kubernetes does not have, with the likely name or place."""
+    try:
+        _strict_decoder(kind, skip_spec).decode(text)
+    except msgspec.ValidationError:
+        try:
+            data = msgspec.json.decode(text)
+        except msgspec.ValidationError:  # a number out of range, in a field that nothing reads
+            return []
+        if skip_spec:
+            data.pop("spec", None)
+        return list(_walk(data, [("", kind)]))
+    return []
+
+
+@cache
+def _modelled(record: type) -> Fields:
+    fields: Fields = {}
+    for field in msgspec.structs.fields(record):
+        shape = _KEPT_WHOLE.get((record, field.encode_name), field.type)
+        inner = shape if get_origin(shape) is dict else next(iter(get_args(shape)), shape)
+        checked = isinstance(inner, type) and issubclass(inner, msgspec.Struct) and inner not in _UNCHECKED
+        fields[field.encode_name] = inner if checked else None, get_origin(shape) is tuple
+    return fields
+
+
+@cache
+def _valid(record: type) -> Fields:
+    envelope = " apiVersion kind status" if issubclass(record, o.Object) else ""
+    return dict.fromkeys((_UNMODELLED.get(record, "") + envelope).split(), (None, False)) | _modelled(record)
+
+
+@cache
+def _strict(record: type, skip_spec: bool = False) -> Any:
+    fields = []
+    for name, (inner, many) in _valid(record).items():
+        shape: Any = msgspec.Raw
+        if inner is not None and not (skip_spec and name == "spec"):
+            shape = (list.__class_getitem__(_strict(inner)) if many else _strict(inner)) | None
+        fields.append((name, shape, None))
+    return msgspec.defstruct(record.__name__, fields, forbid_unknown_fields=True, gc=False)
+
+
+@cache
+def _strict_decoder(kind: type, skip_spec: bool) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(_strict(kind, skip_spec))
+
+
+def _walk(data: object, trail: list[tuple[str, type]]) -> Iterator[str]:
+    """`trail` has the path and type of each record from the object down to `data`."""
+    if not isinstance(data, dict):
+        return
+    path, record = trail[-1]
+    for name, value in data.items():
+        if name not in _valid(record):
+            if value is not None and not name.startswith(("x-", ".")):  # places to park YAML anchors
+                yield f"{printable(path + name)} is not a field, and is ignored{_advice(name, trail)}"
+        elif inner := _valid(record)[name][0]:
+            items = enumerate(value) if isinstance(value, list) else [(None, value)]
+            for index, item in items:
+                step = name if index is None else f"{name}[{index}]"
+                yield from _walk(item, [*trail, (f"{path}{step}.", inner)])
+
+
+def _advice(name: str, trail: list[tuple[str, type]]) -> str:
+    here = {field.lower(): field for field in _valid(trail[-1][1])}
+    if close := get_close_matches(name.lower(), here, n=1, cutoff=0.85):
+        return f"; did you mean {here[close[0]]!r}?"
+    if homes := _homes(name, trail):
+        return f"; did you mean {' or '.join(homes[:2])}?"
+    close = get_close_matches(name.lower(), here, n=1)
+    return f"; did you mean {here[close[0]]!r}?" if close else ""
+
+
+def _homes(name: str, trail: list[tuple[str, type]]) -> list[str]:
+    """The nearest places, up or down from here, that do have a field of this name."""
+    above, seen = trail[:-1], {trail[-1][1]}
+    ring = trail[-1:]
+    while ring:
+        ring = [
+            (f"{path}{field}{'[]' if many else ''}.", inner)
+            for path, record in ring
+            for field, (inner, many) in _modelled(record).items()
+            if inner is not None
+        ]
+        ring = [place for place in ring + above[-1:] if place[1] not in seen]
+        above = above[:-1]
+        seen.update(record for _, record in ring)
+        if homes := [path + name for path, record in ring if name in _valid(record)]:
+            return homes
+    return []

@@ -1,0 +1,99 @@
+"""Paths to UTF-8 text, whichever way an editor or a shell saved it."""
+
+import codecs
+import os
+import sys
+from pathlib import Path
+from typing import BinaryIO
+
+from hostler.errors import InputError
+from hostler.manifests import limits
+from hostler.manifests.problems import printable
+
+_SUFFIXES = (".json", ".jsonl", ".yaml", ".yml")
+_CHUNK_BYTES = 1 << 20
+# UTF-32's little-endian mark starts with UTF-16's, so it is tried first.
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+_PACKED = (b"\x1f\x8b", b"PK\x03\x04", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ")
+
+
+def source_name(path: str | Path) -> str:
+    return "standard input" if str(path) == "-" else printable(str(path))
+
+
+def read_text(path: str | Path) -> str:
+    """A file's text (``-`` is standard input) from UTF-8, UTF-16 or UTF-32, with no byte order mark.
+
+    Line ends are left as they are. Raises InputError.
+    """
+    return decode_utf8(read_utf8(path), source_name(path))
+
+
+def read_utf8(path: str | Path) -> bytes:
+    """As `read_text`, but in bytes that a parser has yet to check."""
+    source = source_name(path)
+    try:
+        if str(path) == "-":
+            return as_utf8(_read_stream(sys.stdin.buffer, source), source)
+        with open(path, "rb") as file:
+            size = os.fstat(file.fileno()).st_size
+            _check_size(size, source)
+            return as_utf8(file.read() if size else _read_stream(file, source), source)
+    except OSError as error:
+        raise InputError(f"{source}: {error.strerror or error}") from None
+
+
+def as_utf8(data: bytes, source: str) -> bytes:
+    _check_size(len(data), source)
+    if data.startswith(_PACKED):
+        raise InputError(f"{source}: this is a compressed file; unpack it first")
+    encoding = next((encoding for mark, encoding in _MARKS if data.startswith(mark)), None)
+    if encoding is None and data[:4].count(0) == 2:
+        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
+    try:
+        return data.decode(encoding).encode() if encoding else data.removeprefix(codecs.BOM_UTF8)
+    except UnicodeError:
+        raise InputError(f"{source}: it starts as {encoding} text but is not; save it as UTF-8") from None
+
+
+def decode_utf8(data: bytes, source: str) -> str:
+    try:
+        return data.decode()
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{source}:{line}: this is not UTF-8 text; save the file as UTF-8") from None
+
+
+def files_under(folder: Path) -> list[Path]:
+    """The YAML and JSON files at any depth, sorted. Hidden ones and links to folders are passed over."""
+
+    def refuse(error: OSError) -> None:
+        raise InputError(f"{source_name(error.filename)}: {error.strerror}")
+
+    found: list[Path] = []
+    for parent, folders, names in os.walk(folder, onerror=refuse):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        visible = (name for name in names if not name.startswith("."))
+        found += [Path(parent, name) for name in visible if name.lower().endswith(_SUFFIXES)]
+    if not found:
+        raise InputError(f"{source_name(folder)}: the folder holds no .yaml, .yml or .json file")
+    return sorted(found)
+
+
+def _read_stream(stream: BinaryIO, source: str) -> bytes:
+    chunks, size = [], 0
+    while chunk := stream.read(_CHUNK_BYTES):
+        size += len(chunk)
+        _check_size(size, source)
+        chunks.append(chunk)
+    return b"".join(chunks)
+
+
+def _check_size(size_bytes: int, source: str) -> None:
+    if size_bytes > limits.MAX_FILE_BYTES:
+        raise InputError(f"{source}: larger than the limit of {limits.MAX_FILE_BYTES:,} bytes; split it")
