@@ -16,7 +16,7 @@ from hostler.manifests.documents import refusing_unreadable, split_documents
 from hostler.manifests.problems import FieldError, describe, printable
 from hostler.manifests.spelling import misspellings
 from hostler.manifests.versions import REWRITTEN_VERSIONS, group_of, kind_of, upgrade
-from hostler.objects import KINDS, Object, ObjectMeta, Pod, PodSpec, PodStatus, from_json
+from hostler.objects import KINDS, Document, Object, ObjectMeta, Pod, PodSpec, PodStatus, from_json
 
 T = TypeVar("T")
 
@@ -98,7 +98,7 @@ class Decoder:
             self._skip(head, version, kind_name, place)
             return None
         if version in REWRITTEN_VERSIONS:
-            document = _decode(dict[str, object], text)
+            document = _decode(Document, text)
             upgrade(document, kind_name)
             text = Raw(msgspec.json.encode(document))
         obj = _decode(kind, text)
