@@ -128,8 +128,6 @@ class Admission:
         return with_selector(obj) if isinstance(obj, Selecting) else obj
 
     def _claim(self, claim: PersistentVolumeClaim) -> PersistentVolumeClaim:
-        if not claim.status.phase:
-            claim = replace(claim, status=StorageStatus("Pending"))
         defaults = [
             each
             for _, each in sorted(self._policies[StorageClass].items())
