@@ -6,17 +6,21 @@ Every write is synchronous, and replaces an immutable object. No call but `watch
 import builtins
 from collections import defaultdict, deque
 from collections.abc import Awaitable, Callable, Iterable, Sequence
+from itertools import count
 from typing import Any, overload
 
 import msgspec
 from msgspec.structs import replace
 
 from hostler.cluster.embedded import pod_status
+from hostler.cluster.embedded.gate import Gate
 from hostler.cluster.embedded.patches import patched
 from hostler.cluster.embedded.stamps import Stamps
 from hostler.cluster.embedded.table import Table
 from hostler.cluster.errors import Conflict, KindNotServed, NotFound, Refused
 from hostler.cluster.protocol import K, Listing, Notice, WatchEvent
+from hostler.errors import InputError
+from hostler.manifests.templates import generated_name
 from hostler.objects import KINDS, Condition, Document, Object, Pod, from_data
 
 _NOTICE_LIMIT = 1000
@@ -37,16 +41,18 @@ class EmbeddedCluster:
         self._instant_pods = instant_pods
         self._tables: dict[type[Object], Table[Any]] = defaultdict(lambda: Table(history_size))
         self._stamps = Stamps()
+        self._gate = Gate()
         self.add(objects)
 
     def add(self, objects: Iterable[Object]) -> None:
         """Put objects in, each in place of any that has its name.
 
-        One with no UID is new, and gets the API server's defaults. One with a UID is taken as it is.
+        One with no UID is new: it is checked, and gets the API server's defaults. One with a UID is taken
+        as it is, but for a missing creation time or phase. On an `InputError`, nothing is added.
         """
-        objects = builtins.list(objects)
-        self._stamps.observe(objects)
-        for obj in objects:
+        admitted = self._gate.admit(builtins.list(objects))
+        self._stamps.observe(admitted)
+        for obj in admitted:
             self._put(obj)
 
     def remove(self, obj: Object) -> None:
@@ -75,14 +81,15 @@ class EmbeddedCluster:
 
     async def create(self, obj: Object | Document) -> Object:
         new = obj if isinstance(obj, Object) else _decoded(obj)
-        meta = new.metadata
-        if not (meta.name or meta.generate_name):
-            raise Refused(f"a {type(new).__name__} needs metadata.name or metadata.generateName")
-        name = meta.name or f"{meta.generate_name}{self._stamps.version:05x}"
-        meta = replace(meta, name=name, uid="", creation_timestamp="", deletion_timestamp="")
-        new = replace(new, metadata=meta)
+        new = replace(
+            new, metadata=replace(new.metadata, uid="", creation_timestamp="", deletion_timestamp="")
+        )
         if new.key in self._tables[type(new)].objects:
             raise Conflict(f'{new.plural} "{new.key}" already exists')
+        try:
+            (new,) = self._gate.admit([new])
+        except InputError as error:
+            raise Refused(str(error)) from None
         return self._put(new)
 
     async def patch(self, kind: type[K], key: str, changes: Document, *, status: bool = False) -> K:
@@ -136,11 +143,13 @@ class EmbeddedCluster:
 
     def _put(self, obj: Object) -> Object:
         key, table = obj.key, self._tables[type(obj)]
+        if not obj.metadata.name:
+            names = (generated_name(obj.metadata.generate_name, str(n)) for n in count(self._stamps.version))
+            named = (replace(obj, metadata=replace(obj.metadata, name=name)) for name in names)
+            return self._put(next(each for each in named if each.key not in table.objects))
         old = table.objects.get(key)
         if old is not None and old.metadata.uid != obj.metadata.uid:
             self._write(old, deleted=True)
-        if obj.metadata.uid:
-            return self._write(obj)
         meta = self._stamps.created(obj.metadata, key)
         if type(obj) is Pod:
             obj = Pod(
@@ -148,12 +157,14 @@ class EmbeddedCluster:
             )
         else:
             obj = replace(obj, metadata=meta)
+            self._gate.observe(obj)
         table.record(key, obj)
         return obj
 
     def _write(self, obj: K, *, deleted: bool = False) -> K:
         obj = replace(obj, metadata=self._stamps.changed(obj.metadata))
         self._tables[type(obj)].record(obj.key, obj, deleted)
+        self._gate.observe(obj, deleted=deleted)
         return obj
 
 

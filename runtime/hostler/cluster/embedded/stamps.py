@@ -16,7 +16,7 @@ from hostler.objects import Object, ObjectMeta, Pod
 class Stamps:
     def __init__(self) -> None:
         self.version = 0
-        self._set_clock(datetime(2000, 1, 1, tzinfo=UTC))
+        self._set_clock(datetime(2026, 1, 1, tzinfo=UTC))
 
     def observe(self, objects: Iterable[Object]) -> None:
         """Move the clock past the times at which these were created and started."""
@@ -33,11 +33,12 @@ class Stamps:
                 return  # Such a time still sorts as text, the same way in every run.
 
     def created(self, meta: ObjectMeta, key: str) -> ObjectMeta:
+        """With a new resource version, and a UID and a creation time unless it has them."""
         self.version += 1
         # The name and the clock keep it apart from the UIDs in files that other runs have saved.
         return replace(
             meta,
-            uid=f"{crc32(key.encode()):08x}{self._uid_middle}{self.version:012x}",
+            uid=meta.uid or f"{crc32(key.encode()):08x}{self._uid_middle}{self.version:012x}",
             resource_version=str(self.version),
             creation_timestamp=meta.creation_timestamp or self.now,
         )
