@@ -1,0 +1,116 @@
+"""The claims that come and go with a pod: ephemeral volumes, and devices."""
+
+from collections import defaultdict
+from collections.abc import Container
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from hostler.cluster.errors import Conflict, NotFound
+from hostler.cluster.follow import Transition
+from hostler.controllers.loop import ControlLoop
+from hostler.controllers.writes import update
+from hostler.manifests import claims_for
+from hostler.objects import (
+    PersistentVolumeClaim,
+    Pod,
+    ResourceClaim,
+    ResourceClaimStatus,
+    ResourceClaimTemplate,
+    to_data,
+)
+
+_IN_USE_FINALIZER = "resource.kubernetes.io/delete-protection"
+
+
+def released(claim: ResourceClaim, gone_uids: Container[str]) -> ResourceClaim:
+    """The claim without these consumers. The last to go frees its devices."""
+    staying = tuple(each for each in claim.status.reserved_for if each.uid not in gone_uids)
+    if staying == claim.status.reserved_for:
+        return claim
+    if staying:
+        return replace(claim, status=replace(claim.status, reserved_for=staying))
+    finalizers = tuple(each for each in claim.metadata.finalizers if each != _IN_USE_FINALIZER)
+    return ResourceClaim(replace(claim.metadata, finalizers=finalizers), claim.spec, ResourceClaimStatus())
+
+
+class Claims:
+    """Makes a pending pod's claims from their templates, and releases or deletes them when it goes.
+
+    It acts only on departures that it has seen, so a dump's claims stay taken though their pods be left out.
+    """
+
+    def __init__(self, loop: ControlLoop) -> None:
+        self._cluster = loop.cluster
+        self._pods = loop.follow(Pod, self._observe_pods)
+        self._templates = loop.follow(ResourceClaimTemplate, self._observe_templates)
+        self._device_claims = loop.follow(ResourceClaim, self._observe_device_claims)
+        self._volume_claims = loop.follow(PersistentVolumeClaim, self._observe_volume_claims)
+        # By the key of a claim, the pods that may have left it: their names by their UIDs.
+        self._leavers: dict[str, dict[str, str]] = defaultdict(dict)
+        self._releases, self._makes = loop.agenda(self._release), loop.agenda(self._make)
+
+    def _observe_pods(self, transitions: list[Transition[Pod]]) -> None:
+        for old, new in transitions:
+            pod = new or old
+            if pod is None or not (pod.spec.volumes or pod.spec.resource_claims):
+                continue
+            if old is None:
+                if not pod.spec.node_name:
+                    self._makes.mark(pod.key)
+            elif new is None or new.finished:
+                ephemeral = [f"{pod.name}-{volume.name}" for volume in pod.spec.volumes if volume.ephemeral]
+                for name in pod.claim_names() + ephemeral:
+                    self._suspect(pod.sibling_key(name), pod.metadata.uid, pod.name)
+
+    def _observe_templates(self, _: object) -> None:
+        for key, pod in self._pods.items():
+            if pod.spec.resource_claims and not pod.spec.node_name:
+                self._makes.mark(key)
+
+    def _observe_device_claims(self, transitions: list[Transition[ResourceClaim]]) -> None:
+        for old, new in transitions:
+            if old is not None and new is not None:
+                # A scheduler may reserve a claim for a pod that has just been deleted.
+                for consumer in set(new.status.reserved_for) - set(old.status.reserved_for):
+                    if consumer.resource == "pods":
+                        self._suspect(new.key, consumer.uid, consumer.name)
+
+    def _observe_volume_claims(self, transitions: list[Transition[PersistentVolumeClaim]]) -> None:
+        for old, new in transitions:
+            if new is None and old is not None and (owner := old.metadata.controller):
+                self._makes.mark(old.sibling_key(owner.name))  # A later pod of that name needs its own.
+
+    def _suspect(self, claim_key: str, pod_uid: str, pod_name: str) -> None:
+        self._leavers[claim_key][pod_uid] = pod_name
+        self._releases.mark(claim_key)
+
+    async def _make(self, key: str) -> None:
+        pod = self._pods.get(key)
+        if pod is None or pod.spec.node_name or pod.metadata.deletion_timestamp:
+            return
+        claimed, claims = claims_for(pod, self._templates)
+        for claim in claims:
+            with suppress(Conflict):
+                await self._cluster.create(claim)
+        if claimed is not pod:
+            statuses = {"resourceClaimStatuses": to_data(claimed.status.resource_claim_statuses)}
+            changes = {"metadata": {"uid": pod.metadata.uid}, "status": statuses}
+            await self._cluster.patch(Pod, key, changes, status=True)
+
+    async def _release(self, key: str) -> None:
+        namespace = key.partition("/")[0]
+        pods = {uid: self._pods.get(f"{namespace}/{name}") for uid, name in self._leavers[key].items()}
+        gone = {uid for uid, pod in pods.items() if pod is None or pod.metadata.uid != uid}
+        done = gone | {uid for uid, pod in pods.items() if pod and pod.finished}
+        with suppress(NotFound):
+            if claim := self._device_claims.get(key):
+                await update(self._cluster, claim, released(claim, done))
+                await self._collect(claim, done)
+            if volume_claim := self._volume_claims.get(key):
+                await self._collect(volume_claim, gone)
+        del self._leavers[key]
+
+    async def _collect(self, claim: ResourceClaim | PersistentVolumeClaim, owner_uids: set[str]) -> None:
+        if (owner := claim.metadata.controller) and owner.uid in owner_uids:
+            await self._cluster.delete(type(claim), claim.key, uid=claim.metadata.uid)

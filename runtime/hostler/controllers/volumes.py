@@ -1,0 +1,168 @@
+"""Binding claims to volumes, as the PersistentVolume controller and the provisioners do together.
+
+A claim gets the volume that it names; else one whose ``claimRef`` names it; else, unless it waits for
+a consumer, the smallest free one that suits it; else a new one, once a node is selected if it waits.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from hostler.cluster.follow import Transition
+from hostler.controllers.loop import ControlLoop
+from hostler.controllers.provisioning import PROVISIONED_BY, can_provision, provision
+from hostler.controllers.writes import update
+from hostler.objects import (
+    CSINode,
+    Node,
+    ObjectReference,
+    PersistentVolume,
+    PersistentVolumeClaim,
+    ResourceList,
+    Selector,
+    StorageClass,
+    StorageStatus,
+)
+
+_BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
+_SELECTED_NODE = "volume.kubernetes.io/selected-node"
+_BOUND, _AVAILABLE = StorageStatus("Bound"), StorageStatus("Available")
+
+
+@dataclass(frozen=True)
+class Storage:
+    """The objects that decide which volume a claim gets, by key."""
+
+    volumes: Mapping[str, PersistentVolume]
+    classes: Mapping[str, StorageClass]
+    nodes: Mapping[str, Node]
+    csi_nodes: Mapping[str, CSINode]
+
+    def newly_available(self) -> list[PersistentVolume]:
+        unseen = (each for each in self.volumes.values() if not (each.status.phase or each.spec.claim_ref))
+        return [replace(volume, status=_AVAILABLE) for volume in unseen]
+
+    def bindings(
+        self, claims: Iterable[PersistentVolumeClaim]
+    ) -> Iterator[tuple[PersistentVolumeClaim, PersistentVolume]]:
+        """Each of these claims that can be bound now, and its volume, both as they are once bound."""
+        free, promised = {}, {}
+        for volume in self.volumes.values():
+            if reference := volume.spec.claim_ref:
+                promised[f"{reference.namespace or 'default'}/{reference.name}", reference.uid] = volume
+            elif volume.status.phase in ("", "Available") and not volume.metadata.deletion_timestamp:
+                free[volume.name] = volume
+        for claim in sorted(claims, key=lambda claim: not claim.spec.volume_name):
+            if claim.metadata.deletion_timestamp or _BIND_COMPLETED in claim.metadata.annotations:
+                continue
+            own = promised.get((claim.key, claim.metadata.uid)) or promised.get((claim.key, ""))
+            if chosen := self._choose(claim, own, free):
+                free.pop(chosen.name, None)
+                yield _bound(claim, chosen)
+
+    def _choose(
+        self, claim: PersistentVolumeClaim, own: PersistentVolume | None, free: Mapping[str, PersistentVolume]
+    ) -> PersistentVolume | None:
+        if own and claim.spec.volume_name in ("", own.name) and _holds(own, claim):
+            return own
+        if claim.spec.volume_name:
+            named = free.get(claim.spec.volume_name)
+            return named if named and _suits(named, claim) else None
+        storage_class = self.classes.get(claim.storage_class)
+        node = self.nodes.get(claim.metadata.annotations.get(_SELECTED_NODE, ""))
+        if storage_class and storage_class.volume_binding_mode == "WaitForFirstConsumer":
+            if node is None:
+                return None
+        else:
+            wanted = Selector.of(claim.spec.selector or {})
+            fitting = [
+                each for each in free.values() if _suits(each, claim) and wanted.matches(each.metadata.labels)
+            ]
+            if fitting:
+                return min(fitting, key=lambda each: (len(each.spec.access_modes), _size(each.spec.capacity)))
+        if storage_class and can_provision(storage_class, claim):
+            return provision(claim, storage_class, node, self.csi_nodes.get(node.name) if node else None)
+        return None
+
+
+def _size(resources: ResourceList) -> int:
+    return resources["storage"].value if "storage" in resources else 0
+
+
+def _holds(volume: PersistentVolume, claim: PersistentVolumeClaim) -> bool:
+    return (
+        _size(volume.spec.capacity) >= _size(claim.spec.resources.requests)
+        and volume.spec.volume_mode == claim.spec.volume_mode
+    )
+
+
+def _suits(volume: PersistentVolume, claim: PersistentVolumeClaim) -> bool:
+    return (
+        volume.storage_class == claim.storage_class
+        and volume.spec.volume_attributes_class_name == claim.spec.volume_attributes_class_name
+        and set(claim.spec.access_modes) <= set(volume.spec.access_modes)
+        and _holds(volume, claim)
+    )
+
+
+def _bound(
+    claim: PersistentVolumeClaim, volume: PersistentVolume
+) -> tuple[PersistentVolumeClaim, PersistentVolume]:
+    meta = replace(claim.metadata, annotations={**claim.metadata.annotations, _BIND_COMPLETED: "yes"})
+    reference = ObjectReference(
+        "PersistentVolumeClaim", "v1", meta.namespace or "default", meta.name, meta.uid
+    )
+    return (
+        PersistentVolumeClaim(meta, replace(claim.spec, volume_name=volume.name), _BOUND),
+        PersistentVolume(volume.metadata, replace(volume.spec, claim_ref=reference), _BOUND),
+    )
+
+
+class Volumes:
+    """Binds claims. When one is deleted, its volume goes too if it was provisioned, and else is Released."""
+
+    def __init__(self, loop: ControlLoop) -> None:
+        self._cluster = loop.cluster
+        self._claims = loop.follow(PersistentVolumeClaim, self._observe_claims)
+        self._storage = Storage(
+            loop.follow(PersistentVolume, self._observe),
+            loop.follow(StorageClass, self._observe),
+            loop.follow(Node, lambda _: None),
+            loop.follow(CSINode, lambda _: None),
+        )
+        self._binds, self._reclaims = loop.agenda(self._bind_all), loop.agenda(self._reclaim)
+
+    def _observe(self, _: object) -> None:
+        self._binds.mark("volumes")
+
+    def _observe_claims(self, transitions: list[Transition[PersistentVolumeClaim]]) -> None:
+        self._observe(transitions)
+        for old, new in transitions:
+            if new is None and old is not None and old.spec.volume_name:
+                self._reclaims.mark(old.spec.volume_name)
+
+    async def _bind_all(self, _: str) -> None:
+        volumes, claims = dict(self._storage.volumes), dict(self._claims)
+        available = {volume.name: volume for volume in self._storage.newly_available()}
+        for claim, volume in list(self._storage.bindings(claims.values())):
+            available.pop(volume.name, None)
+            if volume.name in volumes:
+                await update(self._cluster, volumes[volume.name], volume)
+            else:
+                await self._cluster.create(volume)
+            await update(self._cluster, claims[claim.key], claim)
+        for name, volume in available.items():
+            await update(self._cluster, volumes[name], volume)
+
+    async def _reclaim(self, name: str) -> None:
+        volume = self._storage.volumes.get(name)
+        if volume is None or (reference := volume.spec.claim_ref) is None:
+            return
+        claim = self._claims.get(f"{reference.namespace}/{reference.name}")
+        if claim is not None and claim.metadata.uid == reference.uid:
+            return
+        if PROVISIONED_BY in volume.metadata.annotations:
+            await self._cluster.delete(PersistentVolume, name, uid=volume.metadata.uid)
+        else:
+            await update(self._cluster, volume, replace(volume, status=StorageStatus("Released")))
