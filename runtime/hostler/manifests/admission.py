@@ -80,7 +80,7 @@ class Admission:
             variant = *key, *map(metadata.labels.get, keys)
             known = self._specs.get(variant)
             _, spec, _ = known or self._remember(variant, written, with_label_keys(spec, metadata.labels))
-        if pod.status is not _NO_STATUS:
+        if pod.status is not _NO_STATUS and pod.status != _NO_STATUS:
             try:
                 validate(pod.status)
             except FieldError as error:
@@ -101,7 +101,8 @@ class Admission:
             spec = with_defaults(pod.spec)
             for limit_range in self._policies[LimitRange].values():
                 if (limit_range.metadata.namespace or "default") == pod.metadata.namespace:
-                    spec = with_limit_range(spec, limit_range)
+                    # The API server defaults a pod again as it stores it.
+                    spec = with_defaults(with_limit_range(spec, limit_range))
             if spec.runtime_class_name:
                 spec = with_runtime_class(spec, self._policies[RuntimeClass])
             return with_priority(spec, self._policies[PriorityClass])

@@ -1,7 +1,6 @@
 """Objects as written, to the objects that a cluster would hold after they were applied."""
 
 from collections.abc import Iterable, Iterator
-from itertools import chain
 
 from msgspec.structs import replace
 
@@ -16,16 +15,20 @@ from hostler.manifests.templates import uid_for, with_selector
 from hostler.manifests.validation import validate, validate_identity
 from hostler.manifests.workloads import WORKLOADS, missing_objects, pods_of
 from hostler.objects import (
+    Deployment,
     Object,
     ObjectMeta,
     PersistentVolumeClaim,
     Pod,
     PriorityClass,
+    ReplicaSet,
+    ReplicationController,
     ResourceClaim,
     ResourceClaimTemplate,
     StatefulSet,
 )
 
+Replicated = Deployment | ReplicaSet | ReplicationController | StatefulSet
 Placed = tuple[str, Object]
 """An object after its place in the input."""
 
@@ -39,12 +42,14 @@ class Assembly:
         self._inventory = Inventory(self._beside)
         self._admission = Admission()
         self._made_count = 0
+        self._checked: set[int] = set()  # ids of containers, which replicas share with the rest of their spec
 
     def assemble(self, written: Iterable[Placed], *, expand_stateful_sets: bool) -> list[Object]:
         entries = self._distinct(written)
         self._observe([*self._beside, *(obj for _, obj in entries)])
         stored = [self._store(place, obj) for place, obj in entries]
         expanded = WORKLOADS if expand_stateful_sets else WORKLOADS - {StatefulSet}
+        self._refuse_too_many(entries)
         objects: list[Object] = []
         for (place, as_written), obj in zip(entries, stored, strict=True):
             typed = not as_written.metadata.uid
@@ -95,8 +100,7 @@ class Assembly:
         try:
             validate_identity(obj.metadata)
             if type(obj) is Pod and obj.spec.node_name:
-                # These are most of a dump, and their own constraints have been met already.
-                _validate_size(obj)
+                self._validate_bound(obj)
             else:
                 validate(obj)
             if isinstance(obj, StatefulSet):
@@ -107,6 +111,16 @@ class Assembly:
             obj = replace(obj, metadata=replace(obj.metadata, namespace="default"))
         self._inventory.add(obj)
         return obj
+
+    def _validate_bound(self, pod: Pod) -> None:
+        """Once for each template, and without the constraints that bear on no other pod."""
+        if id(pod.spec.containers) in self._checked and pod.spec.node_name.isprintable():
+            return
+        try:
+            validate(replace(pod.spec, tolerations=(), topology_spread_constraints=()))
+        except FieldError as error:
+            raise error.under("spec") from None
+        self._checked.add(id(pod.spec.containers))
 
     def _create(self, obj: Object) -> Object:
         obj = self._admission.admit(obj)
@@ -150,20 +164,22 @@ class Assembly:
                 return
             yield from self._with_claims(place, made)
 
+    def _refuse_too_many(self, entries: list[Placed]) -> None:
+        """Say at once what counting them as they are made would take seconds to find."""
+        wanted = -len(self._inventory.of(Pod))
+        for place, obj in entries:
+            if type(obj) in WORKLOADS and isinstance(obj, Replicated) and not obj.metadata.controller:
+                wanted += obj.spec.replicas
+                _check_count(f"{place}: {describe(obj)}: spec.replicas", wanted)
+
     def _count(self, place: str, count: int) -> None:
         self._made_count += count
-        if self._made_count > limits.MAX_MADE_OBJECTS:
-            raise InputError(
-                f"{place}: goes past the limit of {limits.MAX_MADE_OBJECTS:,} pods and claims made"
-            )
+        _check_count(place, self._made_count)
 
     def _warn(self, place: str, obj: Object, warning: str) -> None:
         self._warnings.append(f"{place}: {describe(obj)}: {warning}")
 
 
-def _validate_size(pod: Pod) -> None:
-    for container in chain(pod.spec.containers, pod.spec.init_containers):
-        try:
-            validate(container.resources)
-        except FieldError as error:
-            raise error.under(f"spec.containers[{container.name}].resources") from None
+def _check_count(place: str, count: int) -> None:
+    if count > limits.MAX_MADE_OBJECTS:
+        raise InputError(f"{place}: goes past the limit of {limits.MAX_MADE_OBJECTS:,} pods and claims made")

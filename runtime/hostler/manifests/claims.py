@@ -30,7 +30,7 @@ def claims_for(pod: Pod, templates: Mapping[str, ResourceClaimTemplate]) -> tupl
             claims.append(PersistentVolumeClaim(metadata, source.spec))
     statuses = pod.status.resource_claim_statuses
     for wanted in pod.spec.resource_claims:
-        template = templates.get(f"{pod.metadata.namespace}/{wanted.resource_claim_template_name}")
+        template = templates.get(pod.sibling_key(wanted.resource_claim_template_name))
         if template is not None and all(status.name != wanted.name for status in statuses):
             name = generated_name(f"{pod.name}-{wanted.name}-", f"{pod.metadata.uid}/{wanted.name}")
             metadata = owned_by(pod, template.spec.metadata, name)

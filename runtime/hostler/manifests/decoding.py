@@ -13,8 +13,11 @@ import msgspec
 from msgspec import Raw
 
 from hostler.manifests.documents import refusing_unreadable, split_documents
+from hostler.manifests.long_lists import in_pieces
 from hostler.manifests.problems import FieldError, describe, printable
+from hostler.manifests.sharing import SharedParts
 from hostler.manifests.spelling import misspellings
+from hostler.manifests.text import as_utf8
 from hostler.manifests.versions import REWRITTEN_VERSIONS, group_of, kind_of, upgrade
 from hostler.objects import KINDS, Document, Object, ObjectMeta, Pod, PodSpec, PodStatus, from_json
 
@@ -22,7 +25,7 @@ T = TypeVar("T")
 
 _MAX_REMEMBERED_SPECS = 4096
 _ABSENT = Raw(b"null")
-_NO_SPEC, _NO_STATUS = PodSpec(), PodStatus()
+_NO_SPEC, _NO_STATUS = Pod().spec, Pod().status
 
 
 class _Head(msgspec.Struct, rename="camel", gc=False):
@@ -51,10 +54,21 @@ class Decoder:
         self.warnings: list[str] = []
         self.skipped: Counter[str] = Counter()
         self._specs: dict[bytes, PodSpec] = {}
+        self._shared = SharedParts()
 
-    def decode(self, data: bytes, source: str, *, found: bool = False) -> Iterator[tuple[str, Object]]:
+    def decode(
+        self, chunks: Iterator[bytes], source: str, *, found: bool = False
+    ) -> Iterator[tuple[str, Object]]:
         """Each object after its place. A file that was `found` in a folder need not be a manifest."""
-        with refusing_unreadable(data, source):
+        for piece in in_pieces(chunks):
+            if isinstance(piece, bytes):
+                yield from self._documents(as_utf8(piece, source), source, found)
+            else:
+                with refusing_unreadable(source):
+                    yield from self._objects(piece.texts, source, piece.api_version, piece.kind)
+
+    def _documents(self, data: bytes, source: str, found: bool) -> Iterator[tuple[str, Object]]:
+        with refusing_unreadable(source, data):
             documents = split_documents(data, source, self.warnings.append)
             if not documents:
                 self.warnings.append(f"{source}: holds no objects")
@@ -116,6 +130,8 @@ class Decoder:
             spec = self._specs[spec_text] = _part(PodSpec, head.spec, "spec") or _NO_SPEC
         status = _NO_STATUS if head.status is _ABSENT else _part(PodStatus, head.status, "status")
         pod = Pod(metadata, spec, status or _NO_STATUS)
+        if metadata.uid and spec.node_name:
+            return self._shared.compact(pod)
         if not metadata.uid and (found := misspellings(Pod, text, skip_spec=seen is not None)):
             self._report(found, pod, place)
         return pod

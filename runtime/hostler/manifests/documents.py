@@ -29,7 +29,7 @@ def read_documents(path: str | Path) -> list[Document]:
 
     source, documents = source_name(path), []
     data = read_utf8(path)
-    with refusing_unreadable(data, source):
+    with refusing_unreadable(source, data):
         for place, text in split_documents(data, source, refuse):
             try:
                 documents.append(msgspec.json.decode(text, type=Document))
@@ -63,15 +63,15 @@ def split_documents(data: bytes, source: str, warn: Callable[[str], None]) -> li
 
 
 @contextmanager
-def refusing_unreadable(data: bytes, source: str) -> Iterator[None]:
+def refusing_unreadable(source: str, data: bytes = b"") -> Iterator[None]:
     """Word the two faults that msgspec finds only when it comes to decode the value."""
     try:
         yield
     except RecursionError:
         raise InputError(f"{source}: nested deeper than the limit of some hundreds of levels") from None
     except UnicodeDecodeError:
-        decode_utf8(data, source)
-        raise
+        decode_utf8(data, source)  # to name the line
+        raise InputError(f"{source}: this is not UTF-8 text; save the file as UTF-8") from None
 
 
 def _from_yaml(data: bytes, source: str, warn: Callable[[str], None]) -> list[tuple[str, msgspec.Raw]]:

@@ -34,5 +34,5 @@ def gaps(obj: Object, inventory: Inventory) -> Iterator[str]:
         case Pod():
             for claim in obj.spec.resource_claims:
                 name = claim.resource_claim_template_name
-                if name and f"{obj.metadata.namespace}/{name}" not in inventory.of(ResourceClaimTemplate):
+                if name and obj.sibling_key(name) not in inventory.of(ResourceClaimTemplate):
                     yield f"a pod names ResourceClaimTemplate {name!r}, which the input lacks"

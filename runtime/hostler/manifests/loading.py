@@ -8,7 +8,7 @@ from pathlib import Path
 
 from hostler.manifests.assembly import Assembly, Placed
 from hostler.manifests.decoding import Decoder
-from hostler.manifests.text import as_utf8, files_under, read_utf8, source_name
+from hostler.manifests.text import files_under, read_chunks, source_name
 from hostler.objects import Object
 
 _MAX_WARNINGS = 100
@@ -40,7 +40,7 @@ def load(
         for path in paths:
             found = str(path) != "-" and os.path.isdir(path)
             for file in files_under(Path(path)) if found else (path,):
-                yield from decoder.decode(read_utf8(file), source_name(file), found=found)
+                yield from decoder.decode(read_chunks(file), source_name(file), found=found)
 
     return _assemble(written(), decoder, beside, expand_stateful_sets)
 
@@ -49,9 +49,9 @@ def loads(
     text: bytes | str, source: str, *, beside: Iterable[Object] = (), expand_stateful_sets: bool = True
 ) -> Input:
     """As `load`, for text that messages will call `source`."""
-    data = as_utf8(text.encode(errors="surrogatepass") if isinstance(text, str) else text, source)
+    data = text.encode(errors="surrogatepass") if isinstance(text, str) else text
     decoder = Decoder()
-    return _assemble(decoder.decode(data, source), decoder, beside, expand_stateful_sets)
+    return _assemble(decoder.decode(iter((data,)), source), decoder, beside, expand_stateful_sets)
 
 
 def _assemble(

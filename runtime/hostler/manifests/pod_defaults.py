@@ -27,7 +27,9 @@ _DEFAULT_TOLERATIONS = tuple(
 
 def with_defaults(spec: PodSpec) -> PodSpec:
     """Requests from limits, host ports under ``hostNetwork``, and the default tolerations."""
-    spec = with_containers(spec, _on_host_network if spec.host_network else _with_requests)
+    spec = with_containers(spec, _on_host_network if spec.host_network else _container)
+    if not spec.scheduler_name:
+        spec = replace(spec, scheduler_name=PodSpec().scheduler_name)
     if spec.resources.limits:
         spec = replace(spec, resources=_pod_level(spec))
     if not spec.tolerations:
@@ -42,7 +44,10 @@ def with_containers(spec: PodSpec, change: Callable[[Container], Container]) -> 
     return replace(spec, containers=tuple(containers), init_containers=tuple(init_containers))
 
 
-def _with_requests(container: Container) -> Container:
+def _container(container: Container) -> Container:
+    if container.ports and not all(port.protocol for port in container.ports):
+        ports = tuple(replace(port, protocol=port.protocol or "TCP") for port in container.ports)
+        container = replace(container, ports=ports)
     written = container.resources
     requests = _in_thousandths(written.limits | written.requests)
     if requests == written.requests:
@@ -59,7 +64,7 @@ def _in_thousandths(amounts: ResourceList) -> ResourceList:
 
 def _on_host_network(container: Container) -> Container:
     ports = tuple(replace(port, host_port=port.host_port or port.container_port) for port in container.ports)
-    return replace(_with_requests(container), ports=ports)
+    return _container(replace(container, ports=ports))
 
 
 def _pod_level(spec: PodSpec) -> Resources:

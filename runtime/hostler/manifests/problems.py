@@ -7,7 +7,7 @@ import msgspec
 from hostler.errors import InputError
 from hostler.objects import Object
 
-_MAX_SHOWN = 300
+_MAX_SHOWN = 500
 _HINTS = (
     (re.compile(r"expected `str( \| null)?`, got `(int|float|bool)`"), "; put the value in quotes"),
     (re.compile(r"expected `(int|bool)( \| null)?`, got `str`"), "; write the value without quotes"),
@@ -33,7 +33,7 @@ class FieldError(Exception):
         return FieldError(f"{parent}{dot}{self.path}", self.problem)
 
     def about(self, subject: str) -> InputError:
-        return InputError(": ".join(filter(None, (subject, printable(self.path), self.problem))))
+        return InputError(": ".join(filter(None, (subject, printable(self.path), printable(self.problem)))))
 
 
 def describe(obj: Object) -> str:

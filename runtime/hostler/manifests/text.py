@@ -3,15 +3,16 @@
 import codecs
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import nullcontext
 from pathlib import Path
-from typing import BinaryIO
 
 from hostler.errors import InputError
 from hostler.manifests import limits
 from hostler.manifests.problems import printable
 
 _SUFFIXES = (".json", ".jsonl", ".yaml", ".yml")
-_CHUNK_BYTES = 1 << 20
+CHUNK_BYTES = 1 << 20
 # UTF-32's little-endian mark starts with UTF-16's, so it is tried first.
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -36,14 +37,19 @@ def read_text(path: str | Path) -> str:
 
 def read_utf8(path: str | Path) -> bytes:
     """As `read_text`, but in bytes that a parser has yet to check."""
-    source = source_name(path)
+    return as_utf8(b"".join(read_chunks(path)), source_name(path))
+
+
+def read_chunks(path: str | Path) -> Iterator[bytes]:
+    source, size_bytes = source_name(path), 0
     try:
-        if str(path) == "-":
-            return as_utf8(_read_stream(sys.stdin.buffer, source), source)
-        with open(path, "rb") as file:
-            size = os.fstat(file.fileno()).st_size
-            _check_size(size, source)
-            return as_utf8(file.read() if size else _read_stream(file, source), source)
+        if str(path) != "-":
+            _check_size(os.path.getsize(path), source)
+        with nullcontext(sys.stdin.buffer) if str(path) == "-" else open(path, "rb") as file:
+            while chunk := file.read(CHUNK_BYTES):
+                size_bytes += len(chunk)
+                _check_size(size_bytes, source)
+                yield chunk
     except OSError as error:
         raise InputError(f"{source}: {error.strerror or error}") from None
 
@@ -83,15 +89,6 @@ def files_under(folder: Path) -> list[Path]:
     if not found:
         raise InputError(f"{source_name(folder)}: the folder holds no .yaml, .yml or .json file")
     return sorted(found)
-
-
-def _read_stream(stream: BinaryIO, source: str) -> bytes:
-    chunks, size = [], 0
-    while chunk := stream.read(_CHUNK_BYTES):
-        size += len(chunk)
-        _check_size(size, source)
-        chunks.append(chunk)
-    return b"".join(chunks)
 
 
 def _check_size(size_bytes: int, source: str) -> None:

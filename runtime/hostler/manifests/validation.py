@@ -20,6 +20,7 @@ from hostler.manifests.rules import RULES, check_labels, check_resource_name
 
 _NAME = re.compile(r"(?=.{1,253}\Z)[a-z0-9](?:[-a-z0-9.]*[a-z0-9])?")
 _NAME_RULE = "at most 253 lower-case letters, digits, '-' and '.', with a letter or digit at each end"
+_SHOWN_FIELDS = ("name", "key", "driver", "pool", "device")
 _EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 _PREEMPTION = ("PreemptLowerPriority", "Never")
 _ACCESS_MODES = ("ReadWriteOnce", "ReadOnlyMany", "ReadWriteMany", "ReadWriteOncePod")
@@ -31,7 +32,7 @@ _ALLOWED: dict[type, dict[str, range | tuple[str, ...]]] = {
     o.Toleration: {"effect": _EFFECTS, "operator": ("Equal", "Exists")},
     o.Container: {"restart_policy": ("Always", "Never", "OnFailure")},
     o.ContainerPort: {
-        "protocol": ("TCP", "UDP", "SCTP"),
+        "protocol": ("TCP", "UDP", "SCTP", ""),
         "host_port": range(65536),
         "container_port": range(65536),
     },
@@ -54,7 +55,11 @@ _ALLOWED: dict[type, dict[str, range | tuple[str, ...]]] = {
     o.StatefulSetSpec: {"replicas": _REPLICAS, "pod_management_policy": ("OrderedReady", "Parallel")},
     o.UpdateStrategy: {"type": ("RollingUpdate", "OnDelete")},
     o.Ordinals: {"start": _COUNT},
-    o.JobSpec: {"parallelism": _COUNT, "completions": _COUNT, "completion_mode": ("NonIndexed", "Indexed")},
+    o.JobSpec: {
+        "parallelism": _REPLICAS,
+        "completions": _COUNT,
+        "completion_mode": ("NonIndexed", "Indexed"),
+    },
     o.PersistentVolumeClaimSpec: {"access_modes": _ACCESS_MODES, "volume_mode": ("Filesystem", "Block")},
     o.PersistentVolumeSpec: {"access_modes": _ACCESS_MODES, "volume_mode": ("Filesystem", "Block")},
     o.StorageClass: {"volume_binding_mode": ("Immediate", "WaitForFirstConsumer")},
@@ -103,6 +108,8 @@ def _plan(record: type) -> tuple[list[tuple[str, str, object, Check]], Check | N
     for field in msgspec.structs.fields(record):
         allowed = _ALLOWED.get(record, {}).get(field.name)
         check = _one_of(allowed) if allowed else _check_for(msgspec.inspect.type_info(field.type))
+        if check is None and field.type is str and field.name.endswith(_SHOWN_FIELDS):
+            check = _check_printable
         if check is not None:
             default = {} if field.default_factory is dict else field.default
             fields.append((field.name, field.encode_name, default, check))
@@ -144,9 +151,16 @@ def _one_of(allowed: range | tuple[str, ...]) -> Check:
         elif value not in allowed:
             if isinstance(allowed, range):
                 raise FieldError("", f"{value} is outside the limits of {allowed[0]:,} to {allowed[-1]:,}")
-            raise FieldError("", f"{value[:64]!r} is not valid{did_you_mean(value[:64], allowed)}")
+            raise FieldError(
+                "", f"{value[:64]!r} is not valid{did_you_mean(value[:64], filter(None, allowed))}"
+            )
 
     return check
+
+
+def _check_printable(text: str) -> None:
+    if not text.isprintable():
+        raise FieldError("", f"{text!r} holds control codes")
 
 
 def _check_quantity(amount: o.Quantity, unit_nano: int = 10**9) -> None:

@@ -90,7 +90,7 @@ def _is_rolled_out(workload: Object, inventory: Inventory) -> bool:
     return (
         owner is not None
         and owner.kind == "Deployment"
-        and f"{workload.metadata.namespace}/{owner.name}" in inventory.of(Deployment)
+        and workload.sibling_key(owner.name) in inventory.of(Deployment)
     )
 
 
