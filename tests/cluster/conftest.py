@@ -1,5 +1,6 @@
 import pytest
 
+from hostler.cluster.kubernetes import KubernetesCluster
 from tests.cluster.control_plane import ControlPlane
 
 
@@ -26,3 +27,10 @@ def fresh_control_plane():
     """A control plane for this test alone."""
     with ControlPlane() as plane:
         yield plane
+
+
+@pytest.fixture
+async def cluster(control_plane):
+    """An administrator's client of the shared control plane."""
+    async with KubernetesCluster.connect(control_plane.kubeconfig) as cluster:
+        yield cluster

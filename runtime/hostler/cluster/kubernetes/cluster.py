@@ -1,0 +1,204 @@
+"""The `Cluster` protocol on a Kubernetes API server."""
+
+import os
+import re
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager, closing
+from functools import partial
+from typing import Any, NamedTuple
+
+from hostler.cluster.errors import ClusterError, Conflict, KindNotServed, NotFound, OutcomeUnknown, Refused
+from hostler.cluster.kubernetes.credentials import Credentials
+from hostler.cluster.kubernetes.decoding import UNREADABLE, decode, parse
+from hostler.cluster.kubernetes.election import Election
+from hostler.cluster.kubernetes.events import WRITERS, EventWriter
+from hostler.cluster.kubernetes.kubeconfig import Access, from_kubeconfig, from_service_account
+from hostler.cluster.kubernetes.lane import Lane
+from hostler.cluster.kubernetes.pacing import RateLimit
+from hostler.cluster.kubernetes.paths import collection_path, object_path
+from hostler.cluster.kubernetes.reading import list_all, watch_all
+from hostler.cluster.kubernetes.timestamps import timestamp
+from hostler.cluster.protocol import K, Listing, Notice, WatchEvent
+from hostler.errors import InputError
+from hostler.objects import KINDS, Condition, Document, Object, Pod, to_document
+
+
+class ServerVersion(NamedTuple):
+    """`major` and `minor` are the version that the server behaves as, which may be older than its `build`."""
+
+    major: int
+    minor: int
+    build: str
+
+
+class KubernetesCluster:
+    """Made by `connect`. The methods that `Cluster` has keep its contract.
+
+    `may_write` is asked just before each of their writes is sent, events included; if it says no, the
+    write raises `Unavailable`. It can be replaced at any time, as by an election's `holds`.
+    `namespace` is that of the kubeconfig's context, or of the pod that we run in.
+    """
+
+    def __init__(
+        self,
+        access: Access,
+        credentials: Credentials,
+        may_write: Callable[[], bool],
+        max_bindings: int,
+        rate_limit: Callable[[], RateLimit | None],
+    ) -> None:
+        self.may_write, self.namespace = may_write, access.namespace
+        self._lane = partial(Lane, access, credentials)
+        guarded = partial(self._lane, may_write=lambda: self.may_write())
+        shared_limit = rate_limit()
+        self._bindings = guarded(max_bindings, rate_limit=shared_limit)
+        self._objects = guarded(16, rate_limit=shared_limit)
+        self._notices = guarded(WRITERS, rate_limit=rate_limit())
+        self._leases, self._requests = self._lane(2), self._lane(4)
+        self._events = EventWriter(self._notices)
+
+    @classmethod
+    @asynccontextmanager
+    async def connect(
+        cls,
+        kubeconfig: str | os.PathLike[str] | None = None,
+        context: str | None = None,
+        *,
+        in_cluster: bool = False,
+        may_write: Callable[[], bool] = lambda: True,
+        max_bindings: int = 32,
+        qps: float | None = None,
+        burst: int = 100,
+    ) -> AsyncIterator["KubernetesCluster"]:
+        """Load the credentials, or raise `InputError`. The first request opens the first connection.
+
+        With neither `kubeconfig` nor `in_cluster`, it reads the files that kubectl would.
+        At most `max_bindings` are in flight. `qps` and `burst` limit requests, and apart from them, events.
+        """
+        if in_cluster and (kubeconfig or context):
+            raise InputError("in-cluster credentials cannot go with a kubeconfig or a context")
+        if max_bindings < 1 or burst < 1 or (qps is not None and qps <= 0):
+            raise InputError("max_bindings, qps and burst must be positive")
+        access = from_service_account() if in_cluster else from_kubeconfig(kubeconfig, context)
+        credentials = Credentials(access)
+        await credentials.load()
+        self = cls(
+            access, credentials, may_write, max_bindings, lambda: RateLimit(qps, burst) if qps else None
+        )
+        try:
+            async with self._events.running():
+                yield self
+        finally:
+            for lane in (self._bindings, self._objects, self._notices, self._leases, self._requests):
+                lane.close()
+
+    async def list(self, kind: type[K]) -> Listing[K]:
+        return await list_all(self._objects, kind)
+
+    async def watch(
+        self, kind: type[K], since: str, deliver: Callable[[Sequence[WatchEvent[K]]], Awaitable[None]]
+    ) -> None:
+        with closing(self._lane(1)) as lane:
+            await watch_all(lane, kind, since, deliver)
+
+    async def get(self, kind: type[K], key: str) -> K:
+        return decode(kind, await self._objects.send("GET", object_path(kind, key)))
+
+    async def create(self, obj: Object | Document) -> Object:
+        document = to_document(obj) if isinstance(obj, Object) else obj
+        if (kind := KINDS.get(document.get("kind", ""))) is None:
+            raise KindNotServed(f"Hostler does not know the kind {document.get('kind')!r}")
+        path = collection_path(kind, (document.get("metadata") or {}).get("namespace") or "default")
+        return decode(kind, await self._objects.send("POST", path, document))
+
+    async def patch(self, kind: type[K], key: str, changes: Document, *, status: bool = False) -> K:
+        path = object_path(kind, key) + ("/status" if status else "")
+        return decode(kind, await self._objects.send("PATCH", path, changes))
+
+    async def delete(
+        self, kind: type[Object], key: str, *, uid: str = "", grace_period_s: int | None = None
+    ) -> None:
+        options = {"preconditions": {"uid": uid or None}, "gracePeriodSeconds": grace_period_s}
+        await self._objects.send("DELETE", object_path(kind, key), options)
+
+    async def bind(self, pod: Pod, node_name: str) -> None:
+        if fields := pod.metadata.annotations.get(UNREADABLE):
+            raise Refused(f"pod {pod.key} has fields that cannot be read: {fields}")
+        binding = {"metadata": _identity(pod), "target": {"kind": "Node", "name": node_name}}
+        try:
+            # A pod is bound only once, so the binding can be sent again until an answer is clear.
+            await self._bindings.send(
+                "POST", object_path(Pod, pod.key) + "/binding", binding, repeatable=True
+            )
+        except OutcomeUnknown as doubt:
+            await self._settle(pod, node_name, doubt)
+
+    async def set_pod_condition(
+        self, pod: Pod, condition: Condition, *, nominated_node_name: str | None = None
+    ) -> None:
+        old = pod.status.condition(condition.type)
+        since = old.last_transition_time if old and old.status == condition.status else ""
+        written = {
+            "type": condition.type,
+            "status": condition.status,
+            "reason": condition.reason or None,
+            "message": condition.message or None,
+            "lastTransitionTime": since or condition.last_transition_time or timestamp("seconds"),
+            "observedGeneration": pod.metadata.generation or None,
+        }
+        status: Document = {"conditions": [written]}
+        if nominated_node_name is not None:
+            status["nominatedNodeName"] = nominated_node_name or None
+        # A strategic patch merges conditions by type, where a plain one would replace them all.
+        path, changes = object_path(Pod, pod.key) + "/status", {"metadata": _identity(pod), "status": status}
+        await self._objects.send("PATCH", path, changes, patch_type="strategic-merge", repeatable=True)
+
+    def notify(self, notice: Notice) -> None:
+        self._events.record(notice)
+
+    async def flush_events(self) -> None:
+        """Give queued events a moment to be written, as closing does. Call it before `may_write` ends."""
+        await self._events.flush()
+
+    @property
+    def dropped_event_count(self) -> int:
+        return self._events.dropped_count
+
+    async def request(self, method: str, path: str, body: Document | None = None) -> Document:
+        """Any other JSON request, such as a TokenReview. A standby needs those, so it is not guarded."""
+        return await _request(self._requests, method, path, body)
+
+    async def server_version(self) -> ServerVersion:
+        info = await self.request("GET", "/version")
+        major, minor = (
+            int(re.sub(r"\D", "", info.get(f"emulation{part.title()}") or info.get(part, "")) or 0)
+            for part in ("major", "minor")
+        )
+        return ServerVersion(major, minor, info.get("gitVersion", ""))
+
+    def election(self, name: str, namespace: str = "kube-system", **settings: Any) -> Election:
+        """A candidate for the Lease, with connections of its own. `settings` are those of `Election`."""
+        return Election(partial(_request, self._leases), name, namespace, **settings)
+
+    async def _settle(self, pod: Pod, node_name: str, doubt: OutcomeUnknown) -> None:
+        """Return if the binding took effect. A pod that is still pending proves nothing: it yet may."""
+        try:
+            current = await self.get(Pod, pod.key)
+        except NotFound:
+            raise
+        except ClusterError:
+            raise doubt from None
+        if pod.metadata.uid not in ("", current.metadata.uid):
+            raise Conflict(f"pod {pod.key} has been replaced by another of its name")
+        if not current.spec.node_name:
+            raise doubt
+        if current.spec.node_name != node_name:
+            raise Conflict(f'pod {pod.name} is already assigned to node "{current.spec.node_name}"')
+
+
+async def _request(lane: Lane, method: str, path: str, body: Document | None) -> Document:
+    return parse(Document, await lane.send(method, path, body))
+
+
+def _identity(pod: Pod) -> Document:
+    return {"name": pod.name, "uid": pod.metadata.uid} if pod.metadata.uid else {"name": pod.name}

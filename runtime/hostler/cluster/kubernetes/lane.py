@@ -1,0 +1,152 @@
+"""Requests to the API server: deadlines, retries, and knowing whether a write may have happened.
+
+A request that was never sent, or was turned away with 401 or 429, did nothing and is safe to send again.
+After any other failure a write may have been applied, so it is sent again only if it is `repeatable`,
+and from then on every failure is an `OutcomeUnknown`.
+"""
+
+import ssl
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+from urllib.parse import quote
+
+import anyio
+
+from hostler.cluster.errors import ClusterError, OutcomeUnknown, Refused, Unavailable
+from hostler.cluster.kubernetes.connection import Connection
+from hostler.cluster.kubernetes.credentials import Credentials
+from hostler.cluster.kubernetes.kubeconfig import Access
+from hostler.cluster.kubernetes.pacing import RateLimit, backoff_s
+from hostler.cluster.kubernetes.pool import Pool
+from hostler.cluster.kubernetes.status import Throttled, Unauthenticated, error_for
+from hostler.objects import to_json
+
+_ATTEMPTS = 5
+_TIMEOUT_S = 20.0
+_PATIENCE_S = 60.0
+_USER_AGENT = f"hostler/{version('hostler')}".encode()
+
+
+class _Forbidden(Unavailable):
+    """The guard said no."""
+
+
+class Lane:
+    """Requests that share a pool of connections, and so can hold up only each other.
+
+    `may_write` is asked with nothing between its answer and the sending of anything but a GET.
+    """
+
+    def __init__(
+        self,
+        access: Access,
+        credentials: Credentials,
+        size: int,
+        *,
+        may_write: Callable[[], bool] = lambda: True,
+        rate_limit: RateLimit | None = None,
+    ) -> None:
+        self._pool, self._credentials = Pool(access, credentials, size), credentials
+        self._may_write, self._rate_limit = may_write, rate_limit
+        self._host = access.url.netloc.rpartition("@")[2]
+        self._prefix = quote(access.url.path.rstrip("/"), safe="/%:")
+        self._headers = [(b"host", self._host.encode()), (b"user-agent", _USER_AGENT)]
+
+    async def send(
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        *,
+        patch_type: str = "merge",
+        repeatable: bool = False,
+        timeout_s: float = _TIMEOUT_S,
+    ) -> bytes:
+        """The body of a successful answer. `timeout_s` is for each attempt, from when it is sent."""
+        payload = b"" if body is None else to_json(body)
+        media_type = f"application/{patch_type}-patch+json" if method == "PATCH" else "application/json"
+        give_up_at, failures, in_doubt = anyio.current_time() + _PATIENCE_S, 0, False
+        while True:
+            try:
+                return await self._attempt(method, path, payload, media_type, give_up_at, timeout_s)
+            except ClusterError as error:
+                failures += 1
+                in_doubt |= isinstance(error, OutcomeUnknown)
+                retry_at = anyio.current_time() + wait_after(error, failures)
+                hopeful = _may_pass(error, failures) and (repeatable or not in_doubt)
+                if not hopeful or retry_at >= give_up_at:
+                    if in_doubt:
+                        raise OutcomeUnknown(str(error)) from error
+                    raise
+            await anyio.sleep_until(retry_at)
+
+    @asynccontextmanager
+    async def stream(self, path: str) -> AsyncIterator[Connection]:
+        """One attempt at a GET, whose body the caller reads. A broken connection is an `OSError`."""
+        with anyio.fail_after(_TIMEOUT_S):
+            connection = await self._pool.take()
+        try:
+            with anyio.fail_after(_TIMEOUT_S):
+                await self._ask(connection, "GET", path)
+            yield connection
+        finally:
+            self._pool.give_back(connection)
+
+    def close(self) -> None:
+        self._pool.close_idle()
+
+    async def _attempt(
+        self, method: str, path: str, payload: bytes, media_type: str, give_up_at: float, timeout_s: float
+    ) -> bytes:
+        written = False
+        try:
+            with anyio.CancelScope(deadline=give_up_at) as scope:
+                if self._rate_limit:
+                    await self._rate_limit.wait()
+                connection = await self._pool.take()
+                try:
+                    scope.deadline = anyio.current_time() + timeout_s
+                    if method != "GET" and not self._may_write():
+                        raise _Forbidden("writing to the cluster is not allowed at present")
+                    written = method != "GET"
+                    await self._ask(connection, method, path, payload, media_type)
+                    return await connection.read_all()
+                finally:
+                    self._pool.give_back(connection)
+            reason = "no answer in time"
+        except ssl.SSLCertVerificationError as error:
+            raise Refused(f"cannot trust {self._host}: {error.verify_message}") from None
+        except OSError as error:
+            reason = error.strerror or str(error)
+        except Unavailable as error:
+            if not written or isinstance(error, Throttled):
+                raise
+            reason = str(error)
+        raise (OutcomeUnknown if written else Unavailable)(f"{method} {self._host}{path}: {reason}")
+
+    async def _ask(
+        self, connection: Connection, method: str, path: str, payload: bytes = b"", media_type: str = ""
+    ) -> None:
+        """Send the request, and raise unless the answer starts as a success."""
+        proof = self._credentials.headers
+        headers = [*self._headers, *proof]
+        if payload:
+            headers.append((b"content-type", media_type.encode()))
+        response = await connection.request(method, self._prefix + path, headers, payload)
+        if response.status_code >= 300:
+            if response.status_code == 401:
+                self._credentials.reject(proof)
+            retry_after = dict(response.headers).get(b"retry-after", b"")
+            raise error_for(await connection.read_all(), response.status_code, retry_after)
+
+
+def wait_after(error: ClusterError | None, failures: int) -> float:
+    """Seconds until the next attempt: our own back-off, on top of any wait that the server asked for."""
+    return backoff_s(failures) + (error.retry_after_s if isinstance(error, Throttled) else 0)
+
+
+def _may_pass(error: ClusterError, failures: int) -> bool:
+    if isinstance(error, Unauthenticated):
+        return failures == 1
+    return isinstance(error, Unavailable) and not isinstance(error, _Forbidden) and failures < _ATTEMPTS

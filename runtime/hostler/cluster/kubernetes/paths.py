@@ -1,0 +1,28 @@
+"""Where objects are in the API."""
+
+from urllib.parse import quote
+
+from hostler.cluster.errors import NotFound
+from hostler.objects import Object
+
+
+def collection_path(kind: type[Object], namespace: str = "") -> str:
+    """Without a namespace, the objects of all of them."""
+    root = f"/apis/{kind.api_version}" if "/" in kind.api_version else f"/api/{kind.api_version}"
+    if namespace and kind.namespaced:
+        return f"{root}/namespaces/{segment(namespace)}/{kind.plural}"
+    return f"{root}/{kind.plural}"
+
+
+def object_path(kind: type[Object], key: str) -> str:
+    namespace, _, name = key.rpartition("/")
+    if kind.namespaced != bool(namespace):
+        raise NotFound(f"{key!r} is not the key of a {kind.__name__}")
+    return f"{collection_path(kind, namespace)}/{segment(name)}"
+
+
+def segment(name: str) -> str:
+    # These would address the collection or its parent, and a DELETE there takes everything.
+    if name in ("", ".", ".."):
+        raise NotFound(f"nothing is named {name!r}")
+    return quote(name, safe="")

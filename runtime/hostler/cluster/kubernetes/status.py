@@ -1,0 +1,68 @@
+"""What the API server's refusals mean, in our own errors."""
+
+import msgspec
+
+from hostler.cluster.errors import (
+    ClusterError,
+    Conflict,
+    Expired,
+    KindNotServed,
+    NotFound,
+    Refused,
+    Unavailable,
+)
+
+
+class Unauthenticated(Refused):
+    """The credentials were not accepted. Newer ones may be."""
+
+
+class Throttled(Unavailable):
+    """The server turned the request away without looking at it."""
+
+    def __init__(self, message: str, retry_after_s: float) -> None:
+        super().__init__(message)
+        self.retry_after_s = retry_after_s
+
+
+class _Cause(msgspec.Struct, frozen=True):
+    reason: str = ""
+    field: str = ""
+    message: str = ""
+
+
+class _Details(msgspec.Struct, frozen=True, rename="camel"):
+    name: str = ""
+    causes: tuple[_Cause, ...] = ()
+    retry_after_seconds: int = 0
+
+
+class _Status(msgspec.Struct, frozen=True):
+    code: int = 500
+    message: str = ""
+    details: _Details = _Details()
+
+
+def error_for(body: bytes | msgspec.Raw, code: int = 0, retry_after: bytes = b"") -> ClusterError:
+    """The error for a response, or for a Status within a watch, which carries its own code.
+
+    A body that is no Status is not quoted: a proxy's page may echo the request's headers.
+    """
+    try:
+        status = msgspec.json.decode(body, type=_Status)
+    except (msgspec.DecodeError, UnicodeError):
+        status = _Status()
+    code, details = code or status.code, status.details
+    message = status.message or f"HTTP status {code}"
+    if code == 401:
+        return Unauthenticated(f"the API server does not accept our credentials: {message}")
+    if code == 404:
+        return NotFound(message) if details.name else KindNotServed(message)
+    # A patch has no preconditions: another object's UID in it is refused as a change to a fixed field.
+    if code == 409 or any(c.field == "metadata.uid" and "immutable" in c.message for c in details.causes):
+        return Conflict(message)
+    if code == 410 or any(cause.reason == "ResourceVersionTooLarge" for cause in details.causes):
+        return Expired(message)
+    if code == 429:
+        return Throttled(message, int(retry_after) if retry_after.isdigit() else details.retry_after_seconds)
+    return Unavailable(message) if code >= 500 or code == 408 else Refused(message)

@@ -1,0 +1,130 @@
+"""A TCP connection under any number of TLS layers.
+
+anyio's streams yield to the event loop before each send and hand over one TLS record at a time. Beside a
+busy scheduling cycle, every yield costs milliseconds. So this sends at once, which also leaves no gap
+between a guard and its write, and takes in one step whatever has arrived. Failures are `OSError`s.
+"""
+
+import os
+import socket
+import ssl
+from contextlib import suppress
+from typing import Any
+
+import anyio
+
+_READ_BYTES = 256 * 1024
+_CONNECT_TIMEOUT_S = 5.0
+_TCP_OPTIONS = {"TCP_NODELAY": 1, "TCP_KEEPIDLE": 15, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3}
+
+
+class _Tls:
+    def __init__(self, context: ssl.SSLContext, server_name: str) -> None:
+        self.incoming, self.outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
+        self._session = context.wrap_bio(self.incoming, self.outgoing, server_hostname=server_name)
+
+    def shake_hands(self) -> bool:
+        """Go as far as the bytes received allow, and say whether the handshake is over."""
+        try:
+            self._session.do_handshake()
+        except ssl.SSLWantReadError:
+            return False
+        return True
+
+    def encrypt(self, data: bytes) -> bytes:
+        self._session.write(data)
+        return self.outgoing.read()
+
+    def decrypt(self, data: bytes) -> bytes:
+        self.incoming.write(data)
+        records = []
+        with suppress(ssl.SSLWantReadError):
+            # A record holds at most 16 KiB, so each read takes a whole one.
+            while self.incoming.pending and (record := self._session.read(16384)):
+                records.append(record)
+        return b"".join(records)
+
+
+class Wire:
+    def __init__(self, connected: socket.socket) -> None:
+        self._socket = connected
+        self._layers: list[_Tls] = []
+
+    @classmethod
+    async def open(cls, host: str, port: int) -> "Wire":
+        """Connect to the first of the host's addresses that answers."""
+        *others, last = await anyio.getaddrinfo(host, port, type=socket.SOCK_STREAM)
+        for family, *_, address in others:
+            with suppress(OSError):
+                return cls(await _connect(family, address))
+        return cls(await _connect(last[0], last[-1]))
+
+    async def start_tls(self, context: ssl.SSLContext, server_name: str) -> None:
+        layer = _Tls(context, server_name)
+        while not layer.shake_hands():
+            await self.send(layer.outgoing.read())
+            if not (data := await self.receive()):
+                raise ConnectionResetError("the connection closed during the TLS handshake")
+            layer.incoming.write(data)
+        await self.send(layer.outgoing.read())
+        self._layers.append(layer)
+
+    async def send(self, data: bytes) -> None:
+        """It waits only if the kernel's buffer is full."""
+        for layer in reversed(self._layers):
+            data = layer.encrypt(data)
+        while data:
+            try:
+                data = data[self._socket.send(data) :]
+            except BlockingIOError:
+                await anyio.wait_writable(self._socket)
+
+    async def receive(self) -> bytes:
+        """What has arrived, or nothing at the end of the stream."""
+        while True:
+            await anyio.wait_readable(self._socket)
+            if (data := self._poll()) is not None:
+                return data
+
+    def is_quiet(self) -> bool:
+        """Whether the peer has neither spoken nor hung up. If it has, the wire is of no further use."""
+        try:
+            return self._poll() is None
+        except OSError:
+            return False
+
+    def close(self) -> None:
+        self._socket.close()
+
+    def _poll(self) -> bytes | None:
+        try:
+            data = self._socket.recv(_READ_BYTES)
+        except BlockingIOError:
+            return None
+        if not data:
+            return b""
+        for layer in self._layers:
+            data = layer.decrypt(data)
+        return data or None
+
+
+async def _connect(family: int, address: Any) -> socket.socket:
+    tcp = socket.socket(family)
+    try:
+        tcp.setblocking(False)
+        tcp.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        for name, value in _TCP_OPTIONS.items():
+            if hasattr(socket, name):
+                tcp.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+        with suppress(BlockingIOError):
+            tcp.connect(address)
+        with anyio.move_on_after(_CONNECT_TIMEOUT_S) as scope:
+            await anyio.wait_writable(tcp)
+        if scope.cancelled_caught:
+            raise TimeoutError(f"no connection within {_CONNECT_TIMEOUT_S:g} s")
+        if code := tcp.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
+            raise OSError(code, os.strerror(code))
+    except BaseException:
+        tcp.close()
+        raise
+    return tcp

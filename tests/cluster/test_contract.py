@@ -1,0 +1,5 @@
+from tests.contract import ClusterContract
+
+
+class TestKubernetesCluster(ClusterContract):
+    pass

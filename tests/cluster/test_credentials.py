@@ -1,0 +1,123 @@
+"""Each way of proving who we are, as the real API server sees it."""
+
+import json
+import sys
+from base64 import b64encode
+
+import pytest
+import trustme
+
+from hostler.cluster.errors import Refused
+from hostler.cluster.kubernetes import KubernetesCluster, kubeconfig
+from hostler.objects import Node
+
+
+async def who_am_i(cluster):
+    review = await cluster.request("POST", "/apis/authentication.k8s.io/v1/selfsubjectreviews", {"spec": {}})
+    return review["status"]["userInfo"]
+
+
+def plugin(status):
+    output = json.dumps({"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", **status})
+    return {
+        "apiVersion": "client.authentication.k8s.io/v1",
+        "command": sys.executable,
+        "args": ["-c", "import os; print(os.environ['OUTPUT'])"],
+        "env": [{"name": "OUTPUT", "value": output}],
+        "interactiveMode": "Never",
+    }
+
+
+@pytest.fixture(scope="module")
+def users(shared_control_plane):
+    plane = shared_control_plane
+    issued = plane.ca.issue_cert("client", common_name="carrier")
+    certificate, key = issued.cert_chain_pems[0].bytes(), issued.private_key_pem.bytes()
+    for name, data in [("client.crt", certificate), ("client.key", key), ("token", plane.token.encode())]:
+        (plane.directory / name).write_bytes(data + b"\n")
+    pair = {"clientCertificateData": certificate.decode(), "clientKeyData": key.decode()}
+    return {
+        "token": {"token": plane.token},
+        "token file": {"tokenFile": "token"},
+        "certificate files": {"client-certificate": "client.crt", "client-key": "client.key"},
+        "certificate data": {
+            "client-certificate-data": b64encode(certificate).decode(),
+            "client-key-data": b64encode(key).decode(),
+        },
+        "plugin token": {"exec": plugin({"status": {"token": plane.token}})},
+        "plugin certificate": {"exec": plugin({"status": pair})},
+        "token before plugin": {"token": plane.token, "exec": plugin({"status": pair})},
+        "impersonation": {
+            "token": plane.token,
+            "as": "guest",
+            "as-uid": "7",
+            "as-groups": ["a", "b"],
+            "as-user-extra": {"example.com/scope": ["x"]},
+        },
+    }
+
+
+@pytest.mark.parametrize(
+    ("method", "username"),
+    [
+        ("token", "admin"),
+        ("token file", "admin"),
+        ("certificate files", "carrier"),
+        ("certificate data", "carrier"),
+        ("plugin token", "admin"),
+        ("plugin certificate", "carrier"),
+        ("token before plugin", "admin"),
+        ("impersonation", "guest"),
+    ],
+)
+async def test_we_are_who_kubectl_would_be(shared_control_plane, users, method, username):
+    path = shared_control_plane.write_kubeconfig("user", users[method])
+    async with KubernetesCluster.connect(path) as cluster:
+        ours = await who_am_i(cluster)
+    theirs = json.loads(shared_control_plane.kubectl(f"--kubeconfig={path}", "auth", "whoami", "-o=json"))
+    assert ours["username"] == username
+    assert ours == theirs["status"]["userInfo"]
+
+
+@pytest.mark.parametrize(
+    ("fields", "refusal"),
+    [
+        ({"tls-server-name": "kubernetes.default.svc"}, None),
+        ({"tls-server-name": "other.example"}, "mismatch"),
+        ({"certificate-authority": "other-ca.crt"}, "cannot trust"),
+        ({"certificate-authority": ""}, "cannot trust"),
+        ({"certificate-authority": "", "insecure-skip-tls-verify": True}, None),
+    ],
+    ids=["another valid name", "wrong name", "wrong authority", "system authorities", "told not to check"],
+)
+async def test_the_server_is_verified(shared_control_plane, fields, refusal):
+    plane = shared_control_plane
+    trustme.CA().cert_pem.write_to_path(plane.directory / "other-ca.crt")
+    path = plane.write_kubeconfig("verified", {"token": plane.token}, **fields)
+    async with KubernetesCluster.connect(path) as cluster:
+        if refusal:
+            with pytest.raises(Refused, match=refusal):
+                await who_am_i(cluster)
+        else:
+            assert (await who_am_i(cluster))["username"] == "admin"
+
+
+async def test_a_service_account_token_that_rotates(shared_control_plane, tmp_path, monkeypatch):
+    plane = shared_control_plane
+    monkeypatch.setattr(kubeconfig, "SERVICE_ACCOUNT", tmp_path)
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+    monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(plane.port))
+    plane.ca.cert_pem.write_to_path(tmp_path / "ca.crt")
+    (tmp_path / "namespace").write_text("scheduling")
+    (tmp_path / "token").write_text("no-longer-valid")
+    plane.kubectl("create", "serviceaccount", "rotating")
+    async with KubernetesCluster.connect(in_cluster=True) as cluster:
+        with pytest.raises(Refused, match="does not accept our credentials"):
+            await who_am_i(cluster)
+        (tmp_path / "token").write_text(plane.kubectl("create", "token", "rotating"))
+        assert (await who_am_i(cluster))["username"] == "system:serviceaccount:default:rotating"
+        assert cluster.namespace == "scheduling"
+        with pytest.raises(Refused, match="forbidden"):
+            await cluster.list(Node)
+        with pytest.raises(Refused, match="cannot use the Lease"):
+            await cluster.election("hostler").acquire()
