@@ -139,3 +139,7 @@ async def test_a_deleted_claim_takes_a_provisioned_volume_along_and_releases_a_s
         stage.remove(each)
     await stage.settled()
     assert [(each.name, each.status.phase) for each in stage.objects(PersistentVolume)] == [("v", "Released")]
+
+
+def test_an_in_tree_provisioner_makes_volumes_of_its_csi_driver():
+    assert settle([claim(), disk("kubernetes.io/aws-ebs")])[-1].spec.csi.driver == "ebs.csi.aws.com"

@@ -107,28 +107,33 @@ class ControlLoop:
     def failures(self) -> dict[str, str]:
         return {key: error for agenda in self._agendas for key, error in agenda.failures.items()}
 
-    async def run(self, started: Callable[[], None]) -> NoReturn:
+    async def run(self, started: Callable[[], None], *, paced: bool = False) -> NoReturn:
+        """List, make a first pass, and then one after each change; if `paced`, those are the caller's."""
         async with anyio.create_task_group() as tasks:
             for follower in self._followers.values():
                 tasks.start_soon(follower.run)
                 await follower.listed.wait()
             self.listed = True
-            await self._work()
+            await self.step()
             started()
+            if paced:
+                await anyio.sleep_forever()
             while True:
                 with anyio.CancelScope(deadline=min(agenda.next_due_s for agenda in self._agendas)):
                     await self._woken.wait()
                 await self._let_followers_catch_up()
-                await self._work()
+                await self.step()
         raise AssertionError("unreachable")
 
     def _wake(self) -> None:
         self._woken.set()
 
-    async def _work(self) -> None:
-        self._woken = anyio.Event()
+    async def step(self) -> bool:
+        """Make one pass. Returns whether any key had been marked since the last."""
+        marked, self._woken = self._woken.is_set(), anyio.Event()
         for agenda in self._agendas:
             await agenda.work()
+        return marked
 
     async def _let_followers_catch_up(self) -> None:
         """Changes made together reach their followers in any order; act on them together too."""

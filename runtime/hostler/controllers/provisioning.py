@@ -19,6 +19,16 @@ from hostler.objects import (
 
 PROVISIONED_BY = "pv.kubernetes.io/provisioned-by"
 
+_MIGRATED_TO = {
+    "kubernetes.io/aws-ebs": "ebs.csi.aws.com",
+    "kubernetes.io/azure-disk": "disk.csi.azure.com",
+    "kubernetes.io/azure-file": "file.csi.azure.com",
+    "kubernetes.io/cinder": "cinder.csi.openstack.org",
+    "kubernetes.io/gce-pd": "pd.csi.storage.gke.io",
+    "kubernetes.io/portworx-volume": "pxd.portworx.com",
+    "kubernetes.io/vsphere-volume": "csi.vsphere.vmware.com",
+}
+
 
 def can_provision(storage_class: StorageClass, claim: PersistentVolumeClaim) -> bool:
     return storage_class.provisioner not in ("", "kubernetes.io/no-provisioner") and not claim.spec.selector
@@ -33,13 +43,17 @@ def provision(
     spec = PersistentVolumeSpec(
         access_modes=claim.spec.access_modes,
         capacity=claim.spec.resources.requests,
-        csi=CSISource(storage_class.provisioner, name),
+        csi=CSISource(_driver(storage_class), name),
         node_affinity=VolumeNodeAffinity(NodeSelector(terms) if terms else None),
         storage_class_name=storage_class.name,
         volume_attributes_class_name=claim.spec.volume_attributes_class_name,
         volume_mode=claim.spec.volume_mode,
     )
     return PersistentVolume(ObjectMeta(name, annotations={PROVISIONED_BY: storage_class.provisioner}), spec)
+
+
+def _driver(storage_class: StorageClass) -> str:
+    return _MIGRATED_TO.get(storage_class.provisioner, storage_class.provisioner)
 
 
 def _allowed(storage_class: StorageClass) -> tuple[NodeSelectorTerm, ...]:
@@ -54,7 +68,7 @@ def _allowed(storage_class: StorageClass) -> tuple[NodeSelectorTerm, ...]:
 def _near(node: Node, csi_node: CSINode | None, storage_class: StorageClass) -> tuple[NodeSelectorTerm, ...]:
     labels = node.metadata.labels
     drivers = {driver.name: driver for driver in csi_node.spec.drivers} if csi_node else {}
-    if driver := drivers.get(storage_class.provisioner):
+    if driver := drivers.get(_driver(storage_class)):
         keys = set(driver.topology_keys or ())
     else:
         keys = {each.key for term in _allowed(storage_class) for each in term.match_expressions}

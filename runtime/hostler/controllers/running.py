@@ -35,11 +35,16 @@ class Controllers:
         """The objects whose last write failed, such as a set whose pod was refused, each with the error."""
         return self._loop.failures()
 
+    async def step(self) -> bool:
+        """Have paced controllers act on what they have seen. Returns False if there was nothing new."""
+        return await self._loop.step()
+
 
 async def run_controllers(
     cluster: Cluster,
     *,
     offline: bool = False,
+    paced: bool = False,
     start_delay_s: float = 0,
     stop_delay_s: float = 0,
     task_status: TaskStatus[Controllers] = anyio.TASK_STATUS_IGNORED,
@@ -49,6 +54,9 @@ async def run_controllers(
     It is started once everything is listed and has had a first pass. With `offline`, time plays no part:
     pods never finish or follow a lost node, and ``minReadySeconds`` is ignored. The delays are the
     kubelet's, and matter only to a cluster without `instant_pods`.
+
+    With `paced`, later passes happen only on `Controllers.step`. Call it whenever all other tasks are
+    blocked, and what the controllers do cannot depend on the order in which those tasks ran.
     """
     loop = ControlLoop(cluster)
     Kubelet(loop, start_delay_s=start_delay_s, stop_delay_s=stop_delay_s, finish=not offline)
@@ -57,7 +65,7 @@ async def run_controllers(
     Claims(loop)
     Volumes(loop)
     Budgets(loop)
-    await loop.run(lambda: task_status.started(controllers))
+    await loop.run(lambda: task_status.started(controllers), paced=paced)
 
 
 async def run_stateful_sets(
