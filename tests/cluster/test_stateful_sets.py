@@ -157,3 +157,26 @@ async def test_either_controller_takes_over_from_the_other_without_rolling_its_p
                 ("ready", "web-2", ""),
             ]
         )
+
+
+@pytest.mark.parametrize("controller", ["kubernetes", "hostler"])
+async def test_the_known_differences(fresh_control_plane, controller):
+    start = [("restart", controller, "+web-0:v1"), ("ready", "web-0", "+web-1:v1"), ("ready", "web-1", "")]
+    stuck_rollout = [("edit", {"template": template("bad")}, "-web-1"), ("stop", "web-1", "+web-1:bad")]
+    theirs = [
+        ("edit", {"template": template("v1")}, ""),
+        ("stop", "web-1", "-web-1 +web-1:v1"),
+        ("stop", "web-0", "-web-0 +web-0:v1"),
+        ("ready", "web-0", ""),
+        ("ready", "web-1", ""),
+    ]
+    ours = [
+        ("edit", {"template": template("v1")}, "-web-1 +web-1:v1"),
+        ("stop", "web-0", "-web-0"),
+        ("ready", "web-1", "+web-0:v1"),
+        ("ready", "web-0", ""),
+    ]
+    real = controller == "kubernetes"
+    unhealthy_surplus = [("unready", "web-0", ""), ("edit", {"replicas": 0}, "-web-1" if real else "-web-0")]
+    async with playing(fresh_control_plane) as play:
+        await play.follow(start + stuck_rollout + (theirs if real else ours) + unhealthy_surplus)
