@@ -9,9 +9,10 @@ from hostler.objects.meta import Record
 
 _INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
 _KEY, _VALUE = r"[A-Za-z0-9][\w./-]*", r"[\w.-]*"
+_SET = r"\s*+[\w.-]*+\s*+(?:,\s*+[\w.-]*+\s*+)*+"
 _CLAUSE = re.compile(
     rf"\s*(?:!\s*(?P<absent>{_KEY})|(?P<key>{_KEY})"
-    rf"(?:\s*(?P<sign>==|!=|=|>|<)\s*(?P<value>{_VALUE})|\s+(?P<word>in|notin)\s*\((?P<set>[\w.,\s-]*)\))?)"
+    rf"(?:\s*(?P<sign>==|!=|=|>|<)\s*(?P<value>{_VALUE})|\s+(?P<word>in|notin)\s*\((?P<set>{_SET})\))?)"
     r"\s*(?:,(?!\s*$)|$)",
     re.ASCII,
 )
@@ -26,18 +27,18 @@ class Requirement(Record, frozen=True, gc=False):
     values: tuple[str, ...] = ()
 
     def accepts(self, value: str | None) -> bool:
-        """Whether a label's value (None if it is absent) meets the condition. Nothing meets a malformed one."""
+        """Whether a label's value (None if absent) meets the condition. Nothing meets a malformed one."""
         match self.operator:
             case "In":
                 return value in self.values
             case "NotIn":
                 return bool(self.values) and value not in self.values
             case "Exists":
-                return value is not None
+                return value is not None and not self.values
             case "DoesNotExist":
-                return value is None
+                return value is None and not self.values
             case "Gt" | "Lt" if value is not None and len(self.values) == 1:
-                if _INTEGER.fullmatch(value) and _INTEGER.fullmatch(self.values[0]):
+                if _is_int64(value) and _is_int64(self.values[0]):
                     excess = int(value) - int(self.values[0])
                     return excess > 0 if self.operator == "Gt" else excess < 0
         return False
@@ -81,6 +82,10 @@ class Selector(msgspec.Struct, frozen=True, cache_hash=True):
         return Selector(tuple(dict.fromkeys(self.requirements + other.requirements)))
 
 
+def _is_int64(text: str) -> bool:
+    return _INTEGER.fullmatch(text) is not None and -(2**63) <= int(text) < 2**63
+
+
 def _requirement(clause: re.Match[str]) -> Requirement:
     if clause["absent"]:
         return Requirement(clause["absent"], "DoesNotExist")
@@ -89,7 +94,7 @@ def _requirement(clause: re.Match[str]) -> Requirement:
         return Requirement(clause["key"], _OPERATORS[clause["word"]], values)
     if not clause["sign"]:
         return Requirement(clause["key"], "Exists")
-    if clause["sign"] in "<>" and not _INTEGER.fullmatch(clause["value"]):
+    if clause["sign"] in "<>" and not _is_int64(clause["value"]):
         raise ValueError(f"{clause['key']}{clause['sign']} needs a whole number, not {clause['value']!r}")
     return Requirement(clause["key"], _OPERATORS[clause["sign"]], (clause["value"],))
 
