@@ -140,8 +140,6 @@ class Decoder:
         self.warnings += [f"{place}: {describe(obj)}: {warning}" for warning in found]
 
     def _skip(self, head: _Head, version: str, kind: str, place: str) -> None:
-        if not kind:
-            raise FieldError("kind", "missing; a Kubernetes object needs one, such as Pod or Deployment")
         group = group_of(version)
         name = printable(f"{kind}.{group}" if kind in KINDS else kind)
         self.skipped[name] += 1

@@ -64,14 +64,14 @@ def split_documents(data: bytes, source: str, warn: Callable[[str], None]) -> li
 
 @contextmanager
 def refusing_unreadable(source: str, data: bytes = b"") -> Iterator[None]:
-    """Word the two faults that msgspec finds only when it comes to decode the value."""
+    """Word the faults that msgspec passes over in raw JSON, and finds only when it decodes the value."""
     try:
         yield
     except RecursionError:
         raise InputError(f"{source}: nested deeper than the limit of some hundreds of levels") from None
-    except UnicodeDecodeError:
+    except (UnicodeDecodeError, msgspec.DecodeError) as error:
         decode_utf8(data, source)  # to name the line
-        raise InputError(f"{source}: this is not UTF-8 text; save the file as UTF-8") from None
+        raise InputError(f"{source}: not valid JSON: {error}") from None
 
 
 def _from_yaml(data: bytes, source: str, warn: Callable[[str], None]) -> list[tuple[str, msgspec.Raw]]:

@@ -28,6 +28,14 @@ _MAX_NUMBER_LENGTH = 100
 _TYPED_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null")}
 _TEMPLATE_HINT = "; if this is a template, render it first (helm template)"
 
+_HINTS = {
+    "{{": _TEMPLATE_HINT,
+    "```": "; remove the ``` lines around it",
+    "\xa0": "; replace the no-break spaces with plain ones",
+    "\t": "; indent with spaces, not tabs",
+    "// ": "; a comment starts with #, and JSON has none",
+}
+
 
 @lru_cache(maxsize=4096)
 def _resolve(text: str) -> str | int | float | None:
@@ -50,8 +58,8 @@ def parse_yaml(text: str, source: str, warn: Callable[[str], None]) -> Iterator[
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         line = mark.line if mark else 0
-        content = "".join(text.split("\n", line + 1)[line : line + 1])
-        hint = _TEMPLATE_HINT if "{{" in content else "; indent with spaces" if "\t" in content else ""
+        content = "".join(text.split("\n", line + 1)[max(line - 1, 0) : line + 1])
+        hint = next((hint for sign, hint in _HINTS.items() if sign in content), "")
         problem = " ".join(filter(None, (error.problem, error.context)))
         raise InputError(f"{source}:{line + 1}: not valid YAML: {problem}{hint}") from None
     except yaml.reader.ReaderError as error:

@@ -51,6 +51,10 @@ def _pod_spec(spec: o.PodSpec) -> None:
         raise FieldError("containers", "missing; a pod needs at least one")
     if spec.node_name and spec.scheduling_gates:
         raise FieldError("nodeName", "cannot be set until all schedulingGates are gone")
+    for field, amounts in (("requests", spec.resources.requests), ("limits", spec.resources.limits)):
+        for name in amounts:
+            if name not in ("cpu", "memory") and not name.startswith("hugepages-"):
+                raise FieldError(f"resources.{field}[{name}]", "only a container can ask for this")
     check_labels(spec.node_selector, "nodeSelector")
 
 

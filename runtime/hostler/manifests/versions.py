@@ -3,6 +3,7 @@
 from functools import lru_cache
 from typing import Any
 
+from hostler.errors import did_you_mean
 from hostler.manifests.problems import FieldError
 from hostler.objects import KINDS, Document, Object
 
@@ -20,9 +21,15 @@ def group_of(api_version: str) -> str:
 def kind_of(api_version: str, name: str) -> type[Object] | None:
     """None for a kind that Hostler does not read, such as another group's Service."""
     kind = KINDS.get(name)
+    group = group_of(api_version)
+    if kind is None:
+        if not name:
+            raise FieldError("kind", "missing; a Kubernetes object needs one, such as Pod or Deployment")
+        miscased = "." not in group and name.lower() in map(str.lower, KINDS)
+        if miscased or not (name.isascii() and name.replace("-", "").isalnum()):
+            raise FieldError("kind", f"{name!r} is not valid{did_you_mean(name, KINDS)}")
     if kind is None or not api_version:
         return kind
-    group = group_of(api_version)
     if api_version in _UNREADABLE_VERSIONS:
         raise FieldError("apiVersion", f"{api_version} cannot be converted; write it as {kind.api_version}")
     if _FORMER_GROUPS.get(group, group) == group_of(kind.api_version):

@@ -73,7 +73,10 @@ def pods_of(workload: Object, inventory: Inventory) -> list[Pod]:
     if isinstance(workload, Deployment):
         by_set = (pod for each in inventory.owned(ReplicaSet, workload) for pod in inventory.owned(Pod, each))
         return list({pod.name: pod for pod in (*by_set, *pods)}.values())
-    if isinstance(workload, ReplicaSet | ReplicationController) and workload.spec.replicas:
+    if (
+        isinstance(workload, ReplicaSet | ReplicationController)
+        and len(_active(pods)) < workload.spec.replicas
+    ):
         selector = Selector.of(workload.spec.selector)
         orphans = inventory.orphans(workload.metadata.namespace)
         return pods + [pod for pod in orphans if selector.matches(pod.metadata.labels)]
