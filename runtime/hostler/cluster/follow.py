@@ -1,5 +1,6 @@
 """List and watch as one stream of changes."""
 
+import math
 import random
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Generic, NoReturn
@@ -37,9 +38,10 @@ class Follower(Generic[K]):
         """Follow until cancelled. Only the first list can fail it, with `KindNotServed` or `Refused`."""
         retry_s = _FIRST_RETRY_S
         while True:
+            steady_at = math.inf
             try:
                 version = await self._relist()
-                retry_s = _FIRST_RETRY_S
+                steady_at = anyio.current_time() + _LAST_RETRY_S
                 await self._cluster.watch(self._kind, version, self._apply)
             except Expired:
                 await anyio.lowlevel.checkpoint()
@@ -47,6 +49,8 @@ class Follower(Generic[K]):
                 if isinstance(error, KindNotServed | Refused) and not self.listed.is_set():
                     raise
                 _log.warning("cannot follow the cluster", kind=self._kind.__name__, error=str(error))
+                if anyio.current_time() >= steady_at:  # a watch that fails at once must not relist apace
+                    retry_s = _FIRST_RETRY_S
                 await anyio.sleep(retry_s * random.uniform(1, 1.5))
                 retry_s = min(2 * retry_s, _LAST_RETRY_S)
 

@@ -7,7 +7,15 @@ from contextlib import asynccontextmanager, closing
 from functools import partial
 from typing import Any, NamedTuple
 
-from hostler.cluster.errors import ClusterError, Conflict, KindNotServed, NotFound, OutcomeUnknown, Refused
+from hostler.cluster.errors import (
+    ClusterError,
+    Conflict,
+    KindNotServed,
+    NotFound,
+    OutcomeUnknown,
+    Refused,
+    Unavailable,
+)
 from hostler.cluster.kubernetes.credentials import Credentials
 from hostler.cluster.kubernetes.decoding import UNREADABLE, decode, parse
 from hostler.cluster.kubernetes.election import Election
@@ -109,11 +117,11 @@ class KubernetesCluster:
         if (kind := KINDS.get(document.get("kind", ""))) is None:
             raise KindNotServed(f"Hostler does not know the kind {document.get('kind')!r}")
         path = collection_path(kind, (document.get("metadata") or {}).get("namespace") or "default")
-        return decode(kind, await self._objects.send("POST", path, document))
+        return _written(kind, await self._objects.send("POST", path, document))
 
     async def patch(self, kind: type[K], key: str, changes: Document, *, status: bool = False) -> K:
         path = object_path(kind, key) + ("/status" if status else "")
-        return decode(kind, await self._objects.send("PATCH", path, changes))
+        return _written(kind, await self._objects.send("PATCH", path, changes))
 
     async def delete(
         self, kind: type[Object], key: str, *, uid: str = "", grace_period_s: int | None = None
@@ -198,6 +206,13 @@ class KubernetesCluster:
 
 async def _request(lane: Lane, method: str, path: str, body: Document | None) -> Document:
     return parse(Document, await lane.send(method, path, body))
+
+
+def _written(kind: type[K], answer: bytes) -> K:
+    try:
+        return decode(kind, answer)
+    except Unavailable as garbled:
+        raise OutcomeUnknown(str(garbled)) from None
 
 
 def _identity(pod: Pod) -> Document:

@@ -50,6 +50,8 @@ class Credentials:
         """Load again if it is time, once for all callers. If that fails, what we have may still work."""
         while anyio.current_time() >= self._due_at:
             if self._loading is not None:
+                if self._due_at > -math.inf:
+                    return  # what we have has not been refused, so a slow plugin need not hold us up
                 await self._loading.wait()
                 continue
             self._loading = loading = anyio.Event()

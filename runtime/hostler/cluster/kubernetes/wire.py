@@ -14,6 +14,7 @@ from typing import Any
 import anyio
 
 _READ_BYTES = 256 * 1024
+_RECORD_BYTES = 16 * 1024
 _CONNECT_TIMEOUT_S = 5.0
 _TCP_OPTIONS = {"TCP_NODELAY": 1, "TCP_KEEPIDLE": 15, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3}
 
@@ -38,9 +39,8 @@ class _Tls:
     def decrypt(self, data: bytes) -> bytes:
         self.incoming.write(data)
         records = []
-        with suppress(ssl.SSLWantReadError):
-            # A record holds at most 16 KiB, so each read takes a whole one.
-            while self.incoming.pending and (record := self._session.read(16384)):
+        with suppress(ssl.SSLWantReadError, ssl.SSLZeroReturnError):
+            while record := self._session.read(_RECORD_BYTES):
                 records.append(record)
         return b"".join(records)
 
@@ -83,29 +83,27 @@ class Wire:
         """What has arrived, or nothing at the end of the stream."""
         while True:
             await anyio.wait_readable(self._socket)
-            if (data := self._poll()) is not None:
+            try:
+                data = self._socket.recv(_READ_BYTES)
+            except BlockingIOError:
+                continue
+            if not data:
+                return b""
+            for layer in self._layers:
+                data = layer.decrypt(data)
+            if data:
                 return data
 
     def is_quiet(self) -> bool:
-        """Whether the peer has neither spoken nor hung up. If it has, the wire is of no further use."""
+        """Whether the peer has neither hung up nor sent anything, such as TLS's notice of closing."""
         try:
-            return self._poll() is None
-        except OSError:
-            return False
+            self._socket.recv(1, socket.MSG_PEEK)
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
+        return False
 
     def close(self) -> None:
         self._socket.close()
-
-    def _poll(self) -> bytes | None:
-        try:
-            data = self._socket.recv(_READ_BYTES)
-        except BlockingIOError:
-            return None
-        if not data:
-            return b""
-        for layer in self._layers:
-            data = layer.decrypt(data)
-        return data or None
 
 
 async def _connect(family: int, address: Any) -> socket.socket:
