@@ -1,5 +1,6 @@
 """Pods."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
@@ -68,6 +69,12 @@ class PodSpec(Record, frozen=True, gc=False):
     # Fields of later Kubernetes versions, decoded only so that a pod which sets them can be refused.
     workload_ref: Any = None
     scheduling_group: Any = None
+
+    def accepts_node(self, name: str, labels: Mapping[str, str]) -> bool:
+        """Whether such a node meets the node selector and the required node affinity."""
+        required = self.affinity.node_affinity.required
+        selected = all(labels.get(key) == value for key, value in self.node_selector.items())
+        return selected and (required is None or required.matches(name, labels))
 
 
 class ContainerStatus(Record, frozen=True, gc=False):

@@ -1,0 +1,14 @@
+"""Binds a pod through the cluster's API."""
+
+import math
+
+from hostler import Plugin, PodInfo
+
+
+class DefaultBinder(Plugin):
+    timeout_s = (
+        math.inf
+    )  # the cluster's client has deadlines of its own, and knows whether a request went out
+
+    async def bind(self, pod: PodInfo, node_name: str) -> None:
+        await self.handle.cluster.bind(pod.pod, node_name)

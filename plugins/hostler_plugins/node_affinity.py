@@ -1,0 +1,100 @@
+"""Holds a pod to its ``nodeSelector`` and required node affinity, and scores its preferences."""
+
+import msgspec
+import numpy as np
+
+from hostler import (
+    MAX_SCORE,
+    Change,
+    Depends,
+    Event,
+    Ints,
+    Mask,
+    Nodes,
+    NodeView,
+    Plugin,
+    PodInfo,
+    PodTemplate,
+    Rejections,
+    Status,
+    objects,
+)
+from hostler.objects import PodSpec, Selector
+
+NO_MATCH = Status.unresolvable("node(s) didn't match Pod's node affinity/selector")
+NO_ENFORCED_MATCH = Status.unresolvable("node(s) didn't match scheduler-enforced node affinity")
+CONFLICT = Status.unresolvable("pod affinity terms conflict")
+
+
+class NodeAffinityArgs(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    added_affinity: objects.NodeAffinity = objects.NodeAffinity()
+    """Holds for every pod of the profile, besides its own. It is written as in a pod."""
+
+
+class NodeAffinity(Plugin):
+    args: NodeAffinityArgs
+    depends = Depends(pods=False)
+    wakes_on = (Event.NODE_LABELS,)
+
+    def applies(self, pod: PodTemplate) -> bool:
+        own, added = pod.spec.affinity.node_affinity, self.args.added_affinity
+        return bool(
+            pod.spec.node_selector or own.required or own.preferred or added.required or added.preferred
+        )
+
+    def signature(self, pod: PodTemplate) -> object:
+        return None if _named_nodes(pod.spec) else (pod.spec.node_selector, pod.spec.affinity.node_affinity)
+
+    def pre_filter(self, pod: PodInfo) -> Status | set[str] | None:
+        names = _named_nodes(pod.spec)
+        return CONFLICT if names is not None and not names else names
+
+    def filter(self, pod: PodInfo, node: NodeView) -> Status | None:
+        enforced = self.args.added_affinity.required
+        if enforced and not enforced.matches(node.name, node.labels):
+            return NO_ENFORCED_MATCH
+        return None if pod.spec.accepts_node(node.name, node.labels) else NO_MATCH
+
+    def filter_nodes(self, pod: PodInfo, nodes: Nodes) -> Rejections:
+        rejected = ~accepted_nodes(pod.spec, nodes)
+        if enforced := self.args.added_affinity.required:
+            allowed = nodes.matching(enforced)
+            return {NO_ENFORCED_MATCH: ~allowed, NO_MATCH: rejected & allowed}
+        return {NO_MATCH: rejected}
+
+    def score_nodes(self, pod: PodInfo, nodes: Nodes) -> Ints | int:
+        terms = pod.spec.affinity.node_affinity.preferred + self.args.added_affinity.preferred
+        if not terms:
+            return 0
+        scores = np.zeros(len(nodes), np.int64)
+        for term in terms:
+            scores += nodes.matching(term.preference) * term.weight
+        return scores
+
+    def normalize_score(self, pod: PodInfo, scores: Ints) -> Ints:
+        return scores * MAX_SCORE // max(1, int(scores.max()))
+
+    def could_help(self, pod: PodTemplate, change: Change) -> bool:
+        return change.node is not None and pod.spec.accepts_node(
+            change.node.name, change.node.metadata.labels
+        )
+
+
+def accepted_nodes(spec: PodSpec, nodes: Nodes) -> Mask:
+    """`PodSpec.accepts_node` for many nodes."""
+    mask, required = nodes.matching(Selector.of(spec.node_selector)), spec.affinity.node_affinity.required
+    return mask & nodes.matching(required) if required else mask
+
+
+def _named_nodes(spec: PodSpec) -> set[str] | None:
+    """The only nodes that can match, if every required term names its nodes, as a DaemonSet's pods do."""
+    required = spec.affinity.node_affinity.required
+    if not required or not required.node_selector_terms:
+        return None
+    names: set[str] = set()
+    for term in required.node_selector_terms:
+        lists = [set(field.values) for field in term.match_fields if field.operator == "In"]
+        if not lists:
+            return None
+        names |= set.intersection(*lists)
+    return names

@@ -1,0 +1,84 @@
+"""NodeResourcesBalancedAllocation: prefers nodes whose resources would be used in equal shares."""
+
+import math
+from functools import partial
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from hostler import (
+    MAX_SCORE,
+    Depends,
+    Handle,
+    Ints,
+    Nodes,
+    NodeView,
+    Plugin,
+    PodInfo,
+    PodTemplate,
+    per_template,
+)
+from hostler_plugins.node_resources.usage import CPU_AND_MEMORY, ResourceWeight, scored, used_after
+
+
+class BalanceArgs(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    resources: tuple[ResourceWeight, ...] = CPU_AND_MEMORY
+    """Their weights have no effect."""
+
+
+class NodeResourcesBalancedAllocation(Plugin):
+    """The score is 100 times one less the standard deviation of the shares. Floating-point steps are taken in
+    kube-scheduler's order, since the last bit can decide the whole number."""
+
+    args: BalanceArgs
+    depends = Depends()
+
+    def __init__(self, args: BalanceArgs, handle: Handle) -> None:
+        super().__init__(args, handle)
+        self._asks = per_template(lambda pod: scored(args.resources or CPU_AND_MEMORY, pod.requests))
+
+    def applies(self, pod: PodTemplate) -> bool:
+        return any(amount for _, _, amount in self._asks(pod))
+
+    def signature(self, pod: PodTemplate) -> object:
+        return self._asks(pod)
+
+    def score(self, pod: PodInfo, node: NodeView) -> int:
+        shares = []
+        for name, _, amount in self._asks(pod.template):
+            if capacity := node.allocatable.get(name):
+                shares.append(min(1.0, float(node.requested.get(name, 0) + amount) / float(capacity)))
+        if len(shares) <= 2:
+            return int((1 - abs((shares[0] - shares[-1]) / 2)) * MAX_SCORE) if shares else MAX_SCORE
+        total = squares = 0.0
+        for share in shares:  # not sum(), which rounds differently from Python 3.12 on
+            total += share
+        for share in shares:
+            squares += (share - total / len(shares)) * (share - total / len(shares))
+        return int((1 - math.sqrt(squares / len(shares))) * MAX_SCORE)
+
+    def score_nodes(self, pod: PodInfo, nodes: Nodes) -> Ints:
+        shares, capacities = [], []
+        for name, _, amount in self._asks(pod.template):
+            capacities.append(capacity := nodes.allocatable(name))
+            divisor = nodes.column(("divisor", name), partial(_capacity_or_one, name), float)
+            shares.append(used_after(nodes.requested(name), amount, capacity).astype(float) / divisor)
+        if len(shares) == 2 and all(np.count_nonzero(each) == len(nodes) for each in capacities):
+            deviation = np.abs((shares[0] - shares[1]) / 2)
+        else:
+            deviation = _deviation(np.array(shares), np.array(capacities) > 0)
+        scores: Ints = ((1 - deviation) * MAX_SCORE).astype(np.int64)
+        return scores
+
+
+def _capacity_or_one(resource: str, node: NodeView) -> int:
+    return node.allocatable.get(resource) or 1
+
+
+def _deviation(shares: Any, present: Any) -> Any:
+    """For each node, over the resources that it has. The shares of the others are 0."""
+    count = np.maximum(present.sum(axis=0), 1)
+    squares = (shares - sum(shares) / count) ** 2 * present
+    half_gap = (shares.max(axis=0) - np.where(present, shares, 1).min(axis=0)) / 2
+    return np.where(count > 2, np.sqrt(sum(squares) / count), half_gap * (count == 2))

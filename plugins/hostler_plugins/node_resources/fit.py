@@ -1,0 +1,130 @@
+"""NodeResourcesFit: a node must have room for the pod's requests, and scores by how full it would be."""
+
+from functools import partial
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from hostler import (
+    DEFAULT_REQUESTS,
+    Change,
+    Depends,
+    Event,
+    Handle,
+    Ints,
+    Nodes,
+    NodeView,
+    Plugin,
+    PodInfo,
+    PodTemplate,
+    Rejections,
+    Status,
+    per_template,
+)
+from hostler.objects import Pod, amounts_of, pod_requests
+from hostler_plugins.node_resources.strategies import Curve, ScoringStrategy
+from hostler_plugins.node_resources.usage import CPU_AND_MEMORY, scored, used_after
+
+TOO_MANY_PODS = Status.unschedulable("Too many pods")
+
+
+class FitArgs(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    scoring_strategy: ScoringStrategy = ScoringStrategy()
+    ignored_resources: tuple[str, ...] = ()
+    """Extended resources that the filter does not check."""
+    ignored_resource_groups: tuple[str, ...] = ()
+    """The same by prefix: ``example.com`` covers ``example.com/widget``."""
+
+
+class NodeResourcesFit(Plugin):
+    args: FitArgs
+    depends = Depends()
+    wakes_on = (Event.POD_REMOVED, Event.POD_CHANGED, Event.NODE_ALLOCATABLE)
+
+    def __init__(self, args: FitArgs, handle: Handle) -> None:
+        super().__init__(args, handle)
+        self._curve = Curve(args.scoring_strategy)
+        self._asks = per_template(self._sort_out)
+
+    def _sort_out(self, pod: PodTemplate) -> tuple[list[tuple[str, int]], list[tuple[str, int, int]]]:
+        """The requests that are checked, and those that are scored."""
+        checked = [
+            (name, amount) for name, amount in pod.requests.items() if amount and not self._ignores(name)
+        ]
+        for_scoring = pod.requests_or_default
+        if pod.spec.resources.requests:  # kube-scheduler scores the incoming pod by its containers alone
+            for_scoring = pod_requests(pod.spec, if_missing=DEFAULT_REQUESTS, pod_level=False)
+        return checked, scored(self.args.scoring_strategy.resources or CPU_AND_MEMORY, for_scoring)
+
+    def _ignores(self, resource: str) -> bool:
+        group, slash, _ = resource.partition("/")
+        is_extended = bool(slash) and "kubernetes.io/" not in resource
+        return is_extended and (
+            resource in self.args.ignored_resources or group in self.args.ignored_resource_groups
+        )
+
+    def signature(self, pod: PodTemplate) -> object:
+        return self._asks(pod)
+
+    def filter(self, pod: PodInfo, node: NodeView) -> Status | None:
+        reasons, hopeless = [] if node.free("pods") > 0 else ["Too many pods"], False
+        for name, amount in self._asks(pod.template)[0]:
+            if amount > node.free(name):
+                reasons.append(f"Insufficient {name}")
+                hopeless |= amount > node.allocatable.get(name, 0)
+        return (Status.unresolvable if hopeless else Status.unschedulable)(*reasons) if reasons else None
+
+    def filter_nodes(self, pod: PodInfo, nodes: Nodes) -> Rejections:
+        rejections = {TOO_MANY_PODS: nodes.free("pods") < 1}
+        for name, amount in self._asks(pod.template)[0]:
+            short = nodes.free(name) < amount
+            if np.count_nonzero(short):
+                too_small = nodes.allocatable(name) < amount
+                rejections[Status.unresolvable(f"Insufficient {name}")] = too_small
+                rejections[Status.unschedulable(f"Insufficient {name}")] = short & ~too_small
+        return rejections
+
+    def score(self, pod: PodInfo, node: NodeView) -> int:
+        curve, total, weights = self._curve, 0, 0
+        for name, weight, amount in self._asks(pod.template)[1]:
+            if capacity := node.allocatable.get(name):
+                score = curve.score(min(_in_use(name, node) + amount, capacity), capacity)
+                if score or curve.table is None:
+                    total, weights = total + score * weight, weights + weight
+        return int(curve.mean(total, weights)) if weights else 0
+
+    def score_nodes(self, pod: PodInfo, nodes: Nodes) -> Ints | int:
+        curve = self._curve
+        total: Any = 0
+        weights: Any = 0
+        for name, weight, amount in self._asks(pod.template)[1]:
+            capacity = nodes.allocatable(name)
+            in_use = nodes.column(("in use for scoring", name), partial(_in_use, name), reads_pods=True)
+            used = used_after(in_use, amount, capacity)
+            if curve.table is None and np.count_nonzero(capacity) == len(capacity):
+                total, weights = total + weight * curve.score(used, capacity), weights + weight
+            else:
+                scores = curve.score(used, np.maximum(capacity, 1)) * (capacity > 0)
+                counts = capacity > 0 if curve.table is None else scores > 0
+                total, weights = total + weight * scores, weights + weight * counts
+        return (
+            0
+            if isinstance(total, int)
+            else curve.mean(total, np.maximum(weights, 1)).astype(np.int64, copy=False)
+        )
+
+    def could_help(self, pod: PodTemplate, change: Change) -> bool:
+        if isinstance(change.old, Pod) and isinstance(change.new, Pod):
+            before, after = PodInfo(change.old).requests, PodInfo(change.new).requests
+            return any(after.get(name, 0) < amount for name, amount in before.items())
+        if change.node is None:
+            return False
+        room = amounts_of(change.node.status.allocatable)
+        return all(amount <= room.get(name, 0) for name, amount in self._asks(pod)[0])
+
+
+def _in_use(resource: str, node: NodeView) -> int:
+    """Pods that ask for no CPU or memory still count for some here, or they would all go to one node."""
+    in_use = node.requested_or_default.get(resource)
+    return node.requested.get(resource, 0) if in_use is None else in_use

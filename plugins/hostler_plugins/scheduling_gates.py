@@ -1,0 +1,14 @@
+"""Keeps a pod out of the queue until its ``spec.schedulingGates`` are removed."""
+
+from hostler import Plugin, PodInfo, Status
+
+
+class SchedulingGates(Plugin):
+    wakes_on = ()
+
+    def pre_enqueue(self, pod: PodInfo) -> Status | None:
+        if gates := pod.spec.scheduling_gates:
+            return Status.unresolvable(
+                f"waiting for scheduling gates: [{' '.join(gate.name for gate in gates)}]"
+            )
+        return None

@@ -1,0 +1,52 @@
+"""Keeps pods off nodes whose taints they do not tolerate, and away from those that would rather not have
+them."""
+
+import numpy as np
+
+from hostler import (
+    MAX_SCORE,
+    Change,
+    Depends,
+    Event,
+    Ints,
+    Nodes,
+    Plugin,
+    PodInfo,
+    PodTemplate,
+    Rejections,
+    Status,
+)
+from hostler.objects import Taint, Toleration
+
+UNTOLERATED = Status.unresolvable("node(s) had untolerated taint(s)")
+
+
+class TaintToleration(Plugin):
+    depends = Depends(pods=False)
+    wakes_on = (Event.NODE_TAINTS,)
+
+    def signature(self, pod: PodTemplate) -> object:
+        return pod.spec.tolerations
+
+    def filter_nodes(self, pod: PodInfo, nodes: Nodes) -> Rejections:
+        return {UNTOLERATED: nodes.taints().map(lambda taints: _blocks(taints, pod.spec.tolerations), bool)}
+
+    def score_nodes(self, pod: PodInfo, nodes: Nodes) -> Ints | int:
+        """How many PreferNoSchedule taints the pod does not tolerate."""
+
+        def count(taints: tuple[Taint, ...] | None) -> int:
+            soft = (taint for taint in taints or () if taint.effect == "PreferNoSchedule")
+            return sum(not taint.tolerated_by(pod.spec.tolerations) for taint in soft)
+
+        counts = nodes.taints().map(count, np.int64)
+        return counts if counts.any() else 0
+
+    def normalize_score(self, pod: PodInfo, scores: Ints) -> Ints:
+        return MAX_SCORE - scores * MAX_SCORE // max(1, int(scores.max()))
+
+    def could_help(self, pod: PodTemplate, change: Change) -> bool:
+        return change.node is not None and not _blocks(change.node.spec.taints, pod.spec.tolerations)
+
+
+def _blocks(taints: tuple[Taint, ...] | None, tolerations: tuple[Toleration, ...]) -> bool:
+    return any(taint.blocks(tolerations) for taint in taints or ())

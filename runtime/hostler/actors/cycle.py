@@ -1,0 +1,56 @@
+"""The cycle: take a batch, borrow the snapshot, place each pod, give the snapshot back, and only then
+tell."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NoReturn
+
+import anyio
+
+from hostler.actors.messages import Assume, Mailboxes, Publish, Take, Tried
+from hostler.actors.snapshot import lease
+from hostler.framework.settings import Settings
+from hostler.scheduling.outcomes import Attempt, Rejection
+from hostler.scheduling.placer import Batch, Placer
+from hostler.scheduling.rules import Group
+from hostler.snapshot.pod_info import PodInfo
+
+
+async def run_cycle(
+    placer: Placer,
+    settings: Settings,
+    mail: Mailboxes,
+    publish: Publish,
+    on_placed: Callable[[list[Attempt]], None],
+) -> NoReturn:
+    limit = settings.batch_size
+    while True:
+        waiting: list[PodInfo | Group] = await mail.queue.ask(partial(Take, limit))
+        batch = Batch()
+        async with lease(mail, is_query=False) as generation:
+            tried = await _place(placer, waiting, batch, anyio.current_time() + settings.batch_time_s)
+        untried = [
+            pod for unit in waiting[tried:] for pod in (unit.pods if isinstance(unit, Group) else [unit])
+        ]
+        limit = min(settings.batch_size, tried + tried // 8 + 1 if untried else 2 * limit)
+
+        await mail.queue.send(Tried(generation, batch.events, untried))
+        if batch.attempts:
+            on_placed(batch.attempts)
+            await mail.modeler.send(Assume(batch.attempts))
+        if rejections := [event for event in batch.events if isinstance(event, Rejection)]:
+            publish([rejection.decision for rejection in rejections])
+        if batch.nominated:
+            await mail.evictor.send([rejection for rejection in rejections if rejection.nominated_anew])
+
+
+async def _place(placer: Placer, waiting: list[PodInfo | Group], batch: Batch, deadline: float) -> int:
+    """Returns how many were tried. A nomination ends the batch, so that its evictions start at once."""
+    for tried, unit in enumerate(waiting, 1):
+        if isinstance(unit, Group):
+            await placer.place_group(unit, batch)
+        else:
+            await placer.place(unit, batch)
+        if batch.nominated or anyio.current_time() >= deadline:
+            return tried
+    return len(waiting)

@@ -1,0 +1,90 @@
+"""Bounded channels between actors, and one-shot channels for answers."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, Generic, TypeVar
+
+import anyio
+
+M = TypeVar("M")
+T = TypeVar("T")
+
+
+class SchedulerStopped(RuntimeError):
+    """The scheduler has shut down or crashed, so there will be no answer."""
+
+
+class Reply(Generic[T]):
+    """A channel for one answer. Sending never waits, and is no error if the asker has given up."""
+
+    def __init__(self) -> None:
+        self._send, self._receive = anyio.create_memory_object_stream[T](1)
+
+    def send(self, answer: T) -> None:
+        with suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
+            self._send.send_nowait(answer)
+        self._send.close()
+
+    async def receive(self) -> T:
+        with self._send, self._receive:
+            return await self._receive.receive()
+
+    def close(self) -> None:
+        self._send.close()
+        self._receive.close()
+
+
+class Mailbox(Generic[M]):
+    """`received` counts the messages taken out, so a mailbox whose count stands still while it has a
+    `depth` belongs to an actor that is stuck."""
+
+    def __init__(self, size: int) -> None:
+        self._send, self._receive = anyio.create_memory_object_stream[M](size)
+        self._askers: set[Reply[Any]] = set()
+        self.received = 0
+
+    @property
+    def depth(self) -> int:
+        return self._send.statistics().current_buffer_used
+
+    async def send(self, message: M) -> None:
+        """Waits, and yields, only while the mailbox is full."""
+        try:
+            try:
+                self._send.send_nowait(message)
+            except anyio.WouldBlock:
+                await self._send.send(message)
+        except (anyio.BrokenResourceError, anyio.ClosedResourceError):
+            raise SchedulerStopped("the scheduler is not running") from None
+
+    async def receive(self) -> M:
+        message = await self._receive.receive()
+        self.received += 1
+        return message
+
+    async def receive_by(self, deadline: float | None) -> M | None:
+        """None if the deadline comes first."""
+        if deadline is None or self.depth:
+            return await self.receive()
+        with anyio.CancelScope(deadline=deadline):
+            return await self.receive()
+        return None
+
+    async def ask(self, question: Callable[[Reply[T]], M]) -> T:
+        reply = Reply[T]()
+        self._askers.add(reply)
+        try:
+            await self.send(question(reply))
+            return await reply.receive()
+        except (anyio.EndOfStream, anyio.ClosedResourceError):
+            raise SchedulerStopped("the scheduler stopped before it could answer") from None
+        finally:
+            self._askers.discard(reply)
+            reply.close()
+
+    def close(self) -> None:
+        """Whoever still waits to send, or for an answer, gets `SchedulerStopped`."""
+        self._receive.close()
+        self._send.close()
+        for reply in self._askers:
+            reply.close()

@@ -1,0 +1,237 @@
+"""The supervisor: it starts the actors in one task group, so if one crashes, all stop and the error
+surfaces."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager
+from typing import Self, TypeVar
+from weakref import WeakSet
+
+import anyio
+import msgspec
+from anyio.abc import TaskGroup
+
+from hostler.actors.access import PluginCluster
+from hostler.actors.binder import Binder
+from hostler.actors.cycle import run_cycle
+from hostler.actors.decisions import DecisionStream
+from hostler.actors.evictor import Evictor
+from hostler.actors.informer import Informer
+from hostler.actors.messages import Barrier, Mailboxes, Publish, WhenIdle, run_on
+from hostler.actors.modeler import ModelerActor
+from hostler.actors.queue import run_queue
+from hostler.actors.reporter import Reporter
+from hostler.actors.snapshot import SnapshotActor, lease
+from hostler.cluster.protocol import Cluster
+from hostler.engine.drivers import AsyncDriver
+from hostler.engine.engine import Engines
+from hostler.framework.profile import Profile
+from hostler.framework.settings import Settings
+from hostler.objects import Object
+from hostler.scheduling.modeler import Modeler
+from hostler.scheduling.outcomes import Attempt, Decision
+from hostler.scheduling.placer import Placer
+from hostler.scheduling.queue import QueueStatistics, SchedulingQueue
+from hostler.scheduling.rules import QueueRules
+from hostler.snapshot.store import SnapshotStore
+
+T = TypeVar("T")
+
+
+class Statistics(msgspec.Struct, frozen=True):
+    """`foreign_pods` are pending for other schedulers. `lease_age_s` is how long the snapshot has been on
+    loan."""
+
+    queue: QueueStatistics
+    nodes: int
+    placed_pods: int
+    assumed_pods: int
+    foreign_pods: int
+    bindings_in_flight: int
+    mailbox_depths: dict[str, int]
+    messages_received: dict[str, int]
+    lease_age_s: float
+    cache_hits: int
+    cache_misses: int
+
+
+class Scheduler(anyio.AsyncContextManagerMixin):
+    """Schedules a cluster's pods for as long as the ``async with`` block lasts, on trio or asyncio.
+
+    Entering returns once the cluster has been listed. It takes the pods that name one of its `profiles`, or
+    with `every_pod` all pending ones. One that starts `paused` follows the cluster but binds nothing until
+    `resume`. With `rounds` it moves only during `settle`, and then always the same way for the same cluster
+    and seed.
+    """
+
+    _tasks: TaskGroup
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        profiles: Sequence[Profile] | None = None,
+        settings: Settings | None = None,
+        *,
+        every_pod: bool = False,
+        paused: bool = False,
+        rounds: bool = False,
+    ) -> None:
+        self.cluster, self.settings = cluster, settings or Settings()
+        self.profiles = list(profiles or [Profile.default()])
+        self._every_pod, self._paused, self._rounds = every_pod, paused, rounds
+        self._observers: list[Publish] = []
+        self._streams: WeakSet[DecisionStream] = WeakSet()
+        self._on_timings: list[Callable[[str, Sequence[tuple[str, str, float]]], None]] = []
+
+    @asynccontextmanager
+    async def __asynccontextmanager__(self) -> AsyncIterator[Self]:
+        self._assemble()
+        try:
+            async with anyio.create_task_group() as self._tasks:
+                for actor in self._modeler, self._snapshot, self._binder, self._evictor, self._reporter:
+                    self._tasks.start_soon(actor.run, name=type(actor).__name__)
+                self._tasks.start_soon(run_queue, self._queue, self._mail)
+                self._tasks.start_soon(
+                    run_cycle, self._placer, self.settings, self._mail, self._publish, self._placed
+                )
+                await self._informer.follow(self._tasks, watched_kinds(self.profiles))
+                if not (self._paused or self._rounds):
+                    await self.resume()
+                yield self
+                self._tasks.cancel_scope.cancel()
+        except BaseExceptionGroup as group:
+            error = _sole(group)
+            raise error from error.__cause__
+        finally:
+            for mailbox in self._mail.by_name().values():
+                mailbox.close()
+            for stream in self._streams:
+                stream._end()
+
+    def _assemble(self) -> None:
+        cluster, settings = self.cluster, self.settings
+        self._store, self._driver, self._mail = (
+            SnapshotStore(),
+            AsyncDriver(),
+            Mailboxes(settings.mailbox_size),
+        )
+        self._informer = Informer(cluster, self._mail, self._names(self.profiles))
+        self._binder = Binder(settings, self._mail, self._publish)
+        self._placer = Placer(self._engines(self.profiles))
+        rules = QueueRules(self._placer.engines)
+        self._queue = SchedulingQueue(
+            rules, settings, lambda gated: self._publish([gated]), rounds=self._rounds
+        )
+        self._modeler = ModelerActor(cluster, settings, self._mail, self._publish)
+        self._snapshot = SnapshotActor(self._store, self._mail)
+        self._evictor = Evictor(cluster, self._mail, self._binder.waiting_pods)
+        self._reporter = Reporter(cluster)
+
+    def _engines(self, profiles: Sequence[Profile]) -> Engines:
+        access = PluginCluster(self.cluster, self._informer, self._mail)
+        return Engines(profiles, self._store, self._driver, self.settings, access, self._binder.waiting_pods)
+
+    def _names(self, profiles: Sequence[Profile]) -> set[str] | None:
+        return None if self._every_pod else {profile.name for profile in profiles}
+
+    def _publish(self, decisions: Sequence[Decision]) -> None:
+        for hear in self._reporter.hear, *self._observers, *(stream._hear for stream in self._streams):
+            hear(decisions)
+
+    def _placed(self, attempts: list[Attempt]) -> None:
+        for hear in self._on_timings:
+            for attempt in attempts:
+                if attempt.state.record_timings:
+                    hear(attempt.engine.profile.name, attempt.state.timings)
+
+    def observe(self, observer: Callable[[Sequence[Decision]], None]) -> None:
+        """Have a quick function called with every decision from now on. It may be added before entering."""
+        self._observers.append(observer)
+
+    def decisions(self, limit: int = 100_000) -> DecisionStream:
+        """Every decision from now on, for ``async for``. Raises `DecisionsLost` if over `limit` go unread."""
+        self._streams.add(stream := DecisionStream(limit))
+        return stream
+
+    async def resume(self) -> None:
+        await self._admit()
+
+    async def pause(self) -> None:
+        """Try no more pods, and return when the bindings in flight have ended."""
+        await run_on(self._mail.queue, SchedulingQueue.close)
+        await self._mail.queue.ask(WhenIdle)
+        await self.with_modeler(lambda modeler: None)  # by now the last batch has gone on to the binder
+        await self._mail.binder.ask(WhenIdle)
+
+    async def _admit(self) -> bool:
+        return await run_on(self._mail.queue, lambda queue: bool(queue.admit(anyio.current_time())))
+
+    async def settle(self, between_rounds: Callable[[], Awaitable[bool]] | None = None) -> None:
+        """Run until only a timer could move a pod. The program's other tasks must come to rest as well.
+
+        `between_rounds` runs whenever all is at rest, and returns whether it changed the cluster.
+        """
+        while True:
+            await self._mail.queue.ask(WhenIdle)
+            await anyio.wait_all_tasks_blocked()
+            if self._snapshot.lent_since is not None:
+                await self._mail.snapshot.ask(Barrier)  # the lease is held by something that waits
+                continue
+            if between_rounds and await between_rounds():
+                continue
+            binding, progress = self._binder.in_flight, self._binder.progress
+            if not await self._admit():
+                if not binding:
+                    return
+                await progress.wait()
+
+    async def reload(self, profiles: Sequence[Profile]) -> None:
+        """Switch to other profiles, and give every waiting pod a try. On `InputError` the old ones stay."""
+        engines = self._engines(profiles)
+        await self._informer.follow(self._tasks, watched_kinds(profiles))
+        async with lease(self._mail, is_query=True):
+            self._placer.engines, self.profiles = engines, list(profiles)
+        await run_on(
+            self._mail.queue, lambda queue: queue.set_rules(QueueRules(engines), anyio.current_time())
+        )
+        await self._informer.set_names(self._names(profiles))
+
+    async def with_modeler(self, operations: Callable[[Modeler], T]) -> T:
+        """Run a function on the modeler in one message, so that nothing happens between its operations."""
+        return await run_on(self._mail.modeler, operations)
+
+    @asynccontextmanager
+    async def _query(self) -> AsyncIterator[Engines]:
+        """The engines over a fork of the snapshot. Scheduling waits meanwhile, so be brief."""
+        async with lease(self._mail, is_query=True):
+            yield self._placer.engines
+
+    def statistics(self) -> Statistics:
+        mailboxes, lent_since, engines = self._mail.by_name(), self._snapshot.lent_since, self._placer.engines
+        return Statistics(
+            queue=self._queue.statistics(),
+            nodes=len(self._store.nodes),
+            placed_pods=len(self._store.placements),
+            assumed_pods=self._modeler.modeler.assumed_count,
+            foreign_pods=len(self._informer.foreign),
+            bindings_in_flight=self._binder.in_flight,
+            mailbox_depths={name: mailbox.depth for name, mailbox in mailboxes.items()},
+            messages_received={name: mailbox.received for name, mailbox in mailboxes.items()},
+            lease_age_s=0.0 if lent_since is None else anyio.current_time() - lent_since,
+            cache_hits=sum(engine.filtering.hits for engine in engines),
+            cache_misses=sum(engine.filtering.misses for engine in engines),
+        )
+
+
+def watched_kinds(profiles: Sequence[Profile]) -> list[type[Object]]:
+    """The kinds, besides nodes and pods, that the profiles' plugins read."""
+    return list(
+        dict.fromkeys(kind for profile in profiles for use in profile.plugins for kind in use.plugin.watches)
+    )
+
+
+def _sole(group: BaseException) -> BaseException:
+    """The one error in a group, as it was raised; the group itself if there are several."""
+    error = group
+    while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
+        error = error.exceptions[0]
+    return error

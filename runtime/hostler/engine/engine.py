@@ -1,0 +1,157 @@
+"""One profile over one snapshot: where would this pod go? Nothing here changes the snapshot."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+
+import msgspec
+
+from hostler.engine import scoring
+from hostler.engine.drivers import SyncDriver
+from hostler.engine.feasibility import Feasibility
+from hostler.engine.filtering import Filtering
+from hostler.engine.plans import Plan, Planner
+from hostler.errors import InputError
+from hostler.framework.cycle_state import CycleState
+from hostler.framework.handle import ClusterAccess, Nomination, Trial, WaitingPod
+from hostler.framework.profile import Profile
+from hostler.framework.settings import Settings
+from hostler.objects import Object
+from hostler.snapshot.nodes import Nodes
+from hostler.snapshot.pod_info import PodInfo
+from hostler.snapshot.store import SnapshotStore
+from hostler.snapshot.table import Ints
+from hostler.snapshot.view import SnapshotView
+
+
+class Fit(msgspec.Struct, frozen=True, gc=False):
+    """The best node, and the objects that the pod would hold there."""
+
+    node_name: str
+    held: tuple[Object, ...]
+
+
+class Engine:
+    """Every method raises `PluginError` if a plugin fails."""
+
+    def __init__(
+        self,
+        profile: Profile,
+        store: SnapshotStore,
+        driver: SyncDriver,
+        settings: Settings,
+        cluster: ClusterAccess | None = None,
+        waiting_pods: Mapping[str, WaitingPod] | None = None,
+    ) -> None:
+        self.profile, self.store, self.driver, self._seed = profile, store, driver, settings.seed
+        self.filtering = Filtering(store, driver, settings.thread_rows)
+        handle = _Handle(self, cluster, {} if waiting_pods is None else waiting_pods)
+        self.planner = Planner(profile, handle, cache=settings.cache)
+
+    async def choose(self, pod: PodInfo, state: CycleState, among: Nodes | None = None) -> Fit | Feasibility:
+        """The best of the nodes (default: all), or why none fits. A pod goes where it was nominated if it
+        can."""
+        store, plan = self.store, self.planner.plan(pod.template)
+        if store.nominations and among is None and (own := store.placement(pod.uid)):
+            row = store.row(own.node_name)
+            fit = None if row is None else await self.choose(pod, state, store.nodes.take([row]))
+            if isinstance(fit, Fit):
+                return fit
+        outcome = await self.filtering.feasible(plan, pod, state, store.nodes if among is None else among)
+        feasible = outcome.passed()
+        count, position = len(feasible), 0
+        if not count:
+            return outcome
+        if count > 1:
+            raw = await scoring.raw_scores(plan, pod, state, feasible, store.nodes, self.driver)
+            position = scoring.best(scoring.total(raw, pod, state), count, pod, self._seed)
+        name = feasible[position].name
+        return Fit(name, self.held(plan, pod, name, state) if plan.hooks["hold"] else ())
+
+    def held(self, plan: Plan, pod: PodInfo, node_name: str, state: CycleState) -> tuple[Object, ...]:
+        held: list[Object] = []
+        for hook in plan.hooks["hold"]:
+            answer = hook.call(pod, self.store.node(node_name), state) or ()
+            if not isinstance(answer, list | tuple) or not all(isinstance(obj, Object) for obj in answer):
+                raise hook.wrong(answer, "a list of objects")
+            held += answer
+        return tuple(held)
+
+    async def examine(
+        self, pod: PodInfo, state: CycleState
+    ) -> tuple[Feasibility, dict[str, Ints], str | None]:
+        """All that can be said of a pod: every filter's verdict on every node, each plugin's weighted scores
+        for the nodes that passed, and the best of those."""
+        store, plan = self.store, self.planner.plan(pod.template)
+        outcome = await self.filtering.feasible(plan, pod, state, store.nodes, thorough=True)
+        feasible = outcome.passed()
+        if not len(feasible):
+            return outcome, {}, None
+        raw = await scoring.raw_scores(plan, pod, state, feasible, store.nodes, self.driver)
+        best = scoring.best(scoring.total(raw, pod, state), len(feasible), pod, self._seed)
+        own = store.placement(pod.uid)
+        keeps_own = own and own.nominated and own.node_name in (node.name for node in feasible)
+        name = own.node_name if own and keeps_own else feasible[best].name
+        return outcome, dict(scoring.by_plugin(raw, pod, state, len(feasible))), name
+
+    async def post_filter(
+        self, pod: PodInfo, outcome: Feasibility, state: CycleState
+    ) -> tuple[str, Nomination | None]:
+        """Look for a way to make room. Returns the pod's whole message, and what becomes of its
+        nomination."""
+        message, plan = outcome.message, self.planner.plan(pod.template)
+        nomination, reasons = None, list[str]()
+        for hook in () if plan.refusal or not len(self.store.nodes) else plan.hooks["post_filter"]:
+            answer = await self.driver.call(hook, pod, outcome, state)
+            if isinstance(answer, Nomination):
+                nomination = answer
+                reasons = [*([] if answer.node_name else reasons), *filter(None, [answer.reason])]
+                if answer.node_name:
+                    break
+            elif status := hook.status(answer):
+                reasons += status.reasons
+        return " ".join([message, ", ".join(reasons)]).rstrip(), nomination
+
+
+class _Handle:
+    def __init__(
+        self, engine: Engine, cluster: ClusterAccess | None, waiting: Mapping[str, WaitingPod]
+    ) -> None:
+        self._engine, self._cluster = engine, cluster
+        self.snapshot: SnapshotView = engine.store.view
+        self.waiting_pods = waiting
+
+    @property
+    def cluster(self) -> ClusterAccess:
+        if self._cluster is None:
+            raise RuntimeError("there is no cluster behind this snapshot")
+        return self._cluster
+
+    def plugins(self, offering: str) -> list[object]:
+        return [plugin for plugin in self._engine.planner.plugins.values() if hasattr(plugin, offering)]
+
+    def trial(self, pod: PodInfo, node_name: str, state: CycleState) -> AbstractContextManager[Trial]:
+        return self._engine.filtering.trial(self._engine.planner.plan(pod.template), pod, node_name, state)
+
+
+class Engines:
+    """An engine for each profile, over one store. A pod that names none of them gets the first."""
+
+    def __init__(
+        self,
+        profiles: Sequence[Profile],
+        store: SnapshotStore,
+        driver: SyncDriver,
+        settings: Settings,
+        cluster: ClusterAccess | None = None,
+        waiting_pods: Mapping[str, WaitingPod] | None = None,
+    ) -> None:
+        self.by_name = {p.name: Engine(p, store, driver, settings, cluster, waiting_pods) for p in profiles}
+        if not profiles or len(self.by_name) < len(profiles):
+            raise InputError("there must be at least one profile, and each needs a name of its own")
+        self.first = self.by_name[profiles[0].name]
+
+    def of(self, pod: PodInfo) -> Engine:
+        return self.by_name.get(pod.pod.spec.scheduler_name, self.first)
+
+    def __iter__(self) -> Iterator[Engine]:
+        return iter(self.by_name.values())

@@ -1,0 +1,196 @@
+"""Which nodes can take a pod.
+
+Plain array filters go first, in profile order. The rest (per-node, async and blocking ones) are then asked
+about the survivors, side by side. Answers merge in that order whichever finished first.
+"""
+
+from collections.abc import Awaitable, Callable, Iterator, Set
+from contextlib import contextmanager
+from functools import partial
+
+from hostler.engine.answers import Verdicts
+from hostler.engine.drivers import SyncDriver
+from hostler.engine.feasibility import Feasibility, Rejection
+from hostler.engine.hooks import Hook
+from hostler.engine.plans import Plan
+from hostler.framework.cycle_state import CycleState
+from hostler.framework.status import Code, Status
+from hostler.snapshot.nodes import Nodes
+from hostler.snapshot.placement import Placement
+from hostler.snapshot.pod_info import PodInfo
+from hostler.snapshot.store import SnapshotStore
+
+
+class Filtering:
+    """`hits` and `misses` count the filter answers that the cache had, but for a few rows, and had not."""
+
+    def __init__(self, store: SnapshotStore, driver: SyncDriver, thread_rows: int) -> None:
+        self._store, self._driver, self._thread_rows = store, driver, thread_rows
+        self.hits = self.misses = 0
+
+    async def feasible(
+        self, plan: Plan, pod: PodInfo, state: CycleState, among: Nodes, *, thorough: bool = False
+    ) -> Feasibility:
+        """Run pre_filter, then the filters. If `thorough`, every filter is asked about every node."""
+        if plan.refusal:
+            return self._outright(("", Status.unresolvable(plan.refusal)))
+        rejection, names, narrowed_by = await self._pre_filter(plan.hooks["pre_filter"], pod, state)
+        if rejection:
+            return self._outright(rejection)
+        if names is not None:
+            rows = {row for name in names if (row := self._store.row(name)) is not None}
+            among = self._store.nodes.take(
+                sorted(rows if among.rows is None else rows.intersection(among.rows))
+            )
+        outcome = await self._filter(plan, pod, state, among, thorough)
+        if names is not None:
+            reason = f"node(s) didn't satisfy plugin(s) [{' '.join(sorted(narrowed_by))}]"
+            outcome.others = narrowed_by[0], Status.unresolvable(reason)
+        if self._store.nominations:
+            await self._count_nominated(plan, pod, state, outcome, thorough)
+        return outcome
+
+    def _outright(self, rejection: Rejection) -> Feasibility:
+        outcome = Feasibility(self._store, self._store.nodes.take([]))
+        outcome.others, outcome.outright = rejection, True
+        return outcome
+
+    async def _pre_filter(
+        self, hooks: tuple[Hook, ...], pod: PodInfo, state: CycleState
+    ) -> tuple[Rejection | None, Set[str] | None, list[str]]:
+        """A rejection, or the only nodes worth trying (None for all) and the plugins that named them."""
+        rejection, names, narrowed_by = None, None, []
+        for hook in hooks:
+            answer = await self._driver.call(hook, pod, state) if hook.waits else hook.call(pod, state)
+            if answer is Status.SKIP:
+                state.skip_filters.add(hook.plugin)
+            elif isinstance(answer, set | frozenset):
+                names = answer if names is None else names & answer
+                narrowed_by.append(hook.plugin)
+                if not names:
+                    who = f"plugin(s) [{' '.join(sorted(narrowed_by))}] simultaneously"
+                    who = who if len(narrowed_by) > 1 else f"plugin {hook.plugin}"
+                    return (hook.plugin, Status.unresolvable(f"node(s) didn't satisfy {who}")), None, []
+            elif answer is not None and (status := hook.status(answer)):
+                rejection = hook.plugin, status
+                if status.code is Code.UNRESOLVABLE:
+                    break
+        return rejection, names, narrowed_by
+
+    async def _filter(
+        self, plan: Plan, pod: PodInfo, state: CycleState, nodes: Nodes, thorough: bool
+    ) -> Feasibility:
+        outcome, skipped = Feasibility(self._store, nodes), state.skip_filters
+        whole, is_huge = nodes.rows is None, len(nodes) >= self._thread_rows
+        answers: list[tuple[str, Verdicts]] = []
+        jobs: list[Callable[[], Awaitable[object]]] = []
+        lazy = []
+        for step in plan.filters:
+            if step.name in skipped:
+                continue
+            cached = step.cached if whole else None
+            if not step.eager:
+                lazy.append(step)
+            elif cached is None:
+                answers.append((step.name, step.fresh(pod, nodes, state)))
+            else:
+                rows = cached.outdated()
+                if rows is None:
+                    self.misses += 1
+                else:
+                    self.hits += 1
+                if is_huge and (rows is None or len(rows) >= self._thread_rows):
+                    jobs.append(
+                        partial(self._driver.aside, partial(step.repair, cached, rows, pod, nodes, state))
+                    )
+                elif rows is None or cached.version != cached.journal.version:
+                    step.repair(cached, rows, pod, nodes, state)
+                answers.append((step.name, cached.answers))
+        if jobs:
+            await self._driver.together(jobs)
+        for name, verdicts in answers:
+            outcome.add(name, verdicts)
+        if lazy:
+            wanted = None if thorough or outcome.failed is None else (~outcome.failed).nonzero()[0]
+            requests = [step.request(self._driver, pod, nodes, wanted, state) for step in lazy]
+            if jobs := [job for _, job in requests if job]:
+                await self._driver.together(jobs)
+            for step, (verdicts, _) in zip(lazy, requests, strict=True):
+                outcome.add(step.name, verdicts)
+        return outcome
+
+    async def _count_nominated(
+        self, plan: Plan, pod: PodInfo, state: CycleState, outcome: Feasibility, thorough: bool
+    ) -> None:
+        """A node must pass both without its nominated pods, who may never come, and with them."""
+        nodes = {nomination.node_name for nomination in self._outranking(pod)}
+        positions = {p: name for name in sorted(nodes) if (p := outcome.position(name)) is not None}
+        failing = {p for p in positions if outcome.failed is not None and outcome.failed[p]}
+        for group in positions.keys() - failing, failing:
+            for position in sorted(group):
+                with self.trial(plan, pod, positions[position], state) as trial:
+                    trial.add_nominated()
+                    if rejection := await trial.as_it_stands():
+                        outcome.crowd_out(position, rejection)
+            if not thorough and len(outcome.passed()):
+                break  # the nodes that fail anyway matter only for the message
+
+    def _outranking(self, pod: PodInfo) -> list[Placement]:
+        return [n for n in self._store.nominations if n.pod.priority >= pod.priority and n.pod.uid != pod.uid]
+
+    @contextmanager
+    def trial(self, plan: Plan, pod: PodInfo, node_name: str, state: CycleState) -> Iterator["NodeTrial"]:
+        with self._store.forked():
+            yield NodeTrial(self, plan, pod, node_name, state.clone())
+
+
+class NodeTrial:
+    """A plugin with ``add_pod`` and ``remove_pod`` keeps its own state current. For the others,
+    ``pre_filter`` simply runs again on the fork, which is cheap where it reads the snapshot's counts."""
+
+    def __init__(
+        self, filtering: Filtering, plan: Plan, pod: PodInfo, node_name: str, state: CycleState
+    ) -> None:
+        self._filtering, self._store = filtering, filtering._store
+        self._plan, self._pod, self._state = plan, pod, state
+        self._node = self._store.node(node_name)
+        self._nodes = self._store.nodes.take([self._store._table.row_of[node_name]])
+        self._removed: dict[str, Placement | None] = {}
+        incremental = {hook.plugin for hook in plan.hooks["add_pod"] + plan.hooks["remove_pod"]}
+        self._rerun = tuple(hook for hook in plan.hooks["pre_filter"] if hook.plugin not in incremental)
+        self._nominated = [n.pod for n in filtering._outranking(pod) if n.node_name == node_name]
+
+    def remove(self, other: PodInfo) -> None:
+        self._removed[other.uid] = self._store.placement(other.uid)
+        self._store.release(other.uid)
+        self._tell("remove_pod", other)
+
+    def add(self, other: PodInfo) -> None:
+        self._store.place(self._removed.pop(other.uid, None) or Placement(other, self._node.name))
+        self._tell("add_pod", other)
+
+    def add_nominated(self) -> None:
+        for other in self._nominated:
+            self.add(other)
+
+    def _tell(self, method: str, other: PodInfo) -> None:
+        for hook in self._plan.hooks[method]:
+            if hook.plugin not in self._state.skip_filters:
+                hook.call(self._pod, other, self._node, self._state)
+
+    async def as_it_stands(self) -> Rejection | None:
+        self._state.skip_filters.difference_update([hook.plugin for hook in self._rerun])
+        rejection, _, _ = await self._filtering._pre_filter(self._rerun, self._pod, self._state)
+        if rejection:
+            return rejection
+        outcome = await self._filtering._filter(self._plan, self._pod, self._state, self._nodes, False)
+        return None if outcome.failed is None else outcome.rejection(self._node.name)
+
+    async def rejection(self) -> Status | None:
+        rejection = None
+        if self._nominated:
+            with self._filtering.trial(self._plan, self._pod, self._node.name, self._state) as crowded:
+                crowded.add_nominated()
+                rejection = await crowded.as_it_stands()
+        rejection = rejection or await self.as_it_stands()
+        return rejection and rejection[1]

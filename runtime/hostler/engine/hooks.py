@@ -1,0 +1,85 @@
+"""One method of one plugin, behind a uniform call that blames the plugin for whatever goes wrong in it."""
+
+import inspect
+from collections.abc import Callable
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from hostler.engine.errors import PluginError
+from hostler.errors import InputError
+from hostler.framework.plugin import SYNCHRONOUS, Plugin
+from hostler.framework.status import Code, Status
+
+
+class Hook:
+    """Every call ends with the cycle's state, which is passed on if the method asks for it.
+
+    A hook that `waits` is async or blocking, and goes through a `Driver`; others are simply `call`ed.
+    """
+
+    __slots__ = ("blocking", "function", "is_async", "method", "plugin", "takes_state", "timeout_s", "waits")
+
+    def __init__(self, name: str, plugin: Plugin, method: str, timeout_s: float) -> None:
+        self.plugin, self.method = name, method
+        self.function: Callable[..., Any] = getattr(plugin, method)
+        self.takes_state = "state" in inspect.signature(self.function).parameters
+        self.is_async = inspect.iscoroutinefunction(self.function)
+        self.blocking: bool = not self.is_async and getattr(self.function, "blocking", False)
+        self.waits = self.is_async or self.blocking
+        self.timeout_s = timeout_s if plugin.timeout_s is None else plugin.timeout_s
+        if self.waits and method in SYNCHRONOUS:
+            raise InputError(f"plugin {name}: {method} cannot be async or blocking")
+
+    def call(self, *args: Any) -> Any:
+        started = args[-1].record_timings and perf_counter()
+        try:
+            answer = self.function(*args) if self.takes_state else self.function(*args[:-1])
+        except Exception as error:
+            raise self.blame(error) from error
+        if started:
+            args[-1].timings.append((self.plugin, self.method, perf_counter() - started))
+        return answer
+
+    async def call_async(self, *args: Any) -> Any:
+        started = args[-1].record_timings and perf_counter()
+        try:
+            answer = await (self.function(*args) if self.takes_state else self.function(*args[:-1]))
+        except Exception as error:
+            raise self.blame(error) from error
+        if started:
+            args[-1].timings.append((self.plugin, self.method, perf_counter() - started))
+        return answer
+
+    def blame(self, error: Exception) -> PluginError:
+        return blame(self.plugin, self.method, error)
+
+    def wrong(self, answer: object, wanted: str) -> PluginError:
+        found = repr(answer)
+        if isinstance(answer, np.ndarray):
+            found = f"an array of {answer.dtype} with shape {answer.shape}"
+        return PluginError(self.plugin, self.method, f"it returned {found[:80]}, not {wanted}")
+
+    def status(self, answer: object, also: Code | None = None) -> Status | None:
+        """None for success, or else a rejection or a status of the code `also`. Anything else is an error."""
+        if answer is None or answer is Status.OK:
+            return None
+        if not isinstance(answer, Status):
+            raise self.wrong(answer, "a Status")
+        if answer.code is also or answer.rejects:
+            return answer
+        if answer.code is Code.OK:
+            return None
+        raise PluginError(
+            self.plugin, self.method, answer.message or f"{answer.code.name} has no meaning here"
+        )
+
+
+def blame(plugin: str, method: str, error: Exception) -> PluginError:
+    """An error from inside a trial already names the plugin that is at fault."""
+    while isinstance(error, ExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, PluginError):
+        return PluginError(error.plugin, error.method, str(error).partition(": ")[2])
+    return PluginError(plugin, method, f"{type(error).__name__}: {error}")

@@ -1,0 +1,157 @@
+"""A profile's plugins, sorted out once for each pod template."""
+
+from collections.abc import Iterable, Mapping
+from functools import partial
+from itertools import islice
+from typing import Any
+from weakref import WeakKeyDictionary, WeakValueDictionary
+
+import msgspec
+
+from hostler.engine.answers import Scores, Verdicts
+from hostler.engine.cache import Cached
+from hostler.engine.hooks import Hook, blame
+from hostler.engine.steps import Step
+from hostler.engine.support import unsupported
+from hostler.errors import InputError
+from hostler.framework.handle import Handle
+from hostler.framework.plugin import POINTS, Plugin
+from hostler.framework.profile import PluginUse, Profile
+from hostler.objects import Quantity
+from hostler.snapshot.pod_info import PodTemplate
+
+_MAX_CACHED_ROWS = 5_000_000
+"""Plans times nodes. A plan keeps some 20 bytes for each node, so this bounds the cache near 100 MB."""
+
+_HOOKS = {
+    "group": ("place_group",),
+    "pre_filter": ("pre_filter", "add_pod", "remove_pod"),
+    **{point: POINTS[point] for point in ("post_filter", "pre_score", "reserve")},
+    **{point: POINTS[point] for point in ("permit", "pre_bind", "bind", "post_bind")},
+}
+
+
+class Plan(msgspec.Struct, frozen=True):
+    """What to run for the pods of one template. `hooks` is by method name. `refusal` says which of their
+    fields Hostler cannot honour, if any."""
+
+    hooks: Mapping[str, tuple[Hook, ...]]
+    filters: list[Step[Verdicts]]
+    scorers: list[Step[Scores]]
+    refusal: str | None
+
+
+class Planner:
+    """Owns a profile's plugin instances. Plans own the cached answers, so the bound on plans bounds those."""
+
+    def __init__(self, profile: Profile, handle: Handle, *, cache: bool) -> None:
+        self._profile, self._snapshot, self._cache = profile, handle.snapshot, cache
+        self.plugins = {use.name: _start(use, handle) for use in profile.plugins}
+        self._hooks = {
+            method: self.hooks_at(point, method) for point, methods in _HOOKS.items() for method in methods
+        }
+        self._filters = [
+            Step(use.name, self._hook(use, "filter"), self._hook(use, "filter_nodes"), Verdicts)
+            for use in profile.at("filter")
+        ]
+        self._filters.sort(key=lambda step: not step.eager)
+        self._scorers = [self._scorer(use) for use in profile.at("score")]
+        self._choosy = [(n, p) for n, p in self.plugins.items() if type(p).applies is not Plugin.applies]
+        self._plans: WeakKeyDictionary[PodTemplate, Plan] = WeakKeyDictionary()
+        self._subsets: dict[frozenset[str], Plan] = {}
+        self._cached: WeakValueDictionary[tuple[Step[Any], bytes], Cached[Any]] = WeakValueDictionary()
+
+    def hooks_at(self, point: str, method: str) -> tuple[Hook, ...]:
+        return tuple(filter(None, (self._hook(use, method) for use in self._profile.at(point))))
+
+    def _hook(self, use: PluginUse, method: str) -> Hook | None:
+        plugin = self.plugins[use.name]
+        return (
+            Hook(use.name, plugin, method, self._profile.plugin_timeout_s)
+            if hasattr(plugin, method)
+            else None
+        )
+
+    def _scorer(self, use: PluginUse) -> Step[Scores]:
+        one, many, normalize = (self._hook(use, name) for name in ("score", "score_nodes", "normalize_score"))
+        return Step(use.name, one, many, partial(Scores, final=normalize is None), normalize, use.weight)
+
+    def plan(self, template: PodTemplate) -> Plan:
+        """Raises `PluginError`."""
+        plan = self._plans.get(template)
+        if plan is None:
+            limit = min(2048, max(16, _MAX_CACHED_ROWS // (len(self._snapshot.nodes) + 1)))
+            if len(self._plans) >= limit:
+                for oldest in list(islice(self._plans, limit // 8)):
+                    del self._plans[oldest]
+            plan = self._plans[template] = self._make(template)
+        return plan
+
+    def _make(self, template: PodTemplate) -> Plan:
+        left_out = []
+        for name, plugin in self._choosy:
+            try:
+                if not plugin.applies(template):
+                    left_out.append(name)
+            except Exception as error:
+                raise blame(name, "applies", error) from error
+        base = self._without(frozenset(left_out))
+        signatures: dict[str, bytes | None] = {}
+        filters = self._with_caches(base.filters, template, signatures)
+        scorers = self._with_caches(base.scorers, template, signatures)
+        return Plan(base.hooks, filters, scorers, unsupported(template.spec))
+
+    def _without(self, names: frozenset[str]) -> Plan:
+        if names not in self._subsets:
+            self._subsets[names] = Plan(
+                {m: tuple(h for h in hooks if h.plugin not in names) for m, hooks in self._hooks.items()},
+                [step for step in self._filters if step.name not in names],
+                [step for step in self._scorers if step.name not in names],
+                None,
+            )
+        return self._subsets[names]
+
+    def _with_caches(
+        self, steps: Iterable[Step[Any]], template: PodTemplate, signatures: dict[str, bytes | None]
+    ) -> list[Step[Any]]:
+        planned = []
+        for step in steps:
+            plugin, signature = self.plugins[step.name], None
+            if self._cache and plugin.depends is not None:
+                if step.name not in signatures:
+                    signatures[step.name] = _signature(step.name, plugin, template)
+                signature = signatures[step.name]
+            if plugin.depends is None or signature is None:
+                planned.append(step)
+                continue
+            cached = self._cached.get((step, signature))
+            if cached is None:
+                cached = self._cached[step, signature] = Cached(self._snapshot, plugin.depends, step.blank(0))
+            planned.append(step.with_cache(cached))
+        return planned
+
+
+def _start(use: PluginUse, handle: Handle) -> Plugin:
+    try:
+        return use.plugin(use.args, handle)
+    except Exception as error:
+        raise InputError(f"plugin {use.name} cannot start: {error}") from error
+
+
+def _signature(name: str, plugin: Plugin, template: PodTemplate) -> bytes | None:
+    try:
+        signature = plugin.signature(template)
+        return None if signature is None else _encode(signature)
+    except Exception as error:
+        raise blame(name, "signature", error) from error
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, Quantity):
+        return value.nano
+    raise TypeError(f"a signature cannot hold a {type(value).__name__}")
+
+
+_encode = msgspec.json.Encoder(enc_hook=_plain).encode

@@ -1,0 +1,25 @@
+"""Scheduling constraints that Hostler cannot honour. A pod that has one stays pending, rather than be
+misplaced."""
+
+from hostler.objects import PodSpec
+
+
+def unsupported(spec: PodSpec) -> str | None:
+    """The message for a pod that uses such a field, or None."""
+    field = _first_unsupported(spec)
+    return field and f"the pod uses {field}, which this scheduler does not support"
+
+
+def _first_unsupported(spec: PodSpec) -> str | None:
+    if spec.workload_ref is not None:
+        return "spec.workloadRef"
+    if spec.scheduling_group is not None:
+        return "spec.schedulingGroup"
+    if spec.resource_claims:
+        return "spec.resourceClaims"
+    if any(volume.persistent_volume_claim or volume.ephemeral for volume in spec.volumes):
+        return "spec.volumes"
+    for position, toleration in enumerate(spec.tolerations):
+        if toleration.operator not in ("", "Equal", "Exists"):
+            return f"spec.tolerations[{position}].operator: {toleration.operator}"
+    return None

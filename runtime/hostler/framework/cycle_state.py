@@ -1,0 +1,62 @@
+"""Data that plugins share during one pod's attempt."""
+
+import copy
+from typing import Any, Generic, TypeVar
+
+T = TypeVar("T")
+
+
+class StateKey(Generic[T]):
+    """Names a value of type T: ``CHOICE = StateKey[Choice]("my choice")``. Keys compare by identity."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __repr__(self) -> str:
+        return f"StateKey({self.name!r})"
+
+
+class StateNotFound(LookupError):
+    """Nothing was written under that key in this cycle."""
+
+
+class CycleState:
+    """`skip_filters` and `skip_scores` hold plugin names. `dry_run` is true when the answer is only looked
+    at, as in ``explain``, so nothing may be written to the cluster. While `record_timings` is true, each call
+    of a plugin adds (plugin, extension point, seconds) to `timings`."""
+
+    __slots__ = ("_values", "dry_run", "record_timings", "skip_filters", "skip_scores", "timings")
+
+    def __init__(self, *, record_timings: bool = False, dry_run: bool = False) -> None:
+        self._values: dict[StateKey[Any], Any] = {}
+        self.record_timings, self.dry_run = record_timings, dry_run
+        self.skip_filters: set[str] = set()
+        self.skip_scores: set[str] = set()
+        self.timings: list[tuple[str, str, float]] = []
+
+    def read(self, key: StateKey[T]) -> T:
+        """Raises `StateNotFound`."""
+        try:
+            value: T = self._values[key]
+        except KeyError:
+            raise StateNotFound(f"this cycle has no {key.name!r}") from None
+        return value
+
+    def write(self, key: StateKey[T], value: T) -> None:
+        self._values[key] = value
+
+    def delete(self, key: StateKey[Any]) -> None:
+        """A missing key is no error."""
+        self._values.pop(key, None)
+
+    def __contains__(self, key: StateKey[Any]) -> bool:
+        return key in self._values
+
+    def clone(self) -> "CycleState":
+        """An independent state. Each value is asked to ``clone()`` itself; one that cannot is copied
+        shallowly."""
+        twin = CycleState(record_timings=self.record_timings, dry_run=self.dry_run)
+        twin.skip_filters, twin.skip_scores = set(self.skip_filters), set(self.skip_scores)
+        for key, value in self._values.items():
+            twin._values[key] = value.clone() if hasattr(value, "clone") else copy.copy(value)
+        return twin

@@ -1,0 +1,134 @@
+"""What a plugin can reach beyond its arguments."""
+
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager
+from typing import Protocol
+
+import anyio
+import msgspec
+
+from hostler.cluster.protocol import K
+from hostler.framework.cycle_state import CycleState
+from hostler.framework.status import Status
+from hostler.objects import Document, Pod
+from hostler.snapshot.pod_info import PodInfo
+from hostler.snapshot.table import Mask
+from hostler.snapshot.view import SnapshotView
+
+
+class Diagnosis(Protocol):
+    """Why no node fits. A node counts under its first failing filter."""
+
+    @property
+    def message(self) -> str:
+        """kube-scheduler's sentence: ``0/3 nodes are available: ...``."""
+
+    def rejection(self, node_name: str) -> tuple[str, Status] | None:
+        """The plugin that ruled the node out, and its answer."""
+
+    def resolvable(self) -> Mask:
+        """Which of the snapshot's nodes might fit if pods were removed."""
+
+
+class Nomination(msgspec.Struct, frozen=True):
+    """From ``post_filter``: evict these pods, and hold their room on the node meanwhile.
+
+    With no `node_name`, it drops the pod's earlier nomination, and `reason` says why.
+    """
+
+    node_name: str = ""
+    victims: tuple[PodInfo, ...] = ()
+    reason: str = ""
+
+
+class Trial(Protocol):
+    """One pod and one node on a fork, which is reverted when the block ends."""
+
+    def remove(self, other: PodInfo) -> None:
+        """Take a pod off the node."""
+
+    def add(self, other: PodInfo) -> None:
+        """Put a pod on the node, or back on it."""
+
+    async def rejection(self) -> Status | None:
+        """Run the profile's filters as things now stand. None means that the pod fits."""
+
+
+class GroupTrial(Protocol):
+    """A group's fork. Its placements are all kept if ``place_group`` succeeds, and all reverted if not."""
+
+    async def place(self, pod: PodInfo, among: Mask | None = None, *, preempt: bool = False) -> str | None:
+        """Put the pod on its best node of those in the mask. Returns why it does not fit, or None if it does.
+
+        With `preempt`, the profile's ``post_filter`` may make room. Then the group is nominated, not bound.
+        """
+
+    def clear(self) -> None:
+        """Take back every placement and eviction so far."""
+
+
+class ClusterAccess(Protocol):
+    """The cluster, for plugins that bind. Failures are `ClusterError`s."""
+
+    async def bind(self, pod: Pod, node_name: str) -> None: ...
+
+    async def get(self, kind: type[K], key: str) -> K: ...
+
+    async def patch(self, kind: type[K], key: str, changes: Document, *, status: bool = False) -> K:
+        """Apply a JSON merge patch. The snapshot has the result before the pod's room can be released."""
+
+    async def until(self, kind: type[K], key: str, done: Callable[[K | None], bool]) -> K | None:
+        """Wait until a watched object (None while it is absent) meets the condition."""
+
+
+class WaitingPod:
+    """A placed pod that ``permit`` plugins are holding."""
+
+    def __init__(self, pod: PodInfo, node_name: str) -> None:
+        self.pod, self.node_name = pod, node_name
+        self._allowed: set[str] = set()
+        self._rejection: str | None = None
+        self._changed = anyio.Event()
+
+    def allow(self, plugin: str) -> None:
+        """End that plugin's wait. The pod goes on once no plugin waits."""
+        self._allowed.add(plugin)
+        self._changed.set()
+
+    def reject(self, reason: str) -> None:
+        """Release the pod's room and send it back to the queue."""
+        self._rejection = reason
+        self._changed.set()
+
+    async def _verdict(self, deadlines: Iterable[tuple[float, str]]) -> str | None:
+        """Why the pod is rejected, or None once every plugin has allowed it in time."""
+        for deadline, plugin in sorted(deadlines):
+            with anyio.CancelScope(deadline=deadline):
+                while plugin not in self._allowed and self._rejection is None:
+                    await self._changed.wait()
+                    self._changed = anyio.Event()
+            if plugin not in self._allowed and self._rejection is None:
+                return f"rejected due to timeout while waiting at plugin {plugin}"
+        return self._rejection
+
+
+class Handle(Protocol):
+    """Each plugin has one, as ``self.handle``."""
+
+    @property
+    def snapshot(self) -> SnapshotView:
+        """Read it from ``pre_filter`` to ``reserve``, and never in a thread. At other times it is in flux."""
+
+    @property
+    def cluster(self) -> ClusterAccess:
+        """Raises RuntimeError where there is no cluster, as in a `ClusterSnapshot`."""
+
+    @property
+    def waiting_pods(self) -> Mapping[str, WaitingPod]:
+        """The pods at ``permit``, by UID."""
+
+    def plugins(self, offering: str) -> list[object]:
+        """The profile's plugins that have a method of this name, for extension points of a plugin's own."""
+
+    def trial(self, pod: PodInfo, node_name: str, state: CycleState) -> AbstractContextManager[Trial]:
+        """A fork on which to try the profile's filters, as preemption does."""

@@ -1,0 +1,162 @@
+"""The base class of plugins, and the extension points.
+
+A plugin defines the methods that it needs, in the order of one pod's way:
+
+===========  ============================================  ===============================================
+point        method                                        returns
+===========  ============================================  ===============================================
+pre_enqueue  pre_enqueue(pod)                              Status
+queue_sort   sort_key(pod)                                 a key; the lowest goes first
+group        group_of(template)                            the group's name, or None
+             place_group(pods, trial)                      Status
+pre_filter   pre_filter(pod)                               Status, or the set of node names worth trying
+             add_pod(pod, other, node), remove_pod(...)    nothing
+filter       filter(pod, node)                             Status
+             filter_nodes(pod, nodes)                      {Status: mask of the nodes that it rejects}
+post_filter  post_filter(pod, diagnosis)                   Nomination or Status
+pre_score    pre_score(pod, nodes)                         Status
+score        score(pod, node)                              a whole number
+             score_nodes(pod, nodes)                       an integer array, or one number for all
+             normalize_score(pod, scores)                  an integer array, 0 to 100
+reserve      hold(pod, node)                               objects as they will be once the pod is bound
+             reserve(pod, node_name)                       Status
+             unreserve(pod, node_name)                     nothing
+permit       permit(pod, node_name)                        Status
+pre_bind     pre_bind(pod, node_name)                      Status
+bind         bind(pod, node_name)                          Status
+post_bind    post_bind(pod, node_name)                     nothing
+===========  ============================================  ===============================================
+
+From ``pre_filter`` on, a method may take a last parameter called ``state``, the `CycleState`. It may be
+``async`` or `blocking` unless it is in `SYNCHRONOUS`. A plugin with both forms of a filter or score must
+give the same answers in both: the engine uses the array form for many nodes, and the other for a few.
+``hold`` must change nothing, because it also runs on forks. ``unreserve`` may be called without ``reserve``.
+"""
+
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, ClassVar, TypeVar, get_type_hints
+from weakref import WeakKeyDictionary
+
+import msgspec
+
+from hostler.framework.events import Change, Event
+from hostler.framework.handle import Handle
+from hostler.framework.status import Status
+from hostler.objects import Object
+from hostler.snapshot.pod_info import PodTemplate
+from hostler.snapshot.table import Mask
+
+T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., Any])
+
+MAX_SCORE = 100
+
+Rejections = Mapping[Status, Mask]
+"""For each reason, the nodes that it rules out. A node may have several."""
+
+POINTS = {
+    "pre_enqueue": ("pre_enqueue",),
+    "queue_sort": ("sort_key",),
+    "group": ("place_group",),
+    "pre_filter": ("pre_filter",),
+    "filter": ("filter", "filter_nodes"),
+    "post_filter": ("post_filter",),
+    "pre_score": ("pre_score",),
+    "score": ("score", "score_nodes"),
+    "reserve": ("hold", "reserve", "unreserve"),
+    "permit": ("permit",),
+    "pre_bind": ("pre_bind",),
+    "bind": ("bind",),
+    "post_bind": ("post_bind",),
+}
+"""Each extension point, and the methods of which a plugin needs one to take part in it."""
+
+SYNCHRONOUS = ("pre_enqueue", "sort_key", "group_of", "add_pod", "remove_pod", "normalize_score", "hold")
+
+ROW = "<row>"
+EVERY_NODE = "<every node>"
+
+
+class Depends(msgspec.Struct, frozen=True, kw_only=True):
+    """What can change a plugin's answer for one signature, besides the Node objects and their slices.
+
+    `pods`: pods that come, go, begin to terminate or change template. `kinds`: any object of these kinds.
+    `reach` is how far a change on one node carries: `ROW`, `EVERY_NODE`, or the name of a topology label.
+    """
+
+    pods: bool = True
+    kinds: tuple[type[Object], ...] = ()
+    reach: str = ROW
+
+
+class NoArgs(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """The arguments of a plugin that takes none."""
+
+
+class Plugin:
+    """Annotate ``args`` with a msgspec Struct, and the profile's arguments arrive checked against it."""
+
+    args: Any
+
+    depends: ClassVar[Depends | None] = None
+    """Set this, and define `signature`, to have filter and score answers cached."""
+
+    watches: ClassVar[tuple[type[Object], ...]] = ()
+    """The kinds, other than nodes and pods, that it reads from the snapshot."""
+
+    wakes_on: ClassVar[Collection[Event | type[Object]] | None] = None
+    """The events after which a pod that it rejected may fit. None means any."""
+
+    timeout_s: float | None = None
+    """The deadline of each async or blocking call, if not the profile's."""
+
+    def __init__(self, args: Any, handle: Handle) -> None:
+        self.args = args
+        self.handle = handle
+
+    @classmethod
+    def args_type(cls) -> Any:
+        declared = get_type_hints(cls)["args"]
+        return NoArgs if declared is Any else declared
+
+    def applies(self, pod: PodTemplate) -> bool:
+        """False leaves the plugin out for all such pods, from ``pre_filter`` to ``post_bind``, at no cost."""
+        return True
+
+    def signature(self, pod: PodTemplate) -> object:
+        """All that its filter and score read of the pod, as plain data. Pods that agree on it share answers.
+
+        None means that this pod's answers are not cached.
+        """
+        return None
+
+    def could_help(self, pod: PodTemplate, change: Change) -> bool:
+        """Whether one of the events in `wakes_on` is worth another try. Do not read the snapshot here."""
+        return True
+
+
+def per_template(work_out: Callable[[PodTemplate], T]) -> Callable[[PodTemplate], T]:
+    """Remember a function's result for each template, for as long as such a pod exists.
+
+    The result must not refer to the template, or it would keep it alive.
+    """
+    results: WeakKeyDictionary[PodTemplate, T] = WeakKeyDictionary()
+    last: tuple[PodTemplate, T] | None = None
+
+    def remembered(template: PodTemplate) -> T:
+        nonlocal last
+        entry = last
+        if entry is None or entry[0] is not template:
+            if template not in results:
+                results[template] = work_out(template)
+            entry = last = template, results[template]
+        return entry[1]
+
+    return remembered
+
+
+def blocking(method: F) -> F:
+    """Mark a method that blocks, so that it runs in a worker thread, under a deadline, on a copy of the
+    nodes."""
+    method.__dict__["blocking"] = True
+    return method

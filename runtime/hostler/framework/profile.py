@@ -1,0 +1,97 @@
+"""A profile: a scheduler name, and the plugins that decide for it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from hostler.errors import InputError, did_you_mean
+from hostler.framework.plugin import POINTS, Plugin
+from hostler.framework.registry import find_plugin
+from hostler.objects import from_data
+
+DEFAULT_PLUGINS = {
+    "SchedulingGates": 1,
+    "PrioritySort": 1,
+    "NodeUnschedulable": 1,
+    "NodeName": 1,
+    "TaintToleration": 3,
+    "NodeAffinity": 2,
+    "NodePorts": 1,
+    "NodeResourcesFit": 1,
+    "NodeResourcesBalancedAllocation": 1,
+    "ImageLocality": 1,
+    "DefaultBinder": 1,
+}
+"""kube-scheduler's plugins in its order, with their score weights."""
+
+
+class PluginUse(msgspec.Struct, frozen=True):
+    """A plugin as one profile uses it. `args` is an instance of its arguments' type."""
+
+    name: str
+    plugin: type[Plugin]
+    args: Any
+    weight: int = 1
+
+    @classmethod
+    def of(
+        cls, plugin: str | type[Plugin], args: Mapping[str, Any] | None = None, weight: int = 1
+    ) -> "PluginUse":
+        """Find a plugin and check its arguments. Raises `InputError`."""
+        found = find_plugin(plugin) if isinstance(plugin, str) else plugin
+        name = plugin.rpartition(":")[2] if isinstance(plugin, str) else plugin.__name__
+        try:
+            return cls(name, found, from_data(found.args_type(), dict(args or {})), weight)
+        except msgspec.ValidationError as error:
+            raise InputError(f"the arguments of {name}: {error}") from None
+
+    def serves(self, point: str) -> bool:
+        return any(hasattr(self.plugin, method) for method in POINTS[point])
+
+
+class Profile(msgspec.Struct, frozen=True, kw_only=True):
+    """Plugins run at every extension point that they serve, in order, except where `points` lists the
+    names to run at a point. `plugin_timeout_s` is the deadline of each async or blocking call."""
+
+    name: str = "hostler"
+    plugins: tuple[PluginUse, ...] = ()
+    points: dict[str, tuple[str, ...]] = {}
+    plugin_timeout_s: float = 5.0
+
+    @classmethod
+    def default(cls, name: str = "hostler") -> "Profile":
+        """The profile that decides as kube-scheduler does."""
+        uses = (PluginUse.of(plugin, weight=weight) for plugin, weight in DEFAULT_PLUGINS.items())
+        return cls(name=name, plugins=tuple(uses))
+
+    def at(self, point: str) -> list[PluginUse]:
+        """The plugins that run at an extension point, in order."""
+        by_name = {use.name: use for use in self.plugins}
+        return [by_name[name] for name in self.points.get(point, by_name) if by_name[name].serves(point)]
+
+    def with_plugin(
+        self, plugin: str | type[Plugin], args: Mapping[str, Any] | None = None, *, weight: int | None = None
+    ) -> "Profile":
+        """A profile with one more plugin at the end, or with new arguments and weight for one that it has."""
+        use, by_name = PluginUse.of(plugin, args), {use.name: use for use in self.plugins}
+        points = self.points
+        if use.name not in by_name:
+            points = {point: (*names, use.name) for point, names in points.items()}
+        by_name[use.name] = replace(
+            use, weight=by_name.get(use.name, use).weight if weight is None else weight
+        )
+        return replace(self, plugins=tuple(by_name.values()), points=points)
+
+    def without(self, *names: str) -> "Profile":
+        """A profile that lacks these plugins. Raises `InputError` for one that this one lacks too."""
+        present = [use.name for use in self.plugins]
+        for name in names:
+            if name not in present:
+                raise InputError(f"the profile has no plugin {name!r}{did_you_mean(name, present)}")
+        return replace(
+            self,
+            plugins=tuple(use for use in self.plugins if use.name not in names),
+            points={point: tuple(n for n in order if n not in names) for point, order in self.points.items()},
+        )

@@ -1,0 +1,99 @@
+"""Where does everything go? The real actors and controllers run on the embedded cluster until nothing
+moves."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from operator import attrgetter
+
+import anyio
+import msgspec
+
+from hostler.actors.scheduler import Scheduler
+from hostler.cluster.embedded import EmbeddedCluster
+from hostler.controllers import Controllers, run_controllers
+from hostler.framework.profile import Profile
+from hostler.framework.settings import Settings
+from hostler.objects import Object, Pod
+from hostler.scheduling.outcomes import Decision
+
+
+class Placed(msgspec.Struct, frozen=True, gc=False):
+    pod: str
+    node: str
+
+
+class Pending(msgspec.Struct, frozen=True, gc=False):
+    pod: str
+    message: str
+
+
+class Preempted(msgspec.Struct, frozen=True, gc=False):
+    pod: str
+    node: str
+    by: str
+
+
+class Simulation(msgspec.Struct, frozen=True):
+    """`placed` is in the order decided, and leaves out pods that were preempted afterwards.
+
+    `failures` are what controllers could not create, and `cluster` is the cluster as the run left it.
+    """
+
+    placed: list[Placed]
+    pending: list[Pending]
+    preempted: list[Preempted]
+    failures: list[str]
+    cluster: EmbeddedCluster
+
+
+async def simulate(
+    objects: Iterable[Object] | EmbeddedCluster,
+    profiles: Sequence[Profile] | None = None,
+    settings: Settings | None = None,
+    *,
+    on_progress: Callable[[int], None] | None = None,
+) -> Simulation:
+    """Schedule every pending pod. The same objects and seed give the same result.
+
+    `on_progress` is told how many more decisions have been made. The result is ready when all of the
+    program's tasks are at rest, so give it an event loop of its own.
+    """
+    cluster = objects if isinstance(objects, EmbeddedCluster) else EmbeddedCluster(objects)
+    decisions: list[Decision] = []
+    scheduler = Scheduler(cluster, profiles, settings, every_pod=True, rounds=True)
+    scheduler.observe(decisions.extend)
+    if on_progress:
+        scheduler.observe(lambda made: on_progress(len(made)))
+    async with scheduler, anyio.create_task_group() as tasks:
+        controllers: Controllers = await tasks.start(
+            partial(run_controllers, cluster, offline=True, paced=True)
+        )
+        await scheduler.settle(controllers.step)
+        tasks.cancel_scope.cancel()
+    return _outcome(cluster, decisions, controllers)
+
+
+def _outcome(cluster: EmbeddedCluster, decisions: list[Decision], controllers: Controllers) -> Simulation:
+    decisions.sort(key=attrgetter("sequence"))
+    pods = {pod.metadata.uid: pod for pod in cluster.objects(Pod)}
+    messages = {d.pod.metadata.uid: d.message for d in decisions if not d.node_name}
+    pending = [
+        Pending(pod.key, messages.get(uid, "it is being deleted"))
+        for uid, pod in pods.items()
+        if not pod.spec.node_name and not pod.finished
+    ]
+    pending += [Pending(pod, f"waiting on {blocker}") for pod, blocker in controllers.waiting().items()]
+    preempted = {
+        victim.metadata.uid: Preempted(victim.key, decision.nominated_node_name, decision.pod.key)
+        for decision in reversed(decisions)
+        for victim in reversed(decision.victims)
+        if victim.metadata.uid not in pods
+    }
+    placed = [Placed(d.pod.key, d.node_name) for d in decisions if d.node_name and d.pod.metadata.uid in pods]
+    return Simulation(
+        placed,
+        pending,
+        list(reversed(preempted.values())),
+        [f"{key}: {error}" for key, error in controllers.failures().items()],
+        cluster,
+    )

@@ -1,0 +1,144 @@
+"""Which pods are on nodes, while the cluster's answer still lags behind our own decisions.
+
+A pod is *scheduled* when the cluster says so, and *assumed* from our decision until then. An assumption ends
+when its pod shows up as scheduled, is deleted, or is forgotten. Time alone never ends one, because a slow
+watch would then overcommit nodes: one that is `due` must be checked against the cluster first.
+"""
+
+import builtins
+import time
+from collections.abc import Callable, Mapping
+
+import msgspec
+from sortedcontainers import SortedList
+
+from hostler.objects import Pod, Selector
+from hostler.scheduling.updates import Gone, Released, Update
+from hostler.snapshot.placement import Placement
+from hostler.snapshot.pod_info import PodInfo
+
+_NO_ATTEMPT = -1
+
+
+class _Assumption(msgspec.Struct, gc=False):
+    placement: Placement
+    due_at: float | None = None  # None while its binding, or a check, is in flight
+
+
+class Modeler:
+    """`on_update` hears of each change that the snapshot must follow. Times are in seconds, on any one
+    clock."""
+
+    def __init__(self, assumption_s: float = 30.0, on_update: Callable[[Update], None] | None = None) -> None:
+        self.assumption_s, self._tell = assumption_s, on_update or (lambda update: None)
+        self._scheduled: dict[str, PodInfo] = {}
+        self._assumed: dict[str, _Assumption] = {}
+        self._timers: SortedList[tuple[float, str]] = SortedList()
+        self.clock: Callable[[], float] = time.monotonic
+        """Gives the time where a call does not."""
+
+    def assume(self, pod: Pod, now: float | None = None) -> None:
+        """Record a pod as placed on its ``spec.nodeName``, unless it is known to be scheduled."""
+        if not pod.spec.node_name:
+            raise ValueError(f"cannot assume pod {pod.key}: it has no spec.nodeName")
+        placement = Placement(PodInfo(pod), pod.spec.node_name, _NO_ATTEMPT)
+        if self.track(placement):
+            self.check_at(placement, (self.clock() if now is None else now) + self.assumption_s)
+            self._tell(placement)
+
+    def forget(self, pod: Pod) -> None:
+        """Drop the assumption and release its room. An unknown pod is no error."""
+        if assumption := self._assumed.get(pod.metadata.uid or pod.key):
+            self.release(assumption.placement)
+
+    def forget_by_key(self, key: str) -> None:
+        """`forget`, by ``namespace/name``."""
+        for placement in [a.placement for a in self._assumed.values() if a.placement.pod.key == key]:
+            self.release(placement)
+
+    def list(self, selector: Selector | Mapping[str, str] | str = "") -> list[Pod]:
+        """The scheduled and the assumed pods whose labels match, each once and with its node's name."""
+        if not isinstance(selector, Selector):
+            selector = Selector.parse(selector) if isinstance(selector, str) else Selector.of(selector)
+        pods = {info.key: info.pod for info in self._scheduled.values()}
+        for assumption in self._assumed.values():
+            pod, node_name = assumption.placement.pod.pod, assumption.placement.node_name
+            pods[pod.key] = msgspec.structs.replace(
+                pod, spec=msgspec.structs.replace(pod.spec, node_name=node_name)
+            )
+        return [pod for pod in pods.values() if selector.matches(pod.metadata.labels)]
+
+    def observe(self, pod: Pod) -> None:
+        """The cluster shows this pod. If it is still pending, that changes nothing."""
+        if pod.finished:
+            self.delete(pod)
+        elif pod.spec.node_name:
+            uid = pod.metadata.uid or pod.key
+            before = self._end(uid) or self._scheduled.get(uid)
+            info = self._scheduled[uid] = before.updated(pod) if before else PodInfo(pod)
+            self._tell(Placement(info, pod.spec.node_name))
+
+    def delete(self, pod: Pod) -> None:
+        """The cluster no longer has this pod."""
+        uid = pod.metadata.uid or pod.key
+        self._end(uid)
+        self._scheduled.pop(uid, None)
+        self._tell(Gone(uid))
+
+    def track(self, placement: Placement) -> bool:
+        """Assume a placement that the snapshot has already, with its binding in flight.
+
+        Returns False, and assumes nothing, if the pod has been scheduled in the meantime.
+        """
+        uid = placement.pod.uid
+        if uid in self._scheduled:
+            return False
+        self._end(uid)
+        self._assumed[uid] = _Assumption(placement)
+        return True
+
+    def assumes(self, placement: Placement) -> bool:
+        """Whether this very placement is still assumed."""
+        assumption = self._assumed.get(placement.pod.uid)
+        return assumption is not None and assumption.placement is placement
+
+    def node_of(self, uid: str) -> str:
+        """The node that the cluster has this pod on, or "" if it has shown none."""
+        known = self._scheduled.get(uid)
+        return known.spec.node_name if known else ""
+
+    def check_at(self, placement: Placement, due_at: float) -> None:
+        """Nothing is in flight for the placement any more. If it is still assumed then, it is due."""
+        if self.assumes(placement):
+            self._assumed[placement.pod.uid].due_at = due_at
+            self._timers.add((due_at, placement.pod.uid))
+
+    def release(self, placement: Placement) -> None:
+        """The binding is known not to have happened. A placement that is no longer assumed is left alone."""
+        if self.assumes(placement):
+            self._end(placement.pod.uid)
+            self._tell(Released(placement.pod.uid, placement.attempt))
+
+    def next_timer(self) -> float | None:
+        return self._timers[0][0] if self._timers else None
+
+    def due(self, now: float) -> builtins.list[Placement]:
+        """The assumptions to check now. Each keeps its room, and is not due again until `check_at`."""
+        found = []
+        while self._timers and self._timers[0][0] <= now:
+            assumption = self._assumed[self._timers.pop(0)[1]]
+            assumption.due_at = None
+            found.append(assumption.placement)
+        return found
+
+    @property
+    def assumed_count(self) -> int:
+        return len(self._assumed)
+
+    def _end(self, uid: str) -> PodInfo | None:
+        assumption = self._assumed.pop(uid, None)
+        if assumption is None:
+            return None
+        if assumption.due_at is not None:
+            self._timers.remove((assumption.due_at, uid))
+        return assumption.placement.pod

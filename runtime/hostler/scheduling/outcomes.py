@@ -1,0 +1,57 @@
+"""How an attempt to schedule a pod ends."""
+
+import msgspec
+
+from hostler.engine.engine import Engine
+from hostler.engine.plans import Plan
+from hostler.framework.cycle_state import CycleState
+from hostler.objects import Pod
+from hostler.snapshot.placement import Placement
+from hostler.snapshot.pod_info import PodInfo
+
+
+class Decision(msgspec.Struct, frozen=True, gc=False):
+    """A pod was bound to `node_name`, or stays pending, and then `message` says why.
+
+    A pending pod may have a `nominated_node_name`, and `victims` that are being evicted to make room there.
+    `error` marks a failure of a plugin or of the cluster, and `gated` a pod that was not tried at all.
+    `sequence` rises in the order in which pods were tried; `algorithm_s` is how long choosing took.
+    """
+
+    pod: Pod
+    profile: str
+    node_name: str = ""
+    message: str = ""
+    sequence: int = 0
+    algorithm_s: float = 0.0
+    nominated_node_name: str = ""
+    victims: tuple[Pod, ...] = ()
+    plugins: frozenset[str] = frozenset()
+    error: bool = False
+    gated: bool = False
+
+
+class Attempt(msgspec.Struct, frozen=True):
+    """A pod that has its room in the snapshot and is on its way to being bound."""
+
+    placement: Placement
+    engine: Engine
+    plan: Plan
+    state: CycleState
+    algorithm_s: float
+
+    def decision(self, failure: str = "", *, error: bool = False) -> Decision:
+        placement, node_name = self.placement, "" if failure else self.placement.node_name
+        profile = self.engine.profile.name
+        return Decision(
+            placement.pod.pod, profile, node_name, failure, placement.attempt, self.algorithm_s, error=error
+        )
+
+
+class Rejection(msgspec.Struct, frozen=True):
+    """A pod that got no room. If it was `nominated_anew`, its `victims` are still to be evicted."""
+
+    pod: PodInfo
+    decision: Decision
+    victims: tuple[PodInfo, ...] = ()
+    nominated_anew: bool = False

@@ -1,0 +1,45 @@
+"""Unschedulable pods, filed under the plugins that rejected them.
+
+An event costs nothing unless such a plugin cares about it, and then one hint for each template, not each pod.
+"""
+
+from collections.abc import Sequence
+
+from hostler.framework.events import Change
+from hostler.framework.plugin import Plugin
+from hostler.scheduling.rules import QueueRules
+from hostler.snapshot.pod_info import PodInfo, PodTemplate
+
+
+class Parking:
+    def __init__(self) -> None:
+        self._filed: dict[Plugin | None, dict[PodTemplate, dict[str, None]]] = {}
+        self._places: dict[str, tuple[PodTemplate, Sequence[Plugin | None]]] = {}
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def add(self, pod: PodInfo, wakers: Sequence[Plugin | None]) -> None:
+        self._places[pod.uid] = pod.template, wakers
+        for waker in wakers:
+            self._filed.setdefault(waker, {}).setdefault(pod.template, {})[pod.uid] = None
+
+    def remove(self, uid: str) -> None:
+        template, wakers = self._places.pop(uid)
+        for waker in wakers:
+            by_template = self._filed[waker]
+            del by_template[template][uid]
+            if not by_template[template]:
+                del by_template[template]
+            if not by_template:
+                del self._filed[waker]
+
+    def helped_by(self, changes: Sequence[Change]) -> list[str]:
+        """The UIDs of the pods that are worth another try. They stay parked until removed."""
+        helped: dict[str, None] = {}
+        for waker, by_template in self._filed.items():
+            if relevant := [change for change in changes if QueueRules.concerns(waker, change)]:
+                for template, uids in by_template.items():
+                    if any(QueueRules.helps(waker, template, change) for change in relevant):
+                        helped.update(uids)
+        return list(helped)

@@ -1,0 +1,78 @@
+"""The profiles' say in how pods wait: whether they may, in what order, with whom, and until what."""
+
+from typing import Any
+
+import msgspec
+import structlog
+
+from hostler.engine.engine import Engines
+from hostler.engine.errors import PluginError
+from hostler.engine.hooks import blame
+from hostler.framework.cycle_state import CycleState
+from hostler.framework.events import Change, Event
+from hostler.framework.plugin import Plugin
+from hostler.scheduling.outcomes import Decision
+from hostler.snapshot.pod_info import PodInfo, PodTemplate
+
+_log = structlog.get_logger()
+
+
+class Group(msgspec.Struct, frozen=True):
+    """Pods that a plugin places together. `key` is the profile, the plugin and its name for the group."""
+
+    key: tuple[str, str, str]
+    pods: list[PodInfo]
+
+
+class QueueRules:
+    """All profiles share one queue, which the first profile's sort orders."""
+
+    def __init__(self, engines: Engines) -> None:
+        self._engines, self._state = engines, CycleState()
+        self._gates = {engine: engine.planner.hooks_at("pre_enqueue", "pre_enqueue") for engine in engines}
+        self._groupers = {engine: engine.planner.hooks_at("group", "group_of") for engine in engines}
+        self._sorts = engines.first.planner.hooks_at("queue_sort", "sort_key")[-1:]
+
+    def admit(self, pod: PodInfo) -> tuple[Any, tuple[str, str, str] | None] | Decision:
+        """The pod's sort key and group, or the decision that it may not be tried yet."""
+        engine, state = self._engines.of(pod), self._state
+        try:
+            for hook in self._gates[engine]:
+                answer = hook.call(pod, state)
+                if answer is not None and (status := hook.status(answer)):
+                    plugins = frozenset([hook.plugin])
+                    return Decision(
+                        pod.pod, engine.profile.name, message=status.message, plugins=plugins, gated=True
+                    )
+            key = self._sorts[0].call(pod, state) if self._sorts else 0
+            for hook in self._groupers[engine]:
+                if (name := hook.call(pod.template, state)) is not None:
+                    return key, (engine.profile.name, hook.plugin, str(name))
+        except PluginError as error:
+            return self._failed(pod, error)
+        return key, None
+
+    def unsortable(self, pod: PodInfo, error: Exception) -> Decision:
+        return self._failed(pod, blame(self._sorts[0].plugin, "sort_key", error))
+
+    def _failed(self, pod: PodInfo, error: PluginError) -> Decision:
+        return Decision(pod.pod, self._engines.of(pod).profile.name, message=str(error), error=True)
+
+    def wakers(self, pod: PodInfo, names: frozenset[str]) -> list[Plugin | None]:
+        """The plugins whose events could help the pod. None stands for a new node, which might help any."""
+        plugins = self._engines.of(pod).planner.plugins
+        return [plugins[name] for name in sorted(names) if name in plugins] or [None]
+
+    @staticmethod
+    def concerns(waker: Plugin | None, change: Change) -> bool:
+        if waker is None or change.event is Event.NODE_ADDED:
+            return change.event is Event.NODE_ADDED
+        return waker.wakes_on is None or change.event in waker.wakes_on
+
+    @staticmethod
+    def helps(waker: Plugin | None, template: PodTemplate, change: Change) -> bool:
+        try:
+            return waker is None or waker.could_help(template, change)
+        except Exception as error:
+            _log.warning("a queueing hint failed", plugin=type(waker).__name__, error=repr(error))
+            return True

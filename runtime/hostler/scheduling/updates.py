@@ -1,0 +1,148 @@
+"""News for the snapshot, which waits here while the snapshot is on loan.
+
+Only the last piece of news about each object is kept, so the buffer is bounded by the objects that exist.
+"""
+
+from collections.abc import Hashable, Iterable
+from itertools import islice
+
+import msgspec
+
+from hostler.framework.events import Change, Event, node_changes, pod_changed
+from hostler.objects import Node, Object
+from hostler.snapshot.placement import Placement
+from hostler.snapshot.store import SnapshotStore
+
+
+class Gone(msgspec.Struct, frozen=True, gc=False):
+    """A pod was deleted or has finished."""
+
+    uid: str
+
+
+class Released(msgspec.Struct, frozen=True, gc=False):
+    """An attempt failed. It frees nothing if the pod's record is by now another attempt's."""
+
+    uid: str
+    attempt: int
+
+
+class Watched(msgspec.Struct, frozen=True, gc=False):
+    """The watch showed an object other than a pod."""
+
+    object: Object
+    deleted: bool = False
+
+
+class Written(msgspec.Struct, frozen=True, gc=False):
+    """The answer to our own write, ahead of the watch."""
+
+    object: Object
+
+
+Update = Placement | Gone | Released | Watched | Written
+
+
+class Applied(msgspec.Struct):
+    """What the queue must hear: the changes, and the records that `Released` took away."""
+
+    changes: list[Change] = []
+    released: list[Placement] = []
+
+
+class Updates:
+    def __init__(self) -> None:
+        self._waiting: dict[Hashable, Update] = {}
+
+    def __len__(self) -> int:
+        return len(self._waiting)
+
+    def extend(self, updates: Iterable[Update]) -> None:
+        for update in updates:
+            key: Hashable
+            if isinstance(update, Placement):
+                key = (update.pod.uid, None) if update.nominated else update.pod.uid
+            elif isinstance(update, Gone):
+                key = update.uid
+            elif isinstance(update, Released):
+                key = update
+            else:
+                key = type(update), type(update.object), update.object.key
+                if isinstance(update, Written):
+                    key = key, update.object.metadata.resource_version  # answers may come out of order
+            self._waiting[key] = update
+
+    def apply(self, store: SnapshotStore, limit: int) -> Applied:
+        """Apply the oldest updates, up to the limit."""
+        applied = Applied()
+        for key in list(islice(self._waiting, limit)):
+            update = self._waiting.pop(key)
+            if isinstance(update, Placement):
+                if not (update.nominated and store.placement(update.pod.uid)):
+                    applied.changes += set_record(store, update.pod.uid, update)
+            elif isinstance(update, Gone):
+                applied.changes += set_record(store, update.uid, None)
+            elif isinstance(update, Released):
+                record = store.placement(update.uid)
+                if record and record.attempt == update.attempt:
+                    applied.changes += set_record(store, update.uid, None)
+                    applied.released.append(record)
+            else:
+                applied.changes += _set_object(store, update)
+        if not self._waiting:
+            self._waiting = {}  # an emptied dict keeps its size, and is slow to walk
+        return applied
+
+
+def set_record(store: SnapshotStore, uid: str, new: Placement | None) -> list[Change]:
+    """Replace a pod's record. Returns the events that this amounts to."""
+    old = store.placement(uid)
+    if new is None:
+        store.release(uid)
+    else:
+        store.place(new)
+    changes = []
+    stays = old is not None and new is not None and old.node_name == new.node_name
+    if old is not None:
+        changes = [Change(type(obj), obj, store.get(type(obj), obj.key)) for obj in old.held]
+        if not stays:
+            changes.append(Change(Event.POD_REMOVED, old.pod.pod, None, store.find_node(old.node_name)))
+    if new is not None and not new.nominated:
+        if old is None or not stays or old.nominated:
+            changes.append(Change(Event.POD_ADDED, None, new.pod.pod, store.find_node(new.node_name)))
+        elif pod_changed(old.pod, new.pod):
+            changes.append(
+                Change(Event.POD_CHANGED, old.pod.pod, new.pod.pod, store.find_node(new.node_name))
+            )
+    return changes
+
+
+def _set_object(store: SnapshotStore, update: Watched | Written) -> Iterable[Change]:
+    obj, kind = update.object, type(update.object)
+    old = store.find_node(obj.name) if kind is Node else store.observed(kind, obj.key)
+    new = None if isinstance(update, Watched) and update.deleted else obj
+    is_same = old is not None and old.metadata.uid == obj.metadata.uid
+    if isinstance(update, Written) and not is_same:
+        return ()  # it was deleted in the meantime
+    if new is None:
+        store.delete(obj)
+    elif old is not None and is_same and (_is_older(new, old) or _same_but_for_version(old, new)):
+        return ()
+    else:
+        store.put(new)
+    if isinstance(old, Node | None) and isinstance(new, Node | None) and kind is Node:
+        return list(node_changes(old, new))
+    return [Change(kind, old, new)]
+
+
+def _is_older(one: Object, other: Object) -> bool:
+    versions = one.metadata.resource_version, other.metadata.resource_version
+    return all(map(str.isdigit, versions)) and int(versions[0]) < int(versions[1])
+
+
+def _same_but_for_version(old: Object, new: Object) -> bool:
+    """A kubelet's heartbeat must not outdate any column. Other kinds keep their version, for writing back."""
+    if not isinstance(old, Node):
+        return old == new
+    metadata = msgspec.structs.replace(new.metadata, resource_version=old.metadata.resource_version)
+    return old == msgspec.structs.replace(new, metadata=metadata)

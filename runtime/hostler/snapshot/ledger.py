@@ -1,0 +1,190 @@
+"""The few changes that a snapshot is made of, each of which can be undone.
+
+While a fork is open, every change logs the call that reverses it. So a fork is a mark in the log, a commit
+drops the mark, and a revert replays the log backwards to it. Columns, indexes and cached answers hear of a
+revert as of any other change.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import structlog
+
+from hostler.objects import Node, Object, ResourceSlice
+from hostler.snapshot.indexes import Index
+from hostler.snapshot.node_info import NodeView
+from hostler.snapshot.placement import Placement
+from hostler.snapshot.pod_info import PodInfo
+from hostler.snapshot.view import SnapshotView
+
+_log = structlog.get_logger()
+
+_Address = tuple[type[Object], str]
+_Holders = tuple[tuple[str, Object], ...]
+
+
+class Fork:
+    """What ``with snapshot.forked()`` gives."""
+
+    def __init__(self) -> None:
+        self._keep = False
+
+    def commit(self) -> None:
+        """Keep the changes when the block ends, unless it ends with an exception."""
+        self._keep = True
+
+
+class Ledger(SnapshotView):
+    """`view` reads the same contents, and has no method that changes them."""
+
+    def __init__(self) -> None:
+        shared = SnapshotView()
+        self.__dict__.update(shared.__dict__)
+        self.view = shared
+        self._observed: dict[_Address, Object] = {}
+        self._holders: dict[_Address, _Holders] = {}
+        self._undo: list[tuple[Callable[..., None], *tuple[Any, ...]]] = []
+        self._marks: list[int] = []
+
+    @property
+    def fork_depth(self) -> int:
+        return len(self._marks)
+
+    def fork(self) -> None:
+        """Start changes that `revert` takes back or `commit` keeps. Forks nest, and cost the same at any
+        size."""
+        self._marks.append(len(self._undo))
+
+    def revert(self) -> None:
+        """Undo everything since the last open fork. With none open, do nothing."""
+        if not self._marks:
+            return
+        mark = self._marks.pop()
+        marks, self._marks = self._marks, []  # so that undoing is not logged
+        while len(self._undo) > mark:
+            change, *arguments = self._undo.pop()
+            change(*arguments)
+        self._marks = marks
+
+    def commit(self) -> None:
+        """Make the last open fork's changes part of the fork around it. With none open, do nothing."""
+        del self._marks[-1:]
+        if not self._marks:
+            self._undo.clear()
+
+    @contextmanager
+    def forked(self) -> Iterator[Fork]:
+        """A fork that is reverted when the block ends, unless ``fork.commit()`` was called and succeeds."""
+        depth, fork = self.fork_depth, Fork()
+        self.fork()
+        try:
+            yield fork
+            if fork._keep:
+                if self.fork_depth != depth + 1:
+                    raise RuntimeError("cannot commit: the forks inside this block were not balanced")
+                self.commit()
+        finally:
+            for _ in range(self.fork_depth - depth):
+                self.revert()
+
+    def observed(self, kind: type[Object], key: str) -> Object | None:
+        """The cluster's version of an object, even while a placement holds another."""
+        return self._observed.get((kind, key))
+
+    def _set_node(self, name: str, node: Node | None, back_at_row: int | None = None) -> None:
+        view, row = self._view_of(name), self._table.row_of.get(name)
+        if self._marks:
+            self._undo.append((self._set_node, name, view.node, row))
+        view._set_node(node)
+        if node is None:
+            if row is not None:
+                self._table.remove(name)
+            self._drop_if_empty(view)
+        elif row is None:
+            self._table.insert(view, len(self._table.views) if back_at_row is None else back_at_row)
+        else:
+            self._table.node_changed(row)
+
+    def _set_placement(self, uid: str, new: Placement | None) -> None:
+        old = self._placed.pop(uid, None) or self._nominated.pop(uid, None)
+        if self._marks:
+            self._undo.append((self._set_placement, uid, old))
+        if new is not None:
+            (self._nominated if new.nominated else self._placed)[uid] = new
+        leaves = None if old is None or old.nominated else old
+        comes = None if new is None or new.nominated else new
+        if leaves and comes and leaves.node_name == comes.node_name and _alike(leaves.pod, comes.pod):
+            self._views[comes.node_name]._pods[uid] = comes.pod  # a confirmation outdates nothing
+            return
+        if leaves:
+            self._count(leaves.pod, leaves.node_name, -1)
+        if comes:
+            self._count(comes.pod, comes.node_name, 1)
+
+    def _count(self, pod: PodInfo, node_name: str, sign: int) -> None:
+        view, row = self._view_of(node_name), self._table.row_of.get(node_name)
+        view._count(pod, sign)
+        if row is None:
+            self._drop_if_empty(view)
+        else:
+            self._table.all_changes.record(row)
+        for index in tuple(self._indexes.values()):
+            try:
+                index.pod_changed(pod, node_name, sign)
+            except Exception as error:
+                self._drop_index(index, error)
+
+    def _set_object(self, address: _Address, observed: Object | None, holders: _Holders) -> None:
+        """What readers see of an object that exists is its last holder's version, or else the cluster's."""
+        before = self._observed.pop(address, None), self._holders.pop(address, ())
+        if self._marks:
+            self._undo.append((self._set_object, address, *before))
+        if observed is not None:
+            self._observed[address] = observed
+        if holders:
+            self._holders[address] = holders
+        kind, key = address
+        old, new = self._objects[kind].pop(key, None), holders[-1][1] if holders and observed else observed
+        if new is not None:
+            self._objects[kind][key] = new
+        if new is old:
+            return
+        self._versions[kind] += 1
+        if kind is ResourceSlice:
+            self._move_slice(old, new)
+        for index in tuple(self._indexes.values()):
+            try:
+                if kind in index.kinds:
+                    index.object_changed(old, new)
+            except Exception as error:
+                self._drop_index(index, error)
+
+    def _move_slice(self, old: Object | None, new: Object | None) -> None:
+        for piece, comes in (old, False), (new, True):
+            if isinstance(piece, ResourceSlice) and piece.spec.node_name:
+                view = self._view_of(piece.spec.node_name)
+                slices = [other for other in view.slices if other.name != piece.name] + [piece] * comes
+                view.slices = tuple(sorted(slices, key=lambda each: each.name))
+                if view.node is None:
+                    self._drop_if_empty(view)
+                else:
+                    self._table.node_changed(self._table.row_of[view.name])
+
+    def _view_of(self, name: str) -> NodeView:
+        return self._views.get(name) or self._views.setdefault(name, NodeView(name))
+
+    def _drop_if_empty(self, view: NodeView) -> None:
+        if not view.pods and not view.slices:
+            del self._views[view.name]
+
+    def _drop_index(self, index: Index, error: Exception) -> None:
+        _log.warning("an index failed and will be built anew", index=type(index).__name__, error=repr(error))
+        self._indexes.pop(type(index), None)
+
+
+def _alike(one: PodInfo, other: PodInfo) -> bool:
+    return (
+        one.template is other.template
+        and one.pod.metadata.deletion_timestamp == other.pod.metadata.deletion_timestamp
+    )

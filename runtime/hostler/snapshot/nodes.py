@@ -1,0 +1,145 @@
+"""Many nodes at once, as arrays: what array plugins are given."""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from hostler.objects import NodeSelector, NodeSelectorTerm, Requirement, Selector, Taint
+from hostler.snapshot.node_info import NodeView
+from hostler.snapshot.table import Ints, Mask, NodeTable
+
+T = TypeVar("T")
+
+
+class Categories(Generic[T]):
+    """A column with few distinct values. `ids` has a small code for each node, and 0 where the value is None.
+
+    For a label, the codes number the topology domains. They run up to `size`, exclusive; some may be unused.
+    """
+
+    __slots__ = ("_codes", "ids", "size")
+
+    def __init__(self, ids: Ints, codes: dict[Any, int]) -> None:
+        self.ids, self._codes, self.size = ids, codes, len(codes)
+
+    @property
+    def values(self) -> list[T | None]:
+        """The value of each code."""
+        return list(self._codes)
+
+    def map(self, function: Callable[[T | None], Any], dtype: DTypeLike) -> NDArray[Any]:
+        """The function's result for each node, from one call for each distinct value."""
+        return np.array([function(value) for value in self._codes], dtype).take(self.ids)
+
+    def is_in(self, values: Iterable[T]) -> Mask:
+        wanted = np.zeros(self.size, bool)
+        wanted[[self._codes[value] for value in values if value in self._codes]] = True
+        return wanted.take(self.ids)
+
+    def only(self, mask: Mask) -> "Categories[T]":
+        """The same column, with 0 for the nodes outside the mask."""
+        return Categories(self.ids * mask, self._codes)
+
+
+class Nodes:
+    """Some of a snapshot's nodes, or all. Every array has one entry for each, in the same order, and is
+    read-only and valid until the snapshot changes. Iterating gives their `NodeView`s."""
+
+    __slots__ = ("_table", "rows")
+
+    def __init__(self, table: NodeTable, rows: Ints | Sequence[int] | None = None) -> None:
+        self._table = table
+        self.rows = rows
+        """Where these nodes are among all nodes, or None if they are all."""
+
+    def __len__(self) -> int:
+        return len(self._table.views if self.rows is None else self.rows)
+
+    def __iter__(self) -> Iterator[NodeView]:
+        views = self._table.views
+        return iter(views) if self.rows is None else map(views.__getitem__, self.rows)
+
+    def __getitem__(self, position: int) -> NodeView:
+        return self._table.views[position if self.rows is None else self.rows[position]]
+
+    def take(self, positions: Ints | Sequence[int]) -> "Nodes":
+        return Nodes(self._table, positions if self.rows is None else np.take(self.rows, positions))
+
+    def narrow(self, per_row: NDArray[Any]) -> NDArray[Any]:
+        """These nodes' entries of an array over all of the snapshot's nodes."""
+        return per_row if self.rows is None else per_row.take(self.rows)
+
+    def column(
+        self,
+        key: Hashable,
+        read: Callable[[NodeView], Any],
+        dtype: DTypeLike = np.int64,
+        *,
+        reads_pods: bool = False,
+    ) -> NDArray[Any]:
+        """A column of your own. `read` is called once for each node, and again only when that node changes
+        (or, with `reads_pods`, its pods do). `key` must be unique to what `read` computes."""
+        values = self._table.column(key, read, dtype, reads_pods)
+        return values if self.rows is None else values.take(self.rows)
+
+    def categories(self, key: Hashable, read: Callable[[NodeView], T | None]) -> Categories[T]:
+        """Like `column`, for hashable values of the node itself that many nodes share."""
+        whole = self._table.derived(key, lambda: Categories[T](*self._table.coded(key, read)))
+        return whole if self.rows is None else Categories(whole.ids.take(self.rows), whole._codes)
+
+    def allocatable(self, resource: str) -> Ints:
+        return self.column(("allocatable", resource), lambda node: node.allocatable.get(resource, 0))
+
+    def requested(self, resource: str) -> Ints:
+        return self.column(("requested", resource), lambda n: n.requested.get(resource, 0), reads_pods=True)
+
+    def free(self, resource: str) -> Ints:
+        return self.column(("free", resource), lambda node: node.free(resource), reads_pods=True)
+
+    def names(self) -> Categories[str]:
+        return self.categories("name", lambda node: node.name)
+
+    def label(self, key: str) -> Categories[str]:
+        return self.categories(("label", key), lambda node: node.labels.get(key))
+
+    def taints(self) -> Categories[tuple[Taint, ...]]:
+        """None stands for no taints."""
+        return self.categories("taints", lambda node: node.taints or None)
+
+    def matching(self, selector: Selector | NodeSelector | NodeSelectorTerm) -> Mask:
+        """Which nodes a selector accepts. The array is yours to change."""
+        if isinstance(selector, NodeSelector):
+            any_term = np.zeros(len(self), bool)
+            for term in selector.node_selector_terms:
+                any_term |= self.matching(term)
+            return any_term
+        if isinstance(selector, Selector):
+            mask, on_labels = np.ones(len(self), bool), selector.requirements
+        else:
+            mask = np.full(len(self), bool(selector.match_expressions or selector.match_fields))
+            on_labels = selector.match_expressions
+            for requirement in selector.match_fields:
+                mask &= _meets(self.names(), requirement)
+        for requirement in on_labels:
+            mask &= _meets(self.label(requirement.key), requirement)
+        return mask
+
+    def detached(self) -> "Nodes":
+        """A copy that later changes do not reach, and which is therefore safe in a thread."""
+        copies = self._table.column("copy", NodeView.deep_copy, object, True)
+        table = NodeTable()
+        table.views = self.narrow(copies).tolist()
+        return Nodes(table)
+
+
+def _meets(column: Categories[str], requirement: Requirement) -> Mask:
+    match requirement.operator:
+        case "In":
+            return column.is_in(requirement.values)
+        case "NotIn" if requirement.values:
+            return ~column.is_in(requirement.values)
+        case "Exists":
+            return column.ids > 0
+    return column.map(requirement.accepts, bool)

@@ -1,0 +1,22 @@
+"""The one record of all that a pod holds."""
+
+import msgspec
+
+from hostler.objects import Object
+from hostler.snapshot.pod_info import PodInfo
+
+
+class Placement(msgspec.Struct, frozen=True, gc=False):
+    """A pod on a node, or nominated for it. Removing the record frees everything in it.
+
+    `attempt` numbers the scheduling attempt that made it, and is 0 once the cluster has confirmed it.
+    `held` has volumes and claims as they will be when the pod is bound; they hide the cluster's versions.
+    `victims` are the UIDs of the pods that a nominated pod waits for.
+    """
+
+    pod: PodInfo
+    node_name: str
+    attempt: int = 0
+    held: tuple[Object, ...] = ()
+    nominated: bool = False
+    victims: tuple[str, ...] = ()

@@ -1,0 +1,219 @@
+"""Pods as the scheduler holds them: each pod's identity, and a template shared with its replicas.
+
+Whatever is worked out from a template (its size here, plugins' answers in the engine) is worked out once
+for all replicas. Templates are interned, so "the same template" is an identity check.
+"""
+
+from collections.abc import Iterable, Mapping
+from types import MappingProxyType
+from weakref import WeakValueDictionary
+
+from msgspec.structs import replace
+
+from hostler.objects import (
+    Amounts,
+    OwnerReference,
+    Pod,
+    PodSpec,
+    PodStatus,
+    Quantity,
+    ResourceClaim,
+    pod_requests,
+    to_json,
+)
+
+DEFAULT_REQUESTS = {"cpu": Quantity("100m"), "memory": Quantity("200Mi")}
+"""What scoring takes a container to ask for when it does not say."""
+
+HostPort = tuple[str, str, int]
+"""Address, protocol and port."""
+
+
+class _Footprint:
+    """A spec without what differs between replicas, and the room that it takes."""
+
+    __slots__ = ("__weakref__", "host_ports", "requests", "requests_or_default", "spec")
+
+    def __init__(self, spec: PodSpec, status: PodStatus | None = None) -> None:
+        self.spec = spec
+        requests = pod_requests(spec, status)
+        self.requests = MappingProxyType(requests)
+        self.requests_or_default = MappingProxyType(_with_defaults(spec, status, requests))
+        running = spec.containers + tuple(init for init in spec.init_containers if init.is_sidecar)
+        self.host_ports = tuple(
+            (port.host_ip or "0.0.0.0", port.protocol or "TCP", port.host_port)
+            for container in running
+            for port in container.ports
+            if port.host_port > 0
+        )
+
+
+def _with_defaults(spec: PodSpec, status: PodStatus | None, requests: Amounts) -> Amounts:
+    containers = spec.containers + spec.init_containers
+    if status is None and all(DEFAULT_REQUESTS.keys() <= c.resources.requests.keys() for c in containers):
+        return requests
+    defaults = DEFAULT_REQUESTS
+    if spec.resources.requests:
+        defaults = {name: amount for name, amount in defaults.items() if name not in requests}
+    return pod_requests(spec, status, if_missing=defaults)
+
+
+class PodTemplate:
+    """All that a pod shares with its replicas: everything but its name, UID, node and status.
+
+    `spec` leaves out volumes that cannot affect placement. `requests` is the pod's size, in milli-CPUs, bytes
+    and counts. `requests_or_default` is its size for scoring, where a missing request counts as 100m or
+    200Mi.
+    """
+
+    __slots__ = (
+        "__weakref__",
+        "_footprint",
+        "annotations",
+        "controller",
+        "host_ports",
+        "labels",
+        "namespace",
+        "priority",
+        "requests",
+        "requests_or_default",
+        "spec",
+    )
+
+    def __init__(self, pod: Pod, footprint: _Footprint) -> None:
+        self._footprint = footprint
+        self.namespace = pod.metadata.namespace or "default"
+        self.labels: Mapping[str, str] = MappingProxyType(pod.metadata.labels)
+        self.annotations: Mapping[str, str] = MappingProxyType(pod.metadata.annotations)
+        self.controller: OwnerReference | None = pod.metadata.controller
+        self.spec = footprint.spec
+        self.priority = footprint.spec.priority or 0
+        self.requests: Mapping[str, int] = footprint.requests
+        self.requests_or_default: Mapping[str, int] = footprint.requests_or_default
+        self.host_ports: tuple[HostPort, ...] = footprint.host_ports
+
+
+_footprints: WeakValueDictionary[object, _Footprint] = WeakValueDictionary()
+_templates: WeakValueDictionary[object, PodTemplate] = WeakValueDictionary()
+_recent_specs: dict[int, tuple[PodSpec, _Footprint]] = {}  # by identity; holding the spec keeps its id unique
+_MAX_RECENT_SPECS = 2048
+
+
+def _footprint_of(pod: Pod) -> _Footprint:
+    spec = pod.spec
+    if recent := _recent_specs.get(id(spec)):
+        footprint = recent[1]
+    else:
+        volumes = tuple(volume for volume in spec.volumes if volume.bears_on_placement)
+        shared = replace(spec, node_name="", volumes=volumes)
+        key = to_json(shared)
+        footprint = _footprints.get(key) or _footprints.setdefault(key, _Footprint(shared))
+        if len(_recent_specs) >= _MAX_RECENT_SPECS:
+            _recent_specs.clear()
+        _recent_specs[id(spec)] = spec, footprint
+    if pod.status.container_statuses or pod.status.init_container_statuses:
+        resized = pod_requests(spec, pod.status)
+        if resized != footprint.requests:
+            identity = footprint, tuple(resized.items())
+            return _footprints.setdefault(identity, _Footprint(footprint.spec, pod.status))
+    return footprint
+
+
+def _template_of(pod: Pod) -> PodTemplate:
+    meta, footprint = pod.metadata, _footprint_of(pod)
+    key = (
+        footprint,
+        meta.namespace,
+        meta.owner_references,
+        *meta.labels.items(),
+        None,
+        *meta.annotations.items(),
+    )
+    template = _templates.get(key)
+    if template is None:
+        template = _templates[key] = PodTemplate(pod, footprint)
+    return template
+
+
+class PodInfo:
+    """A pod with the ResourceClaims that it needs. It never changes.
+
+    It has its template's attributes too. `uid` falls back on `key` for a pod that has no UID. A snapshot
+    keeps claims apart from pods, so inside a plugin read them with ``snapshot.claims_of(pod)``.
+    """
+
+    __slots__ = ("claims", "key", "pod", "template", "uid")
+
+    def __init__(self, pod: Pod, claims: Iterable[ResourceClaim] = ()) -> None:
+        self.pod = pod
+        self.claims = tuple(claims)
+        self.key: str = pod.key
+        self.uid: str = pod.metadata.uid or self.key
+        self.template: PodTemplate = _template_of(pod)
+
+    def updated(self, pod: Pod) -> "PodInfo":
+        """The same pod in a later state. Cheap when only its node and phase have changed, as on binding."""
+        old = self.pod
+        if (
+            pod.status.container_statuses
+            or pod.status.init_container_statuses
+            or pod.metadata.labels != old.metadata.labels
+            or pod.metadata.annotations != old.metadata.annotations
+            or pod.metadata.owner_references != old.metadata.owner_references
+            or replace(pod.spec, node_name=old.spec.node_name) != old.spec
+        ):
+            return PodInfo(pod, self.claims)
+        new = object.__new__(PodInfo)
+        new.pod, new.claims, new.key, new.uid, new.template = (
+            pod,
+            self.claims,
+            self.key,
+            self.uid,
+            self.template,
+        )
+        return new
+
+    @property
+    def name(self) -> str:
+        return self.pod.metadata.name
+
+    @property
+    def namespace(self) -> str:
+        return self.template.namespace
+
+    @property
+    def labels(self) -> Mapping[str, str]:
+        return self.template.labels
+
+    @property
+    def annotations(self) -> Mapping[str, str]:
+        return self.template.annotations
+
+    @property
+    def spec(self) -> PodSpec:
+        return self.pod.spec
+
+    @property
+    def priority(self) -> int:
+        return self.template.priority
+
+    @property
+    def requests(self) -> Mapping[str, int]:
+        return self.template.requests
+
+    @property
+    def terminating(self) -> bool:
+        return bool(self.pod.metadata.deletion_timestamp)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, PodInfo) and (self.pod, self.claims) == (other.pod, other.claims)
+
+    def __hash__(self) -> int:
+        return hash(self.uid)
+
+    def __repr__(self) -> str:
+        return f"PodInfo({self.key!r})"
+
+
+def as_pod_info(pod: Pod | PodInfo) -> PodInfo:
+    return pod if isinstance(pod, PodInfo) else PodInfo(pod)

@@ -1,0 +1,144 @@
+"""Nodes in rows, and NumPy columns over them.
+
+The rows' `NodeView`s are the truth. A change only notes its row in a journal; a column catches up with the
+journal when it is next read, so a column that nobody reads costs nothing. The engine's cached answers follow
+the same journals. A revert notes its rows like any other change, so versions only rise.
+
+Rows are dense: removing a node moves the last one into its place.
+"""
+
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from hostler.snapshot.node_info import NodeView
+
+T = TypeVar("T")
+Mask = NDArray[np.bool_]
+Ints = NDArray[np.int64]
+
+EXACT_LIMIT = 2**55
+"""Integer columns stay int64 up to here, where times 100 still fits. Beyond, they hold Python's integers."""
+
+_MAX_JOURNAL = 16_384
+_MAX_KEPT = 1024
+
+
+class Journal:
+    """The rows that changed lately, in order."""
+
+    __slots__ = ("_rows", "version")
+
+    def __init__(self) -> None:
+        self._rows: list[int] = []
+        self.version = 0
+
+    def record(self, row: int) -> None:
+        self._rows.append(row)
+        self.version += 1
+        if len(self._rows) > _MAX_JOURNAL:
+            del self._rows[: _MAX_JOURNAL // 2]
+
+    def since(self, version: int, size: int) -> list[int] | None:
+        """The rows below `size` that changed after `version`, or None if it is as well to redo all."""
+        count = self.version - version
+        if count == 1 and version >= 0 and self._rows[-1] < size:
+            return self._rows[-1:]
+        if version < 0 or count > len(self._rows) or count > 4 * size:
+            return None
+        return [row for row in set(self._rows[len(self._rows) - count :]) if row < size]
+
+
+class _Column:
+    __slots__ = ("_values", "read_only", "version")
+
+    def __init__(self, dtype: DTypeLike) -> None:
+        self.version = -1
+        self._adopt(np.zeros(0, dtype))
+
+    def catch_up(self, journal: Journal, views: list[NodeView], read: Callable[[NodeView], Any]) -> None:
+        rows = journal.since(self.version, len(views))
+        if len(self._values) != len(views):
+            self._adopt(np.resize(self._values, len(views)))
+        values, is_integer = self._values, self._values.dtype == np.int64
+        for row in range(len(views)) if rows is None else rows:
+            value = read(views[row])
+            if is_integer and not -EXACT_LIMIT <= value <= EXACT_LIMIT:
+                values, is_integer = self._adopt(values.astype(object)), False
+            values[row] = value
+        self.version = journal.version
+
+    def _adopt(self, values: NDArray[Any]) -> NDArray[Any]:
+        self._values, self.read_only = values, values.view()
+        self.read_only.flags.writeable = False
+        return values
+
+
+class NodeTable:
+    """`node_changes` notes changes to Node objects and slices; `all_changes` those and changes of pods."""
+
+    def __init__(self) -> None:
+        self.views: list[NodeView] = []
+        self.row_of: dict[str, int] = {}
+        self.node_changes, self.all_changes = Journal(), Journal()
+        self._columns: dict[Hashable, _Column] = {}
+        self._codes: dict[Hashable, dict[Any, int]] = {}
+        self._derived: dict[Hashable, Any] = {}
+
+    def insert(self, view: NodeView, row: int) -> None:
+        """Add a node at the end, or undo the removal of the one that was at `row`."""
+        self.views.append(view)
+        self._put(self.views[row], len(self.views) - 1)
+        self._put(view, row)
+
+    def remove(self, name: str) -> None:
+        row, last = self.row_of.pop(name), self.views.pop()
+        self.node_changed(len(self.views))
+        if row < len(self.views):
+            self._put(last, row)
+
+    def node_changed(self, row: int) -> None:
+        self.node_changes.record(row)
+        self.all_changes.record(row)
+        self._derived.clear()
+
+    def _put(self, view: NodeView, row: int) -> None:
+        self.views[row], self.row_of[view.name] = view, row
+        self.node_changed(row)
+
+    def column(
+        self, key: Hashable, read: Callable[[NodeView], Any], dtype: DTypeLike, reads_pods: bool
+    ) -> NDArray[Any]:
+        column = self._columns.get(key)
+        if column is None:
+            if len(self._columns) >= _MAX_KEPT:
+                self._forget(next(iter(self._columns)))
+            column = self._columns[key] = _Column(dtype)
+        journal = self.all_changes if reads_pods else self.node_changes
+        if column.version != journal.version:
+            column.catch_up(journal, self.views, read)
+        return column.read_only
+
+    def coded(self, key: Hashable, read: Callable[[NodeView], Hashable]) -> tuple[Ints, dict[Any, int]]:
+        """A column of small codes, one for each distinct value, and the code of each value. None is 0."""
+        if len(self._codes.get(key, ())) > 2 * len(self.views) + 16:
+            self._forget(key)  # most codes stand for nodes that have gone
+        codes = self._codes.setdefault(key, {None: 0})
+        return self.column(key, lambda node: codes.setdefault(read(node), len(codes)), np.int64, False), codes
+
+    def derived(self, key: Hashable, build: Callable[[], T]) -> T:
+        """Whatever `build` makes of the nodes, kept until any Node object changes."""
+        if key not in self._derived:
+            value = build()
+            if len(self._derived) >= _MAX_KEPT:
+                self._derived.clear()
+            self._derived[key] = value
+        kept: T = self._derived[key]
+        return kept
+
+    def _forget(self, key: Hashable) -> None:
+        self._columns.pop(key, None)
+        self._codes.pop(key, None)
+        self._derived.clear()

@@ -1,0 +1,106 @@
+"""Reading a snapshot."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Hashable, Mapping
+from types import MappingProxyType
+from typing import Any, TypeVar
+
+from hostler.objects import Node, Object, ResourceClaim
+from hostler.snapshot.counts import PodCounts, PodQuery, Tally
+from hostler.snapshot.errors import NodeNotFound
+from hostler.snapshot.indexes import Index
+from hostler.snapshot.node_info import NodeInfo, NodeView
+from hostler.snapshot.nodes import Nodes
+from hostler.snapshot.placement import Placement
+from hostler.snapshot.pod_info import PodInfo, PodTemplate
+from hostler.snapshot.table import NodeTable
+
+T = TypeVar("T")
+K = TypeVar("K", bound=Object)
+IndexT = TypeVar("IndexT", bound=Index)
+
+
+class SnapshotView:
+    """The read-only side of a snapshot. Plugins get this. `nodes` has all nodes, as arrays."""
+
+    def __init__(self) -> None:
+        self._table = NodeTable()
+        self._views: dict[str, NodeView] = {}  # also those of absent nodes that have pods or slices
+        self._placed: dict[str, Placement] = {}
+        self._nominated: dict[str, Placement] = {}
+        self._objects: defaultdict[type[Object], dict[str, Any]] = defaultdict(dict)
+        self._versions: defaultdict[type[Object], int] = defaultdict(int)
+        self._indexes: dict[type[Index], Any] = {}
+        self.nodes = Nodes(self._table)
+        self.nominations: Collection[Placement] = self._nominated.values()
+        self.placements: Collection[Placement] = self._placed.values()
+
+    def row(self, node_name: str) -> int | None:
+        """Where a node is in `nodes`, or None if there is no such node."""
+        return self._table.row_of.get(node_name)
+
+    def node(self, name: str) -> NodeView:
+        """The node as it is from moment to moment. Raises `NodeNotFound`."""
+        if name not in self._table.row_of:
+            raise NodeNotFound(f"there is no node {name!r}")
+        return self._views[name]
+
+    def find_node(self, name: str) -> Node | None:
+        """The Node object of that name, if there is one."""
+        view = self._views.get(name)
+        return view.node if view else None
+
+    def get_node_info(self, name: str) -> NodeInfo:
+        """A copy of the node, with its slices, its pods and their claims. Raises `NodeNotFound`."""
+        view = self.node(name)
+        pods = (
+            PodInfo(pod.pod, self.claims_of(pod)) if pod.spec.resource_claims else pod for pod in view.pods
+        )
+        return NodeInfo(view.node, pods, view.slices)
+
+    def list_node_infos(self) -> list[NodeInfo]:
+        return [self.get_node_info(view.name) for view in self.nodes]
+
+    def placement(self, uid: str) -> Placement | None:
+        """Where the pod with this UID is, or is nominated for."""
+        return self._placed.get(uid) or self._nominated.get(uid)
+
+    def get(self, kind: type[K], key: str) -> K | None:
+        """An object other than a node or a pod, by ``namespace/name`` or name."""
+        found: K | None = self._objects[kind].get(key)
+        return found
+
+    def all(self, kind: type[K]) -> Mapping[str, K]:
+        """The objects of a kind by key, in no particular order."""
+        return MappingProxyType(self._objects[kind])
+
+    def version(self, kind: type[Object]) -> int:
+        """A number that rises whenever an object of the kind changes."""
+        return self._versions[kind]
+
+    def claims_of(self, pod: PodInfo) -> list[ResourceClaim]:
+        """Those of the pod's ResourceClaims that exist, as they are now."""
+        claims = (self.get(ResourceClaim, f"{pod.namespace}/{name}") for name in pod.pod.claim_names())
+        return [claim for claim in claims if claim is not None]
+
+    def count(self, query: PodQuery, asked_by: PodTemplate) -> Tally:
+        """Where the pods that match are. It stays cheap to ask again for as long as such a pod exists."""
+        return self.index(PodCounts).matching(query, asked_by)
+
+    def derived(self, key: Hashable, build: Callable[[], T]) -> T:
+        """Whatever `build` makes of the Node objects, kept until one of them changes."""
+        return self._table.derived(key, build)
+
+    def index(self, kind: type[IndexT]) -> IndexT:
+        """The snapshot's instance of an `Index`, up to date."""
+        index: IndexT | None = self._indexes.get(kind)
+        if index is None:
+            index = kind(self)
+            for watched in kind.kinds:
+                for obj in self._objects[watched].values():
+                    index.object_changed(None, obj)
+            if kind.pod_changed is not Index.pod_changed:
+                for placement in self._placed.values():
+                    index.pod_changed(placement.pod, placement.node_name, 1)
+            self._indexes[kind] = index
+        return index
