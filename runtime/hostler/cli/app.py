@@ -1,0 +1,80 @@
+"""The table of commands, and how a command's end becomes an exit status.
+
+A command is a function, plain or async (on trio), in a module that is imported only when it is called. It
+takes an `Options`, and returns False if its answer is no. It raises `InputError` for what the user must mend.
+"""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError, Parameter
+
+from hostler.cli.output import say
+from hostler.errors import InputError
+
+COMMANDS = {
+    "simulate": ("simulate:simulate", "Where does everything go?"),
+    "explain": ("explain:explain", "Why here, or why nowhere?"),
+}
+"""Each command's ``module:function`` (or ``module:app``, for one with subcommands) and its line of help."""
+
+YES, NO, BAD_INPUT, FAILED = range(4)
+_INTERRUPTED, _PIPE_BROKEN = 130, 141  # as a shell reports SIGINT and SIGPIPE
+
+
+def make_app() -> App:
+    app = App(
+        name="hostler",
+        help="A Kubernetes scheduler that decides as kube-scheduler does, and answers what-if questions.",
+        help_epilogue="Exit status: 0 yes, 1 the answer is no, 2 bad input, 3 a failure while running.",
+        help_format="plaintext",
+        version=_version,
+        backend="trio",
+        result_action="return_value",
+        default_parameter=Parameter(negative_iterable=(), negative_bool=()),
+        suppress_keyboard_interrupt=False,
+    )
+    for position, (name, (target, summary)) in enumerate(COMMANDS.items()):
+        app.command(f"hostler.cli.{target}", name=name, help=summary, sort_key=position)
+    return app
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit status. Only ``HOSTLER_DEBUG=1`` lets a traceback out."""
+    try:
+        answer = make_app()(arguments, print_error=False, exit_on_error=False)
+        sys.stdout.flush()
+    except (Exception, KeyboardInterrupt, BaseExceptionGroup) as error:
+        if os.environ.get("HOSTLER_DEBUG"):
+            raise
+        return _report(error)
+    return NO if answer is False else YES
+
+
+def _report(error: BaseException) -> int:
+    while isinstance(error, BaseExceptionGroup):
+        error = (error.subgroup(KeyboardInterrupt) or error).exceptions[0]
+    if isinstance(error, BrokenPipeError):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit fails too
+        return _PIPE_BROKEN
+    if isinstance(error, KeyboardInterrupt):
+        say("interrupted")
+        return _INTERRUPTED
+    if isinstance(error, InputError | CycloptsError):
+        say(*f"error: {error}".splitlines())
+        return BAD_INPUT
+    from hostler.cluster.errors import ClusterError
+    from hostler.engine.errors import SchedulingError
+
+    if isinstance(error, ClusterError | SchedulingError | OSError):
+        say(f"error: {error}")
+    else:
+        say(f"internal error: {error!r}", "Run it again with HOSTLER_DEBUG=1 to see the traceback.")
+    return FAILED
+
+
+def _version() -> str:
+    from importlib.metadata import version
+
+    return version("hostler")

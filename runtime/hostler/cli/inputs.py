@@ -1,0 +1,89 @@
+"""From a command's options to what it works on: objects, profiles and settings."""
+
+import gc
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from hostler import manifests
+from hostler.cli.options import Options, ProfileOptions
+from hostler.cli.output import log_to_stderr, say
+from hostler.cluster.errors import KindNotServed, Refused
+from hostler.controllers import settle
+from hostler.errors import InputError
+from hostler.framework.config import load_config
+from hostler.framework.profile import Profile
+from hostler.framework.settings import Settings
+from hostler.objects import KINDS, Node, Object, Pod
+
+
+@dataclass(frozen=True)
+class Inputs:
+    objects: list[Object]
+    profiles: list[Profile]
+    settings: Settings
+
+
+def read_config(options: ProfileOptions) -> tuple[list[Profile], Settings]:
+    """The profiles and settings, with ``--seed`` applied. Notes, and from now on logs, go to stderr."""
+    log_to_stderr()
+    config = load_config(options.config)
+    for note in config.notes:
+        say(f"note: {note}")
+    settings = config.settings if options.seed is None else replace(config.settings, seed=options.seed)
+    return list(config.profiles), settings
+
+
+async def read_inputs(options: Options, *, runs_controllers: bool = False) -> Inputs:
+    """The live cluster's objects, if one is named, and then the files'. A file's object replaces the
+    cluster's of the same name. Raises `InputError` if there is neither.
+
+    Unless the command `runs_controllers`, their part is done here: StatefulSets get their pods, claims their
+    volumes and budgets their status.
+    """
+    if not options.files and not options.live:
+        raise InputError("there is nothing to read: give -f PATH, --kubeconfig FILE or --context NAME")
+    profiles, settings = read_config(options)
+    objects = await read_cluster(options) if options.live else []
+    if options.files:
+        read = manifests.load(options.files, beside=objects, expand_stateful_sets=not runs_controllers)
+        report_reading(read)
+        replaced = {(type(obj), obj.key) for obj in read.objects} if objects else set()
+        objects = [obj for obj in objects if (type(obj), obj.key) not in replaced] + read.objects
+    return Inputs(objects if runs_controllers else settle(objects), profiles, settings)
+
+
+def report_reading(read: manifests.Input) -> None:
+    for warning in read.warnings:
+        say(f"warning: {warning}")
+    if read.skipped:
+        kinds = ", ".join(f"{count:,} {kind}" for kind, count in sorted(read.skipped.items()))
+        say(f"note: skipped what scheduling does not read: {kinds}")
+
+
+async def read_cluster(options: Options) -> list[Object]:
+    """Every kind that Hostler reads. One that is forbidden is a warning, unless it is nodes or pods."""
+    from hostler.cluster.kubernetes import KubernetesCluster
+
+    objects: list[Object] = []
+    async with KubernetesCluster.connect(
+        options.kubeconfig, options.context, may_write=lambda: False
+    ) as cluster:
+        for kind in dict.fromkeys([Node, Pod, *KINDS.values()]):
+            try:
+                objects += (await cluster.list(kind)).items
+            except KindNotServed:
+                if kind in (Node, Pod):
+                    raise
+            except Refused as error:
+                if kind in (Node, Pod):
+                    raise
+                say(f"warning: the answer may be wrong without the cluster's {kind.__name__}s: {error}")
+    return objects
+
+
+def calm_collector() -> None:
+    """Keep the cyclic collector from walking a large input again and again. It is the whole process's, so
+    only a command may do this, once its input is read."""
+    gc.freeze()
+    gc.set_threshold(200_000, 50, 100)

@@ -1,0 +1,114 @@
+"""Results to standard output, and all else to standard error.
+
+Names, labels and messages come from the input, so no text is read as markup, and control codes are spelt out.
+"""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+_UNWRAPPED_WIDTH = 10_000
+
+
+def safe(text: str) -> str:
+    """The text on one line, with nothing that a terminal would act on."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def say(*lines: str) -> None:
+    """Write to standard error."""
+    print(*map(safe, lines), sep="\n", file=sys.stderr)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def some(names: Sequence[str], limit: int = 3) -> str:
+    """The first few names, and how many more there are."""
+    shown = ", ".join(names[:limit])
+    return shown if len(names) <= limit else f"{shown} and {len(names) - limit:,} more"
+
+
+def print_json(result: object) -> None:
+    """Structs, dicts and lists, on one line."""
+    import msgspec
+
+    sys.stdout.flush()
+    sys.stdout.buffer.write(msgspec.json.encode(result))
+    sys.stdout.buffer.write(b"\n")
+
+
+def print_line(text: str = "", *, style: str = "", indent: int = 0) -> None:
+    """A paragraph, wrapped only on a terminal. `style` is one of rich's, such as ``bold``."""
+    from rich.text import Text
+
+    console, paragraph = _console(), Text(safe(text), style)
+    for line in paragraph.wrap(console, max(console.width - indent, 20)):
+        line.rstrip()
+        console.print(Text(" " * indent) + line)
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[str | int]], *, indent: int = 0) -> None:
+    """Columns as kubectl lays them out, with whole numbers to the right. Nothing is ever cut short."""
+    body = list(rows)
+    is_number = [any(isinstance(row[i], int) for row in body) for i in range(len(headings))]
+    cells = [headings, *([f"{c:,}" if isinstance(c, int) else safe(c) for c in row] for row in body)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        columns = zip(row, widths, is_number, strict=True)
+        line = " " * indent + "  ".join(c.rjust(w) if right else c.ljust(w) for c, w, right in columns)
+        if row is headings:
+            _console().print(safe(line.rstrip()), style="bold", soft_wrap=True)
+        else:
+            print(line.rstrip())  # rich takes milliseconds a row
+
+
+@contextmanager
+def progress(label: str, total: int | None) -> Iterator[Callable[[int], None]]:
+    """A passing bar, if standard error is a terminal. Call what it yields with each amount done."""
+    if not sys.stderr.isatty():
+        yield lambda amount: None
+        return
+    from rich import progress as bars
+    from rich.console import Console
+
+    columns = bars.TextColumn(label), bars.BarColumn(), bars.MofNCompleteColumn(), bars.TimeElapsedColumn()
+    with bars.Progress(
+        *columns, console=Console(stderr=True), transient=True, redirect_stdout=False, refresh_per_second=5
+    ) as bar:
+        task = bar.add_task(label, total=total)
+        yield lambda amount: bar.advance(task, amount)
+
+
+def log_to_stderr(level: str = "warning") -> None:
+    """Send the library's logs to standard error, one line each."""
+    import structlog
+
+    structlog.configure(
+        processors=[
+            structlog.processors.add_log_level,
+            structlog.processors.format_exc_info,
+            lambda logger, method, entry: safe(
+                f"{entry.pop('level')}: {entry.pop('event')}"
+                + "".join(f" {key}={value}" for key, value in entry.items())
+            ),
+        ],
+        wrapper_class=structlog.make_filtering_bound_logger(level),
+        logger_factory=lambda *_: structlog.PrintLogger(sys.stderr),
+    )
+
+
+def _console() -> "Console":
+    from rich.console import Console
+
+    class Plain(Console):
+        def on_broken_pipe(self) -> None:
+            raise BrokenPipeError  # rich would exit with 1, which here means "no"
+
+    width = None if sys.stdout.isatty() else _UNWRAPPED_WIDTH
+    return Plain(markup=False, emoji=False, highlight=False, width=width)

@@ -1,0 +1,124 @@
+"""``hostler simulate``."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from time import perf_counter
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from hostler import manifests
+from hostler.cli.inputs import Inputs, calm_collector, read_inputs
+from hostler.cli.options import Options
+from hostler.cli.output import counted, print_json, print_line, print_table, progress, say, some
+from hostler.objects import KINDS, Node, Object, Pod
+from hostler.planning.simulate import Simulation
+from hostler.planning.simulate import simulate as run_simulation
+
+MAX_ROWS = 40
+
+
+async def simulate(
+    *,
+    options: Options = Options(),
+    save: str | None = None,
+    show_all: Annotated[bool, Parameter(name="--all")] = False,
+) -> bool:
+    """Where does everything go? Schedules every pending pod on a copy of the cluster, until nothing moves.
+
+    Args:
+        save: Write the resulting cluster to this file, which any command takes as -f.
+        show_all: A row for every pod, however many there are.
+    """
+    inputs = await read_inputs(options, runs_controllers=True)
+    calm_collector()
+    started = perf_counter()
+    result = await simulated(inputs)
+    elapsed_s = perf_counter() - started
+    if save is not None:
+        manifests.save(objects_after(result), save)
+    summary = {
+        "placed_count": len(result.placed),
+        "pending_count": len(result.pending),
+        "preempted_count": len(result.preempted),
+        "node_count": sum(1 for _ in result.cluster.objects(Node)),
+        "nodes_used_count": len({each.node for each in result.placed}),
+    }
+    if options.output == "json":
+        lists = {name: getattr(result, name) for name in ("placed", "pending", "preempted", "failures")}
+        print_json(lists | {"summary": summary})
+    else:
+        _print_tables(result, show_all)
+        print_line(
+            f"Placed {counted(len(result.placed), 'pod')} on {summary['nodes_used_count']:,} of"
+            f" {counted(summary['node_count'], 'node')} in {elapsed_s:.2f} s;"
+            f" {len(result.pending):,} pending, {len(result.preempted):,} preempted.",
+            style="bold",
+        )
+        if result.pending:
+            print_line("For the reasons and what would help, run the same with: explain --after-simulate")
+    return not result.pending and not result.failures
+
+
+async def simulated(inputs: Inputs) -> Simulation:
+    """Run the simulation under a progress bar, and warn of what controllers could not do."""
+    waiting = sum(isinstance(obj, Pod) and not obj.spec.node_name for obj in inputs.objects)
+    with progress("Scheduling", waiting or None) as advance:
+        result = await run_simulation(inputs.objects, inputs.profiles, inputs.settings, on_progress=advance)
+    for failure in result.failures:
+        say(f"warning: a controller failed: {failure}")
+    return result
+
+
+def objects_after(result: Simulation) -> list[Object]:
+    return [obj for kind in KINDS.values() for obj in result.cluster.objects(kind)]
+
+
+def _print_tables(result: Simulation, show_all: bool) -> None:
+    workloads = {pod.key: _workload(pod) for pod in result.cluster.objects(Pod)}
+    placed = [(each.pod, each.node) for each in result.placed]
+    pending = [(each.pod, each.message) for each in result.pending]
+    preempted = [(each.pod, each.node, each.by) for each in result.preempted]
+    if show_all or len(placed) <= MAX_ROWS:
+        _print_section(["POD", "NODE"], placed, show_all)
+    else:
+        by_workload = _grouped((workloads[pod], node) for pod, node in placed)
+        rows = [(name, len(nodes), some(list(dict.fromkeys(nodes)))) for name, nodes in by_workload.items()]
+        _print_section(["WORKLOAD", "PODS", "NODES"], rows, show_all, summarised=True)
+    _print_section(["PREEMPTED", "NODE", "BY"], preempted, show_all)
+    if show_all or len(pending) <= MAX_ROWS:
+        _print_section(["PENDING", "WHY"], pending, show_all)
+    else:
+        by_workload = _grouped((workloads.get(pod, pod), message) for pod, message in pending)
+        rows = [(name, len(messages), messages[-1]) for name, messages in by_workload.items()]
+        _print_section(["PENDING", "PODS", "WHY"], rows, show_all, summarised=True)
+
+
+def _print_section(
+    headings: list[str], rows: Sequence[Sequence[str | int]], show_all: bool, *, summarised: bool = False
+) -> None:
+    if not rows:
+        return
+    shown = rows if show_all else rows[:MAX_ROWS]
+    print_table(headings, shown)
+    if hidden := len(rows) - len(shown):
+        print_line(f"... and {hidden:,} more; --all lists every pod", style="dim")
+    elif summarised:
+        print_line("--all lists every pod", style="dim")
+    print_line()
+
+
+def _grouped(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
+    groups = defaultdict(list)
+    for name, value in pairs:
+        groups[name].append(value)
+    return groups
+
+
+def _workload(pod: Pod) -> str:
+    """The pod's controller, or for a ReplicaSet its Deployment. Bare pods go by the stem of their name."""
+    meta = pod.metadata
+    if owner := meta.controller:
+        return f"{meta.namespace}/{owner.name.removesuffix('-' + meta.labels.get('pod-template-hash', ''))}"
+    stem = pod.key.rstrip("0123456789")
+    return pod.key if stem == pod.key else f"{stem}*"
