@@ -13,6 +13,8 @@ from .engine.errors import PluginError as PluginError
 from .engine.errors import SchedulingError as SchedulingError
 from .errors import InputError as InputError
 from .framework.clock import real_io as real_io
+from .framework.config import Config as Config
+from .framework.config import load_config as load_config
 from .framework.cycle_state import CycleState as CycleState
 from .framework.cycle_state import StateKey as StateKey
 from .framework.cycle_state import StateNotFound as StateNotFound

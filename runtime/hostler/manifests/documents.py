@@ -23,12 +23,16 @@ def read_documents(path: str | Path) -> list[Document]:
 
     Empty documents are left out. A key that is given twice is an error in YAML.
     """
+    return parse_documents(read_utf8(path), source_name(path))
+
+
+def parse_documents(data: bytes, source: str) -> list[Document]:
+    """As `read_documents`, for UTF-8 text that is already at hand."""
 
     def refuse(warning: str) -> None:
         raise InputError(warning.partition(";")[0])
 
-    source, documents = source_name(path), []
-    data = read_utf8(path)
+    documents = []
     with refusing_unreadable(source, data):
         for place, text in split_documents(data, source, refuse):
             try:
