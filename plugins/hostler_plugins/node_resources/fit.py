@@ -64,6 +64,10 @@ class NodeResourcesFit(Plugin):
             resource in self.args.ignored_resources or group in self.args.ignored_resource_groups
         )
 
+    def checked_requests(self, pod: PodTemplate) -> list[tuple[str, int]]:
+        """What the filter needs to be free. Preemption narrows its search by this."""
+        return self._asks(pod)[0]
+
     def signature(self, pod: PodTemplate) -> object:
         return self._asks(pod)
 

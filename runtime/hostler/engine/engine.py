@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
+from typing import Any
 
 import msgspec
 
@@ -119,6 +120,7 @@ class _Handle:
         self._engine, self._cluster = engine, cluster
         self.snapshot: SnapshotView = engine.store.view
         self.waiting_pods = waiting
+        self._offers: dict[tuple[str, str | None], list[Any]] = {}
 
     @property
     def cluster(self) -> ClusterAccess:
@@ -126,8 +128,12 @@ class _Handle:
             raise RuntimeError("there is no cluster behind this snapshot")
         return self._cluster
 
-    def plugins(self, offering: str) -> list[object]:
-        return [plugin for plugin in self._engine.planner.plugins.values() if hasattr(plugin, offering)]
+    def plugins(self, offering: str, *, at: str | None = None) -> list[Any]:
+        if (offering, at) not in self._offers:
+            profile, started = self._engine.profile, self._engine.planner.plugins
+            plugins = (started[use.name] for use in (profile.at(at) if at else profile.plugins))
+            self._offers[offering, at] = [plugin for plugin in plugins if hasattr(plugin, offering)]
+        return list(self._offers[offering, at])
 
     def trial(self, pod: PodInfo, node_name: str, state: CycleState) -> AbstractContextManager[Trial]:
         return self._engine.filtering.trial(self._engine.planner.plan(pod.template), pod, node_name, state)

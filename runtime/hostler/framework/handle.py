@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
-from typing import Protocol
+from typing import Any, Protocol
 
 import anyio
 import msgspec
@@ -127,8 +127,11 @@ class Handle(Protocol):
     def waiting_pods(self) -> Mapping[str, WaitingPod]:
         """The pods at ``permit``, by UID."""
 
-    def plugins(self, offering: str) -> list[object]:
-        """The profile's plugins that have a method of this name, for extension points of a plugin's own."""
+    def plugins(self, offering: str, *, at: str | None = None) -> list[Any]:
+        """The profile's plugins that have a method of this name, for extension points of a plugin's own.
+
+        With `at`, only those that run at that extension point.
+        """
 
     def trial(self, pod: PodInfo, node_name: str, state: CycleState) -> AbstractContextManager[Trial]:
         """A fork on which to try the profile's filters, as preemption does."""

@@ -11,8 +11,8 @@ BACKOFF    woken too soon after its last try    when its time is up, or when not
 PENALTY    backing off from an error            when its time is up
 =========  ===================================  ===========================================================
 
-In `rounds`, as offline, time plays no part. New and woken pods are held until the next `admit`, a pod keeps its
-first turn for good, and a preemption ends the round, so the order is the same whatever the timing.
+In `rounds`, as offline, time plays no part. New and woken pods are held until the next `admit`, a pod keeps
+its first turn for good, and a preemption ends the round, so the order is the same whatever the timing.
 """
 
 import enum

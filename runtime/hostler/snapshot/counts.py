@@ -9,7 +9,7 @@ import numpy as np
 
 from hostler.objects import Selector
 from hostler.snapshot.indexes import Index, SelectorIndex
-from hostler.snapshot.nodes import Categories
+from hostler.snapshot.nodes import Categories, Nodes
 from hostler.snapshot.pod_info import PodInfo, PodTemplate
 from hostler.snapshot.table import Ints
 
@@ -59,6 +59,20 @@ class Tally:
                 self._sums = {None: per_row}
             sums = self._sums[domains] = np.bincount(domains.ids, per_row, domains.size).astype(np.int64)
         return sums
+
+    def around(self, nodes: Nodes, topology_key: str) -> Ints:
+        """For each of the nodes, the sum over its domain; 0 if it lacks the label. Do not change the array."""
+        domains = Nodes(self._table).label(topology_key)
+        if self._table.derived(("one node a domain", topology_key), lambda: _all_apart(domains)):
+            return nodes.narrow(self.by_row())
+        sums = self.by_domain(domains).copy()
+        sums[0] = 0
+        return sums.take(nodes.narrow(domains.ids))
+
+
+def _all_apart(domains: Categories[str]) -> bool:
+    members = np.bincount(domains.ids, minlength=1)
+    return bool(members[0] == 0 and members.max() <= 1)
 
 
 class PodQuery(msgspec.Struct, frozen=True, cache_hash=True):

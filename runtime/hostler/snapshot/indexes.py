@@ -44,7 +44,7 @@ class SelectorIndex(Generic[H]):
         self._places: dict[H, list[tuple[str, str] | None]] = {}
 
     def add(self, item: H, selector: Selector) -> None:
-        # Labels that match must hold one value of each In requirement, so any one of them will do as the place.
+        # Labels that match must hold one value of each In requirement, so any of those will do.
         choices: list[list[tuple[str, str] | None]] = [
             [(requirement.key, value) for value in set(requirement.values)]
             for requirement in selector.requirements

@@ -1,0 +1,154 @@
+"""InterPodAffinity. Both the pod's own terms and those of placed pods come down to tallies by node."""
+
+from typing import Annotated
+
+import msgspec
+import numpy as np
+
+from hostler import (
+    MAX_SCORE,
+    Change,
+    Event,
+    Handle,
+    Ints,
+    Mask,
+    Nodes,
+    Plugin,
+    PodInfo,
+    PodTemplate,
+    Rejections,
+    Status,
+    Tally,
+    per_template,
+)
+from hostler.objects import Namespace, Pod
+from hostler_plugins.inter_pod_affinity.terms import PlacedTerms, Role, all_of, terms_of
+
+TOO_FAR = Status.unresolvable("node(s) didn't match pod affinity rules")
+TOO_NEAR = Status.unschedulable("node(s) didn't match pod anti-affinity rules")
+UNWELCOME = Status.unschedulable("node(s) didn't satisfy existing pods anti-affinity rules")
+
+
+class AffinityArgs(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    hard_pod_affinity_weight: Annotated[int, msgspec.Meta(ge=0, le=100)] = 1
+    """How much a placed pod's required affinity draws the pods that it matches."""
+    ignore_preferred_terms_of_existing_pods: bool = False
+    """Score only pods that have preferences of their own."""
+
+
+class _Pulls(msgspec.Struct):
+    """All that draws or repels one template's pods, as (tally, topology key), for one version of the
+    terms."""
+
+    version: int = -1
+    needs: list[tuple[Tally, str]] = []
+    may_be_first: bool = False
+    avoids: list[tuple[Tally, str]] = []
+    avoided_by: list[tuple[Tally, str]] = []
+    preferences: list[tuple[Tally, str, int]] = []
+
+
+class InterPodAffinity(Plugin):
+    args: AffinityArgs
+    watches = (Namespace,)
+    wakes_on = (
+        Event.POD_ADDED,
+        Event.POD_REMOVED,
+        Event.POD_CHANGED,
+        Event.NODE_LABELS,
+        Event.NODE_REMOVED,
+        Namespace,
+    )
+
+    def __init__(self, args: AffinityArgs, handle: Handle) -> None:
+        super().__init__(args, handle)
+        self._snapshot = handle.snapshot
+        self._kept = per_template(lambda pod: [_Pulls()])
+
+    def _pulls(self, pod: PodTemplate) -> _Pulls:
+        kept, placed = self._kept(pod), self._snapshot.index(PlacedTerms)
+        if kept[0].version != placed.version:
+            kept[0] = self._gather(pod, placed)
+        return kept[0]
+
+    def _gather(self, pod: PodTemplate, placed: PlacedTerms) -> _Pulls:
+        snapshot, pulls, own = self._snapshot, _Pulls(placed.version), terms_of(pod)
+        if needed := [term for term, _ in own if term.role is Role.ATTRACTS]:
+            query = all_of([term.query(snapshot) for term in needed])  # one pod must meet all of them
+            pulls.needs = [(snapshot.count(query, pod), term.topology_key) for term in needed]
+            pulls.may_be_first = query.covers(pod.namespace, False) and query.selector.matches(pod.labels)
+        for term, weight in own:
+            if term.role is Role.REPELS:
+                pulls.avoids.append((snapshot.count(term.query(snapshot), pod), term.topology_key))
+            elif term.role is Role.PREFERS:
+                pulls.preferences.append(
+                    (snapshot.count(term.query(snapshot), pod), term.topology_key, weight)
+                )
+        is_scored = bool(pulls.preferences) or not self.args.ignore_preferred_terms_of_existing_pods
+        for term, tally in placed.about(pod):
+            weight = 1 if term.role is Role.PREFERS else self.args.hard_pod_affinity_weight
+            if term.role is Role.REPELS:
+                pulls.avoided_by.append((tally, term.topology_key))
+            elif is_scored and weight:
+                pulls.preferences.append((tally, term.topology_key, weight))
+        return pulls
+
+    def pre_filter(self, pod: PodInfo) -> Status | None:
+        pulls = self._pulls(pod.template)
+        return None if pulls.needs or pulls.avoids or pulls.avoided_by else Status.SKIP
+
+    def filter_nodes(self, pod: PodInfo, nodes: Nodes) -> Rejections:
+        """A node has the first of the three reasons that holds."""
+        pulls, rejections = self._pulls(pod.template), dict[Status, Mask]()
+        rejected = None
+        if pulls.needs:
+            rejected = rejections[TOO_FAR] = self._too_far(pulls, nodes)
+        for reason, tallies in (TOO_NEAR, pulls.avoids), (UNWELCOME, pulls.avoided_by):
+            near = None
+            for tally, key in tallies:
+                near = tally.around(nodes, key) > 0 if near is None else near | (tally.around(nodes, key) > 0)
+            if near is not None:
+                rejections[reason] = near if rejected is None else near > rejected
+                rejected = near if rejected is None else near | rejected
+        return rejections
+
+    def _too_far(self, pulls: _Pulls, nodes: Nodes) -> Mask:
+        """The first pod of a group that wants to be near itself may go to any node that has the keys."""
+        everywhere = self._snapshot.nodes
+        is_first = pulls.may_be_first and not any(
+            tally.by_domain(everywhere.label(key))[1:].any() for tally, key in pulls.needs
+        )
+        too_far = np.zeros(len(nodes), bool)
+        for tally, key in pulls.needs:
+            too_far |= (nodes.label(key).ids if is_first else tally.around(nodes, key)) == 0
+        return too_far
+
+    def pre_score(self, pod: PodInfo, nodes: Nodes) -> Status | None:
+        return None if self._pulls(pod.template).preferences else Status.SKIP
+
+    def score_nodes(self, pod: PodInfo, nodes: Nodes) -> Ints | int:
+        pull = np.zeros(len(nodes), np.int64)
+        for tally, key, weight in self._pulls(pod.template).preferences:
+            pull += tally.around(nodes, key) if weight == 1 else weight * tally.around(nodes, key)
+        least, most = pull[pull.argmin()], pull[pull.argmax()]
+        if least == most:
+            return 0
+        scores: Ints = (MAX_SCORE * ((pull - least) / (most - least))).astype(np.int64)
+        return scores
+
+    def could_help(self, pod: PodTemplate, change: Change) -> bool:
+        """Only labels are compared here, so a pod in another namespace may cause a needless try."""
+        if not isinstance(change.old or change.new, Pod):
+            return True
+        own = terms_of(pod)
+        if isinstance(change.new, Pod) and any(
+            term.role is Role.ATTRACTS and term.selector.matches(change.new.metadata.labels)
+            for term, _ in own
+        ):
+            return True
+        if not isinstance(change.old, Pod):
+            return False
+        gone = PodInfo(change.old).template
+        return any(
+            term.role is not Role.PREFERS and term.selector.matches(gone.labels) for term, _ in own
+        ) or any(term.role is Role.REPELS and term.selector.matches(pod.labels) for term, _ in terms_of(gone))

@@ -1,0 +1,116 @@
+"""Affinity terms, and an index of those that placed pods have."""
+
+import enum
+from collections.abc import Iterator, Mapping
+from functools import reduce
+
+import msgspec
+
+from hostler import Index, PodInfo, PodQuery, PodTemplate, SelectorIndex, SnapshotView, Tally, per_template
+from hostler.objects import Namespace, Object, PodAffinity, PodAffinityTerm, Selector
+
+_NO_TERMS = PodAffinity()
+
+
+class Role(enum.IntEnum):
+    ATTRACTS = enum.auto()
+    REPELS = enum.auto()
+    PREFERS = enum.auto()
+
+
+class Term(msgspec.Struct, frozen=True, cache_hash=True):
+    role: Role
+    topology_key: str
+    selector: Selector
+    namespaces: frozenset[str]
+    namespace_selector: Selector | None
+
+    def covers(self, namespace: str, its_labels: Mapping[str, str]) -> bool:
+        by_label = self.namespace_selector
+        return namespace in self.namespaces or (by_label is not None and by_label.matches(its_labels))
+
+    def query(self, snapshot: SnapshotView) -> PodQuery:
+        """The pods that the term is about, given the namespaces that exist now."""
+        by_label = self.namespace_selector
+        if by_label is None:
+            return PodQuery(self.selector, self.namespaces)
+        if not by_label.requirements:
+            return PodQuery(self.selector)
+        selected = {
+            name for name, each in snapshot.all(Namespace).items() if by_label.matches(each.metadata.labels)
+        }
+        return PodQuery(self.selector, self.namespaces | selected)
+
+
+def all_of(queries: list[PodQuery]) -> PodQuery:
+    """The pods that every one of the queries finds."""
+    limits = [query.namespaces for query in queries if query.namespaces is not None]
+    selector = reduce(Selector.__and__, (query.selector for query in queries))
+    return PodQuery(selector, frozenset.intersection(*limits) if limits else None)
+
+
+def terms_of(pod: PodTemplate) -> list[tuple[Term, int]]:
+    """The pod's terms with their weights: 1 for a required one, and negative for a preference to stay
+    away."""
+    affinity = pod.spec.affinity
+    return [] if affinity.pod_affinity == affinity.pod_anti_affinity == _NO_TERMS else _compiled(pod)
+
+
+def _compile(pod: PodTemplate) -> Iterator[tuple[Term, int]]:
+    def term(role: Role, source: PodAffinityTerm) -> Term:
+        by_label = None if source.namespace_selector is None else Selector.of(source.namespace_selector)
+        names = source.namespaces or ((pod.namespace,) if by_label is None else ())
+        return Term(role, source.topology_key, Selector.of(source.label_selector), frozenset(names), by_label)
+
+    affinity = pod.spec.affinity
+    for terms, role, sign in (
+        (affinity.pod_affinity, Role.ATTRACTS, 1),
+        (affinity.pod_anti_affinity, Role.REPELS, -1),
+    ):
+        for required in terms.required:
+            yield term(role, required), 1
+        for preferred in terms.preferred:
+            yield term(Role.PREFERS, preferred.pod_affinity_term), sign * preferred.weight
+
+
+_compiled = per_template(lambda pod: list(_compile(pod)))
+
+
+class PlacedTerms(Index):
+    """For each distinct term of the placed pods, its summed weight on each node.
+
+    `version` rises when a term first appears or its last holder goes, and when a namespace changes.
+    """
+
+    kinds = (Namespace,)
+
+    def __init__(self, snapshot: SnapshotView) -> None:
+        super().__init__(snapshot)
+        self._tallies: dict[Term, Tally] = {}
+        self._holders: dict[Term, int] = {}
+        self._by_selector: SelectorIndex[Term] = SelectorIndex()
+        self.version = 0
+
+    def pod_changed(self, pod: PodInfo, node_name: str, sign: int) -> None:
+        for term, weight in terms_of(pod.template):
+            if term not in self._tallies:
+                self._tallies[term] = Tally(self.snapshot)
+                self._by_selector.add(term, term.selector)
+                self.version += 1
+            self._tallies[term].add(node_name, sign * weight)
+            if holders := self._holders.pop(term, 0) + sign:
+                self._holders[term] = holders
+            else:
+                del self._tallies[term]
+                self._by_selector.remove(term)
+                self.version += 1
+
+    def object_changed(self, old: Object | None, new: Object | None) -> None:
+        self.version += 1
+
+    def about(self, pod: PodTemplate) -> list[tuple[Term, Tally]]:
+        """The placed pods' terms that match this pod."""
+        namespace = self.snapshot.get(Namespace, pod.namespace)
+        its_labels = namespace.metadata.labels if namespace else {}
+        matching = self._by_selector.matching(pod.labels)
+        return [(term, self._tallies[term]) for term in matching if term.covers(pod.namespace, its_labels)]

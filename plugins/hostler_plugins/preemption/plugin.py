@@ -1,0 +1,147 @@
+"""DefaultPreemption.
+
+kube-scheduler tries a random tenth of the nodes, and at least 100. Here they are tried best prospect first,
+until no other can be cheaper. So on clusters where it tries them all, the choice is the same. On larger ones
+the search also ends once other nodes could win only by the age of their victims, or at the size of its
+sample.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Mapping
+from typing import Annotated
+
+import msgspec
+import numpy as np
+
+from hostler import CycleState, Diagnosis, Mask, NodeView, Nomination, Plugin, PodInfo, Status
+from hostler.objects import PodDisruptionBudget
+from hostler_plugins.preemption.prospects import Priorities, Prospects
+from hostler_plugins.preemption.victims import Budgets, Eviction, by_filters, by_resources, importance
+
+NEVER = Status.unschedulable("preemption: not eligible due to preemptionPolicy=Never.")
+UNDER_WAY = Status.unschedulable("preemption: not eligible due to a terminating pod on the nominated node.")
+NOT_HELPFUL = "Preemption is not helpful for scheduling"
+NO_VICTIMS = "No preemption victims found for incoming pod"
+
+
+class PreemptionArgs(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    min_candidate_nodes_percentage: Annotated[int, msgspec.Meta(ge=0, le=100)] = 10
+    min_candidate_nodes_absolute: Annotated[int, msgspec.Meta(ge=0)] = 100
+    """The search gives up on a cheaper node after this many that would do, or that percentage if it is
+    more."""
+
+
+class DefaultPreemption(Plugin):
+    args: PreemptionArgs
+    watches = (PodDisruptionBudget,)
+    timeout_s = math.inf  # it waits only for other plugins, which have deadlines of their own
+
+    async def post_filter(self, pod: PodInfo, diagnosis: Diagnosis, state: CycleState) -> Nomination | Status:
+        if pod.spec.preemption_policy == "Never":
+            return NEVER
+        snapshot, resolvable = self.handle.snapshot, diagnosis.resolvable()
+        if self._awaits_victims(pod, resolvable):
+            return UNDER_WAY
+        potential = int(np.count_nonzero(resolvable))
+        reasons = Counter({NOT_HELPFUL: len(resolvable) - potential, NO_VICTIMS: potential})
+        levels = snapshot.index(Priorities).below(pod.priority) if potential else []
+        if levels and (found := await self._search(pod, state, resolvable, levels, reasons)):
+            best = min(found, key=lambda eviction: eviction.cost)
+            return Nomination(best.node_name, tuple(sorted(best.victims, key=importance)))
+        listed = ", ".join(sorted(f"{count} {reason}" for reason, count in reasons.items() if count))
+        return Nomination(reason=f"preemption: 0/{len(resolvable)} nodes are available: {listed}.")
+
+    def _awaits_victims(self, pod: PodInfo, resolvable: Mask) -> bool:
+        """Whether its last preemption is still making room, on a node that could still take it."""
+        snapshot = self.handle.snapshot
+        nomination = snapshot.placement(pod.uid)
+        row = snapshot.row(nomination.node_name) if nomination else None
+        if nomination is None or row is None or not resolvable[row]:
+            return False
+        return any(
+            other.uid in nomination.victims or (other.priority < pod.priority and _is_preempted(other))
+            for other in snapshot.nodes[row].pods
+        )
+
+    async def _search(
+        self, pod: PodInfo, state: CycleState, resolvable: Mask, levels: list[int], reasons: Counter[str]
+    ) -> list[Eviction]:
+        """The evictions that would do. Why other nodes will not is added to `reasons`."""
+        snapshot, args = self.handle.snapshot, self.args
+        prospects = Prospects(snapshot, pod, self._needs(pod), levels)
+        hopeful = resolvable & prospects.has_victims()
+        potential = reasons[NO_VICTIMS]
+        reasons[NO_VICTIMS] -= int(np.count_nonzero(hopeful))
+        if not pod.template.host_ports:  # or that filter, which comes first, might be the reason
+            with_victims = hopeful.copy()
+            for name, short in prospects.still_short().items():
+                reason = "Too many pods" if name == "pods" else f"Insufficient {name}"
+                reasons[reason] += int(np.count_nonzero(short & with_victims))
+                hopeful &= ~short
+        sample = max(
+            potential * args.min_candidate_nodes_percentage // 100, args.min_candidate_nodes_absolute, 1
+        )
+        criteria = 5 if potential <= sample else 4
+        extenders = self.handle.plugins("narrow_victims")
+        found: list[Eviction] = []
+        lowest = None
+        for row, bound in prospects.best_first(hopeful):
+            if lowest and not extenders and lowest[:criteria] <= bound[:criteria]:
+                break
+            if lowest and not lowest[0] and len(found) >= sample:
+                break
+            shortfall = {
+                name: int(short[row]) for name, short in prospects.shortfalls.items() if short[row] > 0
+            }
+            outcome = await self._try(pod, state, snapshot.nodes[row], shortfall)
+            if isinstance(outcome, Status):
+                reasons.update(outcome.reasons)
+            elif outcome.victims:
+                found.append(outcome)
+                lowest = min(outcome.cost, lowest or outcome.cost)
+        for extender in extenders if found else ():
+            kept = await extender.narrow_victims(pod, {e.node_name: (e.victims, e.violations) for e in found})
+            found = [
+                Eviction(name, list(victims), violations) for name, (victims, violations) in kept.items()
+            ]
+        return found
+
+    def _needs(self, pod: PodInfo) -> dict[str, int]:
+        fits = self.handle.plugins("checked_requests", at="filter")
+        return {
+            name: amount
+            for fit in fits
+            for name, amount in [*fit.checked_requests(pod.template), ("pods", 1)]
+        }
+
+    async def _try(
+        self, pod: PodInfo, state: CycleState, node: NodeView, shortfall: Mapping[str, int]
+    ) -> Eviction | Status:
+        lower = sorted(
+            (other for other in node.pods if other.template.priority < pod.priority), key=importance
+        )
+        protected = self.handle.snapshot.index(Budgets).protected(lower)
+        if protected:
+            lower.sort(key=lambda other: other.uid not in protected)
+        # If the pod fits once the victims by resources are gone, giving pods back one at a time would end the
+        # same way, as fewer neighbours never hurt; unless the pod needs a neighbour.
+        victims: list[PodInfo] | Status = []
+        if shortfall and not pod.spec.affinity.pod_affinity.required:
+            with self.handle.trial(pod, node.name, state) as trial:
+                victims = by_resources(lower, shortfall)
+                for victim in victims:
+                    trial.remove(victim)
+                if await trial.rejection():
+                    victims = []
+        if not victims:
+            with self.handle.trial(pod, node.name, state) as trial:
+                victims = await by_filters(trial, lower)
+        if isinstance(victims, Status):
+            return victims
+        return Eviction(node.name, victims, sum(victim.uid in protected for victim in victims))
+
+
+def _is_preempted(pod: PodInfo) -> bool:
+    target = pod.pod.status.condition("DisruptionTarget") if pod.terminating else None
+    return target is not None and (target.status, target.reason) == ("True", "PreemptionByScheduler")

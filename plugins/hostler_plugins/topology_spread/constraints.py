@@ -1,0 +1,91 @@
+"""A pod's spreading constraints, ready to count with."""
+
+from collections.abc import Sequence
+
+import msgspec
+import numpy as np
+
+from hostler import Categories, Ints, Mask, Nodes, PodQuery, PodTemplate, SnapshotView
+from hostler.objects import Selector, TopologySpreadConstraint, to_json
+from hostler_plugins.node_affinity import accepted_nodes
+
+
+class Domains(msgspec.Struct, frozen=True):
+    """The domains of one topology key, over all nodes.
+
+    `of_node` has every node's; a missing label is the same domain as an empty one. `counted` has it only for
+    the nodes whose pods count, and `in_use` lists the domains of those. `unlabelled` is None if no node is.
+    """
+
+    of_node: Categories[str]
+    counted: Categories[str]
+    in_use: Ints
+    unlabelled: Mask | None
+    distinct: int
+
+
+class Constraint(msgspec.Struct, frozen=True):
+    """`query` is None for an empty selector, which counts no pod. `counts_self` is 1 if the pod matches."""
+
+    source: TopologySpreadConstraint
+    query: PodQuery | None
+    counts_self: int
+    required_keys: tuple[str, ...]
+    domains_key: bytes
+
+    def domains(self, snapshot: SnapshotView, pod: PodTemplate) -> Domains:
+        return snapshot.derived(self.domains_key, lambda: self._domains(snapshot.nodes, pod))
+
+    def _domains(self, nodes: Nodes, pod: PodTemplate) -> Domains:
+        key, tolerations = self.source.topology_key, pod.spec.tolerations
+        eligible = np.ones(len(nodes), bool)
+        for required in self.required_keys:
+            eligible &= nodes.label(required).ids > 0
+        if self.source.node_affinity_policy == "Honor":
+            eligible &= accepted_nodes(pod.spec, nodes)
+        if self.source.node_taints_policy == "Honor":
+            eligible &= nodes.taints().map(
+                lambda taints: not any(t.blocks(tolerations) for t in taints or ()), bool
+            )
+        of_node = nodes.categories(("label or blank", key), lambda node: node.labels.get(key, ""))
+        counted, unlabelled = of_node.only(eligible), nodes.label(key).ids == 0
+        in_use = np.bincount(counted.ids, minlength=1)[1:].nonzero()[0] + 1
+        return Domains(
+            of_node, counted, in_use, unlabelled if unlabelled.any() else None, distinct(of_node.ids)
+        )
+
+    def counts(self, snapshot: SnapshotView, pod: PodTemplate, domains: Domains) -> Ints:
+        """The matching pods in each domain."""
+        if self.query is None:
+            return np.zeros(domains.counted.size, np.int64)
+        return snapshot.count(self.query, pod).by_domain(domains.counted)
+
+
+def distinct(ids: Ints) -> int:
+    return int(np.count_nonzero(np.bincount(ids)))
+
+
+def compile_constraints(
+    pod: PodTemplate, sources: Sequence[TopologySpreadConstraint], default: Selector | None, *, all_keys: bool
+) -> list[Constraint]:
+    """With `all_keys`, only nodes that have the topology keys of all these constraints count for any."""
+    required_keys = tuple(source.topology_key for source in sources) if all_keys else ()
+    constraints = []
+    for source in sources:
+        selector = default
+        if selector is None:
+            own_values = {key: pod.labels[key] for key in source.match_label_keys if key in pod.labels}
+            selector = Selector.of(source.label_selector) & Selector.of(own_values)
+        query = PodQuery(selector, frozenset([pod.namespace]), False) if selector.requirements else None
+        wishes = pod.spec.node_selector, pod.spec.affinity.node_affinity.required
+        key = to_json(
+            (
+                "spreading domains",
+                source.topology_key,
+                required_keys,
+                wishes if source.node_affinity_policy == "Honor" else None,
+                pod.spec.tolerations if source.node_taints_policy == "Honor" else None,
+            )
+        )
+        constraints.append(Constraint(source, query, int(selector.matches(pod.labels)), required_keys, key))
+    return constraints
