@@ -6,6 +6,7 @@ import anyio
 
 from hostler.actors.informer import Informer
 from hostler.actors.messages import Mailboxes
+from hostler.cluster.embedded import EmbeddedCluster
 from hostler.cluster.errors import ClusterError, NotFound, OutcomeUnknown
 from hostler.cluster.protocol import Cluster, K
 from hostler.objects import Document, Pod
@@ -20,6 +21,7 @@ class PluginCluster:
 
     def __init__(self, cluster: Cluster, informer: Informer, mail: Mailboxes) -> None:
         self._cluster, self._informer, self._mail = cluster, informer, mail
+        self.simulated = isinstance(cluster, EmbeddedCluster)
 
     async def bind(self, pod: Pod, node_name: str) -> None:
         await self._cluster.bind(pod, node_name)

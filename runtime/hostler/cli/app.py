@@ -16,6 +16,8 @@ from hostler.errors import InputError
 COMMANDS = {
     "simulate": ("simulate:simulate", "Where does everything go?"),
     "explain": ("explain:explain", "Why here, or why nowhere?"),
+    "config": ("config:app", "Check, show or convert a configuration."),
+    "plugin": ("plugin:app", "See which plugins are installed."),
 }
 """Each command's ``module:function`` (or ``module:app``, for one with subcommands) and its line of help."""
 

@@ -153,6 +153,7 @@ class NodeTrial:
     ) -> None:
         self._filtering, self._store = filtering, filtering._store
         self._plan, self._pod, self._state = plan, pod, state
+        state.on_trial = True
         self._node = self._store.node(node_name)
         self._nodes = self._store.nodes.take([self._store._table.row_of[node_name]])
         self._removed: dict[str, Placement | None] = {}

@@ -23,13 +23,15 @@ class StateNotFound(LookupError):
 class CycleState:
     """`skip_filters` and `skip_scores` hold plugin names. `dry_run` is true when the answer is only looked
     at, as in ``explain``, so nothing may be written to the cluster. While `record_timings` is true, each call
-    of a plugin adds (plugin, extension point, seconds) to `timings`."""
+    of a plugin adds (plugin, extension point, seconds) to `timings`. `on_trial` is true in a `Trial`, where
+    the node's pods are not those that the cluster has."""
 
-    __slots__ = ("_values", "dry_run", "record_timings", "skip_filters", "skip_scores", "timings")
+    __slots__ = ("_values", "dry_run", "on_trial", "record_timings", "skip_filters", "skip_scores", "timings")
 
     def __init__(self, *, record_timings: bool = False, dry_run: bool = False) -> None:
         self._values: dict[StateKey[Any], Any] = {}
         self.record_timings, self.dry_run = record_timings, dry_run
+        self.on_trial = False
         self.skip_filters: set[str] = set()
         self.skip_scores: set[str] = set()
         self.timings: list[tuple[str, str, float]] = []
@@ -56,6 +58,7 @@ class CycleState:
         """An independent state. Each value is asked to ``clone()`` itself; one that cannot is copied
         shallowly."""
         twin = CycleState(record_timings=self.record_timings, dry_run=self.dry_run)
+        twin.on_trial = self.on_trial
         twin.skip_filters, twin.skip_scores = set(self.skip_filters), set(self.skip_scores)
         for key, value in self._values.items():
             twin._values[key] = value.clone() if hasattr(value, "clone") else copy.copy(value)

@@ -70,6 +70,10 @@ class GroupTrial(Protocol):
 class ClusterAccess(Protocol):
     """The cluster, for plugins that bind. Failures are `ClusterError`s."""
 
+    @property
+    def simulated(self) -> bool:
+        """Whether it is the embedded cluster. Then a plugin must change nothing outside the process."""
+
     async def bind(self, pod: Pod, node_name: str) -> None: ...
 
     async def get(self, kind: type[K], key: str) -> K: ...

@@ -119,6 +119,11 @@ class Plugin:
         declared = get_type_hints(cls)["args"]
         return NoArgs if declared is Any else declared
 
+    @classmethod
+    def idle_at(cls, args: Any) -> Collection[str]:
+        """The extension points at which, with these arguments, it has nothing to do and is left out."""
+        return ()
+
     def applies(self, pod: PodTemplate) -> bool:
         """False leaves the plugin out for all such pods, from ``pre_filter`` to ``post_bind``, at no cost."""
         return True

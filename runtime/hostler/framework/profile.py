@@ -20,6 +20,10 @@ DEFAULT_PLUGINS = {
     "NodeAffinity": 2,
     "NodePorts": 1,
     "NodeResourcesFit": 1,
+    "VolumeRestrictions": 1,
+    "NodeVolumeLimits": 1,
+    "VolumeBinding": 1,
+    "VolumeZone": 1,
     "PodTopologySpread": 2,
     "InterPodAffinity": 2,
     "DefaultPreemption": 1,
@@ -51,7 +55,8 @@ class PluginUse(msgspec.Struct, frozen=True):
             raise InputError(f"the arguments of {name}: {error}") from None
 
     def serves(self, point: str) -> bool:
-        return any(hasattr(self.plugin, method) for method in POINTS[point])
+        has_method = any(hasattr(self.plugin, method) for method in POINTS[point])
+        return has_method and point not in self.plugin.idle_at(self.args)
 
 
 class Profile(msgspec.Struct, frozen=True, kw_only=True):

@@ -74,13 +74,20 @@ def from_documents(documents: list[Document], source: str) -> Config:
     for position, extender in enumerate(file.extenders):
         with under(f"extenders[{position}]"):
             extenders.append(extender_use(f"Extender{position + 1}", extender))
+        if extenders[-1].args.tls.insecure and not extender.tls_config.insecure:
+            notes.append(
+                f"extenders[{position}] has enableHTTPS and no CA, so its certificate is not checked"
+            )
     if sum(use.serves("bind") for use in extenders) > 1:
         raise FieldError("extenders", "only one extender can have a bindVerb")
+    ignored = tuple(
+        r.name for each in file.extenders for r in each.managed_resources if r.ignored_by_scheduler
+    )
     for position, profile in enumerate(file.profiles or [UpstreamProfile()]):
         with under(f"profiles[{position}]"):
             if not profile.scheduler_name and len(file.profiles) > 1:
                 raise FieldError("schedulerName", "each of several profiles needs one")
-            profiles.append(to_profile(profile, extenders, notes.append))
+            profiles.append(to_profile(profile, extenders, ignored, notes.append))
     with under("leaderElection"):
         election = _election(file.leader_election)
     connection = file.client_connection

@@ -7,11 +7,11 @@ import msgspec
 
 from hostler.framework.config.durations import seconds
 from hostler.framework.config.rules import MAX_WEIGHT
-from hostler.framework.config.strict import convert
+from hostler.framework.config.strict import camel, convert
 from hostler.framework.profile import PluginUse
 from hostler.framework.registry import find_plugin
 from hostler.manifests.problems import FieldError
-from hostler.objects import Document
+from hostler.objects import Document, to_data
 
 
 class _Managed(msgspec.Struct, frozen=True):
@@ -85,9 +85,13 @@ def extender_use(name: str, given: Extender) -> PluginUse:
     tls, plugin = given.tls_config, find_plugin("HTTPExtender")
     # With enableHTTPS and no authority to check against, kube-scheduler does not verify the server.
     insecure = tls.insecure or (given.enable_https and not tls.ca_file and not tls.ca_data)
-    args = msgspec.to_builtins(given)
+    args = to_data(given)
     for key in "weight", "enable_https", "tls_config", "http_timeout":
         del args[key]
-    args["tls"] = msgspec.to_builtins(tls) | {"insecure": insecure}
+    args["managed_resources"] = [resource.name for resource in given.managed_resources]
+    args["tls"] = to_data(tls) | {"insecure": insecure}
     args["timeout_s"] = seconds(given.http_timeout, "httpTimeout") or None
-    return PluginUse(name, plugin, convert(plugin.args_type(), args), given.weight or 1)
+    try:
+        return PluginUse(name, plugin, convert(plugin.args_type(), args), given.weight or 1)
+    except FieldError as fault:
+        raise FieldError(camel(fault.path).replace("tls", "tlsConfig"), camel(fault.problem)) from None

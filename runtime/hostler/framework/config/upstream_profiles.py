@@ -52,7 +52,9 @@ class UpstreamProfile(msgspec.Struct, frozen=True):
     plugin_config: tuple[_PluginConfig, ...] = ()
 
 
-def to_profile(given: UpstreamProfile, extenders: Sequence[PluginUse], note: Note) -> Profile:
+def to_profile(
+    given: UpstreamProfile, extenders: Sequence[PluginUse], ignored: tuple[str, ...], note: Note
+) -> Profile:
     """Raises `FieldError`."""
     if given.percentage_of_nodes_to_score:
         note("percentageOfNodesToScore has no effect: every node is scored")
@@ -73,7 +75,7 @@ def to_profile(given: UpstreamProfile, extenders: Sequence[PluginUse], note: Not
     for point in POINTS:
         added = [use.name for use in extenders]
         order[point] = added + order[point] if point == "bind" else order[point] + added
-    uses = [_ignoring(use, extenders) for use in uses if _runs(use, order)] + list(extenders)
+    uses = [_ignoring(use, ignored) for use in uses if _runs(use, order)] + list(extenders)
     name = given.scheduler_name or "default-scheduler"
     return Profile(name=name, plugins=tuple(uses), points=arranged(uses, order))
 
@@ -135,9 +137,8 @@ def _arguments(configs: Sequence[_PluginConfig], names: list[str], note: Note) -
     return args
 
 
-def _ignoring(use: PluginUse, extenders: Sequence[PluginUse]) -> PluginUse:
-    """Resources that extenders have the scheduler ignore replace those in NodeResourcesFit's arguments."""
-    ignored = [r.name for other in extenders for r in other.args.managed_resources if r.ignored_by_scheduler]
+def _ignoring(use: PluginUse, ignored: tuple[str, ...]) -> PluginUse:
+    """The resources that extenders look after replace those in NodeResourcesFit's arguments."""
     if use.name != "NodeResourcesFit" or not ignored:
         return use
-    return replace(use, args=replace(use.args, ignored_resources=tuple(ignored)))
+    return replace(use, args=replace(use.args, ignored_resources=ignored))

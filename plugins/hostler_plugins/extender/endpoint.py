@@ -1,0 +1,94 @@
+"""One extender's address: JSON goes out, and JSON or an `ExtenderError` comes back."""
+
+import ssl
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import anyio
+import httpx
+import msgspec
+
+from hostler import real_io
+from hostler.objects import to_json
+
+MAX_ANSWER_BYTES = 256 << 20
+
+
+class ExtenderError(Exception):
+    """The extender failed, or its answer made no sense."""
+
+
+class Unreachable(ExtenderError):
+    """The request was never sent."""
+
+
+class Tls(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """Certificates and keys are PEM, in a file or as base64 data. Data comes before a file."""
+
+    insecure: bool = False
+    server_name: str = ""
+    ca_file: str = ""
+    cert_file: str = ""
+    key_file: str = ""
+    ca_data: bytes = b""
+    cert_data: bytes = b""
+    key_data: bytes = b""
+
+    def __post_init__(self) -> None:
+        if self.insecure and (self.ca_file or self.ca_data):
+            raise ValueError("insecure cannot go with a certificate authority")
+        if bool(self.cert_file or self.cert_data) != bool(self.key_file or self.key_data):
+            raise ValueError("a client certificate and its key go together")
+
+    def context(self) -> ssl.SSLContext:
+        context = ssl.create_default_context(cadata=_pem(self.ca_data, self.ca_file).decode() or None)
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # Python 3.13 would refuse many a cluster's own CA
+        if self.insecure:
+            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+        if certificate := _pem(self.cert_data, self.cert_file):
+            with TemporaryDirectory() as folder:  # ssl reads a key only from a file
+                chain = Path(folder, "client.pem")
+                chain.write_bytes(certificate + b"\n" + _pem(self.key_data, self.key_file))
+                context.load_cert_chain(chain, password="")
+        return context
+
+
+def _pem(data: bytes, file: str) -> bytes:
+    return data or (Path(file).read_bytes() if file else b"")
+
+
+class Endpoint:
+    """Connections are kept open between requests, and never go through a proxy."""
+
+    def __init__(self, url_prefix: str, tls: Tls, timeout_s: float) -> None:
+        self._prefix, self._timeout_s = url_prefix.rstrip("/"), timeout_s
+        self._extensions = {"sni_hostname": tls.server_name} if tls.server_name else {}
+        self._client = httpx.AsyncClient(
+            verify=tls.context(),
+            timeout=None,
+            trust_env=False,
+            headers={"Content-Type": "application/json", "Accept-Encoding": "identity"},
+        )
+
+    async def post(self, verb: str, request: object) -> Any:
+        try:
+            with real_io(), anyio.fail_after(self._timeout_s):
+                return msgspec.json.decode(await self._exchange(verb, to_json(request)))
+        except httpx.ConnectError as error:
+            raise Unreachable(f"{verb}: cannot connect: {error}") from None
+        except TimeoutError:
+            raise ExtenderError(f"{verb}: no answer within {self._timeout_s:g} s") from None
+        except (httpx.HTTPError, OSError, msgspec.DecodeError, UnicodeError, RecursionError) as error:
+            raise ExtenderError(f"{verb}: {str(error) or type(error).__name__}") from None
+
+    async def _exchange(self, verb: str, body: bytes) -> bytearray:
+        url, answer = f"{self._prefix}/{verb}", bytearray()
+        async with self._client.stream("POST", url, content=body, extensions=self._extensions) as response:
+            if response.status_code != httpx.codes.OK:
+                raise ExtenderError(f"{verb}: HTTP status {response.status_code}")
+            async for chunk in response.aiter_raw():
+                answer += chunk
+                if len(answer) > MAX_ANSWER_BYTES:
+                    raise ExtenderError(f"{verb}: the answer is over {MAX_ANSWER_BYTES:,} bytes")
+        return answer
