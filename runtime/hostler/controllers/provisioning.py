@@ -1,6 +1,7 @@
 """The volume that a provisioner would make for a claim."""
 
 from hostler.objects import (
+    CSI_DRIVERS,
     HOSTNAME_LABEL,
     ZONE_LABEL,
     CSINode,
@@ -19,19 +20,9 @@ from hostler.objects import (
 
 PROVISIONED_BY = "pv.kubernetes.io/provisioned-by"
 
-_MIGRATED_TO = {
-    "kubernetes.io/aws-ebs": "ebs.csi.aws.com",
-    "kubernetes.io/azure-disk": "disk.csi.azure.com",
-    "kubernetes.io/azure-file": "file.csi.azure.com",
-    "kubernetes.io/cinder": "cinder.csi.openstack.org",
-    "kubernetes.io/gce-pd": "pd.csi.storage.gke.io",
-    "kubernetes.io/portworx-volume": "pxd.portworx.com",
-    "kubernetes.io/vsphere-volume": "csi.vsphere.vmware.com",
-}
-
 
 def can_provision(storage_class: StorageClass, claim: PersistentVolumeClaim) -> bool:
-    return storage_class.provisioner not in ("", "kubernetes.io/no-provisioner") and not claim.spec.selector
+    return storage_class.provisions and not claim.spec.selector
 
 
 def provision(
@@ -53,16 +44,11 @@ def provision(
 
 
 def _driver(storage_class: StorageClass) -> str:
-    return _MIGRATED_TO.get(storage_class.provisioner, storage_class.provisioner)
+    return CSI_DRIVERS.get(storage_class.provisioner, storage_class.provisioner)
 
 
 def _allowed(storage_class: StorageClass) -> tuple[NodeSelectorTerm, ...]:
-    return tuple(
-        NodeSelectorTerm(
-            tuple(Requirement(each.key, "In", each.values) for each in term.match_label_expressions)
-        )
-        for term in storage_class.allowed_topologies
-    )
+    return storage_class.topology.node_selector_terms if storage_class.topology else ()
 
 
 def _near(node: Node, csi_node: CSINode | None, storage_class: StorageClass) -> tuple[NodeSelectorTerm, ...]:

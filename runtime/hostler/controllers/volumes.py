@@ -14,19 +14,16 @@ from hostler.controllers.loop import ControlLoop
 from hostler.controllers.provisioning import PROVISIONED_BY, can_provision, provision
 from hostler.controllers.writes import update
 from hostler.objects import (
+    BIND_COMPLETED,
     CSINode,
     Node,
-    ObjectReference,
     PersistentVolume,
     PersistentVolumeClaim,
-    ResourceList,
     Selector,
     StorageClass,
     StorageStatus,
 )
 
-_BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
-_SELECTED_NODE = "volume.kubernetes.io/selected-node"
 _BOUND, _AVAILABLE = StorageStatus("Bound"), StorageStatus("Available")
 
 
@@ -50,11 +47,11 @@ class Storage:
         free, promised = {}, {}
         for volume in self.volumes.values():
             if reference := volume.spec.claim_ref:
-                promised[f"{reference.namespace or 'default'}/{reference.name}", reference.uid] = volume
-            elif volume.status.phase in ("", "Available") and not volume.metadata.deletion_timestamp:
+                promised[reference.key, reference.uid] = volume
+            elif volume.is_free:
                 free[volume.name] = volume
         for claim in sorted(claims, key=lambda claim: not claim.spec.volume_name):
-            if claim.metadata.deletion_timestamp or _BIND_COMPLETED in claim.metadata.annotations:
+            if claim.metadata.deletion_timestamp or BIND_COMPLETED in claim.metadata.annotations:
                 continue
             own = promised.get((claim.key, claim.metadata.uid)) or promised.get((claim.key, ""))
             if chosen := self._choose(claim, own, free):
@@ -64,14 +61,14 @@ class Storage:
     def _choose(
         self, claim: PersistentVolumeClaim, own: PersistentVolume | None, free: Mapping[str, PersistentVolume]
     ) -> PersistentVolume | None:
-        if own and claim.spec.volume_name in ("", own.name) and _holds(own, claim):
+        if own and claim.spec.volume_name in ("", own.name) and own.holds(claim):
             return own
         if claim.spec.volume_name:
             named = free.get(claim.spec.volume_name)
             return named if named and _suits(named, claim) else None
         storage_class = self.classes.get(claim.storage_class)
-        node = self.nodes.get(claim.metadata.annotations.get(_SELECTED_NODE, ""))
-        if storage_class and storage_class.volume_binding_mode == "WaitForFirstConsumer":
+        node = self.nodes.get(claim.selected_node or "")
+        if storage_class and storage_class.waits_for_consumer:
             if node is None:
                 return None
         else:
@@ -80,42 +77,23 @@ class Storage:
                 each for each in free.values() if _suits(each, claim) and wanted.matches(each.metadata.labels)
             ]
             if fitting:
-                return min(fitting, key=lambda each: (len(each.spec.access_modes), _size(each.spec.capacity)))
+                return min(fitting, key=lambda each: (len(each.spec.access_modes), each.size_bytes))
         if storage_class and can_provision(storage_class, claim):
             return provision(claim, storage_class, node, self.csi_nodes.get(node.name) if node else None)
         return None
 
 
-def _size(resources: ResourceList) -> int:
-    return resources["storage"].value if "storage" in resources else 0
-
-
-def _holds(volume: PersistentVolume, claim: PersistentVolumeClaim) -> bool:
-    return (
-        _size(volume.spec.capacity) >= _size(claim.spec.resources.requests)
-        and volume.spec.volume_mode == claim.spec.volume_mode
-    )
-
-
 def _suits(volume: PersistentVolume, claim: PersistentVolumeClaim) -> bool:
-    return (
-        volume.storage_class == claim.storage_class
-        and volume.spec.volume_attributes_class_name == claim.spec.volume_attributes_class_name
-        and set(claim.spec.access_modes) <= set(volume.spec.access_modes)
-        and _holds(volume, claim)
-    )
+    return volume.serves(claim) and volume.holds(claim)
 
 
 def _bound(
     claim: PersistentVolumeClaim, volume: PersistentVolume
 ) -> tuple[PersistentVolumeClaim, PersistentVolume]:
-    meta = replace(claim.metadata, annotations={**claim.metadata.annotations, _BIND_COMPLETED: "yes"})
-    reference = ObjectReference(
-        "PersistentVolumeClaim", "v1", meta.namespace or "default", meta.name, meta.uid
-    )
+    meta = replace(claim.metadata, annotations={**claim.metadata.annotations, BIND_COMPLETED: "yes"})
     return (
         PersistentVolumeClaim(meta, replace(claim.spec, volume_name=volume.name), _BOUND),
-        PersistentVolume(volume.metadata, replace(volume.spec, claim_ref=reference), _BOUND),
+        PersistentVolume(volume.metadata, replace(volume.spec, claim_ref=claim.reference), _BOUND),
     )
 
 
@@ -159,7 +137,7 @@ class Volumes:
         volume = self._storage.volumes.get(name)
         if volume is None or (reference := volume.spec.claim_ref) is None:
             return
-        claim = self._claims.get(f"{reference.namespace}/{reference.name}")
+        claim = self._claims.get(reference.key)
         if claim is not None and claim.metadata.uid == reference.uid:
             return
         if PROVISIONED_BY in volume.metadata.annotations:

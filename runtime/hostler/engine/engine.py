@@ -110,7 +110,8 @@ class Engine:
                     break
             elif status := hook.status(answer):
                 reasons += status.reasons
-        return " ".join([message, ", ".join(reasons)]).rstrip(), nomination
+        detail = outcome.others[1].detail if outcome.others else ""
+        return " ".join(filter(None, [message, ", ".join(reasons), detail])), nomination
 
 
 class _Handle:

@@ -17,8 +17,6 @@ def _first_unsupported(spec: PodSpec) -> str | None:
         return "spec.schedulingGroup"
     if spec.resource_claims:
         return "spec.resourceClaims"
-    if any(volume.persistent_volume_claim or volume.ephemeral for volume in spec.volumes):
-        return "spec.volumes"
     for position, toleration in enumerate(spec.tolerations):
         if toleration.operator not in ("", "Equal", "Exists"):
             return f"spec.tolerations[{position}].operator: {toleration.operator}"

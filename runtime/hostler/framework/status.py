@@ -25,6 +25,8 @@ class Status(msgspec.Struct, frozen=True, cache_hash=True):
     code: Code
     reasons: tuple[str, ...] = ()
     timeout_s: float = 0.0
+    detail: str = ""
+    """Of a rejection from ``pre_filter``: sentences that follow kube-scheduler's own in the pod's message."""
 
     @classmethod
     def unschedulable(cls, *reasons: str) -> "Status":

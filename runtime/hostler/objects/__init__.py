@@ -85,6 +85,9 @@ from hostler.objects.quantity import Quantity, ResourceList, format_amount
 from hostler.objects.requests import Amounts, amounts_of, pod_requests
 from hostler.objects.selectors import LabelSelector, NodeSelector, NodeSelectorTerm, Requirement, Selector
 from hostler.objects.volumes import (
+    BIND_COMPLETED,
+    CSI_DRIVERS,
+    SELECTED_NODE,
     AttachmentSource,
     ClaimSource,
     CSIDriver,
@@ -142,8 +145,11 @@ KINDS: dict[str, type[Object]] = {kind.__name__: kind for kind in Object.__subcl
 """The kinds that Hostler reads, by name."""
 
 __all__ = [
+    "BIND_COMPLETED",
+    "CSI_DRIVERS",
     "HOSTNAME_LABEL",
     "KINDS",
+    "SELECTED_NODE",
     "ZONE_LABEL",
     "Affinity",
     "AllocatedDevice",

@@ -1,0 +1,162 @@
+"""Puts a pod where its bound volumes can be reached and its waiting claims can get one, and binds those."""
+
+import math
+from typing import Annotated
+
+import anyio
+import msgspec
+import numpy as np
+
+from hostler import (
+    Change,
+    CycleState,
+    Event,
+    Handle,
+    Ints,
+    Nodes,
+    NodeView,
+    Plugin,
+    PodInfo,
+    PodTemplate,
+    Rejections,
+    StateKey,
+    Status,
+)
+from hostler.objects import (
+    CSIDriver,
+    CSINode,
+    CSIStorageCapacity,
+    Object,
+    PersistentVolume,
+    PersistentVolumeClaim,
+    StorageClass,
+)
+from hostler_plugins.node_resources.strategies import Ratio, ShapePoint
+from hostler_plugins.volumes.claims import has_claims, is_anothers_claim, not_found
+from hostler_plugins.volumes.handover import BindingFailed, Handover
+from hostler_plugins.volumes.prospects import Prospects, survey
+from hostler_plugins.volumes.utilization import utilization_scores
+
+UNBOUND = Status.unresolvable("pod has unbound immediate PersistentVolumeClaims")
+
+_PROSPECTS = StateKey[Prospects]("prospects of the claims")
+_HANDOVERS = StateKey[list[Handover]]("claims to bind")
+
+
+class VolumeBindingArgs(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    bind_timeout_seconds: Annotated[int, msgspec.Meta(ge=0)] = 600
+    shape: tuple[ShapePoint, ...] = ()
+    """Scores by the share of a node's storage that the claims would use. Without it, nothing is scored."""
+
+    def __post_init__(self) -> None:
+        if self.shape:
+            Ratio(self.shape)
+
+
+class VolumeBinding(Plugin):
+    args: VolumeBindingArgs
+    watches = (PersistentVolumeClaim, PersistentVolume, StorageClass, CSINode, CSIDriver, CSIStorageCapacity)
+    wakes_on = (Event.NODE_LABELS, *watches)
+    timeout_s = math.inf  # pre_bind keeps its own deadline
+
+    def __init__(self, args: VolumeBindingArgs, handle: Handle) -> None:
+        super().__init__(args, handle)
+        self._score_by_percent = np.array(
+            [*map(Ratio(args.shape).score_at, range(101))] if args.shape else []
+        )
+
+    def applies(self, pod: PodTemplate) -> bool:
+        return has_claims(pod)
+
+    def pre_filter(self, pod: PodInfo, state: CycleState) -> Status | None:
+        snapshot, claims = self.handle.snapshot, self._claims(pod)
+        if isinstance(claims, Status):
+            return claims
+        unbound = [(c, snapshot.get(StorageClass, c.storage_class)) for c in claims if not c.is_bound]
+        waiting = [(c, of) for c, of in unbound if of and of.waits_for_consumer and not c.spec.volume_name]
+        if len(waiting) < len(unbound):
+            causes = (_no_class(claim) for claim, of in unbound if not of and not claim.spec.volume_name)
+            return msgspec.structs.replace(UNBOUND, detail=" ".join(causes))
+        state.write(_PROSPECTS, survey(snapshot, [claim for claim in claims if claim.is_bound], waiting))
+        return None
+
+    def remove_pod(self, pod: PodInfo, other: PodInfo, node: NodeView) -> None:
+        """Volumes outlive their pods, so a trial has no need to run ``pre_filter`` again."""
+
+    def filter_nodes(self, pod: PodInfo, nodes: Nodes, state: CycleState) -> Rejections:
+        return {status: nodes.narrow(mask) for status, mask in state.read(_PROSPECTS).rejections.items()}
+
+    def pre_score(self, pod: PodInfo, nodes: Nodes, state: CycleState) -> Status | None:
+        return (
+            None if self.args.shape and _PROSPECTS in state and state.read(_PROSPECTS).offers else Status.SKIP
+        )
+
+    def score_nodes(self, pod: PodInfo, nodes: Nodes, state: CycleState) -> Ints:
+        return nodes.narrow(utilization_scores(state.read(_PROSPECTS).offers, self._score_by_percent))
+
+    def hold(self, pod: PodInfo, node: NodeView, state: CycleState) -> list[Object]:
+        return [handover.held for handover in self._handovers(node.name, state)]
+
+    def reserve(self, pod: PodInfo, node_name: str, state: CycleState) -> None:
+        state.write(_HANDOVERS, self._handovers(node_name, state))
+
+    async def pre_bind(self, pod: PodInfo, node_name: str, state: CycleState) -> Status | None:
+        handovers = state.read(_HANDOVERS)
+        try:
+            written = [await handover.request(self.handle) for handover in handovers]
+            with anyio.fail_after(self.args.bind_timeout_seconds):
+                for handover, obj in zip(handovers, written, strict=True):
+                    await handover.wait(self.handle, obj)
+        except BindingFailed as failure:
+            return Status.unresolvable(f"binding volumes: {failure}")
+        except TimeoutError:
+            return Status.unresolvable("binding volumes: context deadline exceeded")
+        return None
+
+    def could_help(self, pod: PodTemplate, change: Change) -> bool:
+        old, new = change.old, change.new
+        if isinstance(old, CSINode) and isinstance(new, CSINode):
+            return old.metadata.annotations != new.metadata.annotations
+        if isinstance(new, PersistentVolume) and new.spec.claim_ref:
+            return new.spec.claim_ref.key.startswith(f"{pod.namespace}/")
+        return not is_anothers_claim(pod, change)
+
+    def _claims(self, pod: PodInfo) -> list[PersistentVolumeClaim] | Status:
+        claims = []
+        for volume in pod.template.spec.volumes:
+            if not (name := volume.claim_name(pod.name)):
+                continue
+            claim = self.handle.snapshot.get(PersistentVolumeClaim, pod.pod.sibling_key(name))
+            if claim is None and not volume.ephemeral:
+                return not_found(PersistentVolumeClaim, name)
+            if claim is None:
+                wait = f'waiting for ephemeral volume controller to create the persistentvolumeclaim "{name}"'
+                return Status.unresolvable(wait)
+            if fault := _fault(claim, pod if volume.ephemeral else None):
+                return Status.unresolvable(fault)
+            claims.append(claim)
+        return claims
+
+    def _handovers(self, node_name: str, state: CycleState) -> list[Handover]:
+        row, node = self.handle.snapshot.row(node_name), self.handle.snapshot.find_node(node_name)
+        assert row is not None
+        assert node is not None
+        first_offers = {offer.claim.key: offer for offer in reversed(state.read(_PROSPECTS).offers)}
+        return [Handover(offer.claim, offer.volume_at(row), node) for offer in first_offers.values()]
+
+
+def _fault(claim: PersistentVolumeClaim, owner: PodInfo | None) -> str | None:
+    subject, controller = f'persistentvolumeclaim "{claim.name}"', claim.metadata.controller
+    if claim.status.phase == "Lost":
+        return f'{subject} bound to non-existent persistentvolume "{claim.spec.volume_name}"'
+    if claim.metadata.deletion_timestamp:
+        return f"{subject} is being deleted"
+    if owner and not (controller and controller.uid == owner.pod.metadata.uid):
+        return f"PVC {claim.key} was not created for pod {owner.key} (pod is not owner)"
+    return None
+
+
+def _no_class(claim: PersistentVolumeClaim) -> str:
+    if claim.storage_class:
+        return f'Claim {claim.key} names StorageClass "{claim.storage_class}", which does not exist.'
+    return f"Claim {claim.key} has no StorageClass, so only an existing PersistentVolume can serve it."

@@ -1,0 +1,28 @@
+"""The PersistentVolumeClaims that a pod names."""
+
+from hostler import Change, PodTemplate, Status
+from hostler.objects import Object, PersistentVolumeClaim
+
+
+def named_claims(pod: PodTemplate) -> list[str]:
+    """The names of its claims, other than ephemeral ones."""
+    return [source.claim_name for volume in pod.spec.volumes if (source := volume.persistent_volume_claim)]
+
+
+def has_claims(pod: PodTemplate) -> bool:
+    return any(volume.persistent_volume_claim or volume.ephemeral for volume in pod.spec.volumes)
+
+
+def is_anothers_claim(pod: PodTemplate, change: Change) -> bool:
+    """Whether the change is to a claim that no pod of this template can be using."""
+    claim = change.new or change.old
+    if not isinstance(claim, PersistentVolumeClaim):
+        return False
+    suffixes = tuple(f"-{volume.name}" for volume in pod.spec.volumes if volume.ephemeral)
+    is_named = claim.name in named_claims(pod) or claim.name.endswith(suffixes)
+    return not (is_named and claim.key == f"{pod.namespace}/{claim.name}")
+
+
+def not_found(kind: type[Object], name: str) -> Status:
+    group = kind.api_version.rpartition("/")[0]
+    return Status.unresolvable(f'{kind.__name__.lower()}{group and "."}{group} "{name}" not found')
