@@ -29,9 +29,10 @@ DEFAULT_PLUGINS = {
     "DefaultPreemption": 1,
     "NodeResourcesBalancedAllocation": 1,
     "ImageLocality": 1,
+    "Gangs": 1,
     "DefaultBinder": 1,
 }
-"""kube-scheduler's plugins in its order, with their score weights."""
+"""kube-scheduler's plugins in its order, with their score weights; and Gangs, which pods must ask for."""
 
 
 class PluginUse(msgspec.Struct, frozen=True):

@@ -1,0 +1,139 @@
+import anyio
+import pytest
+from msgspec.structs import replace
+
+from hostler import EmbeddedCluster, Plugin, Profile, Scheduler, Status
+from hostler.objects import ZONE_LABEL, ObjectMeta, Pod, PodGroup, PodGroupSpec, PriorityClass
+from hostler.planning import simulate
+from hostler.testing import make_node, make_pod, schedule
+
+HIGH = PriorityClass(ObjectMeta("high"), 100)
+
+
+def gang(name, count, size=None, *, cpu=4, topology=None, **spec):
+    annotations = {"hostler/gang": name, "hostler/gang-min-member": str(size or count)}
+    annotations |= {"hostler/gang-topology-key": topology} if topology else {}
+    return [make_pod(f"{name}-{i}", cpu=cpu, annotations=annotations, **spec) for i in range(count)]
+
+
+def nodes(count, prefix="n", **fields):
+    return [make_node(f"{prefix}{i}", **fields) for i in range(count)]
+
+
+def placed(objects):
+    return {key.removeprefix("default/"): d.node_name for key, d in schedule(objects).items() if d.node_name}
+
+
+def bound(cluster):
+    return sorted(pod.name for pod in cluster.objects(Pod) if pod.spec.node_name)
+
+
+@pytest.mark.parametrize(
+    ("members", "size", "room", "expected"),
+    [
+        pytest.param(3, 3, 3, 3, id="all fit"),
+        pytest.param(3, 3, 2, 0, id="one too many"),
+        pytest.param(4, 2, 3, 3, id="extra members go where there is room"),
+        pytest.param(2, 3, 9, 0, id="too few members"),
+    ],
+)
+def test_a_gang_is_placed_whole_or_not_at_all(members, size, room, expected):
+    assert len(placed([*nodes(room), *gang("g", members, size)])) == expected
+
+
+def test_a_waiting_gang_holds_nothing_and_says_why():
+    decisions = schedule([*nodes(2), *gang("g", 3), make_pod("a", cpu=4), make_pod("b", cpu=4)])
+    assert decisions["default/a"].node_name
+    assert decisions["default/b"].node_name
+    assert decisions["default/g-0"].message == (
+        "gang default/g needs 3 pods and only 2 fit: 0/2 nodes are available: 2 Insufficient cpu."
+    )
+
+
+def test_a_pod_group_gives_the_size():
+    pods = [make_pod(f"p{i}", cpu=4, labels={"scheduling.x-k8s.io/pod-group": "job"}) for i in range(3)]
+    group = PodGroup(ObjectMeta("job", namespace="default"), PodGroupSpec(3))
+    assert len(placed([*nodes(3), group, *pods])) == 3
+    assert placed([*nodes(2), group, *pods]) == {}
+    assert "neither a PodGroup nor" in schedule([*nodes(3), *pods])["default/p0"].message
+
+
+@pytest.mark.parametrize(
+    ("annotations", "complaint"),
+    [
+        ({"hostler/gang": "g", "hostler/gang-min-member": "two"}, "must be a whole number"),
+        ({"hostler/gang": "g", "hostler/gang-min-member": "0"}, "must be a whole number"),
+        ({"hostler/gang-min-member": "2"}, "no hostler/gang annotation"),
+    ],
+)
+def test_wrong_annotations_keep_the_pod_pending(annotations, complaint):
+    assert complaint in schedule([make_node(), make_pod(annotations=annotations)])["default/pod"].message
+
+
+def test_running_members_count_and_fix_the_domain():
+    first, *rest = gang("g", 3, topology=ZONE_LABEL)
+    running = replace(first, spec=replace(first.spec, node_name="b0"))
+    result = placed([*nodes(2, "a", zone="a"), *nodes(5, "b", zone="b"), running, *rest])
+    assert [node[0] for node in result.values()] == ["b", "b"]
+
+
+def test_a_gang_takes_the_fullest_domain_that_holds_it():
+    cluster = [*nodes(2, "a", zone="a"), *nodes(5, "b", zone="b"), *nodes(3, "c", zone="c")]
+    assert set(placed([*cluster, *gang("g", 3, topology=ZONE_LABEL)]).values()) == {"c0", "c1", "c2"}
+    assert placed([*cluster, *gang("g", 6, topology=ZONE_LABEL)]) == {}
+
+
+@pytest.mark.parametrize(("members", "victims"), [(3, 2), (4, 0)])
+async def test_a_gang_preempts_only_if_all_of_it_then_fits(members, victims):
+    residents = [make_pod(f"low{i}", cpu=4, node_name=f"n{i}") for i in range(2)]
+    result = await simulate([HIGH, *nodes(3), *residents, *gang("g", members, priority_class_name="high")])
+    assert (len(result.preempted), len(result.placed)) == (victims, members if victims else 0)
+
+
+async def test_of_two_interleaved_gangs_one_runs_and_then_the_other(autojump_clock):
+    cluster = EmbeddedCluster(nodes(3))
+    async with Scheduler(cluster, every_pod=True):
+        for pair in zip(gang("a", 3), gang("b", 3), strict=True):
+            for pod in pair:
+                cluster.add([pod])
+                await anyio.sleep(0.1)
+        assert bound(cluster) == ["a-0", "a-1", "a-2"]
+        for pod in gang("a", 3):
+            assert not any(name.startswith("b") for name in bound(cluster))
+            cluster.remove(pod)
+            await anyio.sleep(0.1)
+        assert bound(cluster) == ["b-0", "b-1", "b-2"]
+
+
+async def test_a_member_whose_binding_fails_is_retried_while_the_others_stay(autojump_clock):
+    failed = []
+
+    class FailsOnce(Plugin):
+        def pre_bind(self, pod, node_name):
+            if pod.name == "g-1" and not failed:
+                failed.append(node_name)
+                return Status.error("not now")
+            return None
+
+    cluster = EmbeddedCluster([*nodes(3), *gang("g", 3)])
+    async with Scheduler(cluster, [Profile.default().with_plugin(FailsOnce)], every_pod=True):
+        await anyio.sleep(0.5)
+        assert bound(cluster) == ["g-0", "g-2"]
+        await anyio.sleep(1)
+        assert bound(cluster) == ["g-0", "g-1", "g-2"]
+
+
+def test_a_refused_reservation_undoes_the_whole_gang():
+    reserved = set()
+
+    class RefusesOne(Plugin):
+        def reserve(self, pod, node_name):
+            reserved.add(pod.name)
+            return Status.unschedulable("no licence") if pod.name == "g-1" else None
+
+        def unreserve(self, pod, node_name):
+            reserved.discard(pod.name)
+
+    decisions = schedule([*nodes(3), *gang("g", 3)], RefusesOne)
+    assert {d.message for d in decisions.values()} == {"RefusesOne did not reserve: no licence"}
+    assert not reserved

@@ -1,0 +1,173 @@
+import random
+
+import anyio
+import pytest
+
+from hostler import (
+    ClusterSnapshot,
+    CycleState,
+    EmbeddedCluster,
+    FilterFailed,
+    Plugin,
+    PodInfo,
+    Profile,
+    Scheduler,
+    Settings,
+    SnapshotStore,
+)
+from hostler.engine.drivers import AsyncDriver
+from hostler.engine.engine import Engine, Fit
+from hostler.objects import HOSTNAME_LABEL, Pod, PodDisruptionBudget, from_data
+from hostler.testing import make_node, make_pod
+
+
+def pod(name, priority, cpu=2, node="", started=1, metadata=None, **fields):
+    status = {"phase": "Running", "startTime": f"2026-01-01T00:00:{started:02}Z"} if node else None
+    metadata = {"uid": name} | (metadata or {})
+    return make_pod(
+        name, cpu=cpu, node_name=node, priority=priority, status=status, metadata=metadata, **fields
+    )
+
+
+def budget(app, allowed):
+    spec, status = {"selector": {"matchLabels": {"app": app}}}, {"disruptionsAllowed": allowed}
+    return from_data(PodDisruptionBudget, {"metadata": {"name": app}, "spec": spec, "status": status})
+
+
+async def preempt(objects, incoming, profile=None):
+    engine = Engine(profile or Profile.default(), SnapshotStore(objects), AsyncDriver(), Settings())
+    info, state = PodInfo(incoming), CycleState(dry_run=True)
+    outcome = await engine.choose(info, state)
+    if isinstance(outcome, Fit):
+        return "fits", None
+    message, nomination = await engine.post_filter(info, outcome, state)
+    plan = (
+        nomination
+        and nomination.node_name
+        and (nomination.node_name, sorted(v.name for v in nomination.victims))
+    )
+    return message.partition(". ")[2], plan or None
+
+
+@pytest.mark.parametrize(
+    ("residents", "expected"),
+    [
+        pytest.param([pod("x", 5, 4, "a"), pod("y", 1, 4, "b")], ("b", ["y"]), id="the lowest top priority"),
+        pytest.param(
+            [pod("x", 1, 4, "a"), pod("y", 1, 2, "b"), pod("z", 1, 2, "b")], ("a", ["x"]), id="the fewest"
+        ),
+        pytest.param([pod("x", 1, 4, "a", 9), pod("y", 1, 4, "b", 2)], ("a", ["x"]), id="the youngest"),
+        pytest.param(
+            [pod("x", 1, 4, "a", labels={"app": "db"}), pod("y", 5, 4, "b"), budget("db", 0)],
+            ("b", ["y"]),
+            id="no broken budget",
+        ),
+        pytest.param(
+            [pod("x", 1, 4, "a", labels={"app": "db"}), pod("y", 10, 4, "b"), budget("db", 0)],
+            ("a", ["x"]),
+            id="unless there is no other way",
+        ),
+        pytest.param(
+            [pod("small", 0, 1, "a"), pod("x", 1, 3, "a"), pod("y", 10, 4, "b")],
+            ("a", ["x"]),
+            id="who fits is spared",
+        ),
+        pytest.param([pod("x", 10, 4, "a"), pod("y", 11, 4, "b")], None, id="never an equal"),
+    ],
+)
+async def test_the_choice_of_victims(residents, expected):
+    _, plan = await preempt([make_node("a"), make_node("b"), *residents], pod("new", 10, 3))
+    assert plan == expected
+
+
+async def test_the_message_counts_why_each_node_will_not_do():
+    nodes = [make_node("a"), make_node("b"), make_node("c", taints=["x"])]
+    residents = [pod("x", 10, 4, "a"), pod("y", 10, 3, "b"), pod("z", 0, 1, "b")]
+    assert await preempt([*nodes, *residents], pod("new", 10)) == (
+        "preemption: 0/3 nodes are available: 1 Insufficient cpu, "
+        "1 No preemption victims found for incoming pod, 1 Preemption is not helpful for scheduling.",
+        None,
+    )
+    never = pod("new", 99, preemption_policy="Never")
+    assert await preempt([*nodes, *residents], never) == (
+        "preemption: not eligible due to preemptionPolicy=Never.",
+        None,
+    )
+
+
+async def test_a_full_cluster_needs_few_trials():
+    asked = set()
+
+    class Witness(Plugin):
+        def filter(self, pod, node):
+            asked.add(node.name)
+
+    nodes = [make_node(f"n{i}") for i in range(300)]
+    residents = [pod(f"p{i}-{j}", 1 + (i != 123), 1, f"n{i}", j) for i in range(300) for j in range(4)]
+    _, plan = await preempt([*nodes, *residents], pod("new", 10), Profile.default().with_plugin(Witness))
+    assert (plan, asked) == (("n123", ["p123-2", "p123-3"]), {"n123"})
+
+
+def naive_plan(objects, incoming):
+    """Every node, every pod given back in turn."""
+    snapshot, plans = ClusterSnapshot(objects), []
+
+    def fits(name):
+        try:
+            snapshot.check_predicates(incoming, name)
+        except FilterFailed:
+            return False
+        return True
+
+    for node in snapshot.list_node_infos():
+        lower = [each.pod for each in node.pods if each.priority < incoming.spec.priority]
+        lower.sort(key=lambda each: (-each.spec.priority, each.status.start_time))
+        with snapshot.forked():
+            for each in lower:
+                snapshot.delete(each)
+            victims = []
+            for each in lower if fits(node.name) else ():
+                snapshot.put(each)
+                if not fits(node.name):
+                    snapshot.delete(each)
+                    victims.append(each)
+        if victims:
+            total = sum(each.spec.priority + 2**31 for each in victims)
+            cost = victims[0].spec.priority, total, len(victims), -int(victims[0].status.start_time[-3:-1])
+            plans.append((cost, node.name, sorted(each.name for each in victims)))
+    return min(plans)[1:] if plans else None
+
+
+@pytest.mark.parametrize("seed", range(60))
+async def test_the_pruned_search_equals_trying_everything(seed):
+    rng = random.Random(seed)
+    starts = iter(rng.sample(range(60), 60))
+    objects = [make_node(f"n{i}", cpu=8, pods=rng.choice([5, 110])) for i in range(8)]
+    for i, j in ((i, j) for i in range(8) for j in range(5)):
+        size = {"cpu": rng.choice([1, 1, 2, 3]), "memory": f"{rng.randint(0, 5)}Gi"}
+        priority, labels = rng.choice([-5, 0, 0, 3, 7, 20]), {"app": rng.choice("abcd")}
+        objects.append(pod(f"p{i}-{j}", priority, node=f"n{i}", started=next(starts), labels=labels, **size))
+    terms = [{"topologyKey": HOSTNAME_LABEL, "labelSelector": {"matchLabels": {"app": "a"}}}]
+    kind = rng.choice(["podAffinity", "podAntiAffinity", None])
+    affinity = kind and {kind: {"requiredDuringSchedulingIgnoredDuringExecution": terms}}
+    incoming = pod("new", 10, rng.randint(4, 7), memory=f"{rng.randint(0, 12)}Gi", affinity=affinity)
+    message, plan = await preempt(objects, incoming)
+    assert plan == (None if message == "fits" else naive_plan(objects, incoming))
+
+
+async def test_a_nomination_holds_the_room_while_victims_terminate(autojump_clock):
+    cluster = EmbeddedCluster([make_node("a"), pod("x", 0, 2, "a"), pod("y", 0, 2, "a")], instant_pods=False)
+    async with Scheduler(cluster, every_pod=True):
+        cluster.add([pod("new", 10, 4)])
+        await anyio.sleep(1)
+        assert (await cluster.get(Pod, "default/new")).status.nominated_node_name == "a"
+        victim = await cluster.get(Pod, "default/x")
+        assert victim.metadata.deletion_timestamp
+        assert victim.status.condition("DisruptionTarget").reason == "PreemptionByScheduler"
+        cluster.remove(victim)
+        cluster.add([pod("sneak", 10, 1)])
+        await anyio.sleep(1)
+        cluster.remove(await cluster.get(Pod, "default/y"))
+        await anyio.sleep(1)
+    assert {each.name: each.spec.node_name for each in cluster.objects(Pod)} == {"new": "a", "sneak": ""}
+    assert [notice.pod.name for notice in cluster.notices if notice.reason == "Preempted"] == ["x", "y"]
