@@ -1,0 +1,43 @@
+# Every target sets up what it needs, in .venv and .control-plane.
+PYTHON ?= python3
+BIN := .venv/bin
+CONTROL_PLANE := kubernetes-server=1.34 kubernetes-client=1.34 etcd
+
+.PHONY: demo test test-cluster lint bench bench-live
+
+demo: .venv/installed
+	$(BIN)/hostler load --shape mixed --nodes 5000 --pods 20000
+
+test: .venv/installed-dev
+	$(BIN)/pytest
+
+test-cluster: .venv/installed-dev .control-plane/bin/kube-scheduler
+	$(BIN)/pytest tests/cluster
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/installed-dev .control-plane/bin/kube-scheduler
+	$(BIN)/python -m benchmarks.throughput
+
+bench-live: .venv/installed-dev .control-plane/bin/kube-scheduler
+	$(BIN)/python -m benchmarks.live
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Hostler needs Python 3.11 or later: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable .
+	@touch $@
+
+.venv/installed-dev: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	@touch $@ .venv/installed
+
+.control-plane/bin/kube-scheduler:
+	@command -v micromamba >/dev/null || { echo "The control plane comes from conda-forge: install micromamba first." >&2; exit 1; }
+	micromamba create --yes --quiet --prefix "$(CURDIR)/.control-plane" --channel conda-forge $(CONTROL_PLANE)
