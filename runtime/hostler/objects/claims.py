@@ -57,6 +57,7 @@ class AllocatedDevice(Record, frozen=True):
     tolerations: tuple[Toleration, ...] = ()
     share_id: str = msgspec.field(default="", name="shareID")
     consumed_capacity: ResourceList = {}
+    binding_conditions: tuple[str, ...] = ()
 
 
 class AllocatedDevices(Record, frozen=True):

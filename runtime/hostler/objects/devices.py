@@ -4,7 +4,7 @@ import msgspec
 
 from hostler.objects.meta import Document, Object, Record
 from hostler.objects.node import Taint
-from hostler.objects.quantity import Quantity
+from hostler.objects.quantity import Quantity, ResourceList
 from hostler.objects.selectors import NodeSelector
 
 API_VERSION = "resource.k8s.io/v1"
@@ -62,6 +62,19 @@ class Device(Record, frozen=True):
     all_nodes: bool = False
     binds_to_node: bool = False
     binding_conditions: tuple[str, ...] = ()
+
+
+class DeviceCandidate(msgspec.Struct, frozen=True):
+    """A device that a request could have, as ``order_devices`` sees it. It is no Kubernetes object.
+
+    `left` is what other claims leave of each of its capacities, and `takes` what the request would take.
+    """
+
+    driver: str
+    pool: str
+    device: Device
+    left: ResourceList
+    takes: ResourceList
 
 
 class ResourcePool(Record, frozen=True):

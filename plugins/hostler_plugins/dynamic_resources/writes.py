@@ -1,0 +1,72 @@
+"""Writing claims to the cluster. Each write names the version that it changes, so it overwrites nobody's."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from weakref import WeakValueDictionary
+
+import anyio
+
+from hostler import Conflict, Handle, NotFound, PodInfo
+from hostler.objects import Allocation, Document, ResourceClaim, to_data
+from hostler_plugins.dynamic_resources.claims import other_consumers, reserved
+from hostler_plugins.dynamic_resources.demand import Refusal
+
+FINALIZER = "resource.kubernetes.io/delete-protection"
+_MAX_TRIES = 8
+
+
+class ClaimWriter:
+    """Failures are `ClusterError`s, or a `Refusal` if the claim is no longer what the pod was placed with."""
+
+    def __init__(self, handle: Handle) -> None:
+        self._handle = handle
+        self._turns: WeakValueDictionary[str, anyio.CapacityLimiter] = WeakValueDictionary()
+
+    async def reserve(self, seen: ResourceClaim, allocation: Allocation, pod: PodInfo) -> None:
+        """Give the claim its finalizer and allocation, unless it has them, and reserve it for the pod."""
+
+        async def write(claim: ResourceClaim) -> None:
+            if claim.metadata.uid != seen.metadata.uid or claim.metadata.deletion_timestamp:
+                raise Refusal(f"claim {claim.key} got deleted in the meantime")
+            if claim.status.allocation not in (None, allocation):
+                raise Refusal(f"claim {claim.key} got allocated elsewhere in the meantime")
+            status = {"reservedFor": to_data(reserved(claim, allocation, pod).status.reserved_for)}
+            if claim.status.allocation is None:
+                status["allocation"] = to_data(allocation)
+                if FINALIZER not in claim.metadata.finalizers:
+                    claim = await self._patch(claim, finalizers=[*claim.metadata.finalizers, FINALIZER])
+            await self._patch(claim, status)
+
+        # An allocated claim may be another pod's hold, so the cluster's version is read first.
+        if seen.status.allocation is None:
+            with suppress(Conflict):
+                return await write(seen)
+        return await self._on_latest(seen.key, write)
+
+    async def unreserve(self, key: str, pod: PodInfo) -> None:
+        """The allocation stays, for the pod's next attempt to use or give up."""
+
+        async def write(claim: ResourceClaim) -> None:
+            if (others := other_consumers(claim, pod)) != claim.status.reserved_for:
+                await self._patch(claim, {"reservedFor": to_data(others) or None})
+
+        with suppress(NotFound):
+            await self._on_latest(key, write)
+
+    async def deallocate(self, claim: ResourceClaim) -> None:
+        await self._patch(claim, {"allocation": None, "reservedFor": None, "devices": None})
+
+    async def _on_latest(self, key: str, write: Callable[[ResourceClaim], Awaitable[None]]) -> None:
+        """Pods that share a claim take turns: racing, n of them would need n² tries."""
+        async with self._turns.setdefault(key, anyio.CapacityLimiter(1)):
+            for _ in range(_MAX_TRIES - 1):
+                with suppress(Conflict):
+                    return await write(await self._handle.cluster.get(ResourceClaim, key))
+            return await write(await self._handle.cluster.get(ResourceClaim, key))
+
+    async def _patch(
+        self, claim: ResourceClaim, status: Document | None = None, **metadata: object
+    ) -> ResourceClaim:
+        version = {"uid": claim.metadata.uid, "resourceVersion": claim.metadata.resource_version}
+        changes = {"metadata": version | metadata} | ({"status": status} if status else {})
+        return await self._handle.cluster.patch(ResourceClaim, claim.key, changes, status=bool(status))
