@@ -15,8 +15,6 @@ def _first_unsupported(spec: PodSpec) -> str | None:
         return "spec.workloadRef"
     if spec.scheduling_group is not None:
         return "spec.schedulingGroup"
-    if spec.resource_claims:
-        return "spec.resourceClaims"
     for position, toleration in enumerate(spec.tolerations):
         if toleration.operator not in ("", "Equal", "Exists"):
             return f"spec.tolerations[{position}].operator: {toleration.operator}"

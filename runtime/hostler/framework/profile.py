@@ -26,6 +26,7 @@ DEFAULT_PLUGINS = {
     "VolumeZone": 1,
     "PodTopologySpread": 2,
     "InterPodAffinity": 2,
+    "DynamicResources": 1,
     "DefaultPreemption": 1,
     "NodeResourcesBalancedAllocation": 1,
     "ImageLocality": 1,
