@@ -16,6 +16,8 @@ from hostler.errors import InputError
 COMMANDS = {
     "simulate": ("simulate:simulate", "Where does everything go?"),
     "explain": ("explain:explain", "Why here, or why nowhere?"),
+    "load": ("load:load", "How fast is it, under a synthetic stream of pods?"),
+    "snapshot": ("snapshot:snapshot", "Save a cluster to one file, for the offline commands."),
     "config": ("config:app", "Check, show or convert a configuration."),
     "plugin": ("plugin:app", "See which plugins are installed."),
 }
@@ -39,6 +41,7 @@ def make_app() -> App:
     )
     for position, (name, (target, summary)) in enumerate(COMMANDS.items()):
         app.command(f"hostler.cli.{target}", name=name, help=summary, sort_key=position)
+    app.register_install_completion_command()
     return app
 
 

@@ -1,7 +1,9 @@
 """From a command's options to what it works on: objects, profiles and settings."""
 
 import gc
+import sys
 from dataclasses import dataclass
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -41,16 +43,21 @@ async def read_inputs(options: Options, *, runs_controllers: bool = False) -> In
     Unless the command `runs_controllers`, their part is done here: StatefulSets get their pods, claims their
     volumes and budgets their status.
     """
-    if not options.files and not options.live:
+    if not options.files and not reads_cluster(options):
         raise InputError("there is nothing to read: give -f PATH, --kubeconfig FILE or --context NAME")
     profiles, settings = read_config(options)
-    objects = await read_cluster(options) if options.live else []
+    objects = await read_cluster(options) if reads_cluster(options) else []
     if options.files:
         read = manifests.load(options.files, beside=objects, expand_stateful_sets=not runs_controllers)
         report_reading(read)
         replaced = {(type(obj), obj.key) for obj in read.objects} if objects else set()
         objects = [obj for obj in objects if (type(obj), obj.key) not in replaced] + read.objects
     return Inputs(objects if runs_controllers else settle(objects), profiles, settings)
+
+
+def reads_cluster(options: Options) -> bool:
+    """Run as ``kubectl hostler`` with no files, it reads the current context, as kubectl would."""
+    return options.live or (not options.files and Path(sys.argv[0]).stem == "kubectl-hostler")
 
 
 def report_reading(read: manifests.Input) -> None:
@@ -69,7 +76,7 @@ async def read_cluster(options: Options) -> list[Object]:
     async with KubernetesCluster.connect(
         options.kubeconfig, options.context, may_write=lambda: False
     ) as cluster:
-        for kind in dict.fromkeys([Node, Pod, *KINDS.values()]):
+        for kind in sorted(KINDS.values(), key=lambda kind: kind not in (Node, Pod)):
             try:
                 objects += (await cluster.list(kind)).items
             except KindNotServed:

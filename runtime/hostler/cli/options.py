@@ -5,13 +5,16 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
+File = Annotated[str | None, Parameter(metavar="FILE")]
+Name = Annotated[str | None, Parameter(metavar="NAME")]
+
 
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
 class ProfileOptions:
     """For a command that makes its own cluster."""
 
-    config: str | None = None
+    config: Annotated[str | None, Parameter(metavar="FILE_OR_NAME")] = None
     """A TOML file, a bundled profile's name, or a KubeSchedulerConfiguration. Default: upstream's plugins."""
     seed: int | None = None
     """Breaks ties between nodes, and picks generated streams."""
@@ -26,15 +29,21 @@ class Options(ProfileOptions):
 
     files: Annotated[
         tuple[str, ...],
-        Parameter(name=["--filename", "-f"], allow_leading_hyphen=True, show_default=False, json_list=False),
+        Parameter(
+            ["--filename", "-f"],
+            metavar="PATH",
+            allow_leading_hyphen=True,
+            show_default=False,
+            json_list=False,
+        ),
     ] = ()
     """Kubernetes objects: a YAML or JSON file, a folder, or - for standard input. Repeatable."""
-    kubeconfig: str | None = None
+    kubeconfig: File = None
     """Read the cluster of this kubeconfig."""
-    context: str | None = None
+    context: Name = None
     """Read the cluster of this context, in --kubeconfig or else in kubectl's files."""
 
     @property
     def live(self) -> bool:
-        """Whether a real cluster was named. None is ever reached by default."""
+        """Whether a real cluster was named."""
         return self.kubeconfig is not None or self.context is not None

@@ -8,10 +8,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from hostler.wording import some as some
+
 if TYPE_CHECKING:
     from rich.console import Console
 
-_UNWRAPPED_WIDTH = 10_000
+_UNWRAPPED_WIDTH = 1 << 30
 
 
 def safe(text: str) -> str:
@@ -28,12 +30,6 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def some(names: Sequence[str], limit: int = 3) -> str:
-    """The first few names, and how many more there are."""
-    shown = ", ".join(names[:limit])
-    return shown if len(names) <= limit else f"{shown} and {len(names) - limit:,} more"
-
-
 def print_json(result: object) -> None:
     """Structs, dicts and lists, on one line."""
     import msgspec
@@ -43,14 +39,16 @@ def print_json(result: object) -> None:
     sys.stdout.buffer.write(b"\n")
 
 
-def print_line(text: str = "", *, style: str = "", indent: int = 0) -> None:
+def print_line(text: str = "", *, style: str = "", indent: int = 0, bullet: str = "") -> None:
     """A paragraph, wrapped only on a terminal. `style` is one of rich's, such as ``bold``."""
     from rich.text import Text
 
     console, paragraph = _console(), Text(safe(text), style)
-    for line in paragraph.wrap(console, max(console.width - indent, 20)):
+    lead = " " * indent + bullet
+    for line in paragraph.wrap(console, max(console.width - len(lead), 20)):
         line.rstrip()
-        console.print(Text(" " * indent) + line)
+        console.print(Text(lead) + line, soft_wrap=True)
+        lead = " " * len(lead)
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[str | int]], *, indent: int = 0) -> None:

@@ -9,9 +9,9 @@ from cyclopts import Parameter
 
 from hostler import manifests
 from hostler.cli.inputs import Inputs, calm_collector, read_inputs
-from hostler.cli.options import Options
+from hostler.cli.options import File, Options
 from hostler.cli.output import counted, print_json, print_line, print_table, progress, say, some
-from hostler.objects import KINDS, Node, Object, Pod
+from hostler.objects import Node, Pod
 from hostler.planning.simulate import Simulation
 from hostler.planning.simulate import simulate as run_simulation
 
@@ -21,10 +21,10 @@ MAX_ROWS = 40
 async def simulate(
     *,
     options: Options = Options(),
-    save: str | None = None,
+    save: File = None,
     show_all: Annotated[bool, Parameter(name="--all")] = False,
 ) -> bool:
-    """Where does everything go? Schedules every pending pod on a copy of the cluster, until nothing moves.
+    """Schedules every pending pod on a copy of the cluster, until nothing moves.
 
     Args:
         save: Write the resulting cluster to this file, which any command takes as -f.
@@ -36,12 +36,12 @@ async def simulate(
     result = await simulated(inputs)
     elapsed_s = perf_counter() - started
     if save is not None:
-        manifests.save(objects_after(result), save)
+        manifests.save(result.cluster.objects(), save)
     summary = {
         "placed_count": len(result.placed),
         "pending_count": len(result.pending),
         "preempted_count": len(result.preempted),
-        "node_count": sum(1 for _ in result.cluster.objects(Node)),
+        "node_count": len(result.cluster.objects(Node)),
         "nodes_used_count": len({each.node for each in result.placed}),
     }
     if options.output == "json":
@@ -68,10 +68,6 @@ async def simulated(inputs: Inputs) -> Simulation:
     for failure in result.failures:
         say(f"warning: a controller failed: {failure}")
     return result
-
-
-def objects_after(result: Simulation) -> list[Object]:
-    return [obj for kind in KINDS.values() for obj in result.cluster.objects(kind)]
 
 
 def _print_tables(result: Simulation, show_all: bool) -> None:

@@ -1,44 +1,146 @@
 """Each pod alone against the unchanged cluster."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
+from difflib import get_close_matches
+
+from msgspec.structs import replace
 
 from hostler.engine.drivers import AsyncDriver
-from hostler.engine.engine import Engines
+from hostler.engine.engine import Engine, Engines
+from hostler.engine.errors import PluginError
+from hostler.errors import InputError
 from hostler.framework.cycle_state import CycleState
 from hostler.framework.profile import Profile
 from hostler.framework.settings import Settings
 from hostler.objects import Object, Pod
+from hostler.planning.explain.blockers import blockers
+from hostler.planning.explain.case import Case
+from hostler.planning.explain.remedies import remedies
 from hostler.planning.explain.report import Explanation, Preemption
-from hostler.planning.explain.verdicts import verdicts
+from hostler.planning.explain.verdicts import gate, verdicts
+from hostler.snapshot.placement import Placement
 from hostler.snapshot.pod_info import PodInfo
 from hostler.snapshot.store import SnapshotStore
 
+_MAX_KEPT_VERDICTS = 500_000
+
 
 async def explain(
-    objects: Iterable[Object], profiles: Sequence[Profile] | None = None, settings: Settings | None = None
+    objects: Iterable[Object],
+    profiles: Sequence[Profile] | None = None,
+    settings: Settings | None = None,
+    *,
+    pods: Sequence[str] = (),
 ) -> list[Explanation]:
+    """Judge the pods with these names (default: every pending one), each alone against the objects.
+
+    A name is ``namespace/name``, or a name that only one pod has. An unknown one raises `InputError`.
+    Replicas' explanations share their lists, so do not change them.
+    """
     objects = list(objects)
-    engines = Engines(
-        profiles or [Profile.default()], SnapshotStore(objects), AsyncDriver(), settings or Settings()
-    )
-    pending = [p for p in objects if isinstance(p, Pod) and not p.spec.node_name and not p.finished]
-    return [await explain_pod(engines, pod) for pod in pending]
+    judge = Judge.over(objects, profiles, settings)
+    return [await judge.explain(pod) for pod in chosen(objects, pods)]
 
 
 async def explain_pod(engines: Engines, pod: Pod) -> Explanation:
-    info, state = PodInfo(pod), CycleState(dry_run=True)
-    engine = engines.of(info)
-    outcome, scores, best = await engine.examine(info, state)
-    nodes = verdicts(engine.store.nodes, outcome, scores)
-    message, plan = (None, None) if best else await engine.post_filter(info, outcome, state)
-    preemption = (
-        Preemption(plan.node_name, [v.key for v in plan.victims]) if plan and plan.node_name else None
-    )
-    return Explanation(
-        pod=pod.key,
-        message=message,
-        nodes=nodes,
-        preemption=preemption,
-        node=best,
-        profile=engine.profile.name,
-    )
+    """Judge one pod on a snapshot that is already there, such as a leased one. It is left as it was."""
+    return await Judge(engines).explain(pod)
+
+
+def chosen(objects: Iterable[Object], names: Sequence[str]) -> list[Pod]:
+    pods = {obj.key: obj for obj in objects if isinstance(obj, Pod)}
+    if not names:
+        return [pod for pod in pods.values() if _is_pending(pod)]
+    return [pods[key] for key in dict.fromkeys(_key_of(name, pods) for name in names)]
+
+
+def _key_of(name: str, pods: dict[str, Pod]) -> str:
+    keys = [name] if name in pods else [key for key, pod in pods.items() if pod.name == name]
+    if len(keys) > 1:
+        raise InputError(f"there are {len(keys)} pods called {name!r}; say which, as in {keys[0]!r}")
+    if keys:
+        return keys[0]
+    spellings = {key if "/" in name else pod.name: key for key, pod in pods.items()}
+    near = [each for each in spellings if each.startswith(name)] or get_close_matches(name, spellings, 1, 0.4)
+    hint = f"; did you mean {spellings[near[0]]!r}?" if near else ""
+    raise InputError(f"there is no pod {name!r}{hint}")
+
+
+def _is_pending(pod: Pod) -> bool:
+    return not pod.spec.node_name and not pod.finished
+
+
+class Judge:
+    """Good for as long as the snapshot does not change.
+
+    The filters and scorers run for every pod, since a plugin may read a pod's name. What follows from their
+    answers (verdicts, preemption, blockers, remedies) is worked out once for replicas that got the same.
+    """
+
+    def __init__(self, engines: Engines) -> None:
+        self._engines = engines
+        self._kept: dict[Hashable, Explanation] = {}
+
+    @classmethod
+    def over(
+        cls, objects: Sequence[Object], profiles: Sequence[Profile] | None, settings: Settings | None
+    ) -> "Judge":
+        store = SnapshotStore(objects)
+        for pod in chosen(objects, ()):
+            if pod.status.nominated_node_name:
+                store.place(Placement(PodInfo(pod), pod.status.nominated_node_name, nominated=True))
+        return cls(Engines(profiles or [Profile.default()], store, AsyncDriver(), settings or Settings()))
+
+    async def explain(self, pod: Pod) -> Explanation:
+        """A placed pod is judged as if lifted off its node. A plugin's failure is an answer, not an error."""
+        lifted = PodInfo(replace(pod, spec=replace(pod.spec, node_name="")) if pod.spec.node_name else pod)
+        engine = self._engines.of(lifted)
+        store, current_node = engine.store, pod.spec.node_name or None
+        with store.forked():
+            if (placement := store.placement(lifted.uid)) and not placement.nominated:
+                current_node = placement.node_name
+                if store.row(current_node) is not None:
+                    store.unschedule_pod(lifted.namespace, lifted.name, current_node)
+                store.release(lifted.uid)
+            try:
+                found = await self._judge(engine, lifted, is_special=bool(placement or current_node))
+            except PluginError as error:
+                found = Explanation(pod=pod.key, profile=engine.profile.name, message=str(error), error=True)
+        if pod.metadata.deletion_timestamp and not current_node:
+            return replace(found, message="it is being deleted", node=None, preemption=None, remedies=[])
+        return replace(found, current_node=current_node)
+
+    async def _judge(self, engine: Engine, pod: PodInfo, *, is_special: bool) -> Explanation:
+        held, state = gate(engine, pod), CycleState(dry_run=True)
+        outcome, scores, best = await engine.examine(pod, state)
+        node = None if held else best
+        has_own_claims = pod.spec.resource_claims or any(volume.ephemeral for volume in pod.spec.volumes)
+        answers = (
+            outcome.failed is not None and outcome.failed.tobytes(),
+            *(s.tobytes() for s in scores.values()),
+        )
+        key = pod.uid if is_special or has_own_claims else (pod.template, held, outcome.message, answers)
+        if kept := self._kept.get(key):
+            return replace(kept, pod=pod.key, node=node)
+
+        nodes = verdicts(engine.store.nodes, outcome, scores)
+        message, preemption = held and held[1].message, None
+        if not best and not held:
+            message, plan = await engine.post_filter(pod, outcome, state)
+            if plan and plan.node_name:
+                preemption = Preemption(plan.node_name, [victim.key for victim in plan.victims])
+        in_the_way = blockers(Case(pod, engine.store), nodes)
+        if len(self._kept) * len(nodes) > _MAX_KEPT_VERDICTS:
+            del self._kept[next(iter(self._kept))]
+        found = self._kept[key] = Explanation(
+            pod=pod.key,
+            message=message,
+            nodes=nodes,
+            preemption=preemption,
+            node=node,
+            profile=engine.profile.name,
+            gated=bool(held),
+            blockers=in_the_way,
+            remedies=[] if node else await remedies(engine, pod, in_the_way),
+        )
+        return found

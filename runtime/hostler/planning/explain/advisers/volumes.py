@@ -1,0 +1,132 @@
+"""A pod's volumes: claims that are missing or unbound, and volumes that are elsewhere or too many."""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from hostler import objects as o
+from hostler.planning.explain.case import Adviser, Case, Change, Details, grouped, requirement_text
+from hostler.snapshot.node_info import NodeView
+from hostler.wording import some
+
+_BOUND = {"pv.kubernetes.io/bind-completed": "yes"}
+_NO_PROVISIONER = "kubernetes.io/no-provisioner"
+_ZONE_KEYS = ("zone", "region")
+
+
+class VolumeAdviser(Adviser):
+    def describe(self, case: Case, reason: str, nodes: Sequence[NodeView]) -> Details:
+        if "volume count" in reason:
+            return grouped(nodes, lambda node: _limits(case, node))
+        if "ReadWriteOncePod" in reason:
+            return [(f"its ReadWriteOncePod claim is in use by {some(_sharers(case))}", nodes)]
+        claims = [claim for _, _, claim in _claims(case) if claim]
+        if any(words in reason for words in ("unbound", "to bind", "free storage")):
+            return [(_why_unbound(case, claim), nodes) for claim in claims if not claim.spec.volume_name]
+        if "affinity" in reason or "zone" in reason:
+            volumes = [(c, case.snapshot.get(o.PersistentVolume, c.spec.volume_name)) for c in claims]
+            return [
+                (f"claim {claim.key} has volume {volume.name}, which is only at {_place(volume)}", away)
+                for claim, volume in volumes
+                if volume and (away := [node for node in nodes if not _reaches(volume, node)])
+            ]
+        return ()
+
+    def changes(self, case: Case, reason: str, node: NodeView) -> Iterator[Change]:
+        claims = list(_claims(case))
+        for _, key, claim in claims:
+            if claim is None:
+                meta = o.ObjectMeta(key.partition("/")[2], namespace=case.pod.namespace)
+                text = f"create the PersistentVolumeClaim {key}, and have it bound"
+                yield Change(text, text, put=_bound(o.PersistentVolumeClaim(meta)))
+                return
+        for _, key, claim in claims:
+            if claim and not claim.spec.volume_name:
+                name = claim.storage_class
+                if name and case.snapshot.get(o.StorageClass, name) is None:
+                    made = o.StorageClass(o.ObjectMeta(name), "any.provisioner", "WaitForFirstConsumer")
+                    text = f"create the StorageClass {name}, with a provisioner (or add it to the input)"
+                    yield Change(text, text, put=(made,))
+                text = f"add a PersistentVolume that matches claim {key} ({_wants(claim)})"
+                yield Change(text, text, 1.5, put=_bound(claim))
+        for volume, _, _ in claims or [(v, "", None) for v in case.pod.spec.volumes if v.bears_on_placement]:
+            others = tuple(each for each in case.pod.spec.volumes if each is not volume)
+            yield case.edit(f"do without the volume {volume.name}", 4.5, volumes=others)
+
+
+def _claims(case: Case) -> Iterator[tuple[o.Volume, str, o.PersistentVolumeClaim | None]]:
+    for volume in case.pod.spec.volumes:
+        if (source := volume.persistent_volume_claim) or volume.ephemeral:
+            key = case.pod.pod.sibling_key(source.claim_name if source else f"{case.pod.name}-{volume.name}")
+            yield volume, key, case.snapshot.get(o.PersistentVolumeClaim, key)
+
+
+def _wants(claim: o.PersistentVolumeClaim) -> str:
+    size, name = claim.spec.resources.requests.get("storage", "any size"), claim.storage_class
+    return ", ".join([str(size), *claim.spec.access_modes, f"class {name}" if name else "no class"])
+
+
+def _why_unbound(case: Case, claim: o.PersistentVolumeClaim) -> str:
+    found = case.snapshot.get(o.StorageClass, claim.storage_class)
+    if not claim.storage_class:
+        cause = "without a StorageClass none is provisioned"
+    elif found is None:
+        cause = "that StorageClass does not exist"
+    elif found.provisioner == _NO_PROVISIONER:
+        cause = "its class provisions none"
+    elif found.volume_binding_mode == "Immediate":
+        cause = f"{found.provisioner} has not provisioned one"
+    else:
+        cause = "its class's allowedTopologies or storage capacity rule out a new one on the node"
+    return f"claim {claim.key} ({_wants(claim)}) has no volume: no free one matches, and {cause}"
+
+
+def _bound(claim: o.PersistentVolumeClaim) -> tuple[o.Object, ...]:
+    name, meta, phase = f"new-volume-{claim.name}", claim.metadata, o.StorageStatus("Bound")
+    user = o.ObjectReference(namespace=meta.namespace, name=meta.name, uid=meta.uid)
+    spec = o.PersistentVolumeSpec(access_modes=claim.spec.access_modes, claim_ref=user)
+    meta = replace(meta, annotations=meta.annotations | _BOUND)
+    bound = o.PersistentVolumeClaim(meta, replace(claim.spec, volume_name=name), phase)
+    return o.PersistentVolume(o.ObjectMeta(name), spec, phase), bound
+
+
+def _zones(volume: o.PersistentVolume) -> list[o.Requirement]:
+    labels = volume.metadata.labels.items()
+    return [
+        o.Requirement(key, "In", tuple(value.split("__")))
+        for key, value in labels
+        if key.partition("kubernetes.io/")[2] in _ZONE_KEYS
+    ]
+
+
+def _place(volume: o.PersistentVolume) -> str:
+    terms = (volume.spec.node_affinity.required or o.NodeSelector()).node_selector_terms
+    choices = [[*term.match_expressions, *term.match_fields] for term in terms] or [_zones(volume)]
+    return " or ".join(",".join(map(requirement_text, choice)) for choice in choices)
+
+
+def _reaches(volume: o.PersistentVolume, node: NodeView) -> bool:
+    required = volume.spec.node_affinity.required
+    in_zone = o.Selector(tuple(_zones(volume))).matches(node.labels)
+    return required.matches(node.name, node.labels) if required else in_zone
+
+
+def _limits(case: Case, node: NodeView) -> list[str]:
+    drivers = (case.snapshot.get(o.CSINode, node.name) or o.CSINode()).spec.drivers
+    limits = [f"{d.allocatable.count} of {d.name}" for d in drivers if d.allocatable.count is not None]
+    return [f"its volumes would exceed what the node can attach: {some(limits)}"] if limits else []
+
+
+def _sharers(case: Case) -> list[str]:
+    names = {
+        claim.name for _, _, claim in _claims(case) if claim and "ReadWriteOncePod" in claim.spec.access_modes
+    }
+    return [
+        each.pod.key
+        for each in case.snapshot.placements
+        if each.pod.namespace == case.pod.namespace
+        and any(
+            (source := v.persistent_volume_claim) and source.claim_name in names
+            for v in each.pod.spec.volumes
+        )
+    ]

@@ -1,0 +1,64 @@
+"""Adding a node, as a change to try."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from hostler import objects as o
+from hostler.planning.explain.advisers.room import amount_text
+from hostler.planning.explain.advisers.spread import hard_constraints
+from hostler.planning.explain.advisers.taints import CONDITION_PREFIX
+from hostler.planning.explain.case import Case, Change
+from hostler.snapshot.node_info import NodeView
+
+NEW_NODE = "(the new node)"
+"""No real node can have this name."""
+
+_COST = 2.5
+
+
+def additions(case: Case, model: NodeView) -> Iterator[Change]:
+    """A healthy twin of the node with its daemons, and larger if the pod needs that. Then the same in a new
+    domain, for each topology that the pod must spread over."""
+    daemons = [p for p in model.pods if (owner := p.template.controller) and owner.kind == "DaemonSet"]
+    needed = {
+        name: amount + sum(daemon.requests.get(name, 0) for daemon in daemons)
+        for name, amount in case.pod.requests.items()
+    }
+    larger = {name: amount for name, amount in needed.items() if amount > model.allocatable.get(name, 0)}
+    text = f"add a node like {model.name}"
+    if larger:
+        text += (
+            f", but with at least {' and '.join(amount_text(*each) for each in larger.items())} allocatable"
+        )
+    assert model.node is not None
+    room = {name: o.Quantity(f"{amount}m" if name == "cpu" else amount) for name, amount in larger.items()}
+    status = o.NodeStatus(allocatable=model.node.status.allocatable | room)
+    spec = o.NodeSpec(taints=tuple(t for t in model.taints if not t.key.startswith(CONDITION_PREFIX)))
+    labels = {k: NEW_NODE if k == o.HOSTNAME_LABEL or v == model.name else v for k, v in model.labels.items()}
+    company = [*(_moved(daemon.pod) for daemon in daemons), *_drivers(case, model)]
+
+    def addition(text: str, cost: float, labels: dict[str, str]) -> Change:
+        node = o.Node(o.ObjectMeta(NEW_NODE, labels=labels), spec, status)
+        return Change(text, "add a node", cost + 0.5 * len(larger), put=(node, *company))
+
+    yield addition(text, _COST, labels)
+    keys = {term.topology_key for term in case.pod.spec.affinity.pod_anti_affinity.required}
+    keys |= {constraint.topology_key for constraint in hard_constraints(case)}
+    for key in sorted(keys - {o.HOSTNAME_LABEL}):
+        yield addition(f"{text}, in a new {key}", _COST + 0.4, labels | {key: NEW_NODE})
+
+
+def _moved(daemon: o.Pod) -> o.Pod:
+    meta = replace(daemon.metadata, name=f"{daemon.name} {NEW_NODE}", uid="")
+    return o.Pod(meta, replace(daemon.spec, node_name=NEW_NODE))
+
+
+def _drivers(case: Case, model: NodeView) -> Iterator[o.Object]:
+    """What the node's storage and device drivers would publish for its twin."""
+    if storage := case.snapshot.get(o.CSINode, model.name):
+        yield replace(storage, metadata=o.ObjectMeta(NEW_NODE))
+    for piece in model.slices:
+        pool = replace(piece.spec.pool, name=f"{piece.spec.pool.name} {NEW_NODE}")
+        spec = replace(piece.spec, node_name=NEW_NODE, pool=pool)
+        yield replace(piece, metadata=o.ObjectMeta(f"{piece.name} {NEW_NODE}"), spec=spec)
