@@ -81,3 +81,33 @@ async def test_failures_back_off_up_to_a_limit(autojump_clock, failure):
     times = cluster.list_times
     assert times[1] - times[0] < 1
     assert 30 <= times[-1] - times[-2] <= 45
+
+
+CATCHING_UP = {
+    "it is there already": ("1", [], 1),
+    "a later event proves it": ("3", ["a1@4"], 1),
+    "a silent watch is replaced by a list": ("3", ["a1@2"], 2),
+}
+
+
+@pytest.mark.parametrize(("version", "events", "list_count"), CATCHING_UP.values(), ids=CATCHING_UP)
+async def test_catching_up_lists_again_only_if_it_must(autojump_clock, nursery, version, events, list_count):
+    class Silent(Scripted):
+        async def list(self, kind):
+            self.list_times.append(trio.current_time())
+            first = len(self.list_times) == 1
+            return Listing([node("a1@1" if first else "a1@3")], "1" if first else "5")
+
+    delivered = []
+
+    async def deliver_slowly(transitions):
+        await trio.sleep(10)
+        delivered.extend(int(new.metadata.resource_version) for _, new in transitions)
+
+    cluster = Silent(events)
+    follower = Follower(cluster, Node, deliver_slowly)
+    nursery.start_soon(follower.run)
+    await follower.catch_up(version)
+    assert delivered[-1] >= int(version)
+    assert len(delivered) == len(events) + list_count
+    assert len(cluster.list_times) == list_count

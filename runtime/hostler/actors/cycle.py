@@ -1,7 +1,6 @@
 """The cycle: take a batch, borrow the snapshot, place each pod, give the snapshot back, and only then
 tell."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import NoReturn
 
@@ -10,19 +9,13 @@ import anyio
 from hostler.actors.messages import Assume, Mailboxes, Publish, Take, Tried
 from hostler.actors.snapshot import lease
 from hostler.framework.settings import Settings
-from hostler.scheduling.outcomes import Attempt, Rejection
+from hostler.scheduling.outcomes import Rejection
 from hostler.scheduling.placer import Batch, Placer
 from hostler.scheduling.rules import Group
 from hostler.snapshot.pod_info import PodInfo
 
 
-async def run_cycle(
-    placer: Placer,
-    settings: Settings,
-    mail: Mailboxes,
-    publish: Publish,
-    on_placed: Callable[[list[Attempt]], None],
-) -> NoReturn:
+async def run_cycle(placer: Placer, settings: Settings, mail: Mailboxes, publish: Publish) -> NoReturn:
     limit = settings.batch_size
     while True:
         waiting: list[PodInfo | Group] = await mail.queue.ask(partial(Take, limit))
@@ -36,7 +29,6 @@ async def run_cycle(
 
         await mail.queue.send(Tried(generation, batch.events, untried))
         if batch.attempts:
-            on_placed(batch.attempts)
             await mail.modeler.send(Assume(batch.attempts))
         if rejections := [event for event in batch.events if isinstance(event, Rejection)]:
             publish([rejection.decision for rejection in rejections])

@@ -1,6 +1,6 @@
 """The informer: it follows the cluster, and routes each change to the actor that owns it."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 import anyio
@@ -59,9 +59,15 @@ class Informer:
         news = [self._for_queue(pod) for pod in pods if not pod.spec.node_name and not pod.finished]
         await self._mail.queue.send(Pending(news))
 
-    def known(self, kind: type[K]) -> Collection[K]:
-        """The objects of a followed kind, as last seen."""
-        return self._followers[kind].known.values()
+    def known(self, kind: type[K]) -> Mapping[str, K]:
+        """The objects of a followed kind by key, as last seen."""
+        return self._followers[kind].known
+
+    async def catch_up(self, kind: type[Object], version: str) -> None:
+        """Return when the snapshot has the kind's changes up to that resource version, if it follows it."""
+        if kind in self._followers and kind not in self.not_served:
+            await self._followers[kind].catch_up(version)
+            await self._mail.modeler.ask(Barrier)
 
     async def until(self, kind: type[K], key: str, done: Callable[[K | None], bool]) -> K | None:
         while not done(found := self._followers[kind].known.get(key)):

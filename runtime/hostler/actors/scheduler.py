@@ -1,13 +1,12 @@
 """The supervisor: it starts the actors in one task group, so if one crashes, all stop and the error
 surfaces."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from typing import Self, TypeVar
 from weakref import WeakSet
 
 import anyio
-import msgspec
 from anyio.abc import TaskGroup
 
 from hostler.actors.access import PluginCluster
@@ -16,6 +15,7 @@ from hostler.actors.cycle import run_cycle
 from hostler.actors.decisions import DecisionStream
 from hostler.actors.evictor import Evictor
 from hostler.actors.informer import Informer
+from hostler.actors.inspection import Inspection, Statistics
 from hostler.actors.messages import Barrier, Mailboxes, Publish, WhenIdle, run_on
 from hostler.actors.modeler import ModelerActor
 from hostler.actors.queue import run_queue
@@ -28,30 +28,13 @@ from hostler.framework.profile import Profile
 from hostler.framework.settings import Settings
 from hostler.objects import Object
 from hostler.scheduling.modeler import Modeler
-from hostler.scheduling.outcomes import Attempt, Decision
+from hostler.scheduling.outcomes import Decision
 from hostler.scheduling.placer import Placer
-from hostler.scheduling.queue import QueueStatistics, SchedulingQueue
+from hostler.scheduling.queue import SchedulingQueue
 from hostler.scheduling.rules import QueueRules
 from hostler.snapshot.store import SnapshotStore
 
 T = TypeVar("T")
-
-
-class Statistics(msgspec.Struct, frozen=True):
-    """`foreign_pods` are pending for other schedulers. `lease_age_s` is how long the snapshot has been on
-    loan."""
-
-    queue: QueueStatistics
-    nodes: int
-    placed_pods: int
-    assumed_pods: int
-    foreign_pods: int
-    bindings_in_flight: int
-    mailbox_depths: dict[str, int]
-    messages_received: dict[str, int]
-    lease_age_s: float
-    cache_hits: int
-    cache_misses: int
 
 
 class Scheduler(anyio.AsyncContextManagerMixin):
@@ -80,7 +63,6 @@ class Scheduler(anyio.AsyncContextManagerMixin):
         self._every_pod, self._paused, self._rounds = every_pod, paused, rounds
         self._observers: list[Publish] = []
         self._streams: WeakSet[DecisionStream] = WeakSet()
-        self._on_timings: list[Callable[[str, Sequence[tuple[str, str, float]]], None]] = []
 
     @asynccontextmanager
     async def __asynccontextmanager__(self) -> AsyncIterator[Self]:
@@ -90,16 +72,14 @@ class Scheduler(anyio.AsyncContextManagerMixin):
                 for actor in self._modeler, self._snapshot, self._binder, self._evictor, self._reporter:
                     self._tasks.start_soon(actor.run, name=type(actor).__name__)
                 self._tasks.start_soon(run_queue, self._queue, self._mail)
-                self._tasks.start_soon(
-                    run_cycle, self._placer, self.settings, self._mail, self._publish, self._placed
-                )
+                self._tasks.start_soon(run_cycle, self._placer, self.settings, self._mail, self._publish)
                 await self._informer.follow(self._tasks, watched_kinds(self.profiles))
                 if not (self._paused or self._rounds):
                     await self.resume()
                 yield self
                 self._tasks.cancel_scope.cancel()
         except BaseExceptionGroup as group:
-            error = _sole(group)
+            error = sole_error(group)
             raise error from error.__cause__
         finally:
             for mailbox in self._mail.by_name().values():
@@ -125,6 +105,15 @@ class Scheduler(anyio.AsyncContextManagerMixin):
         self._snapshot = SnapshotActor(self._store, self._mail)
         self._evictor = Evictor(cluster, self._mail, self._binder.waiting_pods)
         self._reporter = Reporter(cluster)
+        self.inspection = Inspection(
+            self._mail,
+            self._informer,
+            self._queue,
+            self._modeler.modeler,
+            self._snapshot,
+            self._placer,
+            self._binder,
+        )
 
     def _engines(self, profiles: Sequence[Profile]) -> Engines:
         access = PluginCluster(self.cluster, self._informer, self._mail)
@@ -137,12 +126,6 @@ class Scheduler(anyio.AsyncContextManagerMixin):
         for hear in self._reporter.hear, *self._observers, *(stream._hear for stream in self._streams):
             hear(decisions)
 
-    def _placed(self, attempts: list[Attempt]) -> None:
-        for hear in self._on_timings:
-            for attempt in attempts:
-                if attempt.state.record_timings:
-                    hear(attempt.engine.profile.name, attempt.state.timings)
-
     def observe(self, observer: Callable[[Sequence[Decision]], None]) -> None:
         """Have a quick function called with every decision from now on. It may be added before entering."""
         self._observers.append(observer)
@@ -152,7 +135,11 @@ class Scheduler(anyio.AsyncContextManagerMixin):
         self._streams.add(stream := DecisionStream(limit))
         return stream
 
-    async def resume(self) -> None:
+    async def resume(self, seen: Mapping[type[Object], str] | None = None) -> None:
+        """Try pods. When taking over from another scheduler, give the resource versions that must have been
+        `seen` first, or its last bindings may be missing from the snapshot."""
+        for kind, version in (seen or {}).items():
+            await self._informer.catch_up(kind, version)
         await self._admit()
 
     async def pause(self) -> None:
@@ -199,27 +186,8 @@ class Scheduler(anyio.AsyncContextManagerMixin):
         """Run a function on the modeler in one message, so that nothing happens between its operations."""
         return await run_on(self._mail.modeler, operations)
 
-    @asynccontextmanager
-    async def _query(self) -> AsyncIterator[Engines]:
-        """The engines over a fork of the snapshot. Scheduling waits meanwhile, so be brief."""
-        async with lease(self._mail, is_query=True):
-            yield self._placer.engines
-
     def statistics(self) -> Statistics:
-        mailboxes, lent_since, engines = self._mail.by_name(), self._snapshot.lent_since, self._placer.engines
-        return Statistics(
-            queue=self._queue.statistics(),
-            nodes=len(self._store.nodes),
-            placed_pods=len(self._store.placements),
-            assumed_pods=self._modeler.modeler.assumed_count,
-            foreign_pods=len(self._informer.foreign),
-            bindings_in_flight=self._binder.in_flight,
-            mailbox_depths={name: mailbox.depth for name, mailbox in mailboxes.items()},
-            messages_received={name: mailbox.received for name, mailbox in mailboxes.items()},
-            lease_age_s=0.0 if lent_since is None else anyio.current_time() - lent_since,
-            cache_hits=sum(engine.filtering.hits for engine in engines),
-            cache_misses=sum(engine.filtering.misses for engine in engines),
-        )
+        return self.inspection.statistics()
 
 
 def watched_kinds(profiles: Sequence[Profile]) -> list[type[Object]]:
@@ -229,7 +197,7 @@ def watched_kinds(profiles: Sequence[Profile]) -> list[type[Object]]:
     )
 
 
-def _sole(group: BaseException) -> BaseException:
+def sole_error(group: BaseException) -> BaseException:
     """The one error in a group, as it was raised; the group itself if there are several."""
     error = group
     while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:

@@ -15,6 +15,7 @@ _log = structlog.get_logger()
 
 _BATCH_SIZE = 256
 _FIRST_RETRY_S, _LAST_RETRY_S = 0.5, 30.0
+_CATCH_UP_S = 0.25
 
 Transition = tuple[K | None, K | None]
 """An object before and after: (None, new) is an addition, and (old, None) a deletion."""
@@ -33,6 +34,8 @@ class Follower(Generic[K]):
         self._cluster, self._kind, self._deliver = cluster, kind, deliver
         self.known: dict[str, K] = {}
         self.listed = anyio.Event()
+        self._version = "0"  # all up to here has been delivered
+        self._idle_watch: anyio.CancelScope | None = None
 
     async def run(self) -> NoReturn:
         """Follow until cancelled. Only the first list can fail it, with `KindNotServed` or `Refused`."""
@@ -42,7 +45,8 @@ class Follower(Generic[K]):
             try:
                 version = await self._relist()
                 steady_at = anyio.current_time() + _LAST_RETRY_S
-                await self._cluster.watch(self._kind, version, self._apply)
+                with anyio.CancelScope() as self._idle_watch:
+                    await self._cluster.watch(self._kind, version, self._watched)
             except Expired:
                 await anyio.lowlevel.checkpoint()
             except ClusterError as error:
@@ -54,11 +58,32 @@ class Follower(Generic[K]):
                 await anyio.sleep(retry_s * random.uniform(1, 1.5))
                 retry_s = min(2 * retry_s, _LAST_RETRY_S)
 
+    async def catch_up(self, version: str) -> None:
+        """Return once every change up to that resource version has been delivered.
+
+        In a busy cluster a later event soon proves it. A silent watch proves nothing, as it may be broken,
+        so then it lists again.
+        """
+        while int(self._version) < int(version):
+            await anyio.sleep(_CATCH_UP_S)
+            if self._idle_watch and int(self._version) < int(version):
+                self._idle_watch.cancel()
+
+    async def _watched(self, events: Sequence[WatchEvent[K]]) -> None:
+        """A delivery is never interrupted: its events are `known` already, and would not come again."""
+        await anyio.lowlevel.checkpoint_if_cancelled()
+        watch, self._idle_watch = self._idle_watch, None
+        await self._apply(events)
+        self._idle_watch = watch
+        if events:
+            self._version = events[-1].object.metadata.resource_version
+
     async def _relist(self) -> str:
         listing = await self._cluster.list(self._kind)
         present = {obj.key for obj in listing.items} if self.known else set()
         gone = [WatchEvent(obj, deleted=True) for key, obj in self.known.items() if key not in present]
         await self._apply(gone + [WatchEvent(obj) for obj in listing.items])
+        self._version = listing.resource_version
         self.listed.set()
         return listing.resource_version
 

@@ -36,7 +36,10 @@ Placed = tuple[str, Object]
 class Assembly:
     """One load. Policies apply wherever they stand in the input, as if they had been created first."""
 
-    def __init__(self, beside: Iterable[Object], warnings: list[str]) -> None:
+    def __init__(
+        self, beside: Iterable[Object], warnings: list[str], max_made_count: int | None = None
+    ) -> None:
+        self._max_made_count = limits.MAX_MADE_OBJECTS if max_made_count is None else max_made_count
         self._beside = list(beside)
         self._warnings = warnings
         self._inventory = Inventory(self._beside)
@@ -170,16 +173,15 @@ class Assembly:
         for place, obj in entries:
             if type(obj) in WORKLOADS and isinstance(obj, Replicated) and not obj.metadata.controller:
                 wanted += obj.spec.replicas
-                _check_count(f"{place}: {describe(obj)}: spec.replicas", wanted)
+                self._check_count(f"{place}: {describe(obj)}: spec.replicas", wanted)
 
     def _count(self, place: str, count: int) -> None:
         self._made_count += count
-        _check_count(place, self._made_count)
+        self._check_count(place, self._made_count)
+
+    def _check_count(self, place: str, count: int) -> None:
+        if count > self._max_made_count:
+            raise InputError(f"{place}: goes past the limit of {self._max_made_count:,} pods and claims made")
 
     def _warn(self, place: str, obj: Object, warning: str) -> None:
         self._warnings.append(f"{place}: {describe(obj)}: {warning}")
-
-
-def _check_count(place: str, count: int) -> None:
-    if count > limits.MAX_MADE_OBJECTS:
-        raise InputError(f"{place}: goes past the limit of {limits.MAX_MADE_OBJECTS:,} pods and claims made")

@@ -46,22 +46,33 @@ def load(
 
 
 def loads(
-    text: bytes | str, source: str, *, beside: Iterable[Object] = (), expand_stateful_sets: bool = True
+    text: bytes | str,
+    source: str,
+    *,
+    beside: Iterable[Object] = (),
+    expand_stateful_sets: bool = True,
+    max_made_count: int | None = None,
 ) -> Input:
-    """As `load`, for text that messages will call `source`."""
+    """As `load`, for text that messages will call `source`. `max_made_count` lowers the usual limit."""
     data = text.encode(errors="surrogatepass") if isinstance(text, str) else text
     decoder = Decoder()
-    return _assemble(decoder.decode(iter((data,)), source), decoder, beside, expand_stateful_sets)
+    return _assemble(
+        decoder.decode(iter((data,)), source), decoder, beside, expand_stateful_sets, max_made_count
+    )
 
 
 def _assemble(
-    written: Iterable[Placed], decoder: Decoder, beside: Iterable[Object], expand_stateful_sets: bool
+    written: Iterable[Placed],
+    decoder: Decoder,
+    beside: Iterable[Object],
+    expand_stateful_sets: bool,
+    max_made_count: int | None = None,
 ) -> Input:
     # Loading makes no cycles, and the collector would walk the growing heap again and again.
     collecting = gc.isenabled()
     gc.disable()
     try:
-        assembly = Assembly(beside, decoder.warnings)
+        assembly = Assembly(beside, decoder.warnings, max_made_count)
         objects = assembly.assemble(written, expand_stateful_sets=expand_stateful_sets)
     finally:
         if collecting:

@@ -1,5 +1,7 @@
 """How an attempt to schedule a pod ends."""
 
+from time import perf_counter
+
 import msgspec
 
 from hostler.engine.engine import Engine
@@ -15,7 +17,9 @@ class Decision(msgspec.Struct, frozen=True, gc=False):
 
     A pending pod may have a `nominated_node_name`, and `victims` that are being evicted to make room there.
     `error` marks a failure of a plugin or of the cluster, and `gated` a pod that was not tried at all.
-    `sequence` rises in the order in which pods were tried; `algorithm_s` is how long choosing took.
+    `sequence` rises in the order in which pods were tried; `algorithm_s` is how long choosing took, and
+    `attempt_s` includes binding. A sample of decisions has `timings`: (plugin, method, seconds) for each
+    call.
     """
 
     pod: Pod
@@ -29,6 +33,8 @@ class Decision(msgspec.Struct, frozen=True, gc=False):
     plugins: frozenset[str] = frozenset()
     error: bool = False
     gated: bool = False
+    attempt_s: float = 0.0
+    timings: tuple[tuple[str, str, float], ...] = ()
 
 
 class Attempt(msgspec.Struct, frozen=True):
@@ -39,12 +45,21 @@ class Attempt(msgspec.Struct, frozen=True):
     plan: Plan
     state: CycleState
     algorithm_s: float
+    started: float
 
     def decision(self, failure: str = "", *, error: bool = False) -> Decision:
         placement, node_name = self.placement, "" if failure else self.placement.node_name
         profile = self.engine.profile.name
         return Decision(
-            placement.pod.pod, profile, node_name, failure, placement.attempt, self.algorithm_s, error=error
+            placement.pod.pod,
+            profile,
+            node_name,
+            failure,
+            placement.attempt,
+            self.algorithm_s,
+            error=error,
+            attempt_s=perf_counter() - self.started,
+            timings=tuple(self.state.timings),
         )
 
 

@@ -34,12 +34,12 @@ class Parking:
             if not by_template:
                 del self._filed[waker]
 
-    def helped_by(self, changes: Sequence[Change]) -> list[str]:
-        """The UIDs of the pods that are worth another try. They stay parked until removed."""
-        helped: dict[str, None] = {}
+    def helped_by(self, changes: Sequence[Change]) -> dict[str, Change]:
+        """The UIDs of the pods that are worth another try, and why. They stay parked until removed."""
+        helped: dict[str, Change] = {}
         for waker, by_template in self._filed.items():
             if relevant := [change for change in changes if QueueRules.concerns(waker, change)]:
                 for template, uids in by_template.items():
-                    if any(QueueRules.helps(waker, template, change) for change in relevant):
-                        helped.update(uids)
-        return list(helped)
+                    if cause := next((c for c in relevant if QueueRules.helps(waker, template, c)), None):
+                        helped.update(dict.fromkeys(uids, cause))
+        return helped

@@ -56,7 +56,7 @@ class Placer:
             if not isinstance(fit, Fit):
                 plugins = fit.plugins
                 message, nomination = await engine.post_filter(pod, fit, state)
-                self._reject(batch, pod, number, started, message, plugins, nomination)
+                self._reject(batch, pod, number, started, message, plugins, nomination, timings=state.timings)
                 return
             attempt = self._attempt(engine, pod, fit, state, number, started)
             if attempt.plan.hooks["reserve"] and (refusal := await self._reserve([attempt])):
@@ -124,7 +124,8 @@ class Placer:
         self, engine: Engine, pod: PodInfo, fit: Fit, state: CycleState, number: int, started: float
     ) -> Attempt:
         placement = Placement(pod, fit.node_name, number, fit.held)
-        return Attempt(placement, engine, engine.planner.plan(pod.template), state, perf_counter() - started)
+        plan = engine.planner.plan(pod.template)
+        return Attempt(placement, engine, plan, state, perf_counter() - started, started)
 
     async def _reserve(self, attempts: Sequence[Attempt]) -> tuple[str, str] | None:
         """The plugin that refused and why, or None. After a refusal or an error, nothing stays reserved."""
@@ -152,6 +153,7 @@ class Placer:
         plugins: frozenset[str] | None,
         nomination: Nomination | None = None,
         awaited: Sequence[PodInfo] = (),
+        timings: Sequence[tuple[str, str, float]] = (),
     ) -> None:
         """`plugins` is None after an error."""
         victims = nomination.victims if nomination else ()
@@ -160,13 +162,15 @@ class Placer:
             self._nominate(batch, pod, nomination.node_name, number, awaited or victims)
         elif nomination:
             batch.events += set_record(self._store, pod.uid, None)
-        record = self._store.placement(pod.uid)
+        record, took_s = self._store.placement(pod.uid), perf_counter() - started
         decision = Decision(
             pod.pod,
             self.engines.of(pod).profile.name,
             message=message,
             sequence=number,
-            algorithm_s=perf_counter() - started,
+            algorithm_s=took_s,
+            attempt_s=took_s,
+            timings=tuple(timings),
             nominated_node_name=record.node_name if record else "",
             victims=tuple(victim.pod for victim in victims),
             plugins=plugins or frozenset(),

@@ -15,7 +15,6 @@ In `rounds`, as offline, time plays no part. New and woken pods are held until t
 its first turn for good, and a preemption ends the round, so the order is the same whatever the timing.
 """
 
-import enum
 from collections.abc import Callable, Iterable, Sequence
 from itertools import count
 from typing import Any
@@ -28,19 +27,8 @@ from hostler.framework.settings import Settings
 from hostler.scheduling.outcomes import Decision, Rejection
 from hostler.scheduling.parking import Parking
 from hostler.scheduling.rules import Group, QueueRules
+from hostler.scheduling.waiting import QueueStatistics, Stage, Traffic, Waiting
 from hostler.snapshot.pod_info import PodInfo
-
-
-class Stage(enum.IntEnum):
-    HELD, ACTIVE, IN_FLIGHT, PARKED, BACKOFF, PENALTY = range(6)
-
-
-class QueueStatistics(msgspec.Struct, frozen=True):
-    active: int
-    backoff: int
-    unschedulable: int
-    gated: int
-    in_flight: int
 
 
 class _Entry(msgspec.Struct, eq=False, gc=False):
@@ -52,6 +40,8 @@ class _Entry(msgspec.Struct, eq=False, gc=False):
     failures: int = 0
     ready_at: float = 0.0
     changed_in_flight: bool = False
+    refusal: Decision | None = None
+    first_active_at: float | None = None
 
 
 class SchedulingQueue:
@@ -77,10 +67,12 @@ class SchedulingQueue:
         self._turns = count()
         self._open = self._ever_opened = False
         self._missed: list[tuple[int, Sequence[Change]]] | None = None  # while a batch is out
+        self.traffic = Traffic()
 
     def put(self, pod: PodInfo, now: float) -> None:
         """Add a pending pod, or update one."""
         entry = self._entries.get(pod.uid)
+        self.traffic.cause = "UnschedulablePodAdd" if entry is None else "UnschedulablePodUpdate"
         if entry is None:
             entry = self._entries[pod.uid] = _Entry(pod)
             self._activate(entry, now)
@@ -97,6 +89,8 @@ class SchedulingQueue:
         if entry := self._entries.pop(uid, None):
             if entry.stage is not Stage.IN_FLIGHT:
                 self._leave(entry)
+            elif self.traffic.on_leaving and entry.first_active_at is not None:
+                self.traffic.on_leaving(entry.failures + 1, entry.first_active_at)
             if entry.group:
                 self._join(entry, None)
 
@@ -108,6 +102,7 @@ class SchedulingQueue:
         held.sort(key=lambda e: e.pod.key if by_name else e.pod.pod.metadata.creation_timestamp or "~")
         self._held.clear()
         self._open = self._ever_opened = True
+        self.traffic.cause = "UnschedulablePodAdd"
         for entry in held:
             self._enqueue(entry, now)
         return bool(self._lists[Stage.ACTIVE])
@@ -153,6 +148,7 @@ class SchedulingQueue:
         """Take a batch back. `events` are what the cycle did, in order, to the snapshot of that
         `generation`."""
         missed, self._missed = self._missed or [], None
+        self.traffic.cause = ""
         for pod in untried:
             if entry := self._entries.get(pod.uid):
                 self._enqueue(entry, now, keep_turn=True)
@@ -171,7 +167,7 @@ class SchedulingQueue:
         if self._rounds and rejection.nominated_anew:
             self.close()
         if entry := self._entries.get(rejection.pod.uid):
-            self._count_failure(entry, now)
+            self._count_failure(entry, rejection.decision, now)
             if rejection.decision.error:
                 self._enter(entry, Stage.PENALTY, entry.ready_at)
             elif entry.changed_in_flight:
@@ -184,7 +180,7 @@ class SchedulingQueue:
         entry = self._entries.get(uid)
         if entry and (entry.stage is Stage.IN_FLIGHT) != nominated:
             self._leave(entry)
-            self._count_failure(entry, now)
+            self._count_failure(entry, entry.refusal if nominated else None, now)
             self._enter(entry, Stage.PENALTY, entry.ready_at)
 
     def wake(self, generation: int, changes: Sequence[Change], now: float) -> None:
@@ -194,7 +190,8 @@ class SchedulingQueue:
         self._wake(changes, now)
 
     def _wake(self, changes: Sequence[Change], now: float) -> None:
-        for uid in self._parking.helped_by(changes) if changes else ():
+        for uid, change in self._parking.helped_by(changes).items() if changes else ():
+            self.traffic.cause = change.event
             self._leave(self._entries[uid])
             self._retry(self._entries[uid], now)
 
@@ -206,6 +203,7 @@ class SchedulingQueue:
         """Activate the pods whose time is up."""
         for stage in () if self._rounds else (Stage.PENALTY, Stage.BACKOFF, Stage.PARKED):
             while (waiting := self._lists[stage]) and waiting[0][0] <= now:
+                self.traffic.cause = "UnschedulableTimeout" if stage is Stage.PARKED else "BackoffComplete"
                 entry = self._entries[waiting[0][-1]]
                 self._leave(entry)
                 self._activate(entry, now)
@@ -215,14 +213,14 @@ class SchedulingQueue:
         waiting = [entry for entry in self._entries.values() if entry.stage is not Stage.IN_FLIGHT]
         for entry in waiting:
             self._leave(entry)
-        self._rules = rules
+        self._rules, self.traffic.cause = rules, "ForceActivate"
         for entry in self._entries.values():
             entry.changed_in_flight = True
         for entry in sorted(waiting, key=lambda entry: entry.turn):
             self._activate(entry, now)
 
-    def pods(self) -> list[tuple[PodInfo, Stage]]:
-        return [(entry.pod, entry.stage) for entry in self._entries.values()]
+    def pods(self) -> list[Waiting]:
+        return [Waiting(e.pod, e.stage, e.failures, e.refusal) for e in self._entries.values()]
 
     def statistics(self) -> QueueStatistics:
         active = len(self._lists[Stage.ACTIVE]) + len(self._held)
@@ -232,7 +230,8 @@ class SchedulingQueue:
             active, backoff, parked - gated, gated, len(self._entries) - active - backoff - parked
         )
 
-    def _count_failure(self, entry: _Entry, now: float) -> None:
+    def _count_failure(self, entry: _Entry, refusal: Decision | None, now: float) -> None:
+        entry.refusal, self.traffic.cause = refusal, "ScheduleAttemptFailure"
         delay_s = self._settings.initial_backoff_s * 2 ** min(entry.failures, 32)
         entry.failures, entry.ready_at = entry.failures + 1, now + min(delay_s, self._settings.max_backoff_s)
 
@@ -259,11 +258,14 @@ class SchedulingQueue:
             except (TypeError, ValueError) as error:
                 verdict = self._rules.unsortable(entry.pod, error)
             else:
+                if entry.first_active_at is None:
+                    entry.first_active_at, entry.refusal = now, None
                 if group != entry.group:
                     self._join(entry, group)
                 return
         self._join(entry, None)
         entry.ready_at = 0.0  # so that it passes its gates again, and does not slip out of BACKOFF
+        entry.refusal = verdict
         self._gated.add(entry.pod.uid)
         self._park(entry, verdict.plugins, now)
         self._on_gated(verdict)
@@ -285,6 +287,7 @@ class SchedulingQueue:
         entry.position = key, entry.turn, entry.pod.uid
         self._lists[stage].add(entry.position)
         entry.stage = stage
+        self.traffic.entered[self.traffic.cause, stage] += 1
 
     def _leave(self, entry: _Entry) -> None:
         if entry.stage is Stage.HELD:

@@ -184,6 +184,11 @@ class KubernetesCluster:
         )
         return ServerVersion(major, minor, info.get("gitVersion", ""))
 
+    async def current_version(self, kind: type[Object]) -> str:
+        """A resource version that is at or after every change made so far to objects of the kind."""
+        page = await self.request("GET", f"{collection_path(kind)}?limit=1")
+        return str(page["metadata"]["resourceVersion"])
+
     def election(self, name: str, namespace: str = "kube-system", **settings: Any) -> Election:
         """A candidate for the Lease, with connections of its own. `settings` are those of `Election`."""
         return Election(partial(_request, self._leases), name, namespace, **settings)
