@@ -173,7 +173,7 @@ class ControlPlane:
         revision = json.loads(subprocess.check_output([*etcdctl, "put", "mark", "x"]))["header"]["revision"]
         subprocess.check_output([*etcdctl, "compact", "--physical", str(revision)])
 
-    def start_scheduler(self, config=None, *, verbosity=0, log=None):
+    def start_scheduler(self, config=None, *flags, verbosity=0, log=None):
         """The real kube-scheduler, once ready. `config` holds fields of a KubeSchedulerConfiguration."""
         config = {"leaderElection": {"leaderElect": False}, **(config or {})}
         config |= {
@@ -183,7 +183,7 @@ class ControlPlane:
         }
         path = self.directory / f"scheduler-{secrets.token_hex(4)}.json"
         path.write_text(json.dumps(config))
-        flags = [f"--config={path}", f"-v={verbosity}", *self._delegated_authentication()]
+        flags = [f"--config={path}", f"-v={verbosity}", *self._delegated_authentication(), *flags]
         return self._wait_for(self._serve("kube-scheduler", free_port(), *flags, log=log), "/readyz")
 
     def start_controller_manager(self, controllers=("*", "-node-lifecycle-controller"), *flags):
