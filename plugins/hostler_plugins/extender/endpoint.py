@@ -58,6 +58,12 @@ def _pem(data: bytes, file: str) -> bytes:
     return data or (Path(file).read_bytes() if file else b"")
 
 
+def _cause(error: BaseException) -> str:
+    """A failure of TLS comes wrapped in errors that have no text."""
+    inner = error.__cause__ or error.__context__
+    return str(error) or (_cause(inner) if inner else type(error).__name__)
+
+
 class Endpoint:
     """Connections are kept open between requests, and never go through a proxy."""
 
@@ -76,11 +82,11 @@ class Endpoint:
             with real_io(), anyio.fail_after(self._timeout_s):
                 return msgspec.json.decode(await self._exchange(verb, to_json(request)))
         except httpx.ConnectError as error:
-            raise Unreachable(f"{verb}: cannot connect: {error}") from None
+            raise Unreachable(f"{verb}: cannot connect: {_cause(error)}") from None
         except TimeoutError:
             raise ExtenderError(f"{verb}: no answer within {self._timeout_s:g} s") from None
         except (httpx.HTTPError, OSError, msgspec.DecodeError, UnicodeError, RecursionError) as error:
-            raise ExtenderError(f"{verb}: {str(error) or type(error).__name__}") from None
+            raise ExtenderError(f"{verb}: {_cause(error)}") from None
 
     async def _exchange(self, verb: str, body: bytes) -> bytearray:
         url, answer = f"{self._prefix}/{verb}", bytearray()

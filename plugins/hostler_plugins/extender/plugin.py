@@ -69,6 +69,8 @@ class HTTPExtender(Plugin):
     def __init__(self, args: ExtenderArgs, handle: Handle) -> None:
         super().__init__(args, handle)
         self._endpoint = Endpoint(args.url_prefix, args.tls, args.timeout_s)
+        if args.preempt_verb:  # preemption tries more nodes when any plugin has this method
+            self.narrow_victims = self._narrow_victims
 
     @classmethod
     def idle_at(cls, args: ExtenderArgs) -> Collection[str]:
@@ -119,9 +121,9 @@ class HTTPExtender(Plugin):
             return np.array([priorities.get(node.name, 0) * MAX_SCORE // top for node in nodes], np.int64)
         return 0
 
-    async def narrow_victims(self, pod: PodInfo, candidates: Candidates) -> Candidates:
+    async def _narrow_victims(self, pod: PodInfo, candidates: Candidates) -> Candidates:
         """Preemption asks this before it picks a node. The extender may drop nodes and change victims."""
-        if not (self.args.preempt_verb and candidates and self.applies(pod.template)):
+        if not (candidates and self.applies(pod.template)):
             return candidates
         by_uid = self.args.node_cache_capable
         offer = {

@@ -53,9 +53,11 @@ class ConfigFile(msgspec.Struct, frozen=True, kw_only=True):
 
 def from_tables(data: Mapping[str, Any], folder: Path | None) -> Config:
     """`folder` is where the file lies, and its plugins' modules may. Raises `FieldError`."""
-    if data.get("version") != VERSION:
-        found = f"this release cannot read version {data['version']!r}" if "version" in data else "missing"
-        raise FieldError("version", f"{found}; the file must start with the line version = {VERSION}")
+    version = data.get("version")
+    if version is None:
+        raise FieldError("version", f"missing; start the file with the line version = {VERSION}")
+    if isinstance(version, int) and version != VERSION:
+        raise FieldError("version", f"this release cannot read version {version}, only {VERSION}")
     file, profiles = convert(ConfigFile, data), []
     for position, table in enumerate(file.profiles):
         with under(f"profiles[{position}]"):
@@ -107,7 +109,10 @@ def _use(name: str, entry: PluginTable, folder: Path | None) -> PluginUse:
     with under("disabled_at"):
         for point in entry.disabled_at:
             _check_point(point)
-    return PluginUse(name, plugin, args, entry.weight or DEFAULT_PLUGINS.get(name, 1))
+    use = PluginUse(name, plugin, args, entry.weight or DEFAULT_PLUGINS.get(name, 1))
+    if entry.weight and not use.serves("score"):
+        raise FieldError("weight", "the plugin does not score")
+    return use
 
 
 def _check_point(point: str) -> None:

@@ -67,10 +67,15 @@ def _locate(name_or_path: str | Path) -> Path:
 
 def _parse(text: str, source: str, file: Path | None) -> Config:
     """The text decides the format, since a mounted or piped file may have any name."""
+    if not text.strip():
+        raise InputError(f"{source}: the file is empty")
+    text = re.sub(r"\r\n?", "\n", text)
     try:
         tables = tomllib.loads(text)
     except ValueError as error:
         if _YAML_OR_JSON.search(text) or (file and file.suffix.lower() in (".yaml", ".yml", ".json")):
             return from_documents(parse_documents(text.encode(), source), source)
-        raise InputError(f"{source}: not valid TOML: {printable(str(error))}") from None
+        place = re.search(r"\(at line ([0-9]+), column [0-9]+\)$", str(error))
+        line = ": " + text.split("\n")[int(place[1]) - 1].strip(" \t") if place else ""
+        raise InputError(f"{source}: not valid TOML: {printable(f'{error}{line}')}") from None
     return from_tables(tables, file and file.parent)

@@ -21,12 +21,18 @@ _NAMES = (shapes.LiteralType, shapes.EnumType)
 
 def convert(shape: type[T], data: object, *, camel_case: bool = False) -> T:
     """Raises `FieldError`. With `camel_case`, the keys that name fields are spelt as in Kubernetes."""
-    checked = _check(shapes.type_info(shape), data, camel_case)
+    return _typed(shape, _check(shapes.type_info(shape), data, camel_case), camel_case)
+
+
+def _typed(shape: type[T], data: object, camel_case: bool) -> T:
     try:
-        return from_data(shape, checked)
+        return from_data(shape, data)
     except msgspec.ValidationError as error:
         fault = FieldError.from_decoder(error)
-        raise FieldError(camel(fault.path) if camel_case else fault.path, fault.problem) from None
+        if camel_case:
+            raise FieldError(camel(fault.path), fault.problem) from None
+        hint = "start each item of a list with '- '", "write it as [[name]], or as name = [...]"
+        raise FieldError(fault.path, fault.problem.replace(*hint)) from None
 
 
 @contextmanager
@@ -96,4 +102,5 @@ def _check_fields(shape: Any, data: dict[str, Any], camel_case: bool) -> dict[st
             )
         if value is not None:
             checked[name] = _check_at(key, types[name], value, camel_case)
+    _typed(shape.cls, checked, camel_case)  # here, since msgspec's own paths leave out the keys of a dict
     return checked

@@ -56,13 +56,15 @@ def arguments(name: str, given: Document, note: Callable[[str], None]) -> Any:
         case "DynamicResources", {"filterTimeout": timeout}:
             del args["filterTimeout"]
             if timeout is not None:
-                args["filterTimeoutS"] = seconds(timeout, "filterTimeout") or float("inf")
+                args["filterTimeoutS"] = seconds(timeout, "filterTimeout")
     return convert(find_plugin(name).args_type(), args, camel_case=True)
 
 
 def _strategy(given: Document, note: Callable[[str], None]) -> Document:
     strategy = _with_default_weights(given)
-    if strategy.get("type") != "RequestedToCapacityRatio" and strategy.pop("requestedToCapacityRatio", None):
+    if not strategy.get("type"):
+        raise FieldError("scoringStrategy.type", "a scoring strategy needs one, such as LeastAllocated")
+    if strategy["type"] != "RequestedToCapacityRatio" and strategy.pop("requestedToCapacityRatio", None):
         note("requestedToCapacityRatio has no effect: the scoring strategy is of another type")
     return strategy
 
@@ -92,6 +94,8 @@ def extender_use(name: str, given: Extender) -> PluginUse:
     args["tls"] = to_data(tls) | {"insecure": insecure}
     args["timeout_s"] = seconds(given.http_timeout, "httpTimeout") or None
     try:
-        return PluginUse(name, plugin, convert(plugin.args_type(), args), given.weight or 1)
+        return PluginUse(
+            name, plugin, convert(plugin.args_type(), args), given.weight if given.prioritize_verb else 1
+        )
     except FieldError as fault:
         raise FieldError(camel(fault.path).replace("tls", "tlsConfig"), camel(fault.problem)) from None

@@ -70,7 +70,8 @@ def to_profile(
     weights |= {entry.name: entry.weight or 1 for entry in sets["score"].enabled}
     names = list(dict.fromkeys([*weights, *(name for at_point in order.values() for name in at_point)]))
     args = _arguments(given.plugin_config, names, note)
-    uses = [PluginUse(name, find_plugin(name), args[name], weights.get(name, 1)) for name in names]
+    uses = [PluginUse(name, find_plugin(name), args[name]) for name in names]
+    uses = [replace(use, weight=weights.get(use.name, 1)) if use.serves("score") else use for use in uses]
     _fit_to_our_plugins(order, uses, sets, note)
     for point in POINTS:
         added = [use.name for use in extenders]

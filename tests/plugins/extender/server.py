@@ -1,0 +1,43 @@
+"""An extender on loopback, with scripted answers."""
+
+import json
+import threading
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+class Extender(ThreadingHTTPServer):
+    """Each keyword is a verb and its answer: JSON data, bytes, an HTTP status, or a function of the request
+    that returns one of those. `requests` has each verb and body that came. `closing` is set at the end."""
+
+    def __init__(self, tls=None, **answers):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}/api/"
+        self.answers, self.requests, self.closing = answers, [], threading.Event()
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=(0.005,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self.closing.set()
+        self.shutdown()
+        self.server_close()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        verb = self.path.removeprefix("/api/")
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.requests.append((verb, request))
+        answer = self.server.answers[verb]
+        answer = answer(request) if callable(answer) else answer
+        with suppress(OSError):
+            self.send_response(answer if isinstance(answer, int) else 200)
+            self.end_headers()
+            self.wfile.write(answer if isinstance(answer, bytes) else json.dumps(answer).encode())
+
+    def log_message(self, *_):
+        pass
