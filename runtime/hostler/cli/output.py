@@ -13,6 +13,7 @@ from hostler.wording import some as some
 if TYPE_CHECKING:
     from rich.console import Console
 
+MAX_ROWS = 40
 _UNWRAPPED_WIDTH = 1 << 30
 
 
@@ -64,6 +65,21 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[str | int]], *,
             _console().print(safe(line.rstrip()), style="bold", soft_wrap=True)
         else:
             print(line.rstrip())  # rich takes milliseconds a row
+
+
+def print_section(
+    headings: list[str], rows: Sequence[Sequence[str | int]], show_all: bool, *, summarised: bool = False
+) -> None:
+    """A table and a blank line, unless there are no rows. Past `MAX_ROWS`, the rest are only counted."""
+    if not rows:
+        return
+    shown = rows if show_all else rows[:MAX_ROWS]
+    print_table(headings, shown)
+    if hidden := len(rows) - len(shown):
+        print_line(f"... and {hidden:,} more; --all lists them", style="dim")
+    elif summarised:
+        print_line("--all lists every pod", style="dim")
+    print_line()
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """``hostler simulate``."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from time import perf_counter
 from typing import Annotated
 
@@ -10,12 +10,19 @@ from cyclopts import Parameter
 from hostler import manifests
 from hostler.cli.inputs import Inputs, calm_collector, read_inputs
 from hostler.cli.options import File, Options
-from hostler.cli.output import counted, print_json, print_line, print_table, progress, say, some
+from hostler.cli.output import (
+    MAX_ROWS,
+    counted,
+    print_json,
+    print_line,
+    print_section,
+    progress,
+    say,
+    some,
+)
 from hostler.objects import Node, Pod
 from hostler.planning.simulate import Simulation
 from hostler.planning.simulate import simulate as run_simulation
-
-MAX_ROWS = 40
 
 
 async def simulate(
@@ -76,32 +83,18 @@ def _print_tables(result: Simulation, show_all: bool) -> None:
     pending = [(each.pod, each.message) for each in result.pending]
     preempted = [(each.pod, each.node, each.by) for each in result.preempted]
     if show_all or len(placed) <= MAX_ROWS:
-        _print_section(["POD", "NODE"], placed, show_all)
+        print_section(["POD", "NODE"], placed, show_all)
     else:
         by_workload = _grouped((workloads[pod], node) for pod, node in placed)
         rows = [(name, len(nodes), some(list(dict.fromkeys(nodes)))) for name, nodes in by_workload.items()]
-        _print_section(["WORKLOAD", "PODS", "NODES"], rows, show_all, summarised=True)
-    _print_section(["PREEMPTED", "NODE", "BY"], preempted, show_all)
+        print_section(["WORKLOAD", "PODS", "NODES"], rows, show_all, summarised=True)
+    print_section(["PREEMPTED", "NODE", "BY"], preempted, show_all)
     if show_all or len(pending) <= MAX_ROWS:
-        _print_section(["PENDING", "WHY"], pending, show_all)
+        print_section(["PENDING", "WHY"], pending, show_all)
     else:
         by_workload = _grouped((workloads.get(pod, pod), message) for pod, message in pending)
         rows = [(name, len(messages), messages[-1]) for name, messages in by_workload.items()]
-        _print_section(["PENDING", "PODS", "WHY"], rows, show_all, summarised=True)
-
-
-def _print_section(
-    headings: list[str], rows: Sequence[Sequence[str | int]], show_all: bool, *, summarised: bool = False
-) -> None:
-    if not rows:
-        return
-    shown = rows if show_all else rows[:MAX_ROWS]
-    print_table(headings, shown)
-    if hidden := len(rows) - len(shown):
-        print_line(f"... and {hidden:,} more; --all lists every pod", style="dim")
-    elif summarised:
-        print_line("--all lists every pod", style="dim")
-    print_line()
+        print_section(["PENDING", "PODS", "WHY"], rows, show_all, summarised=True)
 
 
 def _grouped(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:

@@ -1,0 +1,240 @@
+"""How good and how fast the planners are: ``python benchmarks/planners.py [gaps|timings] [--cases N]``.
+
+The optima and the first-fit baselines are worked out here on plain numbers, with none of the planners' code.
+Times are CPU seconds.
+"""
+
+import argparse
+import gc
+import math
+import random
+import statistics
+from collections.abc import Iterator, Sequence
+from functools import cache
+from itertools import combinations, product
+from time import process_time
+
+import trio
+
+from hostler import PodInfo, SnapshotStore
+from hostler.objects import Node, Object, Pod
+from hostler.planning import Sandbox, consolidate, drain, scale_up
+from hostler.testing import make_node, make_pod
+
+Size = tuple[int, int]
+"""Milli-CPUs and MiB."""
+Offer = tuple[Size, float, int]
+"""A group's node, price and maximum."""
+
+_SHAPES = [(cpus * 1000, cpus * ratio * 1024) for cpus in (2, 4, 8, 16) for ratio in (2, 4, 8)]
+
+
+def _pod(name: str, size: Size, node: str = "") -> Pod:
+    app = f"app-{size[0]}-{size[1]}"
+    owner = {"ownerReferences": [{"kind": "ReplicaSet", "name": app, "controller": True}]}
+    return make_pod(
+        name, cpu=f"{size[0]}m", memory=f"{size[1]}Mi", labels={"app": app}, metadata=owner, node_name=node
+    )
+
+
+def _node(name: str, size: Size, **annotations: object) -> Node:
+    notes = {f"hostler/{key.replace('_', '-')}": str(value) for key, value in annotations.items()}
+    return make_node(name, cpu=f"{size[0]}m", memory=f"{size[1]}Mi", annotations=notes)
+
+
+def _fits(size: Size, room: Size) -> bool:
+    return size[0] <= room[0] and size[1] <= room[1]
+
+
+def _less(room: Size, size: Size) -> Size:
+    return room[0] - size[0], room[1] - size[1]
+
+
+def _packs(pods: Sequence[Size], rooms: Sequence[Size]) -> bool:
+    """By trying every assignment."""
+    pods = sorted(pods, reverse=True)
+
+    @cache
+    def rest_fits(index: int, rooms: tuple[Size, ...]) -> bool:
+        if index == len(pods):
+            return True
+        if any(sum(pod[r] for pod in pods[index:]) > sum(room[r] for room in rooms) for r in (0, 1)):
+            return False
+        return any(
+            rest_fits(index + 1, tuple(sorted((*rooms[:at], _less(room, pods[index]), *rooms[at + 1 :]))))
+            for at, room in enumerate(rooms)
+            if _fits(pods[index], room)
+        )
+
+    return rest_fits(0, tuple(sorted(rooms)))
+
+
+def _first_fit(
+    pods: Sequence[Size], rooms: list[Size], scale: Size, fresh: Size | None = None
+) -> list[Size] | None:
+    """First-fit decreasing: the rooms afterwards, with as many `fresh` ones as it took."""
+    for pod in sorted(pods, key=lambda pod: -(pod[0] / scale[0] + pod[1] / scale[1])):
+        if fresh and not any(_fits(pod, room) for room in rooms):
+            rooms.append(fresh)
+        at = next((at for at, room in enumerate(rooms) if _fits(pod, room)), None)
+        if at is None:
+            return None
+        rooms[at] = _less(rooms[at], pod)
+    return rooms
+
+
+async def scale_up_case(seed: int) -> tuple[float, float, float]:
+    """The costs of the planner, of the optimum and of first-fit with the best single group."""
+    rng = random.Random(seed)
+    shapes = [*rng.sample(_SHAPES[:9], rng.randint(2, 3)), rng.choice(_SHAPES[9:])]
+    offers: list[Offer] = [
+        (
+            size,
+            round((size[0] * 0.03 + size[1] * 0.004) * rng.uniform(0.85, 1.15), 2),
+            rng.choice((2, 3, 5, 5)),
+        )
+        for size in shapes
+    ]
+    pods = [(rng.randint(2, 36) * 100, rng.randint(1, 40) * 256) for _ in range(rng.randint(8, 13))]
+    offers[-1] = *offers[-1][:2], 5
+
+    def cost(counts: Sequence[int]) -> float:
+        return sum(count * offer[1] for count, offer in zip(counts, offers, strict=True))
+
+    mixes = sorted(product(*(range(offer[2] + 1) for offer in offers)), key=cost)
+    optimum = next(
+        cost(mix)
+        for mix in mixes
+        if _packs(pods, [o[0] for o, n in zip(offers, mix, strict=True) for _ in range(n)])
+    )
+    singles = [(_first_fit(pods, [], size, size), price, most) for size, price, most in offers]
+    baseline = min(len(rooms) * price for rooms, price, most in singles if rooms and len(rooms) <= most)
+    groups = [
+        _node(f"g{i}", size, price=price, max_count=most) for i, (size, price, most) in enumerate(offers)
+    ]
+    plan = await scale_up([_pod(f"p{index}", size) for index, size in enumerate(pods)], groups)
+    return math.inf if plan.pending or plan.cost is None else plan.cost, optimum, baseline
+
+
+async def consolidate_case(seed: int) -> tuple[float, float, float]:
+    """The savings of the planner, of the optimum and of first-fit from the emptiest node on.
+
+    Every other case has prices; the rest count nodes.
+    """
+    rng = random.Random(seed)
+    shapes = [rng.choice(_SHAPES[3:9]) for _ in range(rng.randint(6, 9))]
+    prices = [round(size[0] * 0.03 + size[1] * 0.004, 2) if seed % 2 else 1.0 for size in shapes]
+    rooms, tenants = list(shapes), [list[Size]() for _ in shapes]
+    for at in range(len(shapes)):
+        for size in [(rng.randint(2, 22) * 100, rng.randint(1, 24) * 256) for _ in range(rng.randint(1, 5))]:
+            if _fits(size, rooms[at]):
+                rooms[at] = _less(rooms[at], size)
+                tenants[at].append(size)
+    everyone = range(len(shapes))
+    sets = (each for count in everyone for each in combinations(everyone, count))
+    optimum = next(
+        sum(prices[at] for at in each)
+        for each in sorted(sets, key=lambda each: -sum(prices[at] for at in each))
+        if _packs(
+            [pod for at in each for pod in tenants[at]], [rooms[at] for at in everyone if at not in each]
+        )
+    )
+    objects: list[Object] = [
+        _node(f"n{at}", size, **({"price": prices[at]} if seed % 2 else {})) for at, size in enumerate(shapes)
+    ]
+    objects += [_pod(f"p{at}-{i}", size, f"n{at}") for at in everyone for i, size in enumerate(tenants[at])]
+    plan = await consolidate(objects)
+    saved = sum(prices[int(name[1:])] for name in plan.remove)
+    return saved, optimum, sum(prices[at] for at in _emptiest_first(shapes, rooms, tenants))
+
+
+def _emptiest_first(shapes: list[Size], rooms: list[Size], tenants: list[list[Size]]) -> Iterator[int]:
+    free, receivers = dict(enumerate(rooms)), set[int]()
+    for at in sorted(free, key=lambda at: max(1 - rooms[at][r] / shapes[at][r] for r in (0, 1))):
+        others = {other: room for other, room in free.items() if other != at}
+        after = None if at in receivers else _first_fit(tenants[at], list(others.values()), shapes[at])
+        if after is not None:
+            free = dict(zip(others, after, strict=True))
+            receivers |= {other for other in others if free[other] != others[other]}
+            yield at
+
+
+async def gaps(cases: int) -> None:
+    print("planner      cases  optimal  mean gap  worst gap  first-fit's gap  worse than it  s a case")
+    for name, case, sign in ("scale-up", scale_up_case, 1), ("consolidate", consolidate_case, -1):
+        started = process_time()
+        results = [await case(seed) for seed in range(cases)]
+        ours, theirs = ([sign * (row[at] - row[1]) / (row[1] or 1) for row in results] for at in (0, 2))
+        worse = sum(a > b + 1e-9 for a, b in zip(ours, theirs, strict=True))
+        print(
+            f"{name:12} {cases:5} {sum(gap < 1e-9 for gap in ours):8} {statistics.mean(ours):9.2%}"
+            f" {max(ours):10.1%} {statistics.mean(theirs):16.1%} {worse:14}"
+            f" {(process_time() - started) / cases:9.2f}"
+        )
+
+
+def _large_cluster(node_count: int, pods_a_node: int) -> list[Object]:
+    """Nodes of 32 CPUs and 128Gi, about half full with the replicas of 200 apps."""
+    rng = random.Random(0)
+    apps = [(rng.randint(1, 10) * 100, rng.randint(1, 32) * 128) for _ in range(200)]
+    nodes = [_node(f"n{at}", (32_000, 131_072)) for at in range(node_count)]
+    return [
+        *nodes,
+        *(_pod(f"{n.name}-{i}", rng.choice(apps), n.name) for n in nodes for i in range(pods_a_node)),
+    ]
+
+
+async def timings() -> None:
+    objects = _large_cluster(1000, 30)
+    gc.freeze()
+    started = process_time()
+    sandbox = await Sandbox.of(objects)
+    print(f"1,000 nodes and 30,000 pods into a sandbox: {process_time() - started:.2f} s")
+    for name in "n0", "n1":
+        started = process_time()
+        drained = await drain(sandbox, [name])
+        print(f"drain {name}: {process_time() - started:.3f} s, {len(drained.moves)} moves")
+    started = process_time()
+    plan = await consolidate(sandbox)
+    elapsed_s, nodes = process_time() - started, sandbox.store.nodes
+    bound = min(nodes.free(name).sum() // nodes.allocatable(name)[0] for name in ("cpu", "memory", "pods"))
+    print(
+        f"consolidate: {elapsed_s:.1f} s, {len(plan.remove)} of at most {bound} go, {len(plan.moves):,} moves"
+    )
+
+    pending = [_pod(f"p{i}", (c, m)) for i, (c, m) in enumerate(_pending_sizes(2000))]
+    groups = [
+        _node(f"g{i}", size, price=size[0] * 0.03 + size[1] * 0.004) for i, size in enumerate(_SHAPES[6:])
+    ]
+    started = process_time()
+    bought = await scale_up(pending, groups)
+    least = sum(cpu * 0.03 + memory * 0.004 for cpu, memory in _pending_sizes(2000))
+    over = (bought.cost or 0) / least - 1
+    print(f"scale-up, 2,000 pods, 6 groups: {process_time() - started:.1f} s, {over:.1%} over the bound")
+
+    for node_count in 500, 50_000:
+        store, pod = SnapshotStore(_large_cluster(node_count, 0)), PodInfo(_pod("p", (100, 100)))
+        gc.freeze()
+        store.nodes.free("cpu")
+        started = process_time()
+        for _ in range(50_000):
+            store.fork()
+            store.force_add_pod(pod, "n7")
+            store.revert()
+        print(f"fork, add a pod and revert at {node_count:,} nodes: {(process_time() - started) * 20:.1f} µs")
+
+
+def _pending_sizes(count: int) -> list[Size]:
+    rng = random.Random(1)
+    return rng.choices([(rng.randint(1, 20) * 100, rng.randint(1, 32) * 256) for _ in range(50)], k=count)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", nargs="?", choices=["gaps", "timings"])
+    parser.add_argument("--cases", type=int, default=200)
+    arguments = parser.parse_args()
+    if arguments.part != "timings":
+        trio.run(gaps, arguments.cases)
+    if arguments.part != "gaps":
+        trio.run(timings)

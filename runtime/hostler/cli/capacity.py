@@ -1,0 +1,57 @@
+"""``hostler capacity``."""
+
+from collections import Counter
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from hostler import manifests
+from hostler.cli.inputs import report_reading
+from hostler.cli.options import Options
+from hostler.cli.output import counted, print_json, print_line, print_section
+from hostler.cli.what_if import ShowAll, opened
+from hostler.errors import InputError
+from hostler.manifests.workloads import WORKLOADS
+from hostler.objects import PersistentVolumeClaim, Pod, ResourceClaim
+from hostler.planning import capacity as count_copies
+
+_COPIED = WORKLOADS | {Pod, PersistentVolumeClaim, ResourceClaim}
+
+
+async def capacity(
+    *,
+    of: Annotated[str, Parameter(metavar="FILE", allow_leading_hyphen=True)],
+    options: Options = Options(),
+    limit: int | None = None,
+    show_all: ShowAll = False,
+) -> bool:
+    """How many more copies of these workloads fit? Nothing is evicted to make room.
+
+    Args:
+        of: The workloads of one copy, each with all of its replicas.
+        limit: Stop counting at this many copies.
+    """
+    async with opened(options) as (inputs, sandbox, advance):
+        # The file is expanded in full even where the cluster runs the same workloads already.
+        read = manifests.load([of], beside=[obj for obj in inputs.objects if type(obj) not in _COPIED])
+        report_reading(read)
+        if not any(isinstance(obj, Pod) for obj in read.objects):
+            raise InputError(f"{of}: there is no pod to copy, and no workload with a replica")
+        result = await count_copies(sandbox, read.objects, limit=limit, on_progress=advance)
+    if options.output == "json":
+        print_json(result)
+    else:
+        by_node = Counter(each.node for each in result.pods)
+        print_section(
+            ["NODE", "NEW PODS"], sorted(by_node.items(), key=lambda row: (-row[1], row[0])), show_all
+        )
+        fit = "1 more copy fits" if result.copies == 1 else f"{result.copies:,} more copies fit"
+        print_line(
+            f"{fit}: {counted(len(result.pods), 'pod')} on {counted(len(by_node), 'node')}.", style="bold"
+        )
+        print_line(
+            f"The next stops at {result.stopped_by}: {result.message}"
+            if result.stopped_by
+            else f"{result.message.capitalize()}."
+        )
+    return result.copies > 0

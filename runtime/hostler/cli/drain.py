@@ -1,0 +1,84 @@
+"""``hostler drain``."""
+
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from hostler import planning
+from hostler.cli.options import Options
+from hostler.cli.output import counted, print_json, print_line, print_section
+from hostler.cli.what_if import Ignored, Labels, ShowAll, opened, print_moves, selected
+from hostler.errors import InputError
+from hostler.objects import ZONE_LABEL
+
+
+async def drain(
+    *nodes: str,
+    options: Options = Options(),
+    selector: Labels = None,
+    each: bool = False,
+    by: Annotated[str | None, Parameter(metavar="LABEL")] = None,
+    ignore: Ignored = (),
+    show_all: ShowAll = False,
+) -> bool:
+    """Can these nodes go? Says where each of their pods would land, or what blocks it.
+
+    Args:
+        nodes: The nodes to drain together.
+        selector: Drain the nodes with these labels too, such as a whole zone.
+        each: Try every node alone, and then every zone. Named or selected nodes narrow it.
+        by: With --each, try only the sets of nodes that share a value of this label.
+    """
+    if not (nodes or selector is not None or each):
+        raise InputError("say what to drain: NODE..., --selector LABELS or --each")
+    if by is not None and not each:
+        raise InputError("--by goes with --each")
+    async with opened(options) as (_, sandbox, advance):
+        names = [*nodes, *([] if selector is None else selected(sandbox, selector))]
+        if each:
+            has_zones = not names and any(ZONE_LABEL in node.labels for node in sandbox.store.nodes)
+            losses = {
+                (label or "node", name): loss
+                for label in ([by] if by else [None, ZONE_LABEL] if has_zones else [None])
+                for name, loss in (
+                    await planning.drain_each(
+                        sandbox, by=label, among=names or None, ignore=ignore, on_progress=advance
+                    )
+                ).items()
+            }
+        else:
+            result = await planning.drain(sandbox, names, ignore=ignore, on_progress=advance)
+    if each:
+        return _print_losses(losses, options, show_all)
+    if options.output == "json":
+        print_json(result)
+    else:
+        print_moves(result.moves, show_all)
+        print_section(
+            ["BLOCKED", "NODE", "WHY"], [(b.pod, b.node, b.reason) for b in result.blocked], show_all
+        )
+        verdict = "cannot go" if result.blocked else "can go"
+        counts = f"{counted(len(result.moves), 'move')}, {len(result.blocked):,} blocked"
+        print_line(f"{counted(len(result.nodes), 'node')} {verdict}: {counts}.", style="bold")
+    return not result.blocked
+
+
+def _print_losses(losses: dict[tuple[str, str], planning.Drain], options: Options, show_all: bool) -> bool:
+    fatal = {key: loss.blocked for key, loss in losses.items() if loss.blocked}
+    if options.output == "json":
+        listed = [
+            {"by": by, "name": name, "nodes": loss.nodes, "moves": loss.moves, "blocked": loss.blocked}
+            for (by, name), loss in losses.items()
+        ]
+        blocked = dict.fromkeys(pod for pods in fatal.values() for pod in pods)
+        print_json({"moves": [], "blocked": list(blocked), "each": listed})
+    else:
+        rows = [
+            (f"{by.rpartition('/')[2]} {name}", len(pods), pods[0].pod, pods[0].reason)
+            for (by, name), pods in fatal.items()
+        ]
+        print_section(["LOSS OF", "BLOCKED", "SUCH AS", "WHY"], rows, show_all)
+        print_line(
+            f"The cluster survives {len(losses) - len(fatal):,} of {len(losses):,} losses.", style="bold"
+        )
+    return not fatal

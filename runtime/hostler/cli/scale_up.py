@@ -1,0 +1,46 @@
+"""``hostler scale-up``."""
+
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from hostler import manifests, planning
+from hostler.cli.inputs import report_reading
+from hostler.cli.options import Options
+from hostler.cli.output import counted, print_json, print_line, print_section
+from hostler.cli.what_if import ShowAll, opened
+from hostler.errors import InputError
+
+
+async def scale_up(
+    *,
+    node_groups: Annotated[str, Parameter(metavar="FILE", allow_leading_hyphen=True)],
+    options: Options = Options(),
+    show_all: ShowAll = False,
+) -> bool:
+    """Which nodes should be added for the pending pods? Finds a cheap mix of node groups.
+
+    Args:
+        node_groups: A Node for each group, with the annotations hostler/price and hostler/max-count.
+    """
+    read = manifests.load([node_groups])
+    report_reading(read)
+    async with opened(options) as (_, sandbox, advance):
+        try:
+            result = await planning.scale_up(sandbox, read.objects, on_progress=advance)
+        except InputError as error:
+            raise InputError(f"{node_groups}: {error}") from None
+    if options.output == "json":
+        print_json(result)
+    else:
+        rows = [
+            (each.group, each.count, "" if each.cost is None else f"{each.cost:,.10g}") for each in result.add
+        ]
+        print_section(["GROUP", "ADD", "COST"], rows, show_all)
+        print_section(["PENDING", "WHY"], [(each.pod, each.message) for each in result.pending], show_all)
+        nodes = counted(sum(each.count for each in result.add), "node")
+        cost = f" at a cost of {result.cost:,.10g}" if result.cost else ""
+        helped = counted(len(result.placed) - len(sandbox.placed), "pod")
+        verdict = f"Add {nodes}{cost} for {helped}" if result.add else "Add no node"
+        print_line(f"{verdict}; {len(result.pending):,} left pending.", style="bold")
+    return not result.pending

@@ -1,0 +1,50 @@
+"""What the planners' commands share."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from hostler.cli.inputs import Inputs, calm_collector, read_inputs
+from hostler.cli.options import Options
+from hostler.cli.output import counted, print_section, progress, say
+from hostler.errors import InputError
+from hostler.objects import Selector
+from hostler.planning.evictions import Move, Obstacle
+from hostler.planning.sandbox import Progress, Sandbox
+
+ShowAll = Annotated[bool, Parameter(name="--all", help="Every row, however many there are.")]
+Labels = Annotated[str | None, Parameter(alias="-l", metavar="LABELS")]
+Ignored = Annotated[
+    tuple[Obstacle, ...], Parameter(show_default=False, help="Evict pods in spite of this. Repeatable.")
+]
+
+
+@asynccontextmanager
+async def opened(options: Options) -> AsyncIterator[tuple[Inputs, Sandbox, Progress]]:
+    """The input with its pending pods placed, under a progress bar."""
+    inputs = await read_inputs(options)
+    calm_collector()
+    with progress("Trying placements", None) as advance:
+        sandbox = await Sandbox.of(inputs.objects, inputs.profiles, inputs.settings, on_progress=advance)
+        yield inputs, sandbox, advance
+    if sandbox.placed:
+        say(f"note: the scheduler first placed {counted(len(sandbox.placed), 'pending pod')}")
+
+
+def selected(sandbox: Sandbox, labels: str) -> list[str]:
+    """The names of the nodes that a ``--selector`` matches. Raises `InputError` if there are none."""
+    try:
+        selector = Selector.parse(labels)
+    except ValueError as error:
+        raise InputError(f"--selector: {error}") from None
+    if not selector.requirements:
+        raise InputError("--selector is empty")
+    if names := [node.name for node in sandbox.store.nodes if selector.matches(node.labels)]:
+        return names
+    raise InputError(f"--selector: no node matches {labels!r}")
+
+
+def print_moves(moves: Sequence[Move], show_all: bool) -> None:
+    print_section(["STEP", "POD", "FROM", "TO"], [(m.step, m.pod, m.from_, m.to) for m in moves], show_all)

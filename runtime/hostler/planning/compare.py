@@ -1,0 +1,71 @@
+"""What would another profile change? Each simulates the same cluster."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+
+import msgspec
+
+from hostler.framework.profile import Profile
+from hostler.framework.settings import Settings
+from hostler.objects import Node, Object, Pod
+from hostler.planning.evictions import tenants
+from hostler.planning.prices import price_of, total_of
+from hostler.planning.simulate import Simulation, simulate
+from hostler.snapshot.store import SnapshotStore
+
+
+class Outcome(msgspec.Struct, frozen=True):
+    """A node is used if it has a pod that is not a DaemonSet's or a mirror. `use` is the requested fraction
+    of each resource of the used nodes, and `cost` their price, if each has one."""
+
+    config: str
+    placed_count: int
+    pending_count: int
+    preempted_count: int
+    nodes_used_count: int
+    use: dict[str, float]
+    cost: float | None
+
+
+class Difference(msgspec.Struct, frozen=True):
+    """The pod's node under each configuration, or None where it has none."""
+
+    pod: str
+    nodes: list[str | None]
+
+
+class Comparison(msgspec.Struct, frozen=True):
+    outcomes: list[Outcome]
+    differences: list[Difference]
+
+
+async def compare(
+    objects: Iterable[Object],
+    configs: Iterable[tuple[str, Sequence[Profile], Settings]],
+    *,
+    on_progress: Callable[[int], None] | None = None,
+) -> Comparison:
+    """Run `simulate` for each name, profiles and settings. Like it, this needs an event loop of its own."""
+    objects, outcomes, homes = list(objects), [], []
+    for name, profiles, settings in configs:
+        result = await simulate(objects, profiles, settings, on_progress=on_progress)
+        pods = [pod for pod in result.cluster.objects(Pod) if not pod.finished]
+        outcomes.append(_outcome(name, result, SnapshotStore([*result.cluster.objects(Node), *pods])))
+        homes.append({pod.key: pod.spec.node_name or None for pod in pods})
+    rows = ((pod, [home.get(pod) for home in homes]) for pod in sorted(set().union(*homes)))
+    return Comparison(outcomes, [Difference(pod, nodes) for pod, nodes in rows if len(set(nodes)) > 1])
+
+
+def _outcome(name: str, result: Simulation, store: SnapshotStore) -> Outcome:
+    used = [view for view in store.nodes if tenants(view)]
+    offered, free = Counter[str](), Counter[str]()
+    for view in used:
+        offered.update(view.allocatable)
+        free.update({resource: view.free(resource) for resource in view.allocatable})
+    use = {
+        resource: round(1 - free[resource] / amount, 6)
+        for resource, amount in sorted(offered.items())
+        if amount
+    }
+    cost = total_of(price_of(view.node) for view in used if view.node) if used else None
+    return Outcome(name, len(result.placed), len(result.pending), len(result.preempted), len(used), use, cost)

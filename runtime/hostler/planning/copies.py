@@ -1,0 +1,156 @@
+"""Copies of a set of workloads. They keep their labels, so they are further replicas of the same apps."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from hostler.errors import InputError
+from hostler.manifests.templates import uid_for
+from hostler.objects import (
+    Node,
+    Object,
+    ObjectMeta,
+    PersistentVolumeClaim,
+    Pod,
+    PodGroup,
+    PodSpec,
+    ResourceClaim,
+    StatefulSet,
+)
+from hostler.planning.sandbox import Sandbox
+from hostler.snapshot.pod_info import PodInfo
+
+_GROUP_KEYS = "scheduling.x-k8s.io/pod-group", "hostler/gang"
+_NAME_LABEL = "statefulset.kubernetes.io/pod-name"
+_INDEX_LABEL = "apps.kubernetes.io/pod-index"
+_BINDING_ANNOTATIONS = ("pv.kubernetes.io/", "volume.kubernetes.io/selected-node")
+
+_Names = dict[tuple[type[Object], str], str]
+"""What an object is called in one copy, by its kind and key in the original."""
+
+
+class Copies:
+    """Each copy has pods, claims and pod groups of its own, and the next ordinals of its StatefulSets.
+
+    The workloads' other objects are shared, like the claims that only the cluster has. They are created here.
+    """
+
+    def __init__(self, sandbox: Sandbox, workloads: Iterable[Object]) -> None:
+        self._upkeep, store, objects = sandbox.upkeep, sandbox.store, list(workloads)
+        self.pods = [_unplaced(obj) for obj in objects if isinstance(obj, Pod)]
+        if not self.pods:
+            raise InputError("there is no pod to copy: give pods, or workloads with at least one replica")
+        own_kinds = PersistentVolumeClaim, ResourceClaim, PodGroup
+        self._own = {
+            (type(obj), obj.key): _unused(obj)
+            for obj in objects
+            if isinstance(obj, own_kinds) and not _is_owned_by(obj, "Pod")
+        }
+        shared = (obj for obj in objects if not isinstance(obj, (Pod, Node, *own_kinds)))
+        self._upkeep.create([obj for obj in shared if store.get(type(obj), obj.key) is None])
+        self._stems = {
+            each.key: [f"{claim['metadata']['name']}-" for claim in each.spec.volume_claim_templates]
+            for each in objects
+            if isinstance(each, StatefulSet)
+        }
+        self._taken = {pod.key for pod in (*sandbox.pending, *(each.pod for each in store.placements))}
+        self._next_ordinals = Counter[str]()
+        for pod in reversed(self.pods):
+            if (ordinal := pod.name.rpartition("-")[2]).isdigit():
+                self._next_ordinals[_set_of(pod)] = int(ordinal)
+        self._store, self._count = store, 0
+
+    def make(self) -> list[PodInfo]:
+        """The pods of one more copy, whose other objects are then in the store."""
+        while True:
+            self._count += 1
+            suffix = f"-copy-{self._count}"
+            is_free = all(self._store.get(kind, key + suffix) is None for kind, key in self._own)
+            if is_free and self._taken.isdisjoint(pod.key + suffix for pod in self.pods):
+                break
+        names: _Names = {address: obj.name + suffix for address, obj in self._own.items()}
+        pod_names = [self._name(pod, suffix, names) for pod in self.pods]
+        copies = (_renamed(obj, names[address]) for address, obj in self._own.items())
+        # A StatefulSet that has been scaled down left its claims, which its next pods take up again.
+        self._upkeep.create([obj for obj in copies if self._store.get(type(obj), obj.key) is None])
+        return [self._copy(pod, name, suffix, names) for pod, name in zip(self.pods, pod_names, strict=True)]
+
+    def _name(self, pod: Pod, suffix: str, names: _Names) -> str:
+        """The name of the pod's copy. A StatefulSet's claims follow it in `names`."""
+        owner = _set_of(pod)
+        if owner not in self._stems:
+            return pod.name + suffix
+        while (key := f"{owner}-{self._next_ordinals[owner]}") in self._taken:
+            self._next_ordinals[owner] += 1
+        self._next_ordinals[owner] += 1
+        name = key.partition("/")[2]
+        for stem in self._stems[owner]:
+            names[PersistentVolumeClaim, pod.sibling_key(stem + pod.name)] = stem + name
+        return name
+
+    def _copy(self, pod: Pod, name: str, suffix: str, names: _Names) -> PodInfo:
+        labels = pod.metadata.labels
+        if _NAME_LABEL in labels:
+            labels = labels | {_NAME_LABEL: name, _INDEX_LABEL: name.rpartition("-")[2]}
+        labels, notes = (self._regrouped(pod, each, suffix) for each in (labels, pod.metadata.annotations))
+        copy = Pod(
+            replace(pod.metadata, name=name, labels=labels, annotations=notes), _with_claims(pod, names)
+        )
+        return self._upkeep.with_claims(replace(copy, metadata=replace(copy.metadata, uid=uid_for(copy))))
+
+    def _regrouped(self, pod: Pod, marks: dict[str, str], suffix: str) -> dict[str, str]:
+        """Labels or annotations that name the copy's own gang, unless only the cluster has its PodGroup."""
+        for mark in marks.keys() & _GROUP_KEYS:
+            key = pod.sibling_key(marks[mark])
+            if (PodGroup, key) in self._own or self._store.get(PodGroup, key) is None:
+                marks = marks | {mark: marks[mark] + suffix}
+        return marks
+
+
+def _with_claims(pod: Pod, names: _Names) -> PodSpec:
+    spec = pod.spec
+    if not names:
+        return spec
+    volumes, claims = list(spec.volumes), list(spec.resource_claims)
+    for index, volume in enumerate(volumes):
+        source = volume.persistent_volume_claim
+        if source and (name := names.get((PersistentVolumeClaim, pod.sibling_key(source.claim_name)))):
+            volumes[index] = replace(volume, persistent_volume_claim=replace(source, claim_name=name))
+    for index, claim in enumerate(claims):
+        if name := names.get((ResourceClaim, pod.sibling_key(claim.resource_claim_name))):
+            claims[index] = replace(claim, resource_claim_name=name)
+    return replace(spec, volumes=tuple(volumes), resource_claims=tuple(claims))
+
+
+def _is_owned_by(obj: Object, kind: str) -> bool:
+    owner = obj.metadata.controller
+    return owner is not None and owner.kind == kind
+
+
+def _set_of(pod: Pod) -> str:
+    owner = pod.metadata.controller
+    return pod.sibling_key(owner.name) if owner and owner.kind == "StatefulSet" else ""
+
+
+def _unplaced(pod: Pod) -> Pod:
+    """A pod from a dump was given its node by a scheduler. One that was typed with a node insists on it."""
+    spec = replace(pod.spec, node_name="") if pod.status.phase else pod.spec
+    return Pod(replace(pod.metadata, deletion_timestamp=""), spec)
+
+
+def _unused(obj: Object) -> Object:
+    if isinstance(obj, PersistentVolumeClaim) and obj.status.phase:
+        notes = {k: v for k, v in obj.metadata.annotations.items() if not k.startswith(_BINDING_ANNOTATIONS)}
+        return PersistentVolumeClaim(
+            replace(obj.metadata, annotations=notes), replace(obj.spec, volume_name="")
+        )
+    return ResourceClaim(obj.metadata, obj.spec) if isinstance(obj, ResourceClaim) else obj
+
+
+def _renamed(obj: Object, name: str) -> Object:
+    meta = obj.metadata
+    obj = replace(
+        obj, metadata=ObjectMeta(name, "", meta.namespace, labels=meta.labels, annotations=meta.annotations)
+    )
+    return replace(obj, metadata=replace(obj.metadata, uid=uid_for(obj)))

@@ -1,0 +1,94 @@
+"""What the searches of `scale_up` share: the groups on offer, and the check of a proposed purchase."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import msgspec
+import numpy as np
+
+from hostler.engine.engine import Fit
+from hostler.planning.node_groups import NodeGroup
+from hostler.planning.packing import Packer
+from hostler.planning.sandbox import Sandbox
+from hostler.snapshot.placement import Placement
+from hostler.snapshot.pod_info import PodInfo
+from hostler.snapshot.table import Mask
+
+
+class Purchase(msgspec.Struct, frozen=True):
+    """New nodes by name, the placements in an order that works, and why each other pod has none."""
+
+    nodes: dict[str, NodeGroup]
+    placements: list[Placement]
+    left_out: dict[PodInfo, str]
+
+    @property
+    def rank(self) -> tuple[list[int], float, int]:
+        """Lower is better: pods come before money, and those of higher priority before any number of
+        others."""
+        missed = sorted((pod.priority for pod in self.left_out), reverse=True)
+        return missed, cost_of(self.nodes.values()), len(self.nodes)
+
+
+def cost_of(groups: Iterable[NodeGroup]) -> float:
+    return round(sum(group.cost for group in groups), 9)
+
+
+class Market:
+    """`rooms` has what an empty node of each group leaves free beside its DaemonSet pods."""
+
+    def __init__(self, sandbox: Sandbox, groups: list[NodeGroup], pods: list[PodInfo]) -> None:
+        self.sandbox, self.store, self.pods = sandbox, sandbox.store, pods
+        self.groups = [group for group in groups if group.max_count]
+        self.packer = Packer(sandbox, pods, (group.allocatable for group in groups))
+        self.rooms = {group: self.packer.vector(group.allocatable) for group in self.groups}
+
+    async def survey(self) -> None:
+        for group in self.groups:
+            with self.store.forked():
+                await group.add(next(group.free_names()))
+                self.rooms[group] = self.packer.free()[:, -1]
+
+    def everywhere(self) -> Mask:
+        return np.ones(len(self.store.nodes), bool)
+
+    def worth(self, pod: PodInfo) -> float:
+        """The least that the pod's share of a node could cost."""
+        size = self.packer.size(pod)
+        shares = (
+            max(group.cost, 1e-9) * float((size / np.maximum(room, 1)).max())
+            for group, room in self.rooms.items()
+            if (size <= room).all()
+        )
+        return min(shares, default=0.0)
+
+    async def confirm(self, nodes: Mapping[str, NodeGroup], placements: Sequence[Placement]) -> Purchase:
+        """What a proposal comes to when the nodes that it uses all exist before any pod is placed.
+
+        That can differ from how it was made, since a new node may be a new place to spread over. Groups of
+        pods are placed as groups here. The result has no empty node, and no gap in the nodes' names.
+        """
+        while True:
+            used = {placement.node_name for placement in placements}
+            free = {group: group.free_names() for group in self.groups}
+            names = {name: next(free[group]) for name, group in nodes.items() if name in used}
+            nodes = {new: nodes[old] for old, new in names.items()}
+            wishes = {each.pod: names.get(each.node_name, each.node_name) for each in placements}
+            with self.store.forked():
+                for name, group in nodes.items():
+                    await group.add(name)
+                placements, left_out = await self._grant(wishes)
+            if nodes.keys() <= {placement.node_name for placement in placements}:
+                return Purchase(dict(nodes), placements, left_out)
+
+    async def _grant(self, wishes: dict[PodInfo, str]) -> tuple[list[Placement], dict[PodInfo, str]]:
+        async def as_wished(pod: PodInfo, allowed: Mask) -> Fit | None:
+            row = self.store.row(wishes.get(pod, ""))
+            fit = await self.sandbox.fit(pod, [row]) if row is not None and allowed[row] else None
+            return fit if isinstance(fit, Fit) else None
+
+        async def anywhere(pod: PodInfo, allowed: Mask) -> Fit | None:
+            return await as_wished(pod, allowed) or await self.packer.best(pod, allowed)
+
+        placements, left_out = await self.sandbox.schedule(dict.fromkeys([*wishes, *self.pods]), as_wished)
+        more, left_out = await self.sandbox.schedule(left_out, anywhere)
+        return placements + more, left_out

@@ -1,0 +1,154 @@
+"""Which nodes should be added for the pending pods?
+
+Several heuristics each make a purchase (`buying`), and the best is improved by trading nodes (`bargaining`).
+First-fit decreasing with each single group is among them, so the answer is never worse than that.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+import msgspec
+import numpy as np
+
+from hostler.engine.engine import Fit
+from hostler.framework.profile import Profile
+from hostler.framework.settings import Settings
+from hostler.objects import Object
+from hostler.planning.bargaining import bargain
+from hostler.planning.buying import Buying
+from hostler.planning.node_groups import NodeGroup, node_groups
+from hostler.planning.packing import best_aligned, first, follows_others
+from hostler.planning.prices import total_of
+from hostler.planning.purchases import Market, Purchase
+from hostler.planning.sandbox import Progress, Sandbox
+from hostler.planning.simulate import Pending, Placed
+from hostler.scheduling.rules import Group
+from hostler.snapshot.pod_info import PodInfo, PodTemplate
+
+
+class Addition(msgspec.Struct, frozen=True):
+    group: str
+    count: int
+    cost: float | None
+    nodes: list[str]
+
+
+class ScaleUp(msgspec.Struct, frozen=True):
+    """`placed` has the pods that fit as things are, and then the others in an order that works once the new
+    nodes exist. `cost` is None if the groups have no prices."""
+
+    add: list[Addition]
+    cost: float | None
+    pending: list[Pending]
+    placed: list[Placed]
+
+
+async def scale_up(
+    objects: Iterable[Object] | Sandbox,
+    groups: Iterable[Object],
+    profiles: Sequence[Profile] | None = None,
+    settings: Settings | None = None,
+    *,
+    effort: int = 15_000,
+    on_progress: Progress | None = None,
+) -> ScaleUp:
+    """The cheapest mix that it can find, for as many pods as can be helped. Raises `InputError`.
+
+    Each Node in `groups` is a template, and ResourceSlices and a CSINode of its name are its devices and
+    volume limits. The improvement of the first purchases ends once the filters have run `effort` more times.
+    """
+    sandbox = await Sandbox.of(objects, profiles, settings, on_progress=on_progress)
+    with sandbox.question(on_progress):
+        offered = node_groups(sandbox, groups)
+        purchase, refused = await _purchase(sandbox, offered, effort)
+        refused |= await _explain(sandbox, offered, purchase)
+    bought = {group: [name for name, its in purchase.nodes.items() if its is group] for group in offered}
+    add = [
+        Addition(g.name, len(names), total_of([g.price] * len(names)), names)
+        for g, names in bought.items()
+        if names
+    ]
+    return ScaleUp(
+        add,
+        None if offered[0].price is None else total_of(each.cost for each in add),
+        [Pending(pod.key, refused[pod]) for pod in sandbox.pending if pod in refused],
+        sandbox.placed + [Placed(each.pod.key, each.node_name) for each in purchase.placements],
+    )
+
+
+async def _purchase(
+    sandbox: Sandbox, groups: list[NodeGroup], effort: int
+) -> tuple[Purchase, dict[PodInfo, str]]:
+    """The searches take a group's members one by one, so a group that fails as a whole is given up."""
+    turns, refused = sandbox.line_up(sandbox.pending)
+    gangs = [turn.pods for turn in turns if isinstance(turn, Group)]
+    while pods := [pod for pod in sandbox.pending if pod not in refused]:
+        market = Market(sandbox, groups, pods)
+        await market.survey()
+        purchase = await _first_purchase(market)
+        failed = [gang for gang in gangs if all(pod in purchase.left_out for pod in gang)]
+        if not failed:
+            return await bargain(market, purchase, sandbox.tries + effort), refused
+        for gang in failed[len(failed) // 2 :]:  # the others may fit once these no longer compete
+            refused |= await _explain(sandbox, groups, purchase, gang)
+    return Purchase({}, [], {}), refused
+
+
+async def _first_purchase(market: Market) -> Purchase:
+    packer = market.packer
+    pods = packer.largest_first(market.pods)
+    purchases = [await Buying(market, pods).best_value(rule) for rule in (best_aligned, first)]
+    for group in market.groups:
+        best = min(purchases, key=lambda purchase: purchase.rank)
+        if best.left_out or _least_cost(market, group) < best.rank[1]:
+            scale = packer.vector({**group.allocatable, "pods": 0})
+            scale = np.divide(1, scale, out=np.zeros_like(scale), where=scale > 0)
+            order = sorted(
+                market.pods, key=lambda pod: (follows_others(pod), -float(packer.size(pod) @ scale))
+            )
+            purchases.append(await Buying(market, order).first_fit(group))
+    if all(purchase.left_out for purchase in purchases) and any(
+        g.max_count < len(pods) for g in market.groups
+    ):
+        for order in pods, pods[::-1]:  # there may not be room for all, so see to the most important
+            order = sorted(order, key=lambda pod: -pod.priority)
+            purchases += [await Buying(market, order).first_fit(group) for group in market.groups]
+    return min(purchases, key=lambda purchase: purchase.rank)
+
+
+def _least_cost(market: Market, group: NodeGroup) -> float:
+    """A bound on buying from this group alone, or 0 if it cannot hold every pod and others must help."""
+    room, packer = market.rooms[group], market.packer
+    count = np.ceil(((packer.total(market.pods) - packer.free().sum(1)) / np.maximum(room, 1)).max() - 1e-9)
+    fits = count <= group.max_count and all((packer.size(pod) <= room).all() for pod in market.pods)
+    return float(count * group.cost) if fits else 0.0
+
+
+async def _explain(
+    sandbox: Sandbox, groups: list[NodeGroup], purchase: Purchase, gang: Sequence[PodInfo] = ()
+) -> dict[PodInfo, str]:
+    """For each pod left out, or of this gang, what one more node of each group would say to it."""
+    store, counts, pods = sandbox.store, Counter(purchase.nodes.values()), gang or list(purchase.left_out)
+    samples = {pod.template: pod for pod in pods}
+    verdicts: dict[PodTemplate, list[str]] = {template: [] for template in samples}
+    with store.forked():
+        for name, group in purchase.nodes.items() if pods else ():
+            await group.add(name)
+        for placement in purchase.placements if pods else ():
+            store.place(placement)
+        for group in groups:
+            with store.forked():
+                await group.add(name := next(group.free_names()))
+                for template, pod in samples.items():
+                    fit = await sandbox.fit(pod, [len(store.nodes) - 1])
+                    if not isinstance(fit, Fit):
+                        rejection = fit.rejection(name)
+                        verdict = rejection[1].message if rejection else fit.message
+                    elif gang:
+                        verdict = f"it would fit, but {purchase.left_out[pod].rstrip('.')}"
+                    elif counts[group] >= group.max_count:
+                        verdict = f"it is at its maximum of {group.max_count:.0f}"
+                    else:
+                        verdict = "it would fit, but the new node would upset the placement of others"
+                    verdicts[template].append(f"{group.name}: {verdict}")
+    return {pod: f"no node group helps: {'; '.join(verdicts[pod.template])}" for pod in pods}
