@@ -6,6 +6,7 @@ from .cluster.errors import ClusterError as ClusterError
 from .cluster.errors import Conflict as Conflict
 from .cluster.errors import NotFound as NotFound
 from .cluster.errors import OutcomeUnknown as OutcomeUnknown
+from .cluster.kubernetes import KubernetesCluster as KubernetesCluster
 from .cluster.protocol import Cluster as Cluster
 from .engine.errors import FilterFailed as FilterFailed
 from .engine.errors import NoNodePassed as NoNodePassed
@@ -40,6 +41,8 @@ from .framework.status import Status as Status
 from .scheduling.modeler import Modeler as Modeler
 from .scheduling.outcomes import Decision as Decision
 from .scheduling.snapshot import ClusterSnapshot as ClusterSnapshot
+from .service.listener import Listener as Listener
+from .service.service import Service as Service
 from .snapshot.counts import PodQuery as PodQuery
 from .snapshot.counts import Tally as Tally
 from .snapshot.errors import NodeNotFound as NodeNotFound

@@ -8,7 +8,7 @@ import structlog
 from anyio.abc import TaskGroup
 
 from hostler.actors.messages import Barrier, Mailboxes, Pending, Seen
-from hostler.cluster.errors import KindNotServed
+from hostler.cluster.errors import KindNotServed, Refused
 from hostler.cluster.follow import Follower, Transition
 from hostler.cluster.protocol import Cluster, K
 from hostler.objects import Node, Object, Pod
@@ -30,11 +30,15 @@ class Informer:
         self._cluster, self._mail, self._names = cluster, mail, names
         self._followers: dict[type[Object], Follower[Any]] = {}
         self._awaited: dict[tuple[type[Object], str], set[anyio.Event]] = {}
+        self._refusals: dict[type[Object], Refused] = {}
         self.foreign: set[str] = set()
         self.not_served: list[type[Object]] = []
 
     async def follow(self, tasks: TaskGroup, kinds: Iterable[type[Object]]) -> None:
-        """Follow these kinds too, and return when the snapshot has all that the cluster listed."""
+        """Follow these kinds too, and return when the snapshot has all that the cluster listed.
+
+        Raises `Refused` if one may not be listed. The others are still followed.
+        """
         wanted: list[type[Object]] = [Node, *kinds, Pod]
         for kind in wanted:
             if kind not in self._followers:
@@ -43,6 +47,11 @@ class Informer:
                 tasks.start_soon(self._run, kind)
         for follower in list(self._followers.values()):
             await follower.listed.wait()
+        refusals, self._refusals = self._refusals, {}
+        for kind in refusals:
+            del self._followers[kind]
+        if refusals:
+            raise Refused("; ".join(map(str, refusals.values())))
         await self._mail.modeler.ask(Barrier)
 
     async def _run(self, kind: type[Object]) -> None:
@@ -51,7 +60,9 @@ class Informer:
         except KindNotServed:
             _log.info("the cluster does not serve this kind", kind=kind.__name__, api=kind.api_version)
             self.not_served.append(kind)
-            self._followers[kind].listed.set()
+        except Refused as refusal:
+            self._refusals[kind] = refusal
+        self._followers[kind].listed.set()
 
     async def set_names(self, names: Collection[str] | None) -> None:
         """Sort the pending pods anew."""

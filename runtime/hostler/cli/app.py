@@ -16,7 +16,13 @@ from hostler.errors import InputError
 COMMANDS = {
     "simulate": ("simulate:simulate", "Where does everything go?"),
     "explain": ("explain:explain", "Why here, or why nowhere?"),
+    "capacity": ("capacity:capacity", "How many more copies of these workloads fit?"),
+    "drain": ("drain:drain", "Can these nodes go?"),
+    "scale-up": ("scale_up:scale_up", "Which nodes should be added for the pending pods?"),
+    "consolidate": ("consolidate:consolidate", "Which nodes can be emptied together?"),
+    "compare": ("compare:compare", "What would another configuration change?"),
     "load": ("load:load", "How fast is it, under a synthetic stream of pods?"),
+    "serve": ("serve:serve", "Schedule pods until stopped, on a real cluster or an embedded one."),
     "snapshot": ("snapshot:snapshot", "Save a cluster to one file, for the offline commands."),
     "config": ("config:app", "Check, show or convert a configuration."),
     "plugin": ("plugin:app", "See which plugins are installed."),

@@ -1,0 +1,183 @@
+"""``hostler serve``."""
+
+import signal
+import sys
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+import anyio
+import structlog
+from cyclopts import Parameter
+from msgspec.structs import replace
+
+from hostler import manifests
+from hostler.cli.inputs import calm_collector
+from hostler.cli.options import Options
+from hostler.cli.output import log_to_stderr
+from hostler.cluster.embedded import EmbeddedCluster
+from hostler.cluster.kubernetes import KubernetesCluster
+from hostler.cluster.protocol import Cluster
+from hostler.errors import InputError
+from hostler.framework.config import Config, load_config
+from hostler.objects import Object
+from hostler.scheduling.outcomes import Decision
+from hostler.service import Listener, Service
+from hostler.service.demo import run_demo
+
+_log = structlog.get_logger()
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class HttpOptions:
+    listen: str = Listener.address
+    """HOST:PORT. Beyond loopback, all but health and metrics needs a bearer token."""
+    token_file: str | None = None
+    """Accept the bearer tokens in this file, one a line, and not those that the cluster vouches for."""
+    require_token: bool = False
+    """Ask for a bearer token on loopback too."""
+    tls_cert_file: str | None = None
+    """Serve HTTPS with this certificate chain."""
+    tls_key_file: str | None = None
+    """The certificate's private key."""
+
+
+async def serve(
+    *,
+    options: Options = Options(),
+    in_cluster: bool = False,
+    scheduler_name: str | None = None,
+    leader_elect: Annotated[bool, Parameter(negative="--no-leader-elect")] = True,
+    shadow: bool = False,
+    demo: bool = False,
+    http: HttpOptions = HttpOptions(),
+    log_level: Literal["debug", "info", "warning", "error"] = "info",
+    log_format: Literal["auto", "json", "text"] = "auto",
+) -> None:
+    """Schedule pods until stopped: on the cluster that you name, or else on an embedded one.
+
+    SIGTERM and Ctrl-C finish the bindings in flight and release the Lease. SIGHUP reads --config again.
+
+    Args:
+        in_cluster: Use the service account of the pod that this runs in.
+        scheduler_name: The first profile's name, which pods give as their schedulerName.
+        leader_elect: Bind only while holding the Lease.
+        shadow: Write nothing, and report how often another scheduler's bindings are ones we would make.
+        demo: Feed the embedded cluster an endless synthetic load.
+        log_level: At debug, every decision is logged.
+        log_format: With auto, text on a terminal and JSON elsewhere.
+    """
+    real = options.live or in_cluster
+    if real and (options.files or demo):
+        raise InputError("-f and --demo fill the embedded cluster, and cannot go with a real one")
+    if shadow and not real:
+        raise InputError("--shadow follows a real cluster: give --kubeconfig FILE or --in-cluster")
+    _start_logs(log_level, as_json=not sys.stderr.isatty() if log_format == "auto" else log_format == "json")
+    listener = Listener(
+        http.listen,
+        token_file=http.token_file,
+        require_token=http.require_token,
+        tls_cert_file=http.tls_cert_file,
+        tls_key_file=http.tls_key_file,
+    )
+    config = load_config(options.config)
+    for note in config.notes:
+        _log.warning(note)
+    if options.seed is not None:
+        config = replace(config, settings=replace(config.settings, seed=options.seed))
+
+    async with _cluster(options, config, in_cluster=in_cluster, shadow=shadow) as cluster:
+        service = Service(
+            cluster,
+            config,
+            listener=listener,
+            scheduler_name=scheduler_name,
+            leader_elect=leader_elect,
+            shadow=shadow,
+        )
+        service.observe(_log_every_decision if log_level == "debug" else _log_notable_decisions)
+        calm_collector()
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(_obey_signals, service)
+            if demo and isinstance(cluster, EmbeddedCluster):
+                tasks.start_soon(run_demo, cluster, config.settings.seed)
+            await service.run()
+            tasks.cancel_scope.cancel()
+
+
+@asynccontextmanager
+async def _cluster(
+    options: Options, config: Config, *, in_cluster: bool, shadow: bool
+) -> AsyncIterator[Cluster]:
+    if options.live or in_cluster:
+        async with KubernetesCluster.connect(
+            options.kubeconfig,
+            options.context,
+            in_cluster=in_cluster,
+            may_write=lambda: not shadow,
+            max_bindings=config.settings.max_bindings,
+            qps=config.client.qps,
+            burst=config.client.burst,
+        ) as cluster:
+            yield cluster
+    else:
+        yield EmbeddedCluster(_read_objects(options.files))
+
+
+def _read_objects(files: Sequence[str]) -> list[Object]:
+    read = manifests.load(files, expand_stateful_sets=False)
+    for warning in read.warnings:
+        _log.warning(warning)
+    if read.skipped:
+        _log.info("skipped what scheduling does not read", kinds=read.skipped)
+    return read.objects
+
+
+async def _obey_signals(service: Service) -> None:
+    """A second request to stop is obeyed at once."""
+    stopping = False
+    with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
+        async for number in signals:
+            if number == signal.SIGHUP:
+                service.reread_config()
+            elif stopping:
+                break
+            else:
+                stopping = True
+                service.stop()
+    signal.signal(number, signal.SIG_DFL)
+    signal.raise_signal(number)
+
+
+def _start_logs(level: str, *, as_json: bool) -> None:
+    log_to_stderr(level)
+    if as_json:
+        steps = structlog.processors
+        structlog.configure(
+            processors=[
+                steps.add_log_level,
+                steps.TimeStamper("iso"),
+                steps.format_exc_info,
+                steps.JSONRenderer(),
+            ]
+        )
+
+
+def _log_notable_decisions(decisions: Sequence[Decision]) -> None:
+    for each in decisions:
+        if each.error:
+            _log.warning("an attempt failed", pod=each.pod.key, error=each.message)
+        elif each.victims:
+            victims = [victim.key for victim in each.victims]
+            _log.info("preempting", pod=each.pod.key, node=each.nominated_node_name, victims=victims)
+
+
+def _log_every_decision(decisions: Sequence[Decision]) -> None:
+    _log_notable_decisions(decisions)
+    for each in decisions:
+        if each.node_name:
+            _log.debug("bound", pod=each.pod.key, node=each.node_name)
+        else:
+            _log.debug("pending", pod=each.pod.key, message=each.message)

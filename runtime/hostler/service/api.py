@@ -1,0 +1,130 @@
+"""What each JSON route does. All of the work happens in the budget's turns."""
+
+from contextlib import AbstractAsyncContextManager
+
+import msgspec
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+
+from hostler.cluster.embedded import EmbeddedCluster
+from hostler.cluster.errors import NotFound
+from hostler.engine.engine import Engines
+from hostler.errors import InputError, did_you_mean
+from hostler.objects import KINDS, Node, Pod
+from hostler.planning.explain import explain_pod
+from hostler.service import editing, views
+from hostler.service.board import Board
+from hostler.service.dry_run import DryRun
+from hostler.service.posted import Policies, read_posted
+
+MAX_BODY_BYTES = 1 << 20
+MAX_DRY_RUN_PODS = 1000
+MAX_ADDED_PODS = 10_000
+
+
+class Api:
+    def __init__(self, board: Board) -> None:
+        self._board, self._budget, self._policies = board, board.budget, Policies(board.cluster)
+
+    async def statistics(self, request: Request) -> object:
+        board, leadership = self._board, self._board.leadership
+        return {
+            "role": board.role,
+            "leader": leadership.election.leader if leadership else None,
+            "profiles": [profile.name for profile in board.profiles],
+            "editable": self._editable() is not None,
+            "decision_count": board.decision_count,
+            **msgspec.structs.asdict(board.running().statistics()),
+        }
+
+    async def queue(self, request: Request) -> object:
+        async with self._budget.turn():
+            return views.queue(
+                await self._board.running().inspection.waiting(), _number(request, "limit", 500)
+            )
+
+    async def pending(self, request: Request) -> object:
+        async with self._budget.turn():
+            return views.causes(
+                await self._board.running().inspection.waiting(), _number(request, "limit", 20)
+            )
+
+    async def nodes(self, request: Request) -> object:
+        async with self._query() as engines:
+            return views.nodes(engines.first.store)
+
+    async def node(self, request: Request) -> object:
+        async with self._query() as engines:
+            return views.node(engines.first.store, request.path_params["name"])
+
+    async def decisions(self, request: Request) -> object:
+        board, after, limit = self._board, _number(request, "after", 0), _number(request, "limit", 100)
+        async with self._budget.turn():
+            return views.decisions(board.recent, board.decision_count, after, limit)
+
+    async def explain(self, request: Request) -> object:
+        key, limit = "{namespace}/{name}".format(**request.path_params), _number(request, "limit", 100)
+        if (pod := self._board.running().inspection.known(Pod).get(key)) is None:
+            raise NotFound(f"there is no pod {key}")
+        async with self._query() as engines:
+            return views.explanation(await explain_pod(engines, pod), limit)
+
+    async def shadow(self, request: Request) -> object:
+        if (shadow := self._board.shadow) is None:
+            raise NotFound("this service is not a shadow")
+        cases = [case for latest in shadow.disagreements.values() for case in reversed(latest)]
+        return {**shadow.summary(), "disagreements": cases}
+
+    async def dry_run(self, request: Request) -> object:
+        body = await _body(request)
+        beside, warnings = await self._policies.current()
+        async with self._budget.turn():
+            if b"DaemonSet" in body:  # the one kind that is expanded by node
+                beside = [*beside, *self._board.running().inspection.known(Node).values()]
+            posted = await read_posted(body, beside, MAX_DRY_RUN_PODS, expand_stateful_sets=True)
+            trial = DryRun(posted.objects)
+        while not trial.done:
+            async with self._query() as engines:
+                await trial.advance(engines)
+        return {**trial.outcome(), "warnings": warnings + posted.warnings}
+
+    async def add(self, request: Request) -> object:
+        cluster, body = self._to_edit(), await _body(request)
+        async with self._budget.turn():
+            posted = await read_posted(body, cluster.objects(), MAX_ADDED_PODS, expand_stateful_sets=False)
+            return {"added": views.names(editing.add(cluster, posted.objects)), "warnings": posted.warnings}
+
+    async def delete(self, request: Request) -> object:
+        cluster, kind, key = self._to_edit(), request.path_params["kind"], request.path_params["key"]
+        if kind not in KINDS:
+            raise NotFound(f"there is no kind {kind!r}{did_you_mean(kind, KINDS)}")
+        async with self._budget.turn():
+            return {"deleted": views.names(editing.delete(cluster, await cluster.get(KINDS[kind], key)))}
+
+    def _query(self) -> AbstractAsyncContextManager[Engines]:
+        return self._budget.query(self._board.running().inspection)
+
+    def _editable(self) -> EmbeddedCluster | None:
+        cluster = self._board.cluster
+        return cluster if isinstance(cluster, EmbeddedCluster) and not self._board.shadow else None
+
+    def _to_edit(self) -> EmbeddedCluster:
+        if (cluster := self._editable()) is None:
+            raise HTTPException(403, "only the embedded cluster can be changed here")
+        return cluster
+
+
+def _number(request: Request, name: str, default: int) -> int:
+    text = request.query_params.get(name, str(default))
+    if not (text.isascii() and text.isdigit() and len(text) < 19):
+        raise InputError(f"{name} must be a whole number of 0 or more, not {text[:40]!r}")
+    return int(text)
+
+
+async def _body(request: Request) -> bytes:
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > MAX_BODY_BYTES:
+            raise HTTPException(413, f"a request body may have {MAX_BODY_BYTES:,} bytes at most")
+    return bytes(body)

@@ -1,0 +1,108 @@
+"""The routes, and how answers and errors become HTTP."""
+
+from collections.abc import Awaitable, Callable
+
+import anyio
+import msgspec
+import structlog
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import Route
+
+from hostler.actors.mailbox import SchedulerStopped
+from hostler.cluster.errors import ClusterError, Conflict, NotFound
+from hostler.engine.errors import PluginError
+from hostler.errors import InputError
+from hostler.service.api import Api
+from hostler.service.board import Board
+from hostler.service.gauges import Exposition
+
+_log = structlog.get_logger()
+
+_MAX_REQUESTS = 8
+_DEADLINE_S = 60.0
+_HTTP_S = 0.001
+"""About what the server itself spends on a request."""
+_HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
+_STATUSES: dict[type[Exception], int] = {
+    InputError: 400,
+    ClientDisconnect: 400,
+    NotFound: 404,
+    Conflict: 409,
+    PluginError: 500,
+    ClusterError: 502,
+    SchedulerStopped: 503,
+    TimeoutError: 504,
+}
+
+
+def make_app(board: Board) -> Starlette:
+    """Health and metrics never wait: not for an actor, and not for the API's budget."""
+    api, at_once, exposition = Api(board), anyio.CapacityLimiter(_MAX_REQUESTS), Exposition(board)
+
+    async def index(request: Request) -> Response:
+        return PlainTextResponse("".join(f"{min(route.methods or ())} {route.path}\n" for route in routes))
+
+    async def health(request: Request) -> Response:
+        problems = board.watchdog.problems
+        return PlainTextResponse("\n".join(problems) or "ok", 500 if problems else 200)
+
+    async def readiness(request: Request) -> Response:
+        ready = board.scheduler is not None and board.role != "stopping"
+        return PlainTextResponse("ok" if ready else board.role, 200 if ready else 503)
+
+    async def metrics(request: Request) -> Response:
+        return Response(generate_latest(exposition), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+    def json_route(method: str, path: str, answer: Callable[[Request], Awaitable[object]]) -> Route:
+        async def endpoint(request: Request) -> Response:
+            with anyio.fail_after(_DEADLINE_S):
+                async with at_once:
+                    try:
+                        result, status = await answer(request), 200
+                    except Exception as error:
+                        result, status = _described(error)
+                    async with board.budget.turn(_HTTP_S):
+                        return _json(result, status)
+
+        return Route(f"/api/{path}", endpoint, methods=[method])
+
+    routes = [
+        Route("/", index),
+        Route("/healthz", health),
+        Route("/readyz", readiness),
+        Route("/metrics", metrics),
+        json_route("GET", "statistics", api.statistics),
+        json_route("GET", "queue", api.queue),
+        json_route("GET", "pending", api.pending),
+        json_route("GET", "nodes", api.nodes),
+        json_route("GET", "nodes/{name}", api.node),
+        json_route("GET", "decisions", api.decisions),
+        json_route("GET", "explain/{namespace}/{name}", api.explain),
+        json_route("GET", "shadow", api.shadow),
+        json_route("POST", "dry-run", api.dry_run),
+        json_route("POST", "objects", api.add),
+        json_route("DELETE", "objects/{kind}/{key:path}", api.delete),
+    ]
+    return Starlette(routes=routes, exception_handlers={HTTPException: _refusal, TimeoutError: _refusal})
+
+
+async def _refusal(request: Request, error: Exception) -> Response:
+    return _json(*_described(error))
+
+
+def _described(error: Exception) -> tuple[object, int]:
+    if isinstance(error, HTTPException):
+        return {"error": error.detail}, error.status_code
+    for kind, status in _STATUSES.items():
+        if isinstance(error, kind):
+            return {"error": str(error) or "the request was not finished in time"}, status
+    _log.error("a request failed", exc_info=error)
+    return {"error": "internal error; the log has more"}, 500
+
+
+def _json(result: object, status: int) -> Response:
+    return Response(msgspec.json.encode(result), status, _HEADERS, "application/json")

@@ -1,0 +1,72 @@
+"""The service's state as its routes see it. It outlasts each term's scheduler."""
+
+import time
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Literal
+
+import structlog
+
+from hostler.actors.inspection import Statistics
+from hostler.actors.mailbox import SchedulerStopped
+from hostler.actors.scheduler import Scheduler
+from hostler.cluster.protocol import Cluster
+from hostler.framework.profile import Profile
+from hostler.scheduling.outcomes import Decision
+from hostler.service.budget import Budget
+from hostler.service.leadership import Leadership
+from hostler.service.metrics import Metrics
+from hostler.service.shadow import Shadow
+from hostler.service.watchdog import Watchdog
+
+_log = structlog.get_logger()
+
+MAX_RECENT = 1000
+
+Role = Literal["starting", "standby", "leader", "shadow", "stopping"]
+
+
+class Board:
+    """`recent` has the latest decisions with their Unix times; the last is number `decision_count`."""
+
+    def __init__(self, cluster: Cluster, profiles: list[Profile], shadow: Shadow | None) -> None:
+        self.cluster, self.profiles, self.shadow = cluster, profiles, shadow
+        self.leadership: Leadership | None = None
+        self.role: Role = "starting"
+        self.metrics, self.budget, self.watchdog = Metrics(), Budget(), Watchdog()
+        self.recent: deque[tuple[float, Decision]] = deque(maxlen=MAX_RECENT)
+        self.decision_count = 0
+        self.scheduler: Scheduler | None = None
+
+    def running(self) -> Scheduler:
+        """Raises `SchedulerStopped` between terms."""
+        if self.scheduler is None:
+            raise SchedulerStopped("the cluster has not been listed yet")
+        return self.scheduler
+
+    def statistics(self) -> Statistics | None:
+        return self.scheduler.statistics() if self.scheduler else None
+
+    def take_role(self, role: Role) -> None:
+        if self.role != "stopping":
+            self.role = role
+            _log.info("new role", role=role, profiles=[profile.name for profile in self.profiles])
+
+    @contextmanager
+    def showing(self, scheduler: Scheduler) -> Iterator[None]:
+        self.scheduler = scheduler
+        scheduler.inspection.traffic.on_leaving = self.metrics.count_scheduled_pod
+        try:
+            yield
+        finally:
+            self.scheduler = None
+            self.take_role("starting")
+
+    def hear(self, decisions: Sequence[Decision]) -> None:
+        if decisions:
+            now = time.time()
+            self.recent.extend((now, decision) for decision in decisions)
+            self.decision_count += len(decisions)
+            self.metrics.count_decisions(decisions)
+            self.budget.note_scheduling()

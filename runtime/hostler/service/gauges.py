@@ -1,0 +1,100 @@
+"""The metrics that are read off the scheduler when they are asked for, and so cost a pod nothing."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+
+from hostler.actors.inspection import Inspection
+from hostler.cluster.kubernetes import KubernetesCluster
+from hostler.framework.events import Event
+from hostler.scheduling.waiting import Cause, Stage
+from hostler.service.board import Board
+
+QUEUES = {
+    Stage.HELD: "active",
+    Stage.ACTIVE: "active",
+    Stage.IN_FLIGHT: "in_flight",
+    Stage.PARKED: "unschedulable",
+    Stage.BACKOFF: "backoff",
+    Stage.PENALTY: "backoff",
+}
+_EVENTS = {
+    Event.NODE_ADDED: "NodeAdd",
+    Event.NODE_REMOVED: "NodeDelete",
+    Event.NODE_LABELS: "NodeUpdateNodeLabel",
+    Event.NODE_ANNOTATIONS: "NodeUpdateNodeAnnotation",
+    Event.NODE_TAINTS: "NodeUpdateNodeTaint",
+    Event.NODE_ALLOCATABLE: "NodeUpdateNodeAllocatable",
+    Event.POD_ADDED: "AssignedPodAdd",
+    Event.POD_REMOVED: "AssignedPodDelete",
+    Event.POD_CHANGED: "AssignedPodUpdate",
+}
+
+
+class Exposition:
+    """All of the service's metrics, as a Prometheus collector."""
+
+    def __init__(self, board: Board) -> None:
+        self._board = board
+
+    def collect(self) -> Iterator[Metric]:
+        board = self._board
+        for metric in board.metrics.registry.collect():
+            metric.samples = [sample for sample in metric.samples if not sample.name.endswith("_created")]
+            yield metric
+        if board.scheduler:
+            yield from _of_scheduler(board.scheduler.inspection)
+        if board.leadership:
+            held = {board.leadership.lease_name: board.leadership.election.holds()}
+            yield _gauges("leader_election_master_status", "1 while we hold the Lease.", "name", held)
+        if isinstance(board.cluster, KubernetesCluster):
+            dropped = board.cluster.dropped_event_count
+            yield CounterMetricFamily("hostler_dropped_events", "Events that were never written.", dropped)
+        if board.shadow:
+            yield _counters("hostler_shadow_bindings", "Others' bindings.", "verdict", board.shadow.counts)
+
+
+def _of_scheduler(inspection: Inspection) -> Iterator[Metric]:
+    now = inspection.statistics()
+    pending = {name: getattr(now.queue, name) for name in ("active", "backoff", "unschedulable", "gated")}
+    sizes = {"nodes": now.nodes, "pods": now.placed_pods, "assumed_pods": now.assumed_pods}
+    lookups = {"hit": now.cache_hits, "miss": now.cache_misses}
+    yield _gauges("scheduler_pending_pods", "Pending pods by queue.", "queue", pending)
+    yield _gauges("scheduler_cache_size", "What the snapshot holds.", "type", sizes)
+    yield _gauges("hostler_mailbox_depth", "Messages that wait.", "actor", now.mailbox_depths)
+    yield _counters("hostler_mailbox_messages", "Messages taken.", "actor", now.messages_received)
+    yield _counters("hostler_cache_lookups", "Lookups of plugins' answers.", "result", lookups)
+    yield GaugeMetricFamily("hostler_foreign_pods", "Pending pods of other schedulers.", now.foreign_pods)
+    yield GaugeMetricFamily("hostler_bindings_in_flight", "Placed, not yet bound.", now.bindings_in_flight)
+
+    entered: Counter[tuple[str, str]] = Counter()
+    for (cause, stage), count in inspection.traffic.entered.items():
+        if cause:
+            entered[_event_name(cause), QUEUES[stage]] += count
+    incoming = CounterMetricFamily(
+        "scheduler_queue_incoming_pods", "Pods that entered a queue, by cause.", labels=["event", "queue"]
+    )
+    for labels, count in entered.items():
+        incoming.add_metric(labels, count)
+    yield incoming
+
+
+def _event_name(cause: Cause) -> str:
+    if isinstance(cause, Event):
+        return _EVENTS[cause]
+    return cause if isinstance(cause, str) else f"{cause.__name__}Update"
+
+
+def _gauges(name: str, text: str, label: str, values: Mapping[str, float]) -> Metric:
+    return _filled(GaugeMetricFamily(name, text, labels=[label]), values)
+
+
+def _counters(name: str, text: str, label: str, values: Mapping[str, float]) -> Metric:
+    return _filled(CounterMetricFamily(name, text, labels=[label]), values)
+
+
+def _filled(family: GaugeMetricFamily | CounterMetricFamily, values: Mapping[str, float]) -> Metric:
+    for label, value in values.items():
+        family.add_metric([label], value)
+    return family
