@@ -35,8 +35,10 @@ async def load(
         context: The same, by a context in --kubeconfig or else in kubectl's files.
     """
     profiles, settings = read_config(options)
-    make_stream(shape, node_count=min(nodes, 1), pod_count=min(pods, 0))
-    due_times(rate, arrival)  # bad arguments are refused before a cluster is touched
+    is_live = kubeconfig is not None or context is not None
+    if is_live:  # bad arguments are refused before a cluster is touched
+        make_stream(shape, node_count=nodes, pod_count=pods)
+        due_times(rate, arrival)
 
     async def run(guest: Guest | None) -> LoadReport:
         namespace = guest.namespace if guest else "default"
@@ -47,7 +49,6 @@ async def load(
                 stream, profiles, settings, rate_per_s=rate, arrival=arrival, guest=guest, on_progress=advance
             )
 
-    is_live = kubeconfig is not None or context is not None
     report = await (_as_guest(kubeconfig, context, run) if is_live else run(None))
     if options.output == "json":
         print_json(report)

@@ -8,6 +8,7 @@ from hostler import objects as o
 from hostler.planning.explain.advisers.room import amount_text
 from hostler.planning.explain.advisers.spread import hard_constraints
 from hostler.planning.explain.advisers.taints import CONDITION_PREFIX
+from hostler.planning.explain.advisers.volumes import volume_places
 from hostler.planning.explain.case import Case, Change
 from hostler.snapshot.node_info import NodeView
 
@@ -18,8 +19,8 @@ _COST = 2.5
 
 
 def additions(case: Case, model: NodeView) -> Iterator[Change]:
-    """A healthy twin of the node with its daemons, and larger if the pod needs that. Then the same in a new
-    domain, for each topology that the pod must spread over."""
+    """A healthy twin of the node with its daemons, and with the size and labels that the pod needs. Then the
+    same in a new domain, for each topology that the pod must spread over."""
     daemons = [p for p in model.pods if (owner := p.template.controller) and owner.kind == "DaemonSet"]
     needed = {
         name: amount + sum(daemon.requests.get(name, 0) for daemon in daemons)
@@ -36,17 +37,36 @@ def additions(case: Case, model: NodeView) -> Iterator[Change]:
     status = o.NodeStatus(allocatable=model.node.status.allocatable | room)
     spec = o.NodeSpec(taints=tuple(t for t in model.taints if not t.key.startswith(CONDITION_PREFIX)))
     labels = {k: NEW_NODE if k == o.HOSTNAME_LABEL or v == model.name else v for k, v in model.labels.items()}
+    if wanted := _wanted_labels(case, model):
+        text += f", {'and ' if larger else ''}with {','.join(f'{k}={v}' for k, v in wanted.items())}"
+        labels |= wanted
     company = [*(_moved(daemon.pod) for daemon in daemons), *_drivers(case, model)]
 
     def addition(text: str, cost: float, labels: dict[str, str]) -> Change:
         node = o.Node(o.ObjectMeta(NEW_NODE, labels=labels), spec, status)
-        return Change(text, "add a node", cost + 0.5 * len(larger), put=(node, *company))
+        return Change(text, "add a node", cost + 0.5 * (len(larger) + len(wanted)), put=(node, *company))
 
     yield addition(text, _COST, labels)
     keys = {term.topology_key for term in case.pod.spec.affinity.pod_anti_affinity.required}
     keys |= {constraint.topology_key for constraint in hard_constraints(case)}
     for key in sorted(keys - {o.HOSTNAME_LABEL}):
         yield addition(f"{text}, in a new {key}", _COST + 0.4, labels | {key: NEW_NODE})
+
+
+def _wanted_labels(case: Case, model: NodeView) -> dict[str, str]:
+    """The labels that the pod or its volumes demand, and that the model lacks."""
+    demands = list(o.Selector.of(case.pod.spec.node_selector).requirements)
+    for selector in case.pod.spec.affinity.node_affinity.required, *volume_places(case):
+        if selector and selector.node_selector_terms and not selector.matches(model.name, model.labels):
+            demands += selector.node_selector_terms[0].match_expressions
+    return {
+        each.key: each.values[0]
+        for each in demands
+        if each.operator == "In"
+        and each.values
+        and each.key != o.HOSTNAME_LABEL
+        and not each.accepts(model.labels.get(each.key))
+    }
 
 
 def _moved(daemon: o.Pod) -> o.Pod:

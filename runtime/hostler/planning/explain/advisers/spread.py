@@ -34,7 +34,7 @@ class SpreadAdviser(Adviser):
                     continue
                 cost = 2 - constraint.max_skew / skew
                 yield _setting(case, constraint, "maxSkew", cost, max_skew=skew)
-                if spread.lacks_domains:
+                if spread.lacks_domains and spread.counts:
                     yield _setting(case, constraint, "minDomains", 1.2, min_domains=len(spread.counts))
                 if constraint.node_taints_policy != "Honor":
                     yield _setting(case, constraint, "nodeTaintsPolicy", 1.2, node_taints_policy="Honor")
@@ -72,7 +72,7 @@ class _Spread:
         if self.lacks_domains:
             self._lowest = 0
             self.lowest_text = (
-                f"{len(self.counts)} domains are fewer than minDomains, so the least counts as 0"
+                f"with fewer domains ({len(self.counts)}) than minDomains, the least counts as 0"
             )
         else:
             emptiest, self._lowest = min(self.counts.items(), key=lambda pair: pair[1])

@@ -24,11 +24,13 @@ class VolumeAdviser(Adviser):
         if any(words in reason for words in ("unbound", "to bind", "free storage")):
             return [(_why_unbound(case, claim), nodes) for claim in claims if not claim.spec.volume_name]
         if "affinity" in reason or "zone" in reason:
-            volumes = [(c, case.snapshot.get(o.PersistentVolume, c.spec.volume_name)) for c in claims]
             return [
-                (f"claim {claim.key} has volume {volume.name}, which is only at {_place(volume)}", away)
-                for claim, volume in volumes
-                if volume and (away := [node for node in nodes if not _reaches(volume, node)])
+                (
+                    f"claim {claim.key} has volume {claim.spec.volume_name}, which is only at {_text(place)}",
+                    [node for node in nodes if not place.matches(node.name, node.labels)],
+                )
+                for claim in claims
+                if (place := _place(case, claim))
             ]
         return ()
 
@@ -90,25 +92,25 @@ def _bound(claim: o.PersistentVolumeClaim) -> tuple[o.Object, ...]:
     return o.PersistentVolume(o.ObjectMeta(name), spec, phase), bound
 
 
-def _zones(volume: o.PersistentVolume) -> list[o.Requirement]:
-    labels = volume.metadata.labels.items()
-    return [
+def volume_places(case: Case) -> list[o.NodeSelector]:
+    """Where each of the pod's bound volumes is, for those that are not everywhere."""
+    return [place for _, _, claim in _claims(case) if claim and (place := _place(case, claim))]
+
+
+def _place(case: Case, claim: o.PersistentVolumeClaim) -> o.NodeSelector | None:
+    volume = case.snapshot.get(o.PersistentVolume, claim.spec.volume_name) or o.PersistentVolume()
+    zones = tuple(
         o.Requirement(key, "In", tuple(value.split("__")))
-        for key, value in labels
+        for key, value in volume.metadata.labels.items()
         if key.partition("kubernetes.io/")[2] in _ZONE_KEYS
-    ]
+    )
+    by_labels = o.NodeSelector((o.NodeSelectorTerm(zones),)) if zones else None
+    return volume.spec.node_affinity.required or by_labels
 
 
-def _place(volume: o.PersistentVolume) -> str:
-    terms = (volume.spec.node_affinity.required or o.NodeSelector()).node_selector_terms
-    choices = [[*term.match_expressions, *term.match_fields] for term in terms] or [_zones(volume)]
-    return " or ".join(",".join(map(requirement_text, choice)) for choice in choices)
-
-
-def _reaches(volume: o.PersistentVolume, node: NodeView) -> bool:
-    required = volume.spec.node_affinity.required
-    in_zone = o.Selector(tuple(_zones(volume))).matches(node.labels)
-    return required.matches(node.name, node.labels) if required else in_zone
+def _text(place: o.NodeSelector) -> str:
+    terms = (term.match_expressions + term.match_fields for term in place.node_selector_terms)
+    return " or ".join(",".join(map(requirement_text, term)) for term in terms)
 
 
 def _limits(case: Case, node: NodeView) -> list[str]:
