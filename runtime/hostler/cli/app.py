@@ -22,6 +22,7 @@ COMMANDS = {
     "consolidate": ("consolidate:consolidate", "Which nodes can be emptied together?"),
     "compare": ("compare:compare", "What would another configuration change?"),
     "load": ("load:load", "How fast is it, under a synthetic stream of pods?"),
+    "replay": ("replay:replay", "How does a profile do on a trace?"),
     "serve": ("serve:serve", "Schedule pods until stopped, on a real cluster or an embedded one."),
     "snapshot": ("snapshot:snapshot", "Save a cluster to one file, for the offline commands."),
     "config": ("config:app", "Check, show or convert a configuration."),

@@ -1,0 +1,145 @@
+"""What is free of each node's GPUs, as arrays. A change to a claim recounts only the nodes that it names."""
+
+from collections import Counter, defaultdict
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from hostler import Index, Ints, Nodes, NodeView, SnapshotView
+from hostler.objects import AllocatedDevice, Device, Object, ResourceClaim
+from hostler_plugins.gpu_packing.asks import WHOLE, GpuArgs, Model, thousandths
+
+Floats = NDArray[np.float64]
+_DeviceId = tuple[str, str, str]
+"""Driver, pool and name."""
+
+
+class Room(msgspec.Struct, frozen=True):
+    """What some nodes have free. Each array has a column for each node.
+
+    `model` is a position in `models`. `whole` counts untouched GPUs. `parts` has what is left of each GPU
+    that is partly used, padded with zeros.
+    """
+
+    models: tuple[Model, ...]
+    model: Ints
+    whole: Ints
+    parts: Ints
+    cpu_milli: Floats
+    memory_bytes: Floats
+
+    def gpu_milli(self) -> Ints:
+        total: Ints = WHOLE * self.whole + self.parts.sum(axis=0)
+        return total
+
+
+class GpuUse(Index):
+    """What allocated claims hold of each device."""
+
+    kinds = (ResourceClaim,)
+
+    def __init__(self, snapshot: SnapshotView) -> None:
+        super().__init__(snapshot)
+        self._holds: defaultdict[_DeviceId, list[AllocatedDevice]] = defaultdict(list)
+        self._fleets: dict[GpuArgs, Fleet] = {}
+        self._nodes_seen: object = None
+
+    def object_changed(self, old: Object | None, new: Object | None) -> None:
+        before, after = _held_by(old), _held_by(new)
+        for holds, change in ((before, list.remove), (after, list.append)) if before != after else ():
+            for hold in holds:
+                device = hold.driver, hold.pool, hold.device
+                change(self._holds[device], hold)
+                if not self._holds[device]:
+                    del self._holds[device]
+                for fleet in self._fleets.values():
+                    fleet.outdate(device)
+
+    def fleet(self, args: GpuArgs) -> "Fleet":
+        """The snapshot's GPUs. It is valid until a node or a slice changes."""
+        if (nodes_now := self.snapshot.derived(GpuUse, object)) is not self._nodes_seen:
+            self._fleets, self._nodes_seen = {}, nodes_now
+        if args not in self._fleets:
+            self._fleets[args] = Fleet(self, args)
+        return self._fleets[args]
+
+    def free(self, device_id: _DeviceId, device: Device) -> int:
+        """What is left of the device's fullest capacity."""
+        holds = self._holds.get(device_id)
+        if not holds:
+            return WHOLE
+        if not all(hold.share_id for hold in holds):
+            return 0
+        consumed: Counter[str] = Counter()
+        for hold in holds:
+            for name, amount in hold.consumed_capacity.items():
+                consumed[name] += amount.nano
+        used = (thousandths(consumed[name], capacity) for name, capacity in device.capacity.items())
+        return WHOLE - max(used, default=0)
+
+
+class Fleet:
+    """A node's model is that of its first GPU. `largest` is the most GPUs on any node."""
+
+    def __init__(self, use: GpuUse, args: GpuArgs) -> None:
+        self._use, self._resource, nodes = use, args.resource, use.snapshot.nodes
+        self._devices = [_devices_on(node, args.driver) for node in nodes]
+        self._row_of = {device: row for row, devices in enumerate(self._devices) for device in devices}
+        numbers: dict[Model, int] = {}
+        models = (
+            Model.of(next(iter(devices.values())), args)
+            if devices
+            else Model(node.labels.get(args.model_label, ""))
+            for node, devices in zip(nodes, self._devices, strict=True)
+        )
+        self._model = np.array([numbers.setdefault(model, len(numbers)) for model in models], np.int64)
+        self.models = tuple(numbers)
+        counts = np.array([len(devices) for devices in self._devices], np.int64)
+        self._is_plain = (counts == 0) & (nodes.allocatable(args.resource) > 0)
+        self.largest = int(np.where(self._is_plain, nodes.allocatable(args.resource), counts).max(initial=0))
+        self._whole, self._parts = np.zeros_like(counts), np.zeros((1, len(counts)), np.int64)
+        self._outdated = set(self._row_of.values())
+
+    def outdate(self, device: _DeviceId) -> None:
+        if device in self._row_of:
+            self._outdated.add(self._row_of[device])
+
+    def model_of(self, node_name: str) -> Model:
+        return self.models[int(self._model[self._use.snapshot.row(node_name)])]
+
+    def room(self, nodes: Nodes) -> Room:
+        while self._outdated:
+            self._recount(self._outdated.pop())
+        whole = nodes.narrow(self._whole)
+        if self._is_plain.any():
+            plain = nodes.free(self._resource).clip(0, 2**32).astype(np.int64)
+            whole = np.where(nodes.narrow(self._is_plain), plain, whole)
+        parts = self._parts if nodes.rows is None else self._parts.take(nodes.rows, axis=1)
+        cpu, memory = (nodes.free(resource).astype(np.float64) for resource in ("cpu", "memory"))
+        return Room(self.models, nodes.narrow(self._model), whole, parts, cpu, memory)
+
+    def _recount(self, row: int) -> None:
+        free = [self._use.free(*each) for each in self._devices[row].items()]
+        parts = sorted(amount for amount in free if 0 < amount < WHOLE)
+        if len(parts) > len(self._parts):
+            self._parts = np.pad(self._parts, ((0, len(parts) - len(self._parts)), (0, 0)))
+        self._whole[row] = free.count(WHOLE)
+        self._parts[:, row] = parts + [0] * (len(self._parts) - len(parts))
+
+
+def _held_by(claim: Object | None) -> list[AllocatedDevice]:
+    allocation = claim.status.allocation if isinstance(claim, ResourceClaim) else None
+    return [hold for hold in allocation.devices.results if not hold.admin_access] if allocation else []
+
+
+def _devices_on(node: NodeView, driver: str) -> dict[_DeviceId, Device]:
+    """The driver's devices in the newest generation of each of the node's pools."""
+    specs = [piece.spec for piece in node.slices if piece.spec.driver == driver]
+    newest = {spec.pool.name: spec.pool.generation for spec in sorted(specs, key=lambda s: s.pool.generation)}
+    return {
+        (driver, spec.pool.name, device.name): device
+        for spec in specs
+        if spec.pool.generation == newest[spec.pool.name]
+        for device in spec.devices
+    }

@@ -1,0 +1,82 @@
+"""The extension points of GpuPacking."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from hostler import MAX_SCORE, CycleState, Handle, Ints, Nodes, NodeView, PodInfo, StateKey
+from hostler.objects import DeviceCandidate, ExactDeviceRequest
+from hostler_plugins.gpu_packing.asks import Ask, GpuArgs, Model, left_and_taken
+from hostler_plugins.gpu_packing.gpus import Floats
+from hostler_plugins.gpu_packing.mix import Mix
+from hostler_plugins.gpu_packing.scorer import GpuScorer
+
+# Too small to outvote any real difference in waste: between equal nodes, the fuller one wins.
+_PER_FREE_GPU_MILLI = 1e-5
+_PER_FREE_CPU_MILLI = 1e-8
+
+_USABLE = StateKey[list[Model]]("the models of the nodes that passed the filters")
+
+
+class GpuPacking(GpuScorer):
+    """Prefers the node, and the GPU on it, that leaves the least GPU that no pod can use.
+
+    It starts from the pods that are running, and learns at ``reserve``, which no dry run or fork reaches.
+    """
+
+    def __init__(self, args: GpuArgs, handle: Handle) -> None:
+        super().__init__(args, handle)
+        self._mix: Mix | None = None
+        self._has_begun = False
+
+    def score_nodes(self, pod: PodInfo, nodes: Nodes, state: CycleState) -> Ints:
+        room = self._fleet().room(nodes)
+        state.write(_USABLE, [room.models[number] for number in np.bincount(room.model).nonzero()[0]])
+        costs = self._mix_for(dry_run=state.dry_run).outlook(room.models).costs(self._ask(pod), room)
+        return _scores(costs + _PER_FREE_GPU_MILLI * room.gpu_milli() + _PER_FREE_CPU_MILLI * room.cpu_milli)
+
+    def order_devices(
+        self, pod: PodInfo, node: NodeView, request: ExactDeviceRequest, candidates: Sequence[DeviceCandidate]
+    ) -> Sequence[DeviceCandidate]:
+        if request.device_class_name not in self.args.device_classes:
+            return candidates
+        fleet = self._fleet()
+        outlook = (self._mix or self._mix_for(dry_run=True)).outlook(fleet.models)
+        leftovers = outlook.leftovers[fleet.models.index(fleet.model_of(node.name))]
+
+        def cost(candidate: DeviceCandidate) -> tuple[float, int]:
+            left, taken = left_and_taken(candidate)
+            return leftovers[max(0, left - taken)] - leftovers[left], left
+
+        return sorted(candidates, key=cost)
+
+    def reserve(self, pod: PodInfo, node_name: str, state: CycleState) -> None:
+        mix, ask = self._mix_for(dry_run=False), self._ask(pod)
+        if ask.count:
+            fleet = self._fleet()
+            mix.learn(ask, state.read(_USABLE) if _USABLE in state else [fleet.model_of(node_name)])
+            if mix.sample_is_due:
+                mix.take_sample(fleet.room(self.handle.snapshot.nodes))
+
+    def _mix_for(self, *, dry_run: bool) -> Mix:
+        """The first real attempt takes stock anew, so that no dry run before it leaves a trace."""
+        if self._mix is None or not (dry_run or self._has_begun):
+            self._mix, self._has_begun = self._running_mix(), not dry_run
+        return self._mix
+
+    def _running_mix(self) -> Mix:
+        snapshot, fleet, mix = self.handle.snapshot, self._fleet(), Mix()
+        for node in sorted(snapshot.nodes, key=lambda node: node.name):
+            for pod in sorted(node.pods, key=lambda pod: pod.key):
+                if (ask := Ask.of(pod, snapshot.claims_of(pod), self.args)).count:
+                    mix.learn(ask, [fleet.model_of(node.name)])
+        mix.take_sample(fleet.room(snapshot.nodes))
+        return mix
+
+
+def _scores(costs: Floats) -> Ints:
+    """Only the cheapest get the top score, however near the next may be."""
+    least, most = costs.min(), costs.max()
+    scores: Ints = ((MAX_SCORE - 1) * (most - costs) / (most - least or 1)).astype(np.int64)
+    scores[costs == least] = MAX_SCORE
+    return scores

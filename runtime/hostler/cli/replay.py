@@ -1,0 +1,118 @@
+"""``hostler replay``."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from time import perf_counter
+from typing import Annotated, Literal
+
+import trio
+from cyclopts import Parameter
+from trio.testing import MockClock
+
+from hostler.cli.inputs import calm_collector, read_config
+from hostler.cli.options import ProfileOptions
+from hostler.cli.output import counted, print_json, print_line, print_table, progress, say
+from hostler.framework.profile import Profile
+from hostler.framework.settings import Settings
+from hostler.load import traces
+from hostler.load.replay import Replay
+from hostler.load.replay import replay as run_replay
+from hostler.load.replay_summary import Summary, summarize
+
+
+@dataclass(frozen=True)
+class _Run:
+    config: str
+    result: Replay
+    summary: Summary
+    elapsed_s: float
+
+
+def replay(
+    nodes: str,
+    pods: str,
+    /,
+    *,
+    no_departures: bool = False,
+    inflate: float | None = None,
+    config: Annotated[tuple[str, ...], Parameter(show_default=False, json_list=False)] = (),
+    seed: int | None = None,
+    output: Annotated[Literal["table", "json"], Parameter(alias="-o")] = "table",
+) -> None:
+    """How does a profile do on a trace? Pods arrive, wait for room, run and leave, on virtual time.
+
+    Args:
+        nodes: A CSV file with the columns sn, cpu_milli, memory_mib, gpu and model.
+        pods: A CSV file with the columns name, cpu_milli, memory_mib, num_gpu and gpu_milli, and perhaps
+            gpu_spec, creation_time, deletion_time and scheduled_time.
+        no_departures: Each pod gets one try, in file order, and stays.
+        inflate: Shuffle the pods, and copy or drop some until they ask for this many times the cluster's
+            GPUs. Implies --no-departures.
+        config: A TOML file, a bundled profile's name, or a KubeSchedulerConfiguration. Repeat it to compare.
+        seed: Breaks ties between nodes, and picks the pods of --inflate.
+        output: The form of the result.
+    """
+    configs = [(name, read_config(ProfileOptions(config=name, seed=seed))) for name in config or [None]]
+    with_times = not no_departures and inflate is None
+    trace = traces.read_trace(nodes, pods, with_times=with_times)
+    if with_times and not trace.timed:
+        say(f"note: {pods} has no times, so each pod gets one try and stays, as with --no-departures")
+    if inflate is not None:
+        trace = traces.inflate(trace, inflate, configs[0][1][1].seed)
+    calm_collector()
+    runs = [_run(name or "default", trace, profiles[0], settings) for name, (profiles, settings) in configs]
+    if output == "json":
+        documents = [
+            {"config": r.config, "placed": r.result.placed, "pending": r.result.pending, "summary": r.summary}
+            for r in runs
+        ]
+        print_json(documents[0] | {"others": documents[1:]})
+    else:
+        _print_tables(trace, runs)
+
+
+def _run(config: str, trace: traces.Trace, profile: Profile, settings: Settings) -> _Run:
+    started = perf_counter()
+    with progress("Replaying", len(trace.pods)) as advance:
+        main = partial(run_replay, trace, profile, settings, on_progress=advance)
+        result = trio.run(main, clock=MockClock(autojump_threshold=0))
+    return _Run(config, result, summarize(trace, result), perf_counter() - started)
+
+
+def _print_tables(trace: traces.Trace, runs: Sequence[_Run]) -> None:
+    asked = sum(pod.total_gpu_milli for pod in trace.pods) / traces.MILLI_PER_GPU
+    print_line(
+        f"{counted(len(trace.pods), 'pod')} ask for {asked:,.1f} GPUs in all, on"
+        f" {counted(len(trace.nodes), 'node')} with {trace.gpu_milli // traces.MILLI_PER_GPU:,}.",
+        style="bold",
+    )
+    headings = ["CONFIG", "PLACED", "PENDING"]
+    headings += ["MEAN GPU USE", "PEAK", "MEAN WAIT", "P99", "LONGEST"] if trace.timed else ["GPU ALLOCATION"]
+    print_table([*headings, "TOOK"], [_row(run, trace.timed) for run in runs])
+    for run in runs:
+        if run.summary.use:
+            print_line()
+            print_line(f"GPU use over time, with {run.config}", style="bold")
+            most = max(period.gpu_allocation for period in run.summary.use) or 1
+            rows = [
+                (_span(p.start_s), f"{p.gpu_allocation:7.2%}", "#" * round(40 * p.gpu_allocation / most))
+                for p in run.summary.use
+            ]
+            print_table(["FROM", "USE", ""], rows)
+
+
+def _row(run: _Run, timed: bool) -> list[str | int]:
+    summary, waits = run.summary, run.summary.wait_s
+    row: list[str | int] = [run.config, summary.placed_count, summary.pending_count]
+    row.append(f"{summary.gpu_allocation:.2%}")
+    if timed:
+        row.append(f"{summary.peak_gpu_allocation:.2%}")
+        row += map(_span, (waits.mean, waits.p99, waits.max)) if waits else ["-"] * 3
+    return [*row, _span(run.elapsed_s)]
+
+
+def _span(seconds: float) -> str:
+    units = (("d", 86_400), ("h", 3600), ("min", 60))
+    unit, length_s = next((each for each in units if seconds >= 2 * each[1]), ("s", 1))
+    return f"{seconds / length_s:.1f} {unit}"

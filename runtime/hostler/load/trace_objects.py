@@ -1,0 +1,85 @@
+"""A trace as Kubernetes objects. Each GPU is a device whose one capacity, in thousandths, pods consume."""
+
+import json
+from collections.abc import Iterator
+from functools import lru_cache
+
+from hostler import objects as k8s
+from hostler.load.traces import MILLI_PER_GPU, Trace, TraceNode, TracePod
+from hostler.manifests import claims_for
+from hostler.objects import Object, ObjectMeta, Pod, Quantity, ResourceClaim
+
+NAMESPACE = "default"
+_DRIVER = "gpu.nvidia.com"
+_CAPACITY = "compute"
+_MODEL = "productName"
+_MODEL_LABEL = "nvidia.com/gpu.product"
+_DEVICE_PREFIX = "gpu-"
+
+
+def cluster_objects(trace: Trace) -> Iterator[Object]:
+    """The nodes and their GPUs. A trace has no limit on the pods of a node, so neither have they."""
+    yield k8s.DeviceClass(
+        ObjectMeta(_DRIVER), k8s.DeviceClassSpec(_selecting(f'device.driver == "{_DRIVER}"'))
+    )
+    for node in trace.nodes:
+        room = _amounts(node.cpu_milli, node.memory_mib) | {"pods": Quantity(len(trace.pods))}
+        labels = {k8s.HOSTNAME_LABEL: node.name} | ({_MODEL_LABEL: node.model} if node.model else {})
+        yield k8s.Node(ObjectMeta(node.name, uid=node.name, labels=labels), status=k8s.NodeStatus(room, room))
+        if node.gpu_count:
+            yield _slice(node)
+
+
+def pod_objects(pod: TracePod) -> list[Object]:
+    """The pod's claim, if it asks for GPUs, and then the pod. Pods of one size share a template."""
+    meta = ObjectMeta(pod.name, namespace=NAMESPACE, uid=pod.name)
+    made = Pod(meta, _spec(pod.cpu_milli, pod.memory_mib, bool(pod.gpu_count)))
+    made, claims = claims_for(
+        made, {f"{NAMESPACE}/gpus": _template(pod.gpu_count, pod.gpu_milli, pod.models)}
+    )
+    return [*claims, made]
+
+
+def gpu_indexes(claim: ResourceClaim) -> list[int]:
+    """Which of its node's GPUs a claim has."""
+    results = claim.status.allocation.devices.results if claim.status.allocation else ()
+    return sorted(int(result.device.removeprefix(_DEVICE_PREFIX)) for result in results)
+
+
+def _amounts(cpu_milli: int, memory_mib: int) -> k8s.ResourceList:
+    return {"cpu": Quantity(f"{cpu_milli}m"), "memory": Quantity(f"{memory_mib}Mi")}
+
+
+def _selecting(expression: str) -> tuple[k8s.DeviceSelector, ...]:
+    return (k8s.DeviceSelector(k8s.CELSelector(expression)),)
+
+
+def _slice(node: TraceNode) -> k8s.ResourceSlice:
+    attributes = {_MODEL: k8s.DeviceAttribute(string=node.model)}
+    capacity = {_CAPACITY: k8s.DeviceCapacity(Quantity(MILLI_PER_GPU))}
+    devices = tuple(
+        k8s.Device(f"{_DEVICE_PREFIX}{index}", attributes, capacity, allow_multiple_allocations=True)
+        for index in range(node.gpu_count)
+    )
+    spec = k8s.ResourceSliceSpec(_DRIVER, k8s.ResourcePool(node.name), node.name, devices=devices)
+    return k8s.ResourceSlice(metadata=ObjectMeta(node.name, uid=node.name), spec=spec)
+
+
+@lru_cache(maxsize=4096)
+def _spec(cpu_milli: int, memory_mib: int, has_gpus: bool) -> k8s.PodSpec:
+    container = k8s.Container("main", "trace", k8s.Resources(_amounts(cpu_milli, memory_mib)))
+    claims = (k8s.PodResourceClaim("gpus", resource_claim_template_name="gpus"),) if has_gpus else ()
+    return k8s.PodSpec((container,), resource_claims=claims, priority=0)
+
+
+@lru_cache(maxsize=4096)
+def _template(count: int, milli: int, models: tuple[str, ...]) -> k8s.ResourceClaimTemplate:
+    allowed = f'device.attributes["{_DRIVER}"].{_MODEL} in {json.dumps(models, ensure_ascii=False)}'
+    request = k8s.ExactDeviceRequest(
+        _DRIVER,
+        selectors=_selecting(allowed) if models else (),
+        count=count,
+        capacity=k8s.CapacityRequests({_CAPACITY: Quantity(milli)}),
+    )
+    spec = k8s.ResourceClaimSpec(k8s.DeviceClaim((k8s.DeviceRequest("gpus", request),)))
+    return k8s.ResourceClaimTemplate(spec=k8s.ResourceClaimTemplateSpec(spec=spec))
