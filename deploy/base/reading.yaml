@@ -23,7 +23,7 @@ rules:
     resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
     verbs: [list, watch]
   - apiGroups: [resource.k8s.io]
-    resources: [deviceclasses, resourceclaims, resourceslices]
+    resources: [deviceclasses, devicetaintrules, resourceclaims, resourceslices]
     verbs: [list, watch]
   - apiGroups: [scheduling.x-k8s.io]
     resources: [podgroups]

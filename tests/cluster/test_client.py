@@ -8,7 +8,7 @@ from hostler.cluster.errors import Expired, KindNotServed, Refused, Unavailable
 from hostler.cluster.follow import Follower
 from hostler.cluster.kubernetes import KubernetesCluster, reading
 from hostler.cluster.protocol import Notice
-from hostler.objects import KINDS, Node, Pod, PodGroup, pod_requests, to_document
+from hostler.objects import KINDS, DeviceTaintRule, Node, Pod, PodGroup, pod_requests, to_document
 from hostler.testing import make_node, make_pod
 from tests.cluster.control_plane import ControlPlane, wait_until
 from tests.contract import unschedulable, watching
@@ -27,7 +27,7 @@ async def test_the_server_names_its_version(cluster):
 
 
 async def test_every_built_in_kind_can_be_listed(cluster):
-    for kind in set(KINDS.values()) - {PodGroup}:
+    for kind in set(KINDS.values()) - {DeviceTaintRule, PodGroup}:
         assert (await cluster.list(kind)).resource_version
     with pytest.raises(KindNotServed):
         await cluster.list(PodGroup)

@@ -8,9 +8,17 @@ from collections import defaultdict
 import numpy as np
 
 from hostler import Index, Ints, SnapshotView
-from hostler.objects import AllocatedDevice, Object, ResourceClaim, ResourceSlice
+from hostler.objects import (
+    AllocatedDevice,
+    DeviceClass,
+    DeviceTaintRule,
+    Object,
+    ResourceClaim,
+    ResourceSlice,
+)
 from hostler_plugins.dynamic_resources.pools import Pool, PoolId, Use
 from hostler_plugins.dynamic_resources.sites import Shelves, Site
+from hostler_plugins.dynamic_resources.taint_rules import TaintRules
 
 Reach = list[tuple[Pool, tuple[int, ...]]]
 """A node's pools, by driver and name, with the positions of the devices in each that the node can use."""
@@ -27,7 +35,7 @@ def taken_by(claim: Object | None) -> list[AllocatedDevice]:
 class Inventory(Index):
     """`sites` only grows, until most of it is out of use; then a new list takes its place."""
 
-    kinds = (ResourceSlice, ResourceClaim)
+    kinds = (ResourceSlice, ResourceClaim, DeviceClass, DeviceTaintRule)
 
     def __init__(self, snapshot: SnapshotView) -> None:
         super().__init__(snapshot)
@@ -44,14 +52,18 @@ class Inventory(Index):
         self._site_of_row: Ints = np.zeros(0, np.int64)
 
     def object_changed(self, old: Object | None, new: Object | None) -> None:
-        for obj, sign in (old, -1), (new, 1):
-            if isinstance(obj, ResourceSlice):
-                self._publish(obj, sign)
-        before, after = taken_by(old), taken_by(new)
-        if before != after:
-            for results, sign in (before, -1), (after, 1):
-                for result in results:
-                    self._count(result, sign)
+        kind = type(old or new)
+        if kind is ResourceClaim:
+            if (before := taken_by(old)) != (after := taken_by(new)):
+                for results, sign in (before, -1), (after, 1):
+                    for result in results:
+                        self._count(result, sign)
+        elif kind is ResourceSlice:
+            for piece, sign in (old, -1), (new, 1):
+                if isinstance(piece, ResourceSlice):
+                    self._publish(piece, sign)
+        elif kind is DeviceTaintRule or self.snapshot.all(DeviceTaintRule):  # a rule may name a class
+            self._republished.update(self._slices)
 
     def site_numbers(self) -> Ints:
         """For each of the snapshot's nodes, its place in `sites`. Do not change the array."""
@@ -99,7 +111,8 @@ class Inventory(Index):
 
     def _lay_out(self) -> None:
         for pool_id in self._republished:
-            self._pools[pool_id] = Pool(self._slices[pool_id].values(), self._uses.get(pool_id, {}))
+            slices, rules = self._slices[pool_id].values(), TaintRules(self.snapshot, *pool_id)
+            self._pools[pool_id] = Pool(slices, self._uses.get(pool_id, {}), rules.taints)
         if self._is_cluttered():
             self.sites, self._numbers = [], {}
         self._republished, self._restocked, self._rows_of = set(), set(), {}

@@ -30,7 +30,6 @@ from hostler.objects import (
     DeviceClass,
     NodeSelector,
     ResourceClaim,
-    ResourceSlice,
     from_json,
     to_json,
 )
@@ -79,8 +78,8 @@ class DynamicResources(Plugin):
     unresolvable."""
 
     args: DynamicResourcesArgs
-    watches = (DeviceClass, ResourceSlice, ResourceClaim)
-    wakes_on = (Event.NODE_ADDED, Event.NODE_LABELS, DeviceClass, ResourceSlice, ResourceClaim)
+    watches = Inventory.kinds
+    wakes_on = (Event.NODE_ADDED, Event.NODE_LABELS, *watches)
     timeout_s = 60.0  # the pods of a shared claim write it one after the other
 
     def __init__(self, args: DynamicResourcesArgs, handle: Handle) -> None:
@@ -96,7 +95,7 @@ class DynamicResources(Plugin):
 
     def could_help(self, pod: PodTemplate, change: Change) -> bool:
         if change.event is not ResourceClaim:
-            return change.new is not None or change.event is ResourceSlice
+            return True
         if (before := taken_by(change.old)) and before != taken_by(change.new):
             return True
         claim = change.new

@@ -1,13 +1,21 @@
 """A pool's devices and what is left of them, in a form without names, so that alike pools compare equal."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from weakref import WeakValueDictionary
 
 import msgspec
 from msgspec.structs import replace
 
-from hostler.objects import AllocatedDevice, Device, DeviceAttribute, NodeSelector, ResourceSlice, to_json
+from hostler.objects import (
+    AllocatedDevice,
+    Device,
+    DeviceAttribute,
+    NodeSelector,
+    ResourceSlice,
+    Taint,
+    to_json,
+)
 
 PoolId = tuple[str, str]
 """Driver and pool."""
@@ -32,9 +40,19 @@ class Model:
 _models: WeakValueDictionary[bytes, Model] = WeakValueDictionary()
 
 
-def _model_of(driver: str, device: Device) -> Model:
+AddedTaints = Callable[[str, Model], tuple[Taint, ...]]
+"""The taints that a device of this name and model has besides its own."""
+
+
+def _model_of(driver: str, device: Device, added_taints: AddedTaints) -> Model:
     bare = replace(device, name="", consumes_counters=(), node_name="", node_selector=None, all_nodes=False)
-    return _models.setdefault(to_json((driver, bare)), Model(driver, bare))
+    model = _interned(driver, bare)
+    added = added_taints(device.name, model)
+    return _interned(driver, replace(bare, taints=bare.taints + added)) if added else model
+
+
+def _interned(driver: str, device: Device) -> Model:
+    return _models.setdefault(to_json((driver, device)), Model(driver, device))
 
 
 class Use:
@@ -79,7 +97,9 @@ class Pool:
     """The slices of a pool's newest generation, by name. `scopes` has the positions of each scope's
     devices."""
 
-    def __init__(self, slices: Collection[ResourceSlice], uses: Mapping[str, Use]) -> None:
+    def __init__(
+        self, slices: Collection[ResourceSlice], uses: Mapping[str, Use], added_taints: AddedTaints
+    ) -> None:
         newest = max(piece.spec.pool.generation for piece in slices)
         current = sorted((s for s in slices if s.spec.pool.generation == newest), key=lambda s: s.name)
         self.driver, self.name = current[0].spec.driver, current[0].spec.pool.name
@@ -92,7 +112,11 @@ class Pool:
         self._positions = {device.name: position for position, device in enumerate(self.devices)}
         counters = _Counters(current)
         stocks = tuple(
-            _stock(_model_of(self.driver, device), counters.draws(piece, device), uses.get(device.name))
+            _stock(
+                _model_of(self.driver, device, added_taints),
+                counters.draws(piece, device),
+                uses.get(device.name),
+            )
             for piece, device in listed
         )
         repeated = [d.name for position, d in enumerate(self.devices) if self._positions[d.name] != position]

@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 
 from hostler.objects import DeviceAttribute
 from hostler_plugins.dynamic_resources import cel_values
+from hostler_plugins.dynamic_resources.cel_cost import MAX_COST, cost
 from hostler_plugins.dynamic_resources.pools import Model
 
 if TYPE_CHECKING:
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
 MAX_LENGTH = 10 * 1024
 _MAX_MESSAGE = 300
+_VARIABLES = ("device", "padded")
 
 _STRING = r"""(?:"((?:[^"\\\n]|\\.)*+)"|'((?:[^'\\\n]|\\.)*+)')"""
 _STRING_OR_LOOKUP = re.compile(rf"{_STRING}|(?<![\w.])(device)(?=\s*\.\s*(?:attributes|capacity)\s*\[)")
@@ -45,6 +47,10 @@ class Selector:
             raise SelectorError(f"CEL compile error: {_wording(error)}") from None
         if (result := self._program.return_type().name()) not in ("BOOL", "DYN"):
             raise SelectorError(f"CEL compile error: must evaluate to bool, not {result.lower()}")
+        if cost(self._program.serialize(), _VARIABLES) > MAX_COST:
+            raise SelectorError(
+                f"CEL compile error: too complex, its cost may exceed the limit of {MAX_COST}"
+            )
         self._answers: WeakKeyDictionary[Model, bool | str] = WeakKeyDictionary()
 
     def matches(self, model: Model) -> bool:
@@ -126,7 +132,7 @@ def _environment() -> "cel.Env":
         *parameters, result = (getattr(cel.Type, each.upper()) for each in types)
         overloads[name].append(cel.Overload(signature, result, parameters, signature[0] == ".", function))
     return cel.NewEnv(
-        variables=dict.fromkeys(("device", "padded"), cel.Type.Map(cel.Type.STRING, cel.Type.DYN)),
+        variables=dict.fromkeys(_VARIABLES, cel.Type.Map(cel.Type.STRING, cel.Type.DYN)),
         functions=[cel.FunctionDecl(name, each) for name, each in overloads.items()],
         extensions=[
             ext_bindings.ExtBindings(),

@@ -11,9 +11,12 @@ Shelves = tuple[tuple[Shelf, tuple[int, ...]], ...]
 
 
 class Site:
-    """Devices are known by their place in `stocks`, and counters by their shelf and number."""
+    """Devices are known by their place in `stocks`, and counters by their shelf and number.
 
-    __slots__ = ("counters_left", "incomplete", "invalid", "shelf_of", "stocks")
+    On a `plain` site, each device can be judged alone: no counters, binding conditions or invalid pool.
+    """
+
+    __slots__ = ("counters_left", "incomplete", "invalid", "plain", "shelf_of", "stocks")
 
     def __init__(self, shelves: Shelves) -> None:
         self.stocks: Sequence[Stock] = [shelf.stocks[at] for shelf, positions in shelves for at in positions]
@@ -21,6 +24,8 @@ class Site:
         self.invalid = [shelf.invalid for shelf, _ in shelves]
         self.incomplete = next((shelf.incomplete for shelf, _ in shelves if shelf.incomplete), "")
         self.counters_left = [_counters_left(shelf) for shelf, _ in shelves]
+        special = any(stock.draws or stock.model.device.binding_conditions for stock in self.stocks)
+        self.plain = not special and not any(self.invalid)
 
 
 def _counters_left(shelf: Shelf) -> Sequence[int]:

@@ -77,7 +77,9 @@ class DeviceCandidate(msgspec.Struct, frozen=True):
     takes: ResourceList
 
 
-class ResourcePool(Record, frozen=True):
+class ResourcePool(Record, frozen=True, omit_defaults=False):
+    """Written in full, since an API server has no default for the count."""
+
     name: str
     generation: int = 0
     resource_slice_count: int = 1
@@ -122,3 +124,26 @@ class DeviceClass(Object, frozen=True):
     namespaced = False
 
     spec: DeviceClassSpec = DeviceClassSpec()
+
+
+class DeviceTaintSelector(Record, frozen=True):
+    """A device must meet every field that is set."""
+
+    device_class_name: str = ""
+    driver: str = ""
+    pool: str = ""
+    device: str = ""
+    selectors: tuple[DeviceSelector, ...] = ()
+
+
+class DeviceTaintRuleSpec(Record, frozen=True):
+    taint: Taint
+    device_selector: DeviceTaintSelector = DeviceTaintSelector()
+
+
+class DeviceTaintRule(Object, frozen=True, kw_only=True):
+    api_version = "resource.k8s.io/v1alpha3"
+    plural = "devicetaintrules"
+    namespaced = False
+
+    spec: DeviceTaintRuleSpec

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from hostler.objects import ClaimConsumer, Node, Object, Pod, ResourceClaim, ResourceClaimStatus
+from hostler.objects import Allocation, ClaimConsumer, Node, Object, Pod, ResourceClaim, ResourceClaimStatus
 from hostler.snapshot.errors import PodNotFound
 from hostler.snapshot.ledger import Ledger
 from hostler.snapshot.node_info import NodeView
@@ -139,9 +139,19 @@ class SnapshotStore(Ledger):
         self.place(Placement(PodInfo(pod.pod) if pod.claims else pod, node_name, held=held))
         for claim in self.claims_of(pod) if pod.spec.resource_claims else ():
             users = claim.status.reserved_for
-            if claim.status.allocation and all(user.uid != pod.uid for user in users):
+            allocation = claim.status.allocation or self._brought_allocation(pod, claim.key, node_name)
+            if allocation and all(user.uid != pod.uid for user in users):
                 users += (ClaimConsumer("pods", pod.name, pod.uid),)
-                self.put(replace(claim, status=replace(claim.status, reserved_for=users)))
+                self.put(replace(claim, status=ResourceClaimStatus(allocation, users)))
+
+    def _brought_allocation(self, pod: PodInfo, claim_key: str, node_name: str) -> Allocation | None:
+        """What the pod's own copy of a claim was given, if this node can use it: the pod is being put
+        back."""
+        allocation = next((claim.status.allocation for claim in pod.claims if claim.key == claim_key), None)
+        selector = allocation.node_selector if allocation else None
+        return (
+            allocation if not selector or selector.matches(node_name, self._views[node_name].labels) else None
+        )
 
     def _find(self, namespace: str, name: str, node_name: str) -> PodInfo:
         key = f"{namespace}/{name}"
