@@ -65,7 +65,9 @@ class Nodes:
         return self._table.views[position if self.rows is None else self.rows[position]]
 
     def take(self, positions: Ints | Sequence[int]) -> "Nodes":
-        return Nodes(self._table, positions if self.rows is None else np.take(self.rows, positions))
+        return Nodes(
+            self._table, positions if self.rows is None else np.asarray(self.rows, np.int64).take(positions)
+        )
 
     def narrow(self, per_row: NDArray[Any]) -> NDArray[Any]:
         """These nodes' entries of an array over all of the snapshot's nodes."""
