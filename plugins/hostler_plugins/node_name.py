@@ -8,6 +8,9 @@ OTHER_NODE = Status.unresolvable("node(s) didn't match the requested node name")
 class NodeName(Plugin):
     wakes_on = ()
 
+    def pre_filter(self, pod: PodInfo) -> Status | None:
+        return None if pod.pod.spec.node_name else Status.SKIP
+
     def filter_nodes(self, pod: PodInfo, nodes: Nodes) -> Rejections:
         if not pod.spec.node_name:
             return {}

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hostler.engine.errors import PluginError
 from hostler.engine.hooks import Hook
@@ -14,6 +15,7 @@ from hostler.framework.status import Code, Status
 from hostler.snapshot.table import Ints, Mask
 
 Rows = Ints | Sequence[int]
+Points = NDArray[np.signedinteger[Any]]
 
 _MAX_MASKS = 32
 
@@ -46,10 +48,21 @@ class Verdicts:
         if status is not None:
             self._fail(status, row)
 
+    def set_each(self, hook: Hook, rows: list[int], answers: list[object]) -> None:
+        if self.failed is not None:
+            self._clear(rows if self._singles else (), rows)
+        rejected: dict[Status, list[int]] = {}
+        for row, answer in zip(rows, answers, strict=True):
+            if answer is not None and answer is not Status.OK and (status := hook.status(answer)):
+                rejected.setdefault(status, []).append(row)
+        for status, found in rejected.items():
+            for where in [found] if len(found) * _MAX_MASKS > self.size else found:
+                self._fail(status, where)
+
     def set_many(self, hook: Hook, rows: Rows | None, answer: object) -> None:
         """Take an array filter's answer for these rows, or for all."""
         count = self.size if rows is None else len(rows)
-        if answer is not None and not isinstance(answer, Mapping):
+        if answer is not None and not isinstance(answer, (dict, Mapping)):
             raise hook.wrong(answer, "a dict of Status to mask")
         if rows is None:
             self.failed, self._masks, self._singles = None, {}, {}
@@ -113,11 +126,11 @@ class Scores:
     """A scorer's raw answers. `values` is a plain number while all nodes have the same, which costs a cycle
     nothing. Scores that are `final`, with no normalising to come, must lie between 0 and 100."""
 
-    __slots__ = ("_final", "size", "values")
+    __slots__ = ("_dtype", "_final", "size", "values")
 
     def __init__(self, size: int, final: bool) -> None:
-        self.size, self._final = size, final
-        self.values: Ints | int = 0
+        self.size, self._final, self._dtype = size, final, np.int32 if final else np.int64
+        self.values: Points | int = 0
 
     def resize(self, size: int) -> None:
         self.size = size
@@ -125,49 +138,55 @@ class Scores:
             self.values = resized(self.values, size)
 
     def set_one(self, hook: Hook, row: int, answer: Any) -> None:
-        score = answer if type(answer) is int and 0 <= answer <= MAX_SCORE else self._number(hook, answer)
+        score = checked_score(hook, answer, self._final)
         if not isinstance(self.values, int):
             self.values[row] = score
         elif score != self.values:
             self._array()[row] = score
+
+    def set_each(self, hook: Hook, rows: list[int], answers: list[object]) -> None:
+        self._array()[rows] = [checked_score(hook, answer, self._final) for answer in answers]
 
     def set_many(self, hook: Hook, rows: Rows | None, answer: Any) -> None:
         """Take an array scorer's answer for these rows, or for all."""
         if isinstance(answer, np.ndarray):
             scores = checked_scores(hook, answer, self.size if rows is None else len(rows), self._final)
             if rows is None:
-                self.values = scores if scores.flags.writeable and scores is not answer else scores.copy()
+                self.values = scores
             else:
                 self._array()[rows] = scores
-        elif rows is None:
-            self.values = self._number(hook, answer)
-        elif not isinstance(self.values, int) or answer != self.values:
-            self._array()[rows] = self._number(hook, answer)
+            return
+        score = checked_score(hook, answer, self._final)
+        if rows is None:
+            self.values = score
+        elif not isinstance(self.values, int) or score != self.values:
+            self._array()[rows] = score
 
-    def _number(self, hook: Hook, answer: Any) -> int:
-        try:
-            score = operator.index(answer)
-        except TypeError:
-            raise hook.wrong(answer, "a whole number") from None
-        if not (0 <= score <= MAX_SCORE if self._final else abs(score) < 2**63):
-            raise _out_of_range(hook, score)
-        return score
-
-    def _array(self) -> Ints:
+    def _array(self) -> Points:
         if isinstance(self.values, int):
-            self.values = np.full(self.size, self.values, np.int64)
+            self.values = np.full(self.size, self.values, self._dtype)
         return self.values
 
 
-def checked_scores(hook: Hook, answer: object, count: int, final: bool) -> Ints:
+def checked_score(hook: Hook, answer: Any, final: bool) -> int:
+    try:
+        score = operator.index(answer)
+    except TypeError:
+        raise hook.wrong(answer, "a whole number") from None
+    if not (0 <= score <= MAX_SCORE if final else abs(score) < 2**63):
+        raise _out_of_range(hook, score)
+    return score
+
+
+def checked_scores(hook: Hook, answer: object, count: int, final: bool) -> Points:
+    """A copy, which is narrower if the scores are final, as adding those up is a good part of a cycle."""
     if not isinstance(answer, np.ndarray) or answer.dtype.kind not in "iub" or answer.shape != (count,):
         raise hook.wrong(answer, f"an array of {count} integers")
-    scores = answer.astype(np.int64, copy=False)
     if final and count:
-        worst = scores.view(np.uint64).argmax()  # seen as unsigned, a negative score is a huge one
-        if not 0 <= scores[worst] <= MAX_SCORE:
-            raise _out_of_range(hook, int(scores[worst]))
-    return scores
+        least, most = answer.item(answer.argmin()), answer.item(answer.argmax())
+        if least < 0 or most > MAX_SCORE:
+            raise _out_of_range(hook, least if least < 0 else most)
+    return answer.astype(np.int32 if final else np.int64)
 
 
 def _out_of_range(hook: Hook, score: int) -> PluginError:

@@ -19,28 +19,29 @@ class Cached(Generic[A]):
     """
 
     __slots__ = (
-        "__weakref__",
-        "_depends",
         "_kinds_version",
         "_known",
         "_nodes_version",
         "_snapshot",
         "_table",
         "answers",
+        "depends",
+        "is_local",
         "journal",
         "version",
     )
 
     def __init__(self, snapshot: SnapshotView, depends: Depends, answers: A) -> None:
-        self._snapshot, self._table, self._depends = snapshot, snapshot._table, depends
+        self._snapshot, self._table, self.depends = snapshot, snapshot._table, depends
         self.journal = self._table.all_changes if depends.pods else self._table.node_changes
+        self.is_local = depends.reach == ROW
         self.version = self._nodes_version = self._kinds_version = -1
         self._known: Mask = np.zeros(0, bool)
         self.answers: A = answers
 
     def outdated(self) -> Rows | None:
         """The rows to ask about again, or None for all."""
-        depends, size = self._depends, len(self._table.views)
+        depends, size = self.depends, len(self._table.views)
         if self.answers.size != size:
             self.answers.resize(size)
         if depends.kinds and self._kinds_version != self._version_of_kinds():
@@ -50,7 +51,7 @@ class Cached(Generic[A]):
         if depends.reach == EVERY_NODE:
             return None
         rows = self.journal.since(self.version, size)
-        if depends.reach == ROW or rows is None:
+        if self.is_local or rows is None:
             return rows
         if self._nodes_version != self._table.node_changes.version:
             return None  # a node may have left a domain, and we no longer know which
@@ -61,7 +62,7 @@ class Cached(Generic[A]):
 
     def repaired(self) -> None:
         self.version, self._nodes_version = self.journal.version, self._table.node_changes.version
-        if self._depends.kinds:
+        if self.depends.kinds:
             self._kinds_version = self._version_of_kinds()
 
     def known(self) -> Mask:
@@ -78,4 +79,4 @@ class Cached(Generic[A]):
         return self._known
 
     def _version_of_kinds(self) -> int:
-        return sum(map(self._snapshot.version, self._depends.kinds))
+        return sum(map(self._snapshot.version, self.depends.kinds))

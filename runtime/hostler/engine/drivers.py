@@ -56,7 +56,9 @@ class AsyncDriver(SyncDriver):
     async def call(self, hook: Hook, *args: Any) -> Any:
         if hook.blocking:
             if isinstance(args[1] if len(args) > 2 else None, Nodes):
-                args = args[0], args[1].detached(), args[2].clone()
+                # What pre_score writes is meant for the scorers, so it gets the state itself.
+                state = args[2] if hook.method == "pre_score" else args[2].clone()
+                args = args[0], args[1].detached(), state
             return await self._in_thread(hook, partial(hook.call, *args))
         if not hook.is_async:
             return hook.call(*args)

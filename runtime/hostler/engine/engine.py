@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from hostler.engine import scoring
+from hostler.engine.answers import Points
 from hostler.engine.drivers import SyncDriver
 from hostler.engine.feasibility import Feasibility
 from hostler.engine.filtering import Filtering
@@ -57,14 +58,27 @@ class Engine:
             fit = None if row is None else await self.choose(pod, state, store.nodes.take([row]))
             if isinstance(fit, Fit):
                 return fit
-        outcome = await self.filtering.feasible(plan, pod, state, store.nodes if among is None else among)
+        shortcut = self.planner.shortcut(plan) if among is None and not store.nominations else None
+        if shortcut is None:
+            outcome = await self.filtering.feasible(plan, pod, state, store.nodes if among is None else among)
+        else:
+            standing, rest = shortcut
+            prelude = await self.filtering.pre_filter(plan.hooks["pre_filter"], pod, state)
+            is_open = prelude[0] is None and prelude[1] is None
+            if is_open and (left := standing.narrowed(rest.filters, pod, state)):
+                self.filtering.hits += standing.filter_count
+                return await self._best(rest, pod, state, left[0], left[1])
+            outcome = await self.filtering.after(prelude, plan, pod, state, store.nodes, False)
         feasible = outcome.passed()
+        return await self._best(plan, pod, state, feasible, None) if len(feasible) else outcome
+
+    async def _best(
+        self, plan: Plan, pod: PodInfo, state: CycleState, feasible: Nodes, totals: Points | None
+    ) -> Fit:
         count, position = len(feasible), 0
-        if not count:
-            return outcome
         if count > 1:
-            raw = await scoring.raw_scores(plan, pod, state, feasible, store.nodes, self.driver)
-            position = scoring.best(scoring.total(raw, pod, state), count, pod, self._seed)
+            raw = await scoring.raw_scores(plan, pod, state, feasible, self.store.nodes, self.driver)
+            position = scoring.best(scoring.total(raw, pod, state, totals), count, pod, self._seed)
         name = feasible[position].name
         return Fit(name, self.held(plan, pod, name, state) if plan.hooks["hold"] else ())
 

@@ -20,6 +20,10 @@ from hostler.snapshot.placement import Placement
 from hostler.snapshot.pod_info import PodInfo
 from hostler.snapshot.store import SnapshotStore
 
+Prelude = tuple[Rejection | None, Set[str] | None, list[str]]
+"""From pre_filter: a rejection, or the only nodes worth trying (None for all) and the plugins that named
+them."""
+
 
 class Filtering:
     """`hits` and `misses` count the filter answers that the cache had, but for a few rows, and had not."""
@@ -34,7 +38,14 @@ class Filtering:
         """Run pre_filter, then the filters. If `thorough`, every filter is asked about every node."""
         if plan.refusal:
             return self._outright(("", Status.unresolvable(plan.refusal)))
-        rejection, names, narrowed_by = await self._pre_filter(plan.hooks["pre_filter"], pod, state)
+        prelude = await self.pre_filter(plan.hooks["pre_filter"], pod, state)
+        return await self.after(prelude, plan, pod, state, among, thorough)
+
+    async def after(
+        self, prelude: Prelude, plan: Plan, pod: PodInfo, state: CycleState, among: Nodes, thorough: bool
+    ) -> Feasibility:
+        """The rest of `feasible`, once pre_filter has run."""
+        rejection, names, narrowed_by = prelude
         if rejection:
             return self._outright(rejection)
         if names is not None:
@@ -55,23 +66,22 @@ class Filtering:
         outcome.others, outcome.outright = rejection, True
         return outcome
 
-    async def _pre_filter(
-        self, hooks: tuple[Hook, ...], pod: PodInfo, state: CycleState
-    ) -> tuple[Rejection | None, Set[str] | None, list[str]]:
-        """A rejection, or the only nodes worth trying (None for all) and the plugins that named them."""
+    async def pre_filter(self, hooks: tuple[Hook, ...], pod: PodInfo, state: CycleState) -> Prelude:
         rejection, names, narrowed_by = None, None, []
         for hook in hooks:
-            answer = await self._driver.call(hook, pod, state) if hook.waits else hook.call(pod, state)
+            answer = await self._driver.call(hook, pod, state) if hook.waits else hook.ask(pod, None, state)
             if answer is Status.SKIP:
                 state.skip_filters.add(hook.plugin)
-            elif isinstance(answer, set | frozenset):
+            elif answer is None:
+                continue
+            elif isinstance(answer, (set, frozenset)):
                 names = answer if names is None else names & answer
                 narrowed_by.append(hook.plugin)
                 if not names:
                     who = f"plugin(s) [{' '.join(sorted(narrowed_by))}] simultaneously"
                     who = who if len(narrowed_by) > 1 else f"plugin {hook.plugin}"
                     return (hook.plugin, Status.unresolvable(f"node(s) didn't satisfy {who}")), None, []
-            elif answer is not None and (status := hook.status(answer)):
+            elif status := hook.status(answer):
                 rejection = hook.plugin, status
                 if status.code is Code.UNRESOLVABLE:
                     break
@@ -181,7 +191,7 @@ class NodeTrial:
 
     async def as_it_stands(self) -> Rejection | None:
         self._state.skip_filters.difference_update([hook.plugin for hook in self._rerun])
-        rejection, _, _ = await self._filtering._pre_filter(self._rerun, self._pod, self._state)
+        rejection, _, _ = await self._filtering.pre_filter(self._rerun, self._pod, self._state)
         if rejection:
             return rejection
         outcome = await self._filtering._filter(self._plan, self._pod, self._state, self._nodes, False)

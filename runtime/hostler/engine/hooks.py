@@ -9,6 +9,7 @@ import numpy as np
 
 from hostler.engine.errors import PluginError
 from hostler.errors import InputError
+from hostler.framework.cycle_state import CycleState
 from hostler.framework.plugin import SYNCHRONOUS, Plugin
 from hostler.framework.status import Code, Status
 
@@ -41,6 +42,16 @@ class Hook:
         if started:
             args[-1].timings.append((self.plugin, self.method, perf_counter() - started))
         return answer
+
+    def ask(self, pod: object, subject: object, state: CycleState) -> Any:
+        """`call` for the methods that run in every cycle. Python makes calls of a fixed length much
+        faster."""
+        if self.takes_state or state.record_timings:
+            return self.call(pod, state) if subject is None else self.call(pod, subject, state)
+        try:
+            return self.function(pod) if subject is None else self.function(pod, subject)
+        except Exception as error:
+            raise self.blame(error) from error
 
     async def call_async(self, *args: Any) -> Any:
         started = args[-1].record_timings and perf_counter()

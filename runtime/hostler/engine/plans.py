@@ -11,6 +11,7 @@ import msgspec
 from hostler.engine.answers import Scores, Verdicts
 from hostler.engine.cache import Cached
 from hostler.engine.hooks import Hook, blame
+from hostler.engine.standing import Standing, is_steady
 from hostler.engine.steps import Step
 from hostler.engine.support import unsupported
 from hostler.errors import InputError
@@ -23,6 +24,9 @@ from hostler.snapshot.pod_info import PodTemplate
 _MAX_CACHED_ROWS = 5_000_000
 """Plans times nodes. A plan keeps some 20 bytes for each node, so this bounds the cache near 100 MB."""
 
+_MAX_TOTAL_WEIGHT = 20_000_000
+"""So that a node's total fits 32 bits."""
+
 _HOOKS = {
     "group": ("place_group",),
     "pre_filter": ("pre_filter", "add_pod", "remove_pod"),
@@ -31,14 +35,19 @@ _HOOKS = {
 }
 
 
-class Plan(msgspec.Struct, frozen=True):
+class Plan(msgspec.Struct):
     """What to run for the pods of one template. `hooks` is by method name. `refusal` says which of their
-    fields Hostler cannot honour, if any."""
+    fields Hostler cannot honour, if any.
+
+    From its second pod on, it has a `shortcut`: the standing of its steady steps, and a plan of the others.
+    """
 
     hooks: Mapping[str, tuple[Hook, ...]]
     filters: list[Step[Verdicts]]
     scorers: list[Step[Scores]]
     refusal: str | None
+    shortcut: "tuple[Standing, Plan] | None" = None
+    uses: int = 0
 
 
 class Planner:
@@ -56,10 +65,13 @@ class Planner:
         ]
         self._filters.sort(key=lambda step: not step.eager)
         self._scorers = [self._scorer(use) for use in profile.at("score")]
+        if sum(abs(step.weight) for step in self._scorers) > _MAX_TOTAL_WEIGHT:
+            raise InputError(f"profile {profile.name}: the weights add up to over {_MAX_TOTAL_WEIGHT:,}")
         self._choosy = [(n, p) for n, p in self.plugins.items() if type(p).applies is not Plugin.applies]
         self._plans: WeakKeyDictionary[PodTemplate, Plan] = WeakKeyDictionary()
         self._subsets: dict[frozenset[str], Plan] = {}
-        self._cached: WeakValueDictionary[tuple[Step[Any], bytes], Cached[Any]] = WeakValueDictionary()
+        self._cached: WeakValueDictionary[tuple[Step[Any], bytes], Step[Any]] = WeakValueDictionary()
+        self._standings: WeakValueDictionary[tuple[Step[Any], ...], Standing] = WeakValueDictionary()
 
     def hooks_at(self, point: str, method: str) -> tuple[Hook, ...]:
         return tuple(filter(None, (self._hook(use, method) for use in self._profile.at(point))))
@@ -86,6 +98,23 @@ class Planner:
                     del self._plans[oldest]
             plan = self._plans[template] = self._make(template)
         return plan
+
+    def shortcut(self, plan: Plan) -> "tuple[Standing, Plan] | None":
+        """Count one more pod for the plan. A template that comes only once does not repay a standing."""
+        plan.uses += 1
+        if plan.uses == 2 and self._cache and not plan.refusal:
+            may_skip = {hook.plugin for hook in plan.hooks["pre_score"]}
+            filters = [step for step in plan.filters if is_steady(step)]
+            scorers = [step for step in plan.scorers if is_steady(step) and step.name not in may_skip]
+            rest = Plan(
+                plan.hooks,
+                [step for step in plan.filters if step not in filters],
+                [step for step in plan.scorers if step not in scorers],
+                None,
+            )
+            standing = Standing(self._snapshot._table, filters, scorers)
+            plan.shortcut = self._standings.setdefault((*filters, *scorers), standing), rest
+        return plan.shortcut
 
     def _make(self, template: PodTemplate) -> Plan:
         left_out = []
@@ -126,8 +155,9 @@ class Planner:
                 continue
             cached = self._cached.get((step, signature))
             if cached is None:
-                cached = self._cached[step, signature] = Cached(self._snapshot, plugin.depends, step.blank(0))
-            planned.append(step.with_cache(cached))
+                cached = step.with_cache(Cached(self._snapshot, plugin.depends, step.blank(0)))
+                self._cached[step, signature] = cached
+            planned.append(cached)
         return planned
 
 

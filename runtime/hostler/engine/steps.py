@@ -6,7 +6,7 @@ from typing import Generic
 
 import numpy as np
 
-from hostler.engine.answers import Rows
+from hostler.engine.answers import Points, Rows, checked_scores
 from hostler.engine.cache import A, Cached
 from hostler.engine.drivers import SyncDriver
 from hostler.engine.hooks import Hook
@@ -25,7 +25,7 @@ class Step(Generic[A]):
     asked only about the nodes that are still in the running.
     """
 
-    __slots__ = ("_blank", "cached", "eager", "many", "name", "normalize", "one", "weight")
+    __slots__ = ("__weakref__", "_blank", "cached", "eager", "many", "name", "normalize", "one", "weight")
 
     def __init__(
         self,
@@ -52,9 +52,20 @@ class Step(Generic[A]):
 
     def fresh(self, pod: PodInfo, nodes: Nodes, state: CycleState) -> A:
         """An eager step's answers for these nodes, without the cache."""
-        answers = self._blank(len(nodes))
-        self._ask(answers, pod, nodes, range(len(nodes)) if len(nodes) <= FEW_ROWS else None, state)
+        answers = self._blank(size := len(nodes))
+        self._ask(answers, pod, nodes, range(size) if size <= FEW_ROWS else None, state)
         return answers
+
+    def current(self, pod: PodInfo, nodes: Nodes, state: CycleState) -> A:
+        """An eager, cached step's answers for all nodes."""
+        assert self.cached is not None
+        return self.repair(self.cached, self.cached.outdated(), pod, nodes, state)
+
+    def weighted(self, raw: Points, pod: PodInfo, state: CycleState) -> Points:
+        """A scorer's part of the total. It may be the cached array itself, so do not change it."""
+        if self.normalize is not None:
+            raw = checked_scores(self.normalize, self.normalize.ask(pod, raw.copy(), state), len(raw), True)
+        return raw if self.weight == 1 else raw * self.weight
 
     def repair(
         self, cached: Cached[A], rows: Rows | None, pod: PodInfo, nodes: Nodes, state: CycleState
@@ -70,9 +81,9 @@ class Step(Generic[A]):
         assert many is not None
         if rows is not None and one is not None and len(rows) <= FEW_ROWS:
             for row in rows:
-                answers.set_one(one, row, one.call(pod, nodes[row], state))
+                answers.set_one(one, row, one.ask(pod, nodes[row], state))
         elif rows is None or 4 * len(rows) > len(nodes):
-            answers.set_many(many, None, many.call(pod, nodes, state))
+            answers.set_many(many, None, many.ask(pod, nodes, state))
         else:
             answers.set_many(many, rows, many.call(pod, nodes.take(rows), state))
 
@@ -107,7 +118,6 @@ class Step(Generic[A]):
             answers.set_many(self.many, rows, await driver.call(self.many, pod, nodes.take(rows), state))
         elif self.one is not None:
             results = await driver.call_each(self.one, pod, nodes.take(positions), state)
-            for row, result in zip(positions, results, strict=True):
-                answers.set_one(self.one, row, result)
+            answers.set_each(self.one, positions, results)
         if cached is not None:
             cached.known()[rows] = True
