@@ -3,6 +3,7 @@
 import pytest
 
 from hostler import objects as o
+from hostler.manifests import loads
 from hostler.planning.explain import explain
 from hostler.testing import make_node, make_pod
 
@@ -12,6 +13,19 @@ DAEMON = {"ownerReferences": [{"kind": "DaemonSet", "name": "agent", "controller
 REPLICA = {"ownerReferences": [{"kind": "ReplicaSet", "name": "web", "controller": True}]}
 PORT_80 = [{"name": "main", "ports": [{"containerPort": 80, "hostPort": 80}]}]
 DATA = [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
+GPUS = """
+{apiVersion: resource.k8s.io/v1, kind: DeviceClass, metadata: {name: gpu}}
+---
+apiVersion: resource.k8s.io/v1
+kind: ResourceSlice
+metadata: {name: a}
+spec: {driver: x.io, nodeName: a, pool: {name: a, resourceSliceCount: 1}, devices: [{name: g0}, {name: g1}]}
+---
+apiVersion: resource.k8s.io/v1
+kind: ResourceClaim
+metadata: {name: gpus}
+spec: {devices: {requests: [{name: some, exactly: {deviceClassName: gpu, count: 4}}]}}
+"""
 
 
 def towards(field, key):
@@ -59,6 +73,15 @@ ROWS = {
         [make_node("a"), make_pod("agent", cpu=4, node_name="a", metadata=DAEMON), make_pod(cpu=1)],
         ["needs 1 CPU, most free is 0 of 4 on a"],
         [["add a node like a, but with at least 5 CPU allocatable"]],
+    ),
+    "a full node": (
+        [
+            make_node("a"),
+            *(make_pod(f"cpu-{m}", cpu=f"{m}m", node_name="a") for m in (500, 1000, 2500)),
+            make_pod(cpu=3, metadata=DAEMON, node_selector={HOST: "a"}),
+        ],
+        ["needs 3 CPU, most free is 0 of 4 on a"],
+        [["move or delete default/cpu-2500, default/cpu-500"]],
     ),
     "no such resource": (
         [make_node("a"), make_pod(requests={"x.io/gpu": 2})],
@@ -174,6 +197,15 @@ ROWS = {
             ["add the toleration {key: gpu, operator: Exists, effect: NoSchedule}"],
             [f"set nodeTaintsPolicy: Honor in the spread constraint on {ZONE}"],
         ],
+    ),
+    "too many devices": (
+        [
+            make_node("a"),
+            *loads(GPUS, "gpus").objects,
+            make_pod(resource_claims=[{"name": "gpu", "resourceClaimName": "gpus"}]),
+        ],
+        ["needs 4 gpu for claim default/gpus; the node has 2 devices, with 0 allocated"],
+        [["set count: 2 in request some of claim default/gpus"]],
     ),
     "missing claim": (
         [make_node("a"), make_pod(volumes=DATA)],

@@ -15,14 +15,15 @@ def blockers(case: Case, verdicts: Sequence[NodeVerdict]) -> list[Blocker]:
     for node, verdict in zip(case.snapshot.nodes, verdicts, strict=True):
         for reason in verdict.reasons:
             by_reason[reason].append(node)
-    found = []
+    found: dict[tuple[str, str], Blocker] = {}
     for each, nodes in by_reason.items():
         details = list(adviser_for(each.plugin).describe(case, each.reason, nodes))
         described = {node for _, members in details for node in members}
         details.append((each.reason, [node for node in nodes if node not in described]))
-        found += [
-            Blocker(each.plugin, each.reason, detail, [node.name for node in members])
-            for detail, members in details
-            if members
-        ]
-    return sorted(found, key=lambda blocker: -len(blocker.nodes))
+        for detail, members in details:
+            if members:
+                blocker = found.setdefault(
+                    (each.plugin, detail), Blocker(each.plugin, each.reason, detail, [])
+                )
+                blocker.nodes.extend(node.name for node in members)
+    return sorted(found.values(), key=lambda blocker: -len(blocker.nodes))

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from hostler.objects import Node, Object, PodSpec, Requirement, Selector
+from hostler.objects import Node, NodeSelector, Object, PodSpec, Requirement, Selector
 from hostler.snapshot.node_info import NodeView
 from hostler.snapshot.pod_info import PodInfo
 from hostler.snapshot.view import SnapshotView
@@ -46,13 +46,19 @@ class Case:
                 holders[each.node_name].append(each.pod)
         return holders
 
-    def moving(self, others: Sequence[PodInfo]) -> Iterator[Change]:
-        """Taking a few pods out of the way, unless that only hands the problem to a replica or a daemon."""
-        owners = [other.template.controller for other in others]
-        stuck = any(o and (o.kind == "DaemonSet" or o == self.pod.template.controller) for o in owners)
-        if 0 < len(others) <= 3 and not stuck:
+    def movable(self, other: PodInfo) -> bool:
+        """A daemon or a static pod would come back, and a replica would only inherit the problem."""
+        owner = other.template.controller
+        return not owner or (
+            owner.kind not in ("DaemonSet", "Node") and owner != self.pod.template.controller
+        )
+
+    def moving(self, others: Sequence[PodInfo], cause: str) -> Iterator[Change]:
+        """Taking pods out of the way, if they are few and movable."""
+        if 0 < len(others) <= 3 and all(map(self.movable, others)):
             text = f"move or delete {some([other.key for other in others])}"
-            yield Change(text, "move pods", 2 + len(others), release=tuple(other.uid for other in others))
+            uids = tuple(other.uid for other in others)
+            yield Change(text, f"move for {cause}", 2.1 + len(others), release=uids)
 
 
 Details = Iterable[tuple[str, Sequence[NodeView]]]
@@ -86,6 +92,11 @@ def relabelled(node: NodeView, key: str, value: str) -> Node:
 def selector_text(selector: Selector) -> str:
     """As kubectl's ``-l`` takes it."""
     return ",".join(map(requirement_text, selector.requirements)) or "any labels"
+
+
+def place_text(place: NodeSelector) -> str:
+    terms = (term.match_expressions + term.match_fields for term in place.node_selector_terms)
+    return " or ".join(",".join(map(requirement_text, term)) for term in terms)
 
 
 def requirement_text(requirement: Requirement) -> str:

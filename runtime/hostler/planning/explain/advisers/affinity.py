@@ -44,14 +44,13 @@ class PodAffinityAdviser(Adviser):
         affinity = case.pod.spec.affinity
         if "existing pods" in reason:
             refusers = _refusers(case)
-            yield from case.moving(
-                list({p: None for at in node.labels.items() for p in refusers.get(at, ())})
-            )
+            near = dict.fromkeys(pod for domain in node.labels.items() for pod in refusers.get(domain, ()))
+            yield from case.moving(list(near), reason)
         elif "anti-affinity" in reason:
             for term in affinity.pod_anti_affinity.required:
                 if pods := _near([node], term.topology_key, _selected(case, [term], term.topology_key))[1]:
                     yield _apart_if_possible(case, term, pods)
-                    yield from case.moving(pods)
+                    yield from case.moving(pods, _wanted(term))
                     return
         else:
             for term in affinity.pod_affinity.required:

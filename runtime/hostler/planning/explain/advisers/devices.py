@@ -6,12 +6,21 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from hostler import objects as o
-from hostler.planning.explain.case import Adviser, Case, Change, Details, grouped
+from hostler.planning.explain.case import Adviser, Case, Change, Details, grouped, place_text
 from hostler.snapshot.node_info import NodeView
 
 
 class DeviceAdviser(Adviser):
     def describe(self, case: Case, reason: str, nodes: Sequence[NodeView]) -> Details:
+        if "not available on the node" in reason:
+            return [
+                (
+                    f"claim {claim.key} already has its devices, at {place_text(place)}",
+                    [node for node in nodes if not place.matches(node.name, node.labels)],
+                )
+                for claim in case.snapshot.claims_of(case.pod)
+                if claim.status.allocation and (place := claim.status.allocation.node_selector)
+            ]
         waiting = [claim for claim in case.snapshot.claims_of(case.pod) if not claim.status.allocation]
         if "cannot allocate" not in reason or not waiting:
             return ()

@@ -34,7 +34,12 @@ class ResourceAdviser(Adviser):
         return details
 
     def changes(self, case: Case, reason: str, node: NodeView) -> Iterator[Change]:
-        resource, spec = reason.removeprefix(_SHORT_OF), case.pod.spec
+        resource = reason.removeprefix(_SHORT_OF) if reason.startswith(_SHORT_OF) else "pods"
+        yield from self._asking_less(case, resource, node)
+        yield from case.moving(_fewest_to_move(case, resource, node), resource)
+
+    def _asking_less(self, case: Case, resource: str, node: NodeView) -> Iterator[Change]:
+        spec = case.pod.spec
         asked, overhead = case.pod.requests.get(resource, 0), amounts_of(spec.overhead).get(resource, 0)
         room = _free(node, resource, case.nominated()) - overhead
         if resource != "cpu" and room > _MEBIBYTE:
@@ -85,7 +90,7 @@ class PortAdviser(Adviser):
             containers=without(spec.containers),
             init_containers=without(spec.init_containers),
         )
-        yield from case.moving(_users(node, port))
+        yield from case.moving(_users(node, port), f"port {port}")
 
 
 def amount_text(resource: str, amount: int) -> str:
@@ -94,6 +99,24 @@ def amount_text(resource: str, amount: int) -> str:
 
 def _free(node: NodeView, resource: str, nominated: Mapping[str, list[PodInfo]]) -> int:
     return node.free(resource) - sum(pod.requests.get(resource, 0) for pod in nominated.get(node.name, ()))
+
+
+def _fewest_to_move(case: Case, resource: str, node: NodeView) -> list[PodInfo]:
+    """The largest pods until one is enough for the rest, and then the smallest such; none if all are too
+    few."""
+
+    def size(pod: PodInfo) -> int:
+        return 1 if resource == "pods" else pod.requests.get(resource, 0)
+
+    lacking = size(case.pod) - _free(node, resource, case.nominated())
+    others = sorted(filter(case.movable, node.pods), key=lambda pod: (size(pod), pod.priority, pod.key))
+    chosen: list[PodInfo] = []
+    while others:
+        if enough := next((pod for pod in others if size(pod) >= lacking), None):
+            return [*chosen, enough]
+        chosen.append(others.pop())
+        lacking -= size(chosen[-1])
+    return []
 
 
 def _quantity(resource: str, amount: int) -> Quantity:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from hostler import objects as o
-from hostler.planning.explain.case import Adviser, Case, Change, Details, grouped, requirement_text
+from hostler.planning.explain.case import Adviser, Case, Change, Details, grouped, place_text
 from hostler.snapshot.node_info import NodeView
 from hostler.wording import some
 
@@ -26,7 +26,8 @@ class VolumeAdviser(Adviser):
         if "affinity" in reason or "zone" in reason:
             return [
                 (
-                    f"claim {claim.key} has volume {claim.spec.volume_name}, which is only at {_text(place)}",
+                    f"claim {claim.key} has volume {claim.spec.volume_name},"
+                    f" which is only at {place_text(place)}",
                     [node for node in nodes if not place.matches(node.name, node.labels)],
                 )
                 for claim in claims
@@ -106,11 +107,6 @@ def _place(case: Case, claim: o.PersistentVolumeClaim) -> o.NodeSelector | None:
     )
     by_labels = o.NodeSelector((o.NodeSelectorTerm(zones),)) if zones else None
     return volume.spec.node_affinity.required or by_labels
-
-
-def _text(place: o.NodeSelector) -> str:
-    terms = (term.match_expressions + term.match_fields for term in place.node_selector_terms)
-    return " or ".join(",".join(map(requirement_text, term)) for term in terms)
 
 
 def _limits(case: Case, node: NodeView) -> list[str]:
