@@ -22,6 +22,8 @@ from hostler.scheduling.outcomes import Attempt
 
 _log = structlog.get_logger()
 
+_DELETED = Failure("the pod was deleted", error=False)
+
 
 class Binder:
     """`in_flight` counts the attempts that have no outcome yet, and `progress` is set by the next outcome."""
@@ -33,6 +35,7 @@ class Binder:
         self._waiting_room = anyio.CapacityLimiter(settings.max_waiting)
         self._preparing: dict[str, anyio.CancelScope] = {}
         self._ready: list[tuple[int, int, Attempt]] = []
+        self._gone: set[str] = set()
         self._outcomes: list[tuple[Attempt, Failure | None]] = []
         self._idlers: list[Reply[None]] = []
         self._workers = self.in_flight = 0
@@ -49,14 +52,30 @@ class Binder:
                 elif isinstance(message, WhenIdle):
                     self._idlers.append(message.reply)
                     self.progress.set()
-                elif self._preparing:
-                    for uid in self._preparing.keys() & message.uids:
-                        self._preparing[uid].cancel()
+                else:
+                    self._abort(message.uids)
+
+    def _abort(self, uids: list[str]) -> None:
+        """While the cluster stalls, the line for binding must not outgrow the pods that exist."""
+        for uid in uids:
+            if scope := self._preparing.get(uid):
+                scope.cancel()
+        self._gone.update(uids)
+        if 2 * len(self._gone) > len(self._ready):  # so that the sweep costs little for each pod
+            lined_up, self._ready = sorted(self._ready), []
+            for entry in lined_up:
+                if entry[2].placement.pod.uid in self._gone:
+                    self._finish(entry[2], _DELETED)
+                else:
+                    self._ready.append(entry)
+            self._gone.clear()
 
     def _accept(self, attempts: list[Attempt]) -> None:
         self.in_flight += len(attempts)
         for attempt in attempts:
             if attempt.plan.hooks["permit"] or attempt.plan.hooks["pre_bind"]:
+                if earlier := self._preparing.get(attempt.placement.pod.uid):
+                    earlier.cancel()  # its assumption was forgotten, so it has no room to be bound to
                 scope = self._preparing[attempt.placement.pod.uid] = anyio.CancelScope()
                 self._tasks.start_soon(self._prepare, attempt, scope)
             else:
@@ -97,14 +116,15 @@ class Binder:
                 self._idlers.pop().send(None)
 
     async def _prepare(self, attempt: Attempt, scope: anyio.CancelScope) -> None:
-        failure: Failure | None = Failure("the pod was deleted", error=False)
+        failure: Failure | None = _DELETED
         with scope:
             try:
                 async with self._waiting_room:
                     failure = await self._permit(attempt) or await _pre_bind(attempt)
             except PluginError as error:
                 failure = Failure(str(error))
-        del self._preparing[attempt.placement.pod.uid]
+        if self._preparing.get(attempt.placement.pod.uid) is scope:
+            del self._preparing[attempt.placement.pod.uid]
         if failure:
             self._finish(attempt, failure)
         else:
@@ -126,7 +146,8 @@ class Binder:
             rejection = await waiting._verdict(deadlines)
             return None if rejection is None else Failure(rejection, error=False)
         finally:
-            del self.waiting_pods[pod.uid]
+            if self.waiting_pods.get(pod.uid) is waiting:
+                del self.waiting_pods[pod.uid]
 
 
 async def _pre_bind(attempt: Attempt) -> Failure | None:

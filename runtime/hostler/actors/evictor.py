@@ -1,13 +1,13 @@
 """The evictor: it deletes the victims of preemption, so that the cycle need not wait for that."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sized
 from contextlib import suppress
 
 import anyio
 import structlog
 
 from hostler.actors.messages import Mailboxes
-from hostler.cluster.errors import ClusterError, Conflict, NotFound
+from hostler.cluster.errors import ClusterError, Conflict, NotFound, Unavailable
 from hostler.cluster.protocol import Cluster, Notice
 from hostler.framework.handle import WaitingPod
 from hostler.objects import Condition, Pod
@@ -21,9 +21,19 @@ _MAX_PREEMPTIONS = 16
 
 
 class Evictor:
-    """If an eviction fails, or its pod is no longer pending, the nomination is released."""
+    """If an eviction fails, or its pod is no longer pending, the nomination is released.
 
-    def __init__(self, cluster: Cluster, mail: Mailboxes, waiting_pods: Mapping[str, WaitingPod]) -> None:
+    So it is when more preemptions wait than there are pods, as they can when the cluster stalls.
+    """
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        mail: Mailboxes,
+        waiting_pods: Mapping[str, WaitingPod],
+        known_pods: Callable[[], Sized],
+    ) -> None:
+        self._known_pods = known_pods
         self._cluster, self._mail, self._waiting_pods = cluster, mail, waiting_pods
         self._limit = anyio.CapacityLimiter(_MAX_PREEMPTIONS)
 
@@ -36,6 +46,8 @@ class Evictor:
     async def _make_room(self, rejection: Rejection) -> None:
         pod = rejection.pod
         try:
+            if self._limit.statistics().tasks_waiting > len(self._known_pods()):
+                raise Unavailable("too many evictions are waiting for the cluster")
             async with self._limit:
                 current = await self._cluster.get(Pod, pod.key)
                 if current.metadata.uid == pod.uid and not current.spec.node_name:

@@ -1,7 +1,6 @@
 """Bounded channels between actors, and one-shot channels for answers."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
 import anyio
@@ -18,20 +17,21 @@ class Reply(Generic[T]):
     """A channel for one answer. Sending never waits, and is no error if the asker has given up."""
 
     def __init__(self) -> None:
-        self._send, self._receive = anyio.create_memory_object_stream[T](1)
+        self._answers: list[T] = []
+        self._ended = anyio.Event()
 
     def send(self, answer: T) -> None:
-        with suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
-            self._send.send_nowait(answer)
-        self._send.close()
+        self._answers.append(answer)
+        self._ended.set()
 
     async def receive(self) -> T:
-        with self._send, self._receive:
-            return await self._receive.receive()
+        await self._ended.wait()
+        if not self._answers:
+            raise SchedulerStopped("the scheduler stopped before it could answer")
+        return self._answers[0]
 
     def close(self) -> None:
-        self._send.close()
-        self._receive.close()
+        self._ended.set()
 
 
 class Mailbox(Generic[M]):
@@ -76,11 +76,8 @@ class Mailbox(Generic[M]):
         try:
             await self.send(question(reply))
             return await reply.receive()
-        except (anyio.EndOfStream, anyio.ClosedResourceError):
-            raise SchedulerStopped("the scheduler stopped before it could answer") from None
         finally:
             self._askers.discard(reply)
-            reply.close()
 
     def close(self) -> None:
         """Whoever still waits to send, or for an answer, gets `SchedulerStopped`."""

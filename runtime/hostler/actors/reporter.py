@@ -3,7 +3,7 @@
 Only each pod's latest condition waits to be written, so a slow cluster costs no more memory than its pods do.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NoReturn
 
 import anyio
@@ -11,7 +11,7 @@ import structlog
 
 from hostler.cluster.errors import ClusterError, Conflict, NotFound
 from hostler.cluster.protocol import Cluster, Notice
-from hostler.objects import Condition
+from hostler.objects import Condition, Pod
 from hostler.scheduling.outcomes import Decision
 
 _log = structlog.get_logger()
@@ -21,8 +21,8 @@ _WRITES_PER_TURN = 128
 
 
 class Reporter:
-    def __init__(self, cluster: Cluster) -> None:
-        self._cluster = cluster
+    def __init__(self, cluster: Cluster, known_pods: Callable[[], Mapping[str, Pod]]) -> None:
+        self._cluster, self._known_pods = cluster, known_pods
         self._unwritten: dict[str, Decision] = {}
         self._news = anyio.Event()
 
@@ -39,6 +39,9 @@ class Reporter:
                 )
                 self._unwritten[pod.metadata.uid] = decision
                 self._news.set()
+        if self._unwritten and len(self._unwritten) > 2 * len(pods := self._known_pods()):
+            present = {pod.metadata.uid for pod in pods.values()}
+            self._unwritten = {uid: decision for uid, decision in self._unwritten.items() if uid in present}
 
     async def run(self) -> NoReturn:
         while True:

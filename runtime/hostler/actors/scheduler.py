@@ -3,6 +3,7 @@ surfaces."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Self, TypeVar
 from weakref import WeakSet
 
@@ -26,7 +27,7 @@ from hostler.engine.drivers import AsyncDriver
 from hostler.engine.engine import Engines
 from hostler.framework.profile import Profile
 from hostler.framework.settings import Settings
-from hostler.objects import Object
+from hostler.objects import Object, Pod
 from hostler.scheduling.modeler import Modeler
 from hostler.scheduling.outcomes import Decision
 from hostler.scheduling.placer import Placer
@@ -103,8 +104,9 @@ class Scheduler(anyio.AsyncContextManagerMixin):
         )
         self._modeler = ModelerActor(cluster, settings, self._mail, self._publish)
         self._snapshot = SnapshotActor(self._store, self._mail)
-        self._evictor = Evictor(cluster, self._mail, self._binder.waiting_pods)
-        self._reporter = Reporter(cluster)
+        known_pods = partial(self._informer.known, Pod)
+        self._evictor = Evictor(cluster, self._mail, self._binder.waiting_pods, known_pods)
+        self._reporter = Reporter(cluster, known_pods)
         self.inspection = Inspection(
             self._mail,
             self._informer,

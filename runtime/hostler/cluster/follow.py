@@ -72,6 +72,7 @@ class Follower(Generic[K]):
     async def _watched(self, events: Sequence[WatchEvent[K]]) -> None:
         """A delivery is never interrupted: its events are `known` already, and would not come again."""
         await anyio.lowlevel.checkpoint_if_cancelled()
+        events = _news(events, self._version)
         watch, self._idle_watch = self._idle_watch, None
         await self._apply(events)
         self._idle_watch = watch
@@ -110,3 +111,13 @@ class Follower(Generic[K]):
                 transitions.append((old, new))
                 self.known[key] = new
         return transitions
+
+
+def _news(events: Sequence[WatchEvent[K]], version: str) -> list[WatchEvent[K]]:
+    """Leave out what a watch repeats, which would bring back a deleted object or an earlier state."""
+    news, newest = [], int(version)
+    for event in events:
+        if (at := int(event.object.metadata.resource_version)) > newest:
+            news.append(event)
+            newest = at
+    return news

@@ -150,7 +150,7 @@ class SchedulingQueue:
         missed, self._missed = self._missed or [], None
         self.traffic.cause = ""
         for pod in untried:
-            if entry := self._entries.get(pod.uid):
+            if entry := self._in_flight(pod.uid):
                 self._enqueue(entry, now, keep_turn=True)
         changes: list[Change] = []
         for event in events:
@@ -163,10 +163,15 @@ class SchedulingQueue:
         self._wake(changes, now)
         self._wake([change for at, later in missed if at > generation for change in later], now)
 
+    def _in_flight(self, uid: str) -> _Entry | None:
+        """None for a pod that was removed since it was taken, even if it has been put back."""
+        entry = self._entries.get(uid)
+        return entry if entry and entry.stage is Stage.IN_FLIGHT else None
+
     def _reject(self, rejection: Rejection, now: float) -> None:
         if self._rounds and rejection.nominated_anew:
             self.close()
-        if entry := self._entries.get(rejection.pod.uid):
+        if entry := self._in_flight(rejection.pod.uid):
             self._count_failure(entry, rejection.decision, now)
             if rejection.decision.error:
                 self._enter(entry, Stage.PENALTY, entry.ready_at)

@@ -61,7 +61,8 @@ class Tally:
         return sums
 
     def around(self, nodes: Nodes, topology_key: str) -> Ints:
-        """For each of the nodes, the sum over its domain; 0 if it lacks the label. Do not change the array."""
+        """For each of the nodes, the sum over its domain; 0 if it lacks the label. Do not change the
+        array."""
         domains = Nodes(self._table).label(topology_key)
         if self._table.derived(("one node a domain", topology_key), lambda: _all_apart(domains)):
             return nodes.narrow(self.by_row())
@@ -131,7 +132,7 @@ class PodCounts(Index):
 
     def pod_changed(self, pod: PodInfo, node_name: str, sign: int) -> None:
         meta = pod.pod.metadata
-        key = meta.namespace, not meta.deletion_timestamp, *meta.labels.items()
+        key = meta.namespace, not meta.deletion_timestamp, *pod.template.labels.items()
         alike = self._alike.get(key) or self._alike.setdefault(key, self._file(_Alike(pod)))
         for tally in alike.tallies:
             tally.add(node_name, sign)
