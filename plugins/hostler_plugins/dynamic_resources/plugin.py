@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
-from typing import Annotated, Any
+from typing import Annotated
 from weakref import WeakKeyDictionary
 
 import anyio
@@ -44,6 +44,7 @@ from hostler_plugins.dynamic_resources.claims import (
 )
 from hostler_plugins.dynamic_resources.demand import Demand, Refusal
 from hostler_plugins.dynamic_resources.inventory import Inventory, taken_by
+from hostler_plugins.dynamic_resources.ordering import advised_order
 from hostler_plugins.dynamic_resources.search import Budget, Pick, Search
 from hostler_plugins.dynamic_resources.writes import ClaimWriter
 
@@ -208,7 +209,7 @@ class DynamicResources(Plugin):
         number = inventory.site_numbers()[row]
         site, devices = inventory.sites[number], NodeDevices(node.name, inventory.reach(row))
         if advisers := self.handle.plugins("order_devices"):
-            order = partial(_advised_order, advisers, pod, node, devices)
+            order = partial(advised_order, advisers, pod, node, devices)
             with suppress(Refusal):  # in another order the search may run out of time
                 return devices, Search(answers.demand, site, Budget(self._limit_s), order).run()
         return devices, answers.picks(site)
@@ -239,19 +240,3 @@ def _nodes_of(claim: ResourceClaim) -> NodeSelector | None:
 
 def _rejection(refusal: Refusal, claims: Sequence[ResourceClaim]) -> Status:
     return Status.unresolvable(refusal.message([claim.key for claim in claims]))
-
-
-def _advised_order(
-    advisers: Sequence[Any], pod: PodInfo, node: NodeView, devices: NodeDevices, picks: list[Pick]
-) -> list[Pick]:
-    """The profile's first plugin has the last word. What one leaves out goes to the end."""
-    for adviser in reversed(advisers) if len(picks) > 1 else ():
-        candidates = [devices.candidate(pick) for pick in picks]
-        rest = {id(candidate): pick for candidate, pick in zip(candidates, picks, strict=True)}
-        advice = adviser.order_devices(pod, node, picks[0].option.request, list(candidates))
-        try:
-            picks = [*[rest.pop(id(candidate)) for candidate in advice], *rest.values()]
-        except (KeyError, TypeError):
-            name = type(adviser).__name__
-            raise TypeError(f"{name}.order_devices must return its candidates, each at most once") from None
-    return picks
