@@ -26,13 +26,18 @@ class GpuPacking(GpuScorer):
 
     def __init__(self, args: GpuArgs, handle: Handle) -> None:
         super().__init__(args, handle)
-        self._mix: Mix | None = None
-        self._has_begun = False
+        self._mix = Mix()
+        self._has_stock = self._has_begun = False
+
+    def pre_filter(self, pod: PodInfo, state: CycleState) -> None:
+        """The first real attempt takes stock anew, so that no dry run before it leaves a trace."""
+        if not self._has_stock or not (state.dry_run or self._has_begun):
+            self._mix, self._has_stock, self._has_begun = self._running_mix(), True, not state.dry_run
 
     def score_nodes(self, pod: PodInfo, nodes: Nodes, state: CycleState) -> Ints:
         room = self._fleet().room(nodes)
         state.write(_USABLE, [room.models[number] for number in np.bincount(room.model).nonzero()[0]])
-        costs = self._mix_for(dry_run=state.dry_run).outlook(room.models).costs(self._ask(pod), room)
+        costs = self._mix.outlook(room.models).costs(self._ask(pod), room)
         return _scores(costs + _PER_FREE_GPU_MILLI * room.gpu_milli() + _PER_FREE_CPU_MILLI * room.cpu_milli)
 
     def order_devices(
@@ -41,7 +46,7 @@ class GpuPacking(GpuScorer):
         if request.device_class_name not in self.args.device_classes:
             return candidates
         fleet = self._fleet()
-        outlook = (self._mix or self._mix_for(dry_run=True)).outlook(fleet.models)
+        outlook = self._mix.outlook(fleet.models)
         leftovers = outlook.leftovers[fleet.models.index(fleet.model_of(node.name))]
 
         def cost(candidate: DeviceCandidate) -> tuple[float, int]:
@@ -51,18 +56,12 @@ class GpuPacking(GpuScorer):
         return sorted(candidates, key=cost)
 
     def reserve(self, pod: PodInfo, node_name: str, state: CycleState) -> None:
-        mix, ask = self._mix_for(dry_run=False), self._ask(pod)
+        mix, ask = self._mix, self._ask(pod)
         if ask.count:
             fleet = self._fleet()
             mix.learn(ask, state.read(_USABLE) if _USABLE in state else [fleet.model_of(node_name)])
             if mix.sample_is_due:
                 mix.take_sample(fleet.room(self.handle.snapshot.nodes))
-
-    def _mix_for(self, *, dry_run: bool) -> Mix:
-        """The first real attempt takes stock anew, so that no dry run before it leaves a trace."""
-        if self._mix is None or not (dry_run or self._has_begun):
-            self._mix, self._has_begun = self._running_mix(), not dry_run
-        return self._mix
 
     def _running_mix(self) -> Mix:
         snapshot, fleet, mix = self.handle.snapshot, self._fleet(), Mix()

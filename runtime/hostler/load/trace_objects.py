@@ -13,6 +13,7 @@ NAMESPACE = "default"
 _DRIVER = "gpu.nvidia.com"
 _CAPACITY = "compute"
 _MODEL = "productName"
+_INDEX = "index"
 _MODEL_LABEL = "nvidia.com/gpu.product"
 _DEVICE_PREFIX = "gpu-"
 
@@ -22,12 +23,14 @@ def cluster_objects(trace: Trace) -> Iterator[Object]:
     yield k8s.DeviceClass(
         ObjectMeta(_DRIVER), k8s.DeviceClassSpec(_selecting(f'device.driver == "{_DRIVER}"'))
     )
+    # GPUs that no attribute tells apart are quicker to search.
+    indexed = any(_could_double_up(pod.gpu_count, pod.gpu_milli) for pod in trace.pods)
     for node in trace.nodes:
         room = _amounts(node.cpu_milli, node.memory_mib) | {"pods": Quantity(len(trace.pods))}
         labels = {k8s.HOSTNAME_LABEL: node.name} | ({_MODEL_LABEL: node.model} if node.model else {})
         yield k8s.Node(ObjectMeta(node.name, uid=node.name, labels=labels), status=k8s.NodeStatus(room, room))
         if node.gpu_count:
-            yield _slice(node)
+            yield _slice(node, indexed)
 
 
 def pod_objects(pod: TracePod) -> list[Object]:
@@ -46,6 +49,11 @@ def gpu_indexes(claim: ResourceClaim) -> list[int]:
     return sorted(int(result.device.removeprefix(_DEVICE_PREFIX)) for result in results)
 
 
+def _could_double_up(count: int, milli: int) -> bool:
+    """Whether two of a request's shares would fit one GPU, which Kubernetes allows unless told not to."""
+    return count > 1 and 2 * milli <= MILLI_PER_GPU
+
+
 def _amounts(cpu_milli: int, memory_mib: int) -> k8s.ResourceList:
     return {"cpu": Quantity(f"{cpu_milli}m"), "memory": Quantity(f"{memory_mib}Mi")}
 
@@ -54,11 +62,16 @@ def _selecting(expression: str) -> tuple[k8s.DeviceSelector, ...]:
     return (k8s.DeviceSelector(k8s.CELSelector(expression)),)
 
 
-def _slice(node: TraceNode) -> k8s.ResourceSlice:
+def _slice(node: TraceNode, indexed: bool) -> k8s.ResourceSlice:
     attributes = {_MODEL: k8s.DeviceAttribute(string=node.model)}
     capacity = {_CAPACITY: k8s.DeviceCapacity(Quantity(MILLI_PER_GPU))}
     devices = tuple(
-        k8s.Device(f"{_DEVICE_PREFIX}{index}", attributes, capacity, allow_multiple_allocations=True)
+        k8s.Device(
+            f"{_DEVICE_PREFIX}{index}",
+            attributes | ({_INDEX: k8s.DeviceAttribute(index)} if indexed else {}),
+            capacity,
+            allow_multiple_allocations=True,
+        )
         for index in range(node.gpu_count)
     )
     spec = k8s.ResourceSliceSpec(_DRIVER, k8s.ResourcePool(node.name), node.name, devices=devices)
@@ -81,5 +94,7 @@ def _template(count: int, milli: int, models: tuple[str, ...]) -> k8s.ResourceCl
         count=count,
         capacity=k8s.CapacityRequests({_CAPACITY: Quantity(milli)}),
     )
-    spec = k8s.ResourceClaimSpec(k8s.DeviceClaim((k8s.DeviceRequest("gpus", request),)))
+    apart = k8s.DeviceConstraint(distinct_attribute=f"{_DRIVER}/{_INDEX}")
+    constraints = (apart,) if _could_double_up(count, milli) else ()
+    spec = k8s.ResourceClaimSpec(k8s.DeviceClaim((k8s.DeviceRequest("gpus", request),), constraints))
     return k8s.ResourceClaimTemplate(spec=k8s.ResourceClaimTemplateSpec(spec=spec))
