@@ -12,6 +12,7 @@ REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 DAEMON = {"ownerReferences": [{"kind": "DaemonSet", "name": "agent", "controller": True}]}
 REPLICA = {"ownerReferences": [{"kind": "ReplicaSet", "name": "web", "controller": True}]}
 PORT_80 = [{"name": "main", "ports": [{"containerPort": 80, "hostPort": 80}]}]
+ON_A = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["a"]}]}
 DATA = [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
 GPUS = """
 {apiVersion: resource.k8s.io/v1, kind: DeviceClass, metadata: {name: gpu}}
@@ -123,6 +124,15 @@ ROWS = {
         ],
         [f"its node affinity needs {ZONE} in (x,y); found z"],
         [[f"drop {ZONE} in (x,y) from the node affinity"]],
+    ),
+    "held by name to a full node": (
+        [
+            make_node("a", pods=0),
+            make_node("b"),
+            make_pod(affinity={"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [ON_A]}}}),
+        ],
+        ["the node has all the pods that it allows (0)", "its node affinity needs metadata.name=a"],
+        [["drop metadata.name=a from the node affinity"]],
     ),
     "no single change is enough": (
         [make_node("a", taints=["gpu"]), make_pod(cpu=5, node_selector={"disk": "ssd"})],

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -52,7 +53,10 @@ async def explain(
     judge = Judge.over(objects, inputs.profiles, inputs.settings)
     report = _JsonReport() if options.output == "json" else _TableReport(show_all)
     fitting = 0
-    with progress("Explaining", len(subjects)) as advance:
+    prints_meanwhile = options.output == "json" and sys.stdout.isatty()
+    with (
+        nullcontext(lambda _: None) if prints_meanwhile else progress("Explaining", len(subjects)) as advance
+    ):
         for pod in subjects:
             found = await judge.explain(pod)
             report.add(found)

@@ -96,7 +96,14 @@ def progress(label: str, total: int | None) -> Iterator[Callable[[int], None]]:
         *columns, console=Console(stderr=True), transient=True, redirect_stdout=False, refresh_per_second=5
     ) as bar:
         task = bar.add_task(label, total=total)
-        yield lambda amount: bar.advance(task, amount)
+        done = 0
+
+        def advance(amount: int) -> None:
+            nonlocal done
+            done += amount
+            bar.update(task, completed=done, total=total and max(total, done))  # controllers make more pods
+
+        yield advance
 
 
 def log_to_stderr(level: str = "warning") -> None:
