@@ -39,3 +39,8 @@ def test_files_in_the_wrong_order(hostler, files):
     ran = hostler("replay", *reversed(files))
     assert (ran.status, ran.out) == (2, "")
     assert "pods.csv:1: the column sn is missing" in ran.err
+
+
+def test_a_model_that_no_node_has_gets_a_warning(hostler, files):
+    files[1].write_text(f"{COLUMNS},gpu_spec\np,1,1,1,500,t4\nq,1,1,1,500,A10|T4\n")
+    assert "no node has a model in the gpu_spec of 1 pod: t4" in hostler("replay", *files).err

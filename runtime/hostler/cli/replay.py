@@ -12,7 +12,7 @@ from trio.testing import MockClock
 
 from hostler.cli.inputs import calm_collector, read_config
 from hostler.cli.options import ProfileOptions
-from hostler.cli.output import counted, print_json, print_line, print_table, progress, say
+from hostler.cli.output import counted, print_json, print_line, print_table, progress, say, some
 from hostler.framework.profile import Profile
 from hostler.framework.settings import Settings
 from hostler.load import traces
@@ -58,6 +58,10 @@ def replay(
     trace = traces.read_trace(nodes, pods, with_times=with_times)
     if with_times and not trace.timed:
         say(f"note: {pods} has no times, so each pod gets one try and stays, as with --no-departures")
+    models = {node.model for node in trace.nodes}
+    if lost := [pod for pod in trace.pods if pod.gpu_count and pod.models and models.isdisjoint(pod.models)]:
+        specs = some(sorted({"|".join(pod.models) for pod in lost}))
+        say(f"warning: {pods}: no node has a model in the gpu_spec of {counted(len(lost), 'pod')}: {specs}")
     if inflate is not None:
         trace = traces.inflate(trace, inflate, configs[0][1][1].seed)
     calm_collector()

@@ -4,9 +4,11 @@ import json
 from collections.abc import Iterator
 from functools import lru_cache
 
+from msgspec.structs import replace
+
 from hostler import objects as k8s
 from hostler.load.traces import MILLI_PER_GPU, Trace, TraceNode, TracePod
-from hostler.manifests import claims_for
+from hostler.manifests.templates import controller_reference
 from hostler.objects import Object, ObjectMeta, Pod, Quantity, ResourceClaim
 
 NAMESPACE = "default"
@@ -34,13 +36,19 @@ def cluster_objects(trace: Trace) -> Iterator[Object]:
 
 
 def pod_objects(pod: TracePod) -> list[Object]:
-    """The pod's claim, if it asks for GPUs, and then the pod. Pods of one size share a template."""
+    """The pod's claim, if it asks for GPUs, and then the pod.
+
+    The claim stands as if made from a template, so that pods of one size have one spec and share answers.
+    """
     meta = ObjectMeta(pod.name, namespace=NAMESPACE, uid=pod.name)
-    made = Pod(meta, _spec(pod.cpu_milli, pod.memory_mib, bool(pod.gpu_count)))
-    made, claims = claims_for(
-        made, {f"{NAMESPACE}/gpus": _template(pod.gpu_count, pod.gpu_milli, pod.models)}
+    spec = _spec(pod.cpu_milli, pod.memory_mib, bool(pod.gpu_count))
+    if not pod.gpu_count:
+        return [Pod(meta, spec)]
+    made = Pod(
+        meta, spec, k8s.PodStatus(resource_claim_statuses=(k8s.PodResourceClaimStatus("gpus", pod.name),))
     )
-    return [*claims, made]
+    owned = replace(meta, uid=f"{pod.name}/gpus", owner_references=(controller_reference(made),))
+    return [ResourceClaim(owned, _claim_spec(pod.gpu_count, pod.gpu_milli, pod.models)), made]
 
 
 def gpu_indexes(claim: ResourceClaim) -> list[int]:
@@ -86,7 +94,7 @@ def _spec(cpu_milli: int, memory_mib: int, has_gpus: bool) -> k8s.PodSpec:
 
 
 @lru_cache(maxsize=4096)
-def _template(count: int, milli: int, models: tuple[str, ...]) -> k8s.ResourceClaimTemplate:
+def _claim_spec(count: int, milli: int, models: tuple[str, ...]) -> k8s.ResourceClaimSpec:
     allowed = f'device.attributes["{_DRIVER}"].{_MODEL} in {json.dumps(models, ensure_ascii=False)}'
     request = k8s.ExactDeviceRequest(
         _DRIVER,
@@ -96,5 +104,4 @@ def _template(count: int, milli: int, models: tuple[str, ...]) -> k8s.ResourceCl
     )
     apart = k8s.DeviceConstraint(distinct_attribute=f"{_DRIVER}/{_INDEX}")
     constraints = (apart,) if _could_double_up(count, milli) else ()
-    spec = k8s.ResourceClaimSpec(k8s.DeviceClaim((k8s.DeviceRequest("gpus", request),), constraints))
-    return k8s.ResourceClaimTemplate(spec=k8s.ResourceClaimTemplateSpec(spec=spec))
+    return k8s.ResourceClaimSpec(k8s.DeviceClaim((k8s.DeviceRequest("gpus", request),), constraints))
