@@ -78,9 +78,14 @@ def _named(device: Device, amounts: Iterable[int]) -> ResourceList:
 
 
 def _config(claim: ResourceClaim, chosen: Sequence[Option]) -> tuple[Document, ...]:
-    """The classes' configuration, then that of the claim which concerns the chosen options."""
+    """Each class's configuration, for the requests of that class; then the claim's, if it concerns any."""
     names = {name for option in chosen for name in option.names}
-    of_classes = [{**each, "source": "FromClass"} for o in chosen for each in o.device_class.spec.config]
+    classes = {option.device_class.name: option.device_class for option in chosen}
+    of_classes = [
+        {**each, "source": "FromClass", "requests": [o.name for o in chosen if o.device_class.name == name]}
+        for name, device_class in classes.items()
+        for each in device_class.spec.config
+    ]
     of_claim = [
         {**each, "source": "FromClaim"}
         for each in claim.spec.devices.config

@@ -4,13 +4,13 @@ from hostler.objects import Device, DeviceCapacity, Quantity, RequestPolicy, Res
 
 
 def amounts_taken(wanted: ResourceList, device: Device) -> tuple[int, ...] | None:
-    """An amount for each of the device's capacities, or None if it lacks one or its policy refuses."""
+    """An amount for each of the device's capacities, or None if even unused it could not give them."""
     if not wanted.keys() <= device.capacity.keys():
         return None
     amounts = []
     for name, capacity in device.capacity.items():
         amount = _amount(wanted.get(name), capacity)
-        if amount is None:
+        if amount is None or amount > capacity.value.nano:
             return None
         amounts.append(amount)
     return tuple(amounts)

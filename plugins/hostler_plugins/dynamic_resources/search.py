@@ -83,7 +83,7 @@ class Search:
     def _all_places(self, option: Option) -> list[int]:
         if unsound := self._site.incomplete or next(filter(None, self._site.invalid), ""):
             raise Refusal(f", request {option.name}: asks for all devices, but {unsound}", option.claim)
-        return [place for place in range(len(self._site.stocks)) if self._terms(option, place, ())]
+        return [place for place, stock in enumerate(self._site.stocks) if option.terms(stock.model)]
 
     def _meet(self, request: int) -> bool:
         """Meet this request and all after it."""
@@ -159,7 +159,7 @@ class Search:
             return None
 
     def _terms(self, option: Option, place: int, shares: Sequence[Pick]) -> Terms | None:
-        """The option's terms, if it selects the device and enough capacity is left."""
+        """The option's terms, if it selects the device and these earlier shares leave enough of it."""
         stock = self._site.stocks[place]
         terms = option.terms(stock.model)
         if terms is None:

@@ -102,6 +102,11 @@ CASES = {
         {},
         [(share(10, 2), "d0=10 d0=10"), (share(10, 2, distinct="index"), "d0=10 d1=10")],
     ),
+    "all includes shared devices that are full": (
+        devices(2, {"memory": 100}, shared=True),
+        {},
+        [(share(100), "d0=100"), (share(1, "All"), None)],
+    ),
     "a range rounds up": (
         devices(1, {"memory": (100, STEPS)}, shared=True),
         {},
@@ -131,6 +136,15 @@ CASES = {
     ),
     "partitions are searched": (MIG, CARD, [(asks(want(3)), "half0 small0 small1")]),
 }
+
+UPSTREAM_FAULTS = {
+    "distinct attributes",
+    "shares add up",
+    "no amount means all of it",
+    "all includes shared devices that are full",
+    "an amount only filters devices that are not shared",
+}
+"""The cases that kube-scheduler 1.34.3 gets wrong, as docs/devices.md lists."""
 
 _GPU, _MEMORY = 'device.attributes["gpu.example.com"]', 'device.capacity["gpu.example.com"].memory'
 SELECTED = device(

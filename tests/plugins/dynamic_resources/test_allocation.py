@@ -156,6 +156,15 @@ def test_configuration_is_passed_on():
         ("FromClaim", "a"),
         ("FromClaim", "c"),
     ]
+    assert config[0]["requests"] == ["r0/s1"]
+
+
+def test_results_carry_the_tolerations_that_eviction_reads():
+    snapshot = cluster(make_slice("a", devices(1, taint="ecc")))
+    attempt(snapshot, asks(want(tolerate="ecc")))
+    assert allocation(snapshot)["devices"]["results"][0]["tolerations"] == [
+        {"key": "ecc", "operator": "Exists"}
+    ]
 
 
 def limited(timeout_s):
