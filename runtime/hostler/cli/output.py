@@ -8,8 +8,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from hostler.wording import some as some
-
 if TYPE_CHECKING:
     from rich.console import Console
 

@@ -12,13 +12,14 @@ from trio.testing import MockClock
 
 from hostler.cli.inputs import calm_collector, read_config
 from hostler.cli.options import ProfileOptions
-from hostler.cli.output import counted, print_json, print_line, print_table, progress, say, some
+from hostler.cli.output import counted, print_json, print_line, print_table, progress, say
 from hostler.framework.profile import Profile
 from hostler.framework.settings import Settings
 from hostler.load import traces
 from hostler.load.replay import Replay
 from hostler.load.replay import replay as run_replay
 from hostler.load.replay_summary import Summary, summarize
+from hostler.wording import some
 
 
 @dataclass(frozen=True)

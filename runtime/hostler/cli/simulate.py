@@ -18,11 +18,11 @@ from hostler.cli.output import (
     print_section,
     progress,
     say,
-    some,
 )
 from hostler.objects import Node, Pod
 from hostler.planning.simulate import Simulation
 from hostler.planning.simulate import simulate as run_simulation
+from hostler.wording import some
 
 
 async def simulate(
