@@ -1,5 +1,9 @@
-"""Builders and fakes, for testing plugins and programs that embed Hostler."""
+"""Builders, fakes and checks, for testing plugins and programs that embed Hostler."""
 
 from hostler.testing.builders import make_node, make_pod
+from hostler.testing.chance import random_objects
+from hostler.testing.fake_modeler import FakeModeler
+from hostler.testing.harness import schedule
+from hostler.testing.honesty import check_plugin
 
-__all__ = ["make_node", "make_pod"]
+__all__ = ["FakeModeler", "check_plugin", "make_node", "make_pod", "random_objects", "schedule"]

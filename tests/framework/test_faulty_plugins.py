@@ -1,0 +1,127 @@
+"""A plugin at fault fails one pod's attempt, by name. The pod is unreserved, and its room goes to the
+next."""
+
+import anyio
+import numpy as np
+import pytest
+
+from hostler import Depends, Status
+from hostler.testing import make_node, make_pod, schedule
+from tests.framework.plugins import plugin, profile_with
+
+NO = Status.unschedulable("no")
+SOUND = {"score": 0, "score_nodes": 0, "sort_key": 0, "applies": True, "signature": (), "bind": Status.SKIP}
+BEFORE_RESERVING = ["pre_filter", "filter", "filter_nodes", "pre_score", "score", "score_nodes"]
+MAY_WAIT = [*BEFORE_RESERVING, "reserve", "permit", "pre_bind", "bind"]
+
+
+def is_bad(pod):
+    return "bad" in pod.labels
+
+
+def raising(method):
+    return lambda pod, *rest: 1 / 0 if is_bad(pod) else SOUND.get(method)
+
+
+def returning(method, answer):
+    return lambda pod, *rest: answer if is_bad(pod) else SOUND.get(method)
+
+
+def hanging(method):
+    async def hang(pod, *rest):
+        return await anyio.sleep_forever() if is_bad(pod) else SOUND.get(method)
+
+    return hang
+
+
+def attempt(method, function, **members):
+    """The bad pod's message. The two good pods need all the room there is."""
+    reserved = []
+    books = plugin(
+        "Books",
+        reserve=lambda pod, node_name: reserved.append(pod.name),
+        unreserve=lambda pod, node_name: reserved.remove(pod.name),
+    )
+    profile = profile_with(books, plugin(**{method: function}, **members), without=["DefaultBinder"])
+    pods = [make_pod("bad", cpu=4, labels={"bad": ""}), make_pod("one", cpu=4), make_pod("two", cpu=4)]
+    bad, *good = (
+        decisions[pod.key]
+        for decisions in [
+            schedule([make_node("a"), make_node("b"), *pods], profile.with_plugin("DefaultBinder"))
+        ]
+        for pod in pods
+    )
+    assert sorted(decision.node_name for decision in good) == ["a", "b"]
+    assert (sorted(reserved), bad.node_name, bad.error) == (["one", "two"], "", True)
+    return bad.message
+
+
+@pytest.mark.parametrize("method", [*MAY_WAIT, "pre_enqueue", "sort_key", "applies", "hold"])
+def test_raising(method):
+    assert (
+        attempt(method, raising(method))
+        == f"plugin Mine failed in {method}: ZeroDivisionError: division by zero"
+    )
+
+
+def test_raising_in_a_signature():
+    message = attempt("signature", raising("signature"), depends=Depends(), filter=lambda pod, node: None)
+    assert message.startswith("plugin Mine failed in signature")
+
+
+@pytest.mark.parametrize("method", MAY_WAIT[:-1])  # a late binding may yet land, and so keeps its room
+def test_missing_the_deadline(method):
+    assert (
+        attempt(method, hanging(method), timeout_s=2)
+        == f"plugin Mine failed in {method}: no answer within 2 s"
+    )
+
+
+@pytest.mark.parametrize(
+    ("method", "answer"),
+    [
+        *((method, "yes") for method in [*MAY_WAIT, "pre_enqueue", "hold"]),
+        ("filter", False),
+        ("filter", Status.SKIP),
+        ("filter", Status.error("the database is down")),
+        ("filter_nodes", np.ones(2, bool)),
+        ("filter_nodes", {NO: np.ones(3, bool)}),
+        ("filter_nodes", {NO: np.ones(2, int)}),
+        ("filter_nodes", {"no": np.ones(2, bool)}),
+        ("filter_nodes", {Status.OK: np.ones(2, bool)}),
+        ("score", 0.5),
+        ("score", 101),
+        ("score", None),
+        ("score_nodes", np.ones(2)),
+        ("score_nodes", np.ones((2, 1), int)),
+        ("score_nodes", np.array([0, -1])),
+        ("score_nodes", 2**70),
+        ("reserve", Status.wait(1)),
+    ],
+    ids=repr,
+)
+def test_returning_the_wrong_shape(method, answer):
+    assert attempt(method, returning(method, answer)).startswith(f"plugin Mine failed in {method}: ")
+
+
+def test_normalising_out_of_range():
+    message = attempt(
+        "normalize_score",
+        lambda pod, scores: scores + 500 * is_bad(pod),
+        score_nodes=lambda pod, nodes: np.arange(len(nodes)),
+    )
+    assert message == "plugin Mine failed in normalize_score: the score 501 is not between 0 and 100"
+
+
+def test_raising_in_post_filter():
+    decisions = schedule([make_node(), make_pod(cpu=9)], plugin(post_filter=lambda pod, diagnosis: 1 / 0))
+    assert decisions["default/pod"].message.startswith("plugin Mine failed in post_filter")
+
+
+def test_a_failed_unreserve_stops_no_other_and_a_failed_post_bind_unbinds_nothing():
+    undone = []
+    first = plugin("First", unreserve=lambda pod, node_name: undone.append(pod.name))
+    last = plugin(permit=returning("permit", NO), unreserve=lambda *_: 1 / 0, post_bind=lambda *_: 1 / 0)
+    pods = make_pod("bad", labels={"bad": ""}), make_pod("good")
+    decisions = schedule([make_node("a"), *pods], profile_with(first, last))
+    assert (undone, decisions["default/good"].node_name) == (["bad"], "a")
