@@ -69,7 +69,7 @@ def _returns(
         name: group.cost - sum(map(market.worth, pods_on[name])) for name, group in purchase.nodes.items()
     }
     worst = sorted(waste, key=lambda name: -waste[name])
-    if len(purchase.placements) <= MAX_BACKTRACKED_PODS:
+    if worst and len(purchase.placements) <= MAX_BACKTRACKED_PODS:
         yield worst
     for count in range(1, min(4, len(worst) + 1)):
         yield from combinations(worst[:_WORST_NODES], count)

@@ -2,21 +2,27 @@
 
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable
+from functools import partial
 
 import numpy as np
 
 from hostler.engine.engine import Fit
 from hostler.planning.node_groups import NodeGroup
-from hostler.planning.packing import Rule, first
-from hostler.planning.purchases import Market, Purchase
+from hostler.planning.packing import Floats, Rule, best_aligned, first
+from hostler.planning.purchases import FREE, Market, Purchase
 from hostler.snapshot.placement import Placement
 from hostler.snapshot.pod_info import PodInfo, PodTemplate
+from hostler.snapshot.table import Mask
 
 
 class Buying:
-    """One run of one heuristic. Replicas are one kind of pod, so a refusal is heard once for them all."""
+    """One run of one heuristic. Replicas are one kind of pod, so a refusal is heard once for them all.
 
-    def __init__(self, market: Market, pods: Iterable[PodInfo]) -> None:
+    A run gives None as soon as it costs more than the `ceiling`.
+    """
+
+    def __init__(self, market: Market, pods: Iterable[PodInfo], ceiling: float) -> None:
+        self._cost, self._ceiling = 0.0, ceiling
         self._market, self._sandbox, self._packer = market, market.sandbox, market.packer
         kinds: dict[PodTemplate, list[PodInfo]] = {}
         for pod in pods:
@@ -24,55 +30,112 @@ class Buying:
         self._kinds = list(kinds.values())
         self._left = np.array([len(kind) for kind in self._kinds])
         self._sizes = np.array([self._packer.size(kind[0]) for kind in self._kinds])
+        self._worth = np.array([market.worth(kind[0]) for kind in self._kinds])
         self._nodes: dict[str, NodeGroup] = {}
         self._counts = Counter[NodeGroup]()
         self._placements: list[Placement] = []
 
-    async def first_fit(self, favourite: NodeGroup) -> Purchase:
+    async def first_fit(self, favourite: NodeGroup) -> Purchase | None:
         """Nodes come from one group. Only where that cannot help do they come from the nearest in price."""
         order = sorted(self._market.groups, key=lambda g: (g is not favourite, abs(g.cost - favourite.cost)))
+        return await self._run(partial(self._add_first, order))
+
+    async def best_value(self, rule: Rule) -> Purchase | None:
+        """Each group's node is filled on trial, and the one that holds most for its price is kept.
+
+        While many pods are left, the last winner stays on for as long as its nodes are as good.
+        """
+        winner: NodeGroup | None = None
+        standard = review_at = 0.0
 
         async def add_node(kind: int) -> bool:
-            for group in order:
-                with self._sandbox.store.forked() as fork:
-                    if (name := await self._open(group, kind)) and await self._try(kind):
-                        fork.commit()
-                        self._keep(name, group)
-                        return True
-            return False
-
-        return await self._run(add_node)
-
-    async def best_value(self, rule: Rule) -> Purchase:
-        """Each group's node is filled on trial, and the one that holds most for its price is kept."""
-        worth = np.array([self._market.worth(kind[0]) for kind in self._kinds])
-
-        async def add_node(kind: int) -> bool:
-            offers = []
-            for group in self._market.groups:
-                left, count = self._left.copy(), len(self._placements)
-                with self._sandbox.store.forked():
-                    if await self._open(group, kind) and await self._fill(kind, rule):
-                        held = float((left - self._left) @ worth)
-                        offers.append((round(held / max(group.cost, 1e-9), 6), held, group))
-                self._left, self._placements[count:] = left, []
-            if not offers:
+            nonlocal winner, standard, review_at
+            if winner and self._left.sum() > review_at and await self._buy(winner, kind, rule, standard):
+                return True
+            offers = {group: await self._offer(group, kind, rule) for group in self._market.groups}
+            winner = max(offers, key=offers.__getitem__, default=None)
+            if winner is None or not offers[winner]:
                 return False
-            group = max(offers, key=lambda offer: offer[:2])[2]
-            self._keep(await self._open(group, kind), group)
-            return await self._fill(kind, rule)
+            standard, review_at = 0.98 * offers[winner][0], 0.9 * self._left.sum()
+            return await self._buy(winner, kind, rule)
 
         return await self._run(add_node)
 
-    async def _run(self, add_node: Callable[[int], Awaitable[bool]]) -> Purchase:
+    async def in_rounds(self) -> Purchase | None:
+        """For pods that spread: a node can fill only in step with others, so a trial would undervalue it.
+
+        The kinds take turns, and a node is added when none can go on. It is valued by sizes alone.
+        """
+        with self._sandbox.store.forked():
+            while self._is_cheap():
+                room = self._packer.free().max(1, initial=0)
+                kinds = ((self._left > 0) & (self._sizes <= room).all(1)).nonzero()[0]
+                if not any([await self._at_hand(kind, best_aligned) for kind in kinds]):
+                    for kind in self._left.nonzero()[0].tolist():
+                        if await self._add_by_size(kind):
+                            break
+                    else:
+                        break
+        return await self._confirmed()
+
+    async def _add_by_size(self, kind: int) -> bool:
+        def value(group: NodeGroup) -> float:
+            left, room, chosen = self._left.copy(), self._market.rooms[group], kind
+            while chosen >= 0:
+                left[chosen], room = left[chosen] - 1, room - self._sizes[chosen]
+                chosen = self._choose(left > 0, room, best_aligned)
+            return float((self._left - left) @ self._worth) / max(group.cost, FREE)
+
+        return await self._add_first(sorted(self._market.groups, key=value, reverse=True), kind)
+
+    async def _run(self, add_node: Callable[[int], Awaitable[bool]]) -> Purchase | None:
         with self._sandbox.store.forked():
             before = -1
             while self._left.any() and len(self._placements) > before:
                 before = len(self._placements)
                 for kind in range(len(self._kinds)):
-                    while self._left[kind] and (await self._at_hand(kind) or await add_node(kind)):
-                        pass
-        return await self._market.confirm(self._nodes, self._placements)
+                    while self._left[kind] and self._is_cheap():
+                        if not (await self._at_hand(kind, first) or await add_node(kind)):
+                            break
+        return await self._confirmed()
+
+    def _is_cheap(self) -> bool:
+        return self._cost <= self._ceiling
+
+    async def _confirmed(self) -> Purchase | None:
+        return await self._market.confirm(self._nodes, self._placements) if self._is_cheap() else None
+
+    async def _offer(self, group: NodeGroup, kind: int, rule: Rule) -> tuple[float, ...]:
+        """The worth that one more node would hold, for its price and in all. Empty if it refuses the pod."""
+        left, count = self._left.copy(), len(self._placements)
+        with self._sandbox.store.forked():
+            is_filled = await self._open(group, kind) and await self._fill(kind, rule)
+        held = float((left - self._left) @ self._worth)
+        self._left, self._placements[count:] = left, []
+        return (round(held / max(group.cost, FREE), 6), held) if is_filled else ()
+
+    async def _buy(self, group: NodeGroup, kind: int, rule: Rule, standard: float = 0) -> bool:
+        """Add a node and fill it, unless it holds less than the standard for its price."""
+        left, count = self._left.copy(), len(self._placements)
+        with self._sandbox.store.forked() as fork:
+            name = await self._open(group, kind)
+            is_filled = name and await self._fill(kind, rule)
+            if is_filled and (left - self._left) @ self._worth >= standard * max(group.cost, FREE):
+                fork.commit()
+                self._keep(name, group)
+                return True
+        self._left, self._placements[count:] = left, []
+        return False
+
+    async def _add_first(self, groups: list[NodeGroup], kind: int) -> bool:
+        """Add a node of the first group that takes the pod, with the pod on it."""
+        for group in groups:
+            with self._sandbox.store.forked() as fork:
+                if (name := await self._open(group, kind)) and await self._try(kind):
+                    fork.commit()
+                    self._keep(name, group)
+                    return True
+        return False
 
     def _next(self, kind: int) -> PodInfo:
         return self._kinds[kind][-int(self._left[kind])]
@@ -83,8 +146,8 @@ class Buying:
             self._left[kind] -= 1
         return isinstance(fit, Fit)
 
-    async def _at_hand(self, kind: int) -> bool:
-        return self._take(kind, await self._packer.best(self._next(kind), self._market.everywhere(), first))
+    async def _at_hand(self, kind: int, rule: Rule) -> bool:
+        return self._take(kind, await self._packer.best(self._next(kind), self._market.everywhere(), rule))
 
     async def _try(self, kind: int) -> bool:
         """On the newest node."""
@@ -96,25 +159,28 @@ class Buying:
         """Add a node and return its name, unless the group is at its maximum or too small for the pod."""
         if self._counts[group] >= group.max_count or (self._sizes[kind] > self._market.rooms[group]).any():
             return ""
-        name = next(group.free_names())
+        name = next(group.free_names(self._counts[group]))
         await group.add(name)
         return name
 
     def _keep(self, name: str, group: NodeGroup) -> None:
         self._nodes[name] = group
         self._counts[group] += 1
+        self._cost += group.cost
 
     async def _fill(self, kind: int, rule: Rule) -> bool:
         """Put this kind of pod on the newest node, and then whatever else fits."""
         if not await self._try(kind):
             return False
         welcome, room = np.ones(len(self._kinds), bool), self._packer.free()[:, -1]
-        while len(kinds := (welcome & (self._left > 0) & (self._sizes <= room).all(1)).nonzero()[0]):
-            # The angle between room and pod is the same from either side, so a rule can rank pods too.
-            weights = self._packer.weights
-            kind = kinds[rule((self._sizes[kinds] * weights).T, room * weights).argmin()]
+        while (kind := self._choose(welcome & (self._left > 0), room, rule)) >= 0:
             if await self._try(kind):
                 room = room - self._sizes[kind]
             else:
                 welcome[kind] = False
         return True
+
+    def _choose(self, among: Mask, room: Floats, rule: Rule) -> int:
+        """The kind that suits the room best, or -1. The rules for nodes serve, with the sides swapped."""
+        kinds, weights = (among & (self._sizes <= room).all(1)).nonzero()[0], self._packer.weights
+        return kinds[rule((self._sizes[kinds] * weights).T, room * weights).argmin()] if len(kinds) else -1

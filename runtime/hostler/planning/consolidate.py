@@ -222,17 +222,19 @@ class _Search:
         """Those that the free room allows, and that hold no set which has failed."""
         inside = [row for row in reversed(self._candidates) if row in self.emptied]
         outside = [row for row in self._candidates if row not in self.emptied]
-        merit = self._merit(self.emptied)
+        slack = self._slack - self._costs[inside].sum(0)
         for leaving_count, joining_count in _TRADES:
             for leaving in combinations(inside, leaving_count):
-                for joining in combinations(outside, joining_count):
+                loss, room = self._merit(leaving), slack + self._costs[list(leaving)].sum(0)
+                small = np.compress((self._costs[outside] <= room).all(1), outside).tolist()
+                self._looks += 1 + len(outside) // 16
+                if not self._has_effort(len(self.steps)):
+                    return
+                for joining in combinations(small, joining_count):
                     self._looks += 1
                     if not self._has_effort(len(self.steps)):
                         return
-                    rows = self.emptied.difference(leaving).union(joining)
-                    if (
-                        self._merit(rows) > merit
-                        and (self._costs[list(rows)].sum(0) <= self._slack).all()
-                        and not any(failed <= rows for failed in self._failed)
-                    ):
-                        yield rows
+                    if self._merit(joining) > loss and (self._costs[list(joining)].sum(0) <= room).all():
+                        rows = self.emptied.difference(leaving).union(joining)
+                        if not any(failed <= rows for failed in self._failed):
+                            yield rows

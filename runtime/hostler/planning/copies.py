@@ -11,6 +11,7 @@ from hostler.objects import (
     Node,
     Object,
     ObjectMeta,
+    PersistentVolume,
     PersistentVolumeClaim,
     Pod,
     PodGroup,
@@ -48,7 +49,10 @@ class Copies:
             if isinstance(obj, own_kinds) and not _is_owned_by(obj, "Pod")
         }
         shared = (obj for obj in objects if not isinstance(obj, (Pod, Node, *own_kinds)))
-        self._upkeep.create([obj for obj in shared if store.get(type(obj), obj.key) is None])
+        in_use = store.all(PersistentVolume)
+        self._upkeep.create(
+            [obj for obj in shared if type(obj) is not PersistentVolume or obj.key not in in_use]
+        )
         self._stems = {
             each.key: [f"{claim['metadata']['name']}-" for claim in each.spec.volume_claim_templates]
             for each in objects

@@ -108,10 +108,7 @@ class _Draining:
         pods = Packer(self._sandbox, pods, (view.allocatable for view in views)).largest_first(pods)
         reasons = evictions.forbidden(pods, Counter())
         stuck = await self._move_in_turns([pod for pod in pods if pod not in reasons])
-        # Pods that hold each other back, as by affinity, may yet move if they all leave first.
-        if len(stuck) > 1 and await self._move(stuck):
-            stuck = []
-        reasons |= await self._explain(stuck)
+        reasons |= await self._explain(await self._move_together(stuck))
         blocked = [Blocked(pod.key, pod.spec.node_name, reason) for pod, reason in reasons.items()]
         return Drain(self._names, self._moves, sorted(blocked, key=lambda b: b.pod), self._sandbox.placed)
 
@@ -122,24 +119,34 @@ class _Draining:
             stuck = list(refused)
             for turn in turns:
                 members = turn.pods if isinstance(turn, Group) else [turn]
-                if not await self._move(members):
+                if await self._move(members):
                     stuck += members
             if len(stuck) in (0, len(pods)):
                 return stuck
             pods = stuck
 
-    async def _move(self, pods: list[PodInfo]) -> bool:
-        """One step: all of these pods move, or none."""
+    async def _move_together(self, stuck: list[PodInfo]) -> list[PodInfo]:
+        """Pods that hold each other back, as by affinity, may move if all leave first. Returns the rest."""
+        hopeful = stuck
+        while len(hopeful) > 1:
+            if not (failed := await self._move(hopeful)):
+                moved = set(hopeful)
+                return [pod for pod in stuck if pod not in moved]
+            hopeful = [pod for pod in hopeful if pod.uid not in failed]
+        return stuck
+
+    async def _move(self, pods: list[PodInfo]) -> set[str]:
+        """One step: all of these pods move, or none does. Returns the UIDs of those that found no node."""
         with self._store.forked() as fork:
             new = [self._sandbox.upkeep.evict(pod) for pod in pods]
             placements, left_out = await self._sandbox.schedule(new, self._elsewhere)
             if left_out:
-                return False
+                return {pod.uid for pod in left_out}
             fork.commit()
         origins = {pod.uid: pod.spec.node_name for pod in pods}
         step = self._moves[-1].step + 1 if self._moves else 1
         self._moves += [Move(p.pod.key, origins[p.pod.uid], p.node_name, step) for p in placements]
-        return True
+        return set()
 
     async def _elsewhere(self, pod: PodInfo, allowed: Mask) -> Fit | None:
         """The cordon is not enough: a pod may tolerate it."""

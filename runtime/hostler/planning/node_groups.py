@@ -62,8 +62,8 @@ class NodeGroup:
     def _own_slices(self, objects: Iterable[Object]) -> list[ResourceSlice]:
         return [obj for obj in objects if isinstance(obj, ResourceSlice) and obj.spec.node_name == self.name]
 
-    def free_names(self) -> Iterator[str]:
-        names = (f"{self.name}-new-{number}" for number in count(1))
+    def free_names(self, after: int = 0) -> Iterator[str]:
+        names = (f"{self.name}-new-{number}" for number in count(after + 1))
         return (name for name in names if self._store.row(name) is None)
 
     async def add(self, name: str) -> None:

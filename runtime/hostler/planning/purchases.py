@@ -7,11 +7,14 @@ import numpy as np
 
 from hostler.engine.engine import Fit
 from hostler.planning.node_groups import NodeGroup
-from hostler.planning.packing import Packer
+from hostler.planning.packing import Floats, Packer
 from hostler.planning.sandbox import Sandbox
 from hostler.snapshot.placement import Placement
-from hostler.snapshot.pod_info import PodInfo
+from hostler.snapshot.pod_info import PodInfo, PodTemplate
 from hostler.snapshot.table import Mask
+
+FREE = 1e-9
+"""What a node with a price of 0 costs, where a cost divides or multiplies."""
 
 
 class Purchase(msgspec.Struct, frozen=True):
@@ -41,6 +44,7 @@ class Market:
         self.groups = [group for group in groups if group.max_count]
         self.packer = Packer(sandbox, pods, (group.allocatable for group in groups))
         self.rooms = {group: self.packer.vector(group.allocatable) for group in self.groups}
+        self._worths: dict[PodTemplate, float] = {}
 
     async def survey(self) -> None:
         for group in self.groups:
@@ -53,9 +57,13 @@ class Market:
 
     def worth(self, pod: PodInfo) -> float:
         """The least that the pod's share of a node could cost."""
-        size = self.packer.size(pod)
+        if pod.template not in self._worths:
+            self._worths[pod.template] = self._least_share(self.packer.size(pod))
+        return self._worths[pod.template]
+
+    def _least_share(self, size: Floats) -> float:
         shares = (
-            max(group.cost, 1e-9) * float((size / np.maximum(room, 1)).max())
+            max(group.cost, FREE) * float((size / np.maximum(room, 1)).max())
             for group, room in self.rooms.items()
             if (size <= room).all()
         )

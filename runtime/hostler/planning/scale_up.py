@@ -4,8 +4,10 @@ Several heuristics each make a purchase (`buying`), and the best is improved by 
 First-fit decreasing with each single group is among them, so the answer is never worse than that.
 """
 
+import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from functools import partial
 
 import msgspec
 import numpy as np
@@ -24,6 +26,8 @@ from hostler.planning.sandbox import Progress, Sandbox
 from hostler.planning.simulate import Pending, Placed
 from hostler.scheduling.rules import Group
 from hostler.snapshot.pod_info import PodInfo, PodTemplate
+
+_MAX_KINDS_IN_ROUNDS = 200
 
 
 class Addition(msgspec.Struct, frozen=True):
@@ -96,24 +100,35 @@ async def _purchase(
 
 async def _first_purchase(market: Market) -> Purchase:
     packer = market.packer
+    best = await market.confirm({}, [])
+
+    async def attempt(pods: list[PodInfo], run: Callable[[Buying], Awaitable[Purchase | None]]) -> None:
+        nonlocal best
+        purchase = await run(Buying(market, pods, math.inf if best.left_out else best.rank[1]))
+        best = purchase if purchase and purchase.rank <= best.rank else best
+
     pods = packer.largest_first(market.pods)
-    purchases = [await Buying(market, pods).best_value(rule) for rule in (best_aligned, first)]
+    spreading = {pod.template for pod in pods if pod.spec.topology_spread_constraints}
+    if spreading and len({pod.template for pod in pods}) <= _MAX_KINDS_IN_ROUNDS:
+        await attempt(pods, Buying.in_rounds)
+    for rule in best_aligned, first:
+        await attempt(pods, partial(Buying.best_value, rule=rule))
     for group in market.groups:
-        best = min(purchases, key=lambda purchase: purchase.rank)
         if best.left_out or _least_cost(market, group) < best.rank[1]:
-            scale = packer.vector({**group.allocatable, "pods": 0})
-            scale = np.divide(1, scale, out=np.zeros_like(scale), where=scale > 0)
-            order = sorted(
-                market.pods, key=lambda pod: (follows_others(pod), -float(packer.size(pod) @ scale))
-            )
-            purchases.append(await Buying(market, order).first_fit(group))
-    if all(purchase.left_out for purchase in purchases) and any(
-        g.max_count < len(pods) for g in market.groups
-    ):
+            await attempt(_decreasing(market, group), partial(Buying.first_fit, favourite=group))
+    if any(count >= group.max_count for group, count in Counter(best.nodes.values()).items()):
         for order in pods, pods[::-1]:  # there may not be room for all, so see to the most important
-            order = sorted(order, key=lambda pod: -pod.priority)
-            purchases += [await Buying(market, order).first_fit(group) for group in market.groups]
-    return min(purchases, key=lambda purchase: purchase.rank)
+            for group in market.groups if best.left_out else ():
+                by_priority = sorted(order, key=lambda pod: -pod.priority)
+                await attempt(by_priority, partial(Buying.first_fit, favourite=group))
+    return best
+
+
+def _decreasing(market: Market, group: NodeGroup) -> list[PodInfo]:
+    """The pods by their summed shares of the group's node, as cluster-autoscaler orders them."""
+    room = market.packer.vector({**group.allocatable, "pods": 0})
+    scale = np.divide(1, room, out=np.zeros_like(room), where=room > 0)
+    return sorted(market.pods, key=lambda pod: (follows_others(pod), -float(market.packer.size(pod) @ scale)))
 
 
 def _least_cost(market: Market, group: NodeGroup) -> float:
