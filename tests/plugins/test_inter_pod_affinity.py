@@ -7,6 +7,7 @@ from tests.plugins.test_topology_spread import feasible
 
 NODES = [make_node("a", zone="1"), make_node("b", zone="1"), make_node("c", zone="2"), make_node("d")]
 RED = Namespace(ObjectMeta("red", labels={"team": "x"}))
+NO_TEAM = {"matchExpressions": [{"key": "team", "operator": "DoesNotExist"}]}
 REQUIRED, PREFERRED = (f"{how}DuringSchedulingIgnoredDuringExecution" for how in ("required", "preferred"))
 
 
@@ -43,6 +44,18 @@ def on(node, app, **fields):
             [on("a", "db"), on("a", "x")], near(term("db"), term("x")), "", id="one pod must meet all terms"
         ),
         pytest.param([on("a", "db")], away(term("db")), "cd", id="another zone, or none"),
+        pytest.param(
+            [on("a", "db", namespace="red")],
+            away(term("db", namespaceSelector=NO_TEAM)),
+            "cd",
+            id="avoiding by a missing label covers every namespace",
+        ),
+        pytest.param(
+            [on("a", "db", namespace="red")],
+            near(term("db", namespaceSelector=NO_TEAM)),
+            "",
+            id="needing by a missing label does not",
+        ),
         pytest.param([on("d", "db")], away(term("db")), "abcd", id="nodes in no zone are not one zone"),
         pytest.param([on("a", "db", affinity=away(term("web")))], None, "cd", id="a placed pod's term"),
         pytest.param([on("a", "db", namespace="red")], away(term("db")), "abcd", id="only its own namespace"),

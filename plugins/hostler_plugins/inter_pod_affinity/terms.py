@@ -34,7 +34,9 @@ class Term(msgspec.Struct, frozen=True, cache_hash=True):
         by_label = self.namespace_selector
         if by_label is None:
             return PodQuery(self.selector, self.namespaces)
-        if not by_label.requirements:
+        # kube-scheduler also holds the selector against no labels at all, so that one such as "has no team"
+        # covers every namespace. That is copied, except where it would let a required affinity go unmet.
+        if not by_label.requirements or (self.role is not Role.ATTRACTS and by_label.matches({})):
             return PodQuery(self.selector)
         selected = {
             name for name, each in snapshot.all(Namespace).items() if by_label.matches(each.metadata.labels)

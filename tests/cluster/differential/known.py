@@ -1,0 +1,38 @@
+"""The differences from kube-scheduler that docs/compatibility.md lists, as far as scenarios run into them."""
+
+from hostler.objects import Selector
+
+
+def reworded(theirs, ours, pod):
+    """kube-scheduler's message, without what DynamicResources adds though it has no part in the matter."""
+    sentence = theirs.removesuffix(" not found")
+    if sentence != theirs and sentence.endswith(".") and ours.startswith(sentence):
+        return ours
+    return theirs if pod.spec.resource_claims else theirs.replace("no new claims to deallocate, ", "")
+
+
+def excuse(pod, store, ours, theirs):
+    """The name of the fault in kube-scheduler that this probe can meet, or None."""
+    spec, affinity = pod.spec, pod.spec.affinity
+    if "because a claim constraint would not be satisfied" in theirs.message:
+        return "one node's devices break a constraint"
+    requests = [request for claim in store.claims_of(pod) for request in claim.spec.devices.requests]
+    if any(later.allocation_mode == "All" for request in requests for later in request.first_available[1:]):
+        return "all devices as a fallback"
+    by_label = [term.namespace_selector for term in affinity.pod_affinity.required if term.namespace_selector]
+    if any(selector.requirements and selector.matches({}) for selector in map(Selector.of, by_label)):
+        return "affinity to namespaces that lack a label"
+    hard = [each for each in spec.topology_spread_constraints if each.when_unsatisfiable == "DoNotSchedule"]
+    counts_nothing = any(not Selector.of(each.label_selector).requirements for each in hard)
+    if counts_nothing and any(other.pod.uid != pod.uid for other in store.nominations):
+        return "an empty selector counts nominated pods"
+    is_shared = any(users > 1 for node in store.nodes for users in node.host_ports.values())
+    if (
+        is_shared
+        and "free ports" in ours.message
+        and theirs.message.startswith(ours.message.partition(". ")[0].rstrip("."))
+    ):
+        return "two placed pods have one host port"
+    if pod.pod.status.nominated_node_name and "didn't satisfy plugin(s) [NodeAffinity" in ours.message:
+        return "a nominated pod that names its nodes"
+    return None

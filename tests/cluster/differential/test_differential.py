@@ -1,0 +1,39 @@
+"""Hostler and the real kube-scheduler must agree on every probe of seeded random clusters.
+
+``HOSTLER_DIFFERENTIAL_SEEDS=100:200`` runs those seeds in place of the first few.
+"""
+
+import os
+
+import pytest
+import trio
+
+from tests.cluster.control_plane import ControlPlane
+from tests.cluster.differential.comparison import differences, save
+from tests.cluster.differential.oracle import API_SERVER_FLAGS, Oracle
+from tests.cluster.differential.scenario import Scenario
+from tests.cluster.differential.stage import staged
+
+SEEDS = range(*map(int, os.environ.get("HOSTLER_DIFFERENTIAL_SEEDS", "0:12").split(":")))
+
+
+@pytest.fixture(scope="module")
+def plane():
+    with ControlPlane(flags=API_SERVER_FLAGS) as plane:
+        yield plane
+
+
+@pytest.fixture(scope="module")
+def oracle(plane):
+    return Oracle(plane)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_verdicts_are_those_of_kube_scheduler(plane, oracle, seed, tmp_path, record_property):
+    scenario = Scenario(seed)
+    with staged(plane, scenario.documents) as dump:
+        expected = oracle.verdicts(scenario)
+    save(tmp_path, dump, scenario.profiles)
+    found, excused = trio.run(differences, tmp_path, expected)
+    record_property("known differences", dict(excused))
+    assert not found, "\n".join([f"The cluster and its configuration are in {tmp_path}.", *found])
