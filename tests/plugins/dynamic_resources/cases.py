@@ -141,7 +141,6 @@ UPSTREAM_FAULTS = {
     "distinct attributes",
     "shares add up",
     "no amount means all of it",
-    "all includes shared devices that are full",
     "an amount only filters devices that are not shared",
 }
 """The cases that kube-scheduler 1.34.3 gets wrong, as docs/devices.md lists."""

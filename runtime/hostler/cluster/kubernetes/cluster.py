@@ -20,6 +20,7 @@ from hostler.cluster.kubernetes.credentials import Credentials
 from hostler.cluster.kubernetes.decoding import UNREADABLE, decode, parse
 from hostler.cluster.kubernetes.election import Election
 from hostler.cluster.kubernetes.events import WRITERS, EventWriter
+from hostler.cluster.kubernetes.finalizers import add_finalizers, tripped_on_spaces
 from hostler.cluster.kubernetes.kubeconfig import Access, from_kubeconfig, from_service_account
 from hostler.cluster.kubernetes.lane import Lane
 from hostler.cluster.kubernetes.pacing import RateLimit
@@ -121,7 +122,13 @@ class KubernetesCluster:
 
     async def patch(self, kind: type[K], key: str, changes: Document, *, status: bool = False) -> K:
         path = object_path(kind, key) + ("/status" if status else "")
-        return _written(kind, await self._objects.send("PATCH", path, changes))
+        try:
+            answer = await self._objects.send("PATCH", path, changes)
+        except Refused as error:
+            if not tripped_on_spaces(error, changes):
+                raise
+            answer = await add_finalizers(self._objects, path, await self.get(kind, key), changes["metadata"])
+        return _written(kind, answer)
 
     async def delete(
         self, kind: type[Object], key: str, *, uid: str = "", grace_period_s: int | None = None

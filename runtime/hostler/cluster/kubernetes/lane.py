@@ -25,6 +25,7 @@ from hostler.objects import to_json
 _ATTEMPTS = 5
 _TIMEOUT_S = 20.0
 _PATIENCE_S = 60.0
+_PROTOBUF = "application/vnd.kubernetes.protobuf"
 _USER_AGENT = f"hostler/{version('hostler')}".encode()
 
 
@@ -62,10 +63,16 @@ class Lane:
         patch_type: str = "merge",
         repeatable: bool = False,
         timeout_s: float = _TIMEOUT_S,
+        as_protobuf: bool = False,
     ) -> bytes:
-        """The body of a successful answer. `timeout_s` is for each attempt, from when it is sent."""
-        payload = b"" if body is None else to_json(body)
+        """The body of a successful answer. `timeout_s` is for each attempt, from when it is sent.
+
+        A `body` of bytes is sent as protocol buffers, and `as_protobuf` asks a GET for them.
+        """
+        payload = b"" if body is None else body if isinstance(body, bytes) else to_json(body)
         media_type = f"application/{patch_type}-patch+json" if method == "PATCH" else "application/json"
+        if as_protobuf or isinstance(body, bytes):
+            media_type = _PROTOBUF
         give_up_at, failures, in_doubt = anyio.current_time() + _PATIENCE_S, 0, False
         while True:
             try:
@@ -133,6 +140,8 @@ class Lane:
         headers = [*self._headers, *proof]
         if payload:
             headers.append((b"content-type", media_type.encode()))
+        elif media_type == _PROTOBUF:
+            headers.append((b"accept", media_type.encode()))
         response = await connection.request(method, self._prefix + path, headers, payload)
         if response.status_code >= 300:
             if response.status_code == 401:
