@@ -4,7 +4,7 @@ import anyio
 import numpy as np
 import pytest
 
-from hostler import InputError, Nomination, Plugin, StateKey, Status, blocking
+from hostler import InputError, Nomination, Plugin, Profile, StateKey, Status, blocking
 from hostler.testing import make_node, make_pod, schedule
 from tests.framework.plugins import nodes_of, plugin, profile_with
 
@@ -185,3 +185,12 @@ def test_a_group_is_placed_whole_or_not_at_all(size, placed):
 def test_a_point_that_must_not_wait_refuses_an_async_method():
     with pytest.raises(InputError, match="Mine: normalize_score cannot be async"):
         decide(plugin(score=ONLY_B["score"], normalize_score=as_async(lambda pod, scores: scores)))
+
+
+def test_a_binder_added_in_python_goes_before_the_default_one():
+    class OwnBinder(Plugin):
+        def bind(self, pod, node_name):
+            return Status.SKIP
+
+    binders = Profile.default().with_plugin(OwnBinder).at("bind")
+    assert [use.name for use in binders] == ["OwnBinder", "DefaultBinder"]

@@ -171,3 +171,21 @@ async def test_a_nomination_holds_the_room_while_victims_terminate(autojump_cloc
         await anyio.sleep(1)
     assert {each.name: each.spec.node_name for each in cluster.objects(Pod)} == {"new": "a", "sneak": ""}
     assert [notice.pod.name for notice in cluster.notices if notice.reason == "Preempted"] == ["x", "y"]
+
+
+async def test_nominations_do_not_pile_up_behind_a_long_queue(autojump_clock):
+    nodes = [make_node(f"n{i}") for i in range(40)]
+    cluster = EmbeddedCluster([*nodes, *(pod(f"low{i}", 0, 4, f"n{i}") for i in range(40))])
+    nominated, most = set(), []
+
+    def hear(decisions):
+        for decision in decisions:
+            (nominated.discard if decision.node_name else nominated.add)(decision.pod.key)
+            most.append(len(nominated))
+
+    async with Scheduler(cluster, every_pod=True) as scheduler:
+        scheduler.observe(hear)
+        cluster.add([pod(f"new{i}", 10, 4) for i in range(40)])
+        await anyio.sleep(0.5)
+    assert not nominated
+    assert 0 < max(most) < 15

@@ -20,6 +20,8 @@ from hostler.snapshot.placement import Placement
 from hostler.snapshot.pod_info import PodInfo
 from hostler.snapshot.store import SnapshotStore
 
+_MAX_NODES_RETRIED_FOR_MESSAGE = 32
+
 Prelude = tuple[Rejection | None, Set[str] | None, list[str]]
 """From pre_filter: a rejection, or the only nodes worth trying (None for all) and the plugins that named
 them."""
@@ -133,20 +135,33 @@ class Filtering:
         self, plan: Plan, pod: PodInfo, state: CycleState, outcome: Feasibility, thorough: bool
     ) -> None:
         """A node must pass both without its nominated pods, who may never come, and with them."""
-        nodes = {nomination.node_name for nomination in self._outranking(pod)}
-        positions = {p: name for name in sorted(nodes) if (p := outcome.position(name)) is not None}
-        failing = {p for p in positions if outcome.failed is not None and outcome.failed[p]}
-        for group in positions.keys() - failing, failing:
-            for position in sorted(group):
-                with self.trial(plan, pod, positions[position], state) as trial:
+        names: Set[str] = self._store._nominees.keys()
+        if len(outcome.tried) < len(names):
+            names &= {node.name for node in outcome.tried}
+        passing, failing = [], []
+        for name in names:
+            if (position := outcome.position(name)) is not None:
+                (passing if outcome.failed is None or not outcome.failed[position] else failing).append(
+                    position
+                )
+        await self._crowd(plan, pod, state, outcome, passing)
+        # On nodes that fail anyway, nominated pods can only add to the reasons in the message.
+        if thorough or (len(failing) <= _MAX_NODES_RETRIED_FOR_MESSAGE and not len(outcome.passed())):
+            await self._crowd(plan, pod, state, outcome, failing)
+
+    async def _crowd(
+        self, plan: Plan, pod: PodInfo, state: CycleState, outcome: Feasibility, positions: list[int]
+    ) -> None:
+        for position in sorted(positions):
+            if self._outranking(pod, name := outcome.tried[position].name):
+                with self.trial(plan, pod, name, state) as trial:
                     trial.add_nominated()
                     if rejection := await trial.as_it_stands():
                         outcome.crowd_out(position, rejection)
-            if not thorough and len(outcome.passed()):
-                break  # the nodes that fail anyway matter only for the message
 
-    def _outranking(self, pod: PodInfo) -> list[Placement]:
-        return [n for n in self._store.nominations if n.pod.priority >= pod.priority and n.pod.uid != pod.uid]
+    def _outranking(self, pod: PodInfo, node_name: str) -> list[PodInfo]:
+        nominees = (nomination.pod for nomination in self._store.nominated_for(node_name))
+        return [other for other in nominees if other.priority >= pod.priority and other.uid != pod.uid]
 
     @contextmanager
     def trial(self, plan: Plan, pod: PodInfo, node_name: str, state: CycleState) -> Iterator["NodeTrial"]:
@@ -169,7 +184,7 @@ class NodeTrial:
         self._removed: dict[str, Placement | None] = {}
         incremental = {hook.plugin for hook in plan.hooks["add_pod"] + plan.hooks["remove_pod"]}
         self._rerun = tuple(hook for hook in plan.hooks["pre_filter"] if hook.plugin not in incremental)
-        self._nominated = [n.pod for n in filtering._outranking(pod) if n.node_name == node_name]
+        self._nominated = filtering._outranking(pod, node_name)
 
     def remove(self, other: PodInfo) -> None:
         self._removed[other.uid] = self._store.placement(other.uid)

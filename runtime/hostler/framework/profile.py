@@ -35,6 +35,9 @@ DEFAULT_PLUGINS = {
 }
 """kube-scheduler's plugins in its order, with their score weights; and Gangs, which pods must ask for."""
 
+LAST_BINDER = "DefaultBinder"
+"""It takes every pod, so a binder after it would never be asked."""
+
 
 class PluginUse(msgspec.Struct, frozen=True):
     """A plugin as one profile uses it. `args` is an instance of its arguments' type."""
@@ -84,11 +87,17 @@ class Profile(msgspec.Struct, frozen=True, kw_only=True):
     def with_plugin(
         self, plugin: str | type[Plugin], args: Mapping[str, Any] | None = None, *, weight: int | None = None
     ) -> "Profile":
-        """A profile with one more plugin at the end, or with new arguments and weight for one that it has."""
+        """A profile with one more plugin, or with new arguments and weight for one that it has.
+
+        A new plugin comes last, except that DefaultBinder, which takes every pod, stays behind it.
+        """
         use, by_name = PluginUse.of(plugin, args), {use.name: use for use in self.plugins}
         points = self.points
         if use.name not in by_name:
             points = {point: (*names, use.name) for point, names in points.items()}
+            if use.serves("bind"):
+                binders = [*(other.name for other in self.at("bind")), use.name]
+                points["bind"] = tuple(sorted(binders, key=lambda name: name == LAST_BINDER))
         by_name[use.name] = replace(
             use, weight=by_name.get(use.name, use).weight if weight is None else weight
         )

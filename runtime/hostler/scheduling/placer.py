@@ -183,8 +183,8 @@ class Placer:
     ) -> None:
         """Pods of lower priority that were nominated for the node may no longer fit it, so they look
         again."""
-        for other in list(self._store.nominations):
-            if other.node_name == node_name and other.pod.priority < pod.priority:
+        for other in list(self._store.nominated_for(node_name)):
+            if other.pod.priority < pod.priority:
                 batch.events += set_record(self._store, other.pod.uid, None)
         uids = tuple(victim.uid for victim in victims)
         batch.events += set_record(self._store, pod.uid, Placement(pod, node_name, number, (), True, uids))

@@ -194,6 +194,17 @@ class SchedulingQueue:
             self._missed.append((generation, changes))
         self._wake(changes, now)
 
+    def hurry(self, uids: Iterable[str], now: float) -> None:
+        """Room has come free where these pods are nominated, so they get their old turn back at once.
+
+        Behind a long queue their nominations would pile up, and every other pod pays for each of those.
+        """
+        for uid in () if self._rounds else uids:
+            entry = self._entries.get(uid)
+            if entry and entry.stage in (Stage.PARKED, Stage.BACKOFF):
+                self._leave(entry)
+                self._enqueue(entry, now, keep_turn=True)
+
     def _wake(self, changes: Sequence[Change], now: float) -> None:
         for uid, change in self._parking.helped_by(changes).items() if changes else ():
             self.traffic.cause = change.event

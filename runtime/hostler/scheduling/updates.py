@@ -44,10 +44,12 @@ Update = Placement | Gone | Released | Watched | Written
 
 
 class Applied(msgspec.Struct):
-    """What the queue must hear: the changes, and the records that `Released` took away."""
+    """What the queue must hear: the changes, the records that `Released` took away, and the UIDs of the pods
+    that are nominated for nodes which a pod has left."""
 
     changes: list[Change] = []
     released: list[Placement] = []
+    nominees: list[str] = []
 
 
 class Updates:
@@ -89,6 +91,9 @@ class Updates:
                     applied.released.append(record)
             else:
                 applied.changes += _set_object(store, update)
+        for change in applied.changes if store.nominations else ():
+            if change.event is Event.POD_REMOVED and change.node:
+                applied.nominees += [each.pod.uid for each in store.nominated_for(change.node.name)]
         if not self._waiting:
             self._waiting = {}  # an emptied dict keeps its size, and is slow to walk
         return applied

@@ -110,8 +110,14 @@ class Ledger(SnapshotView):
         old = self._placed.pop(uid, None) or self._nominated.pop(uid, None)
         if self._marks:
             self._undo.append((self._set_placement, uid, old))
-        if new is not None:
-            (self._nominated if new.nominated else self._placed)[uid] = new
+        if old is not None and old.nominated:
+            del self._nominees[old.node_name][uid]
+            if not self._nominees[old.node_name]:
+                del self._nominees[old.node_name]
+        if new is not None and new.nominated:
+            self._nominated[uid] = self._nominees.setdefault(new.node_name, {})[uid] = new
+        elif new is not None:
+            self._placed[uid] = new
         leaves = None if old is None or old.nominated else old
         comes = None if new is None or new.nominated else new
         if leaves and comes and leaves.node_name == comes.node_name and _alike(leaves.pod, comes.pod):

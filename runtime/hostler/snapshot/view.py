@@ -28,6 +28,7 @@ class SnapshotView:
         self._views: dict[str, NodeView] = {}  # also those of absent nodes that have pods or slices
         self._placed: dict[str, Placement] = {}
         self._nominated: dict[str, Placement] = {}
+        self._nominees: dict[str, dict[str, Placement]] = {}
         self._objects: defaultdict[type[Object], dict[str, Any]] = defaultdict(dict)
         self._versions: defaultdict[type[Object], int] = defaultdict(int)
         self._indexes: dict[type[Index], Any] = {}
@@ -64,6 +65,10 @@ class SnapshotView:
     def placement(self, uid: str) -> Placement | None:
         """Where the pod with this UID is, or is nominated for."""
         return self._placed.get(uid) or self._nominated.get(uid)
+
+    def nominated_for(self, node_name: str) -> Collection[Placement]:
+        nominees = self._nominees.get(node_name)
+        return nominees.values() if nominees else ()
 
     def get(self, kind: type[K], key: str) -> K | None:
         """An object other than a node or a pod, by ``namespace/name`` or name."""

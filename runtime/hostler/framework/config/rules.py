@@ -4,12 +4,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from hostler.framework.config.model import Config
 from hostler.framework.plugin import POINTS
-from hostler.framework.profile import DEFAULT_PLUGINS, PluginUse, Profile
+from hostler.framework.profile import DEFAULT_PLUGINS, LAST_BINDER, PluginUse, Profile
 from hostler.manifests.problems import FieldError
 
 MAX_WEIGHT = 2**31 - 1
-LAST_BINDER = "DefaultBinder"
-"""It takes every pod, so a binder after it would never be asked."""
 
 PREPARED_BY = {"filter": "pre_filter", "score": "pre_score"}
 """A plugin may read at the first point what it worked out at the second."""
