@@ -44,7 +44,7 @@ class Assembly:
         self._warnings = warnings
         self._inventory = Inventory(self._beside)
         self._admission = Admission()
-        self._made_count = 0
+        self._made_count, self._has_stored_pods = 0, False
         self._checked: set[int] = set()  # ids of containers, which replicas share with the rest of their spec
 
     def assemble(self, written: Iterable[Placed], *, expand_stateful_sets: bool) -> list[Object]:
@@ -81,6 +81,7 @@ class Assembly:
         return list(entries.values())
 
     def _observe(self, objects: list[Object]) -> None:
+        self._has_stored_pods = any(type(obj) is Pod and obj.metadata.uid for obj in objects)
         # A dump may lack its PriorityClasses, but its pods say what each is worth.
         pods = (obj for obj in objects if type(obj) is Pod and obj.spec.priority_class_name)
         for name, spec in {
@@ -153,7 +154,8 @@ class Assembly:
         return *claims, obj
 
     def _expand(self, place: str, workload: Object, typed: bool) -> Iterator[Object]:
-        if typed and (count := sum(not pod.finished for pod in pods_of(workload, self._inventory))):
+        pods = pods_of(workload, self._inventory) if typed and self._has_stored_pods else ()
+        if count := sum(not pod.finished for pod in pods):
             self._warn(place, workload, f"the {count} pods that it has stay as they are; only more are made")
         place = f"{place}: {describe(workload)}"
         for missing in missing_objects(workload, self._inventory):
