@@ -1,6 +1,9 @@
 """The cluster as plugins reach it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
+from functools import partial
+from itertools import count
+from typing import Any
 
 import anyio
 
@@ -10,16 +13,28 @@ from hostler.cluster.embedded import EmbeddedCluster
 from hostler.cluster.errors import ClusterError, NotFound, OutcomeUnknown
 from hostler.cluster.protocol import Cluster, K
 from hostler.objects import Document, Pod
-from hostler.scheduling.updates import Written
+from hostler.scheduling.updates import Pin, Unpin, Update, Written
 
 _RETRY_S = 1.0
 
 
 class PluginCluster:
     """What a plugin writes goes straight to the snapshot as well. Otherwise a volume or device would look
-    free between the end of the pod's hold on it and the watch's news of the write."""
+    free between the end of the pod's hold on it and the watch's news of the write.
 
-    def __init__(self, cluster: Cluster, informer: Informer, mail: Mailboxes) -> None:
+    The hold may also end before the write does, when the pod fails or is deleted. So each write pins its
+    object.
+    """
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        informer: Informer,
+        mail: Mailboxes,
+        start_soon: Callable[[Callable[[], Coroutine[Any, Any, None]]], object],
+        landing_s: float,
+    ) -> None:
+        self._start_soon, self._landing_s, self._writes = start_soon, landing_s, count()
         self._cluster, self._informer, self._mail = cluster, informer, mail
         self.simulated = isinstance(cluster, EmbeddedCluster)
 
@@ -33,23 +48,26 @@ class PluginCluster:
         return await self._informer.until(kind, key, done)
 
     async def patch(self, kind: type[K], key: str, changes: Document, *, status: bool = False) -> K:
+        if kind is Pod:
+            return await self._cluster.patch(kind, key, changes, status=status)
+        pin, news = Pin(f"write {next(self._writes)}", kind, key), list[Update]()
         try:
-            written = await self._cluster.patch(kind, key, changes, status=status)
-        except OutcomeUnknown:
-            await self._find_out(kind, key)
+            await self._mail.snapshot.send([pin])
+            news = [Written(written := await self._cluster.patch(kind, key, changes, status=status))]
+            await self._mail.snapshot.send([*news, Unpin(pin)])
+        except BaseException as error:
+            refused = isinstance(error, ClusterError) and not isinstance(error, OutcomeUnknown)
+            self._start_soon(partial(self._settle, pin, news, in_doubt=not (news or refused)))
             raise
-        await self._pass_on(written)
         return written
 
-    async def _find_out(self, kind: type[K], key: str) -> None:
-        while True:
+    async def _settle(self, pin: Pin, news: list[Update], *, in_doubt: bool) -> None:
+        """A write that got no answer, or was given up, has as long to land as a binding has."""
+        wait_s = self._landing_s
+        while in_doubt:
+            await anyio.sleep(wait_s)
             try:
-                return await self._pass_on(await self._cluster.get(kind, key))
-            except NotFound:
-                return None
-            except ClusterError:
-                await anyio.sleep(_RETRY_S)
-
-    async def _pass_on(self, written: K) -> None:
-        if not isinstance(written, Pod):
-            await self._mail.snapshot.send([Written(written)])
+                news, in_doubt = [Written(await self._cluster.get(pin.kind, pin.key))], False
+            except ClusterError as error:
+                in_doubt, wait_s = not isinstance(error, NotFound), _RETRY_S
+        await self._mail.snapshot.send([*news, Unpin(pin)])

@@ -118,7 +118,13 @@ class Scheduler(anyio.AsyncContextManagerMixin):
         )
 
     def _engines(self, profiles: Sequence[Profile]) -> Engines:
-        access = PluginCluster(self.cluster, self._informer, self._mail)
+        access = PluginCluster(
+            self.cluster,
+            self._informer,
+            self._mail,
+            lambda job: self._tasks.start_soon(job),
+            self.settings.assumption_s,
+        )
         return Engines(profiles, self._store, self._driver, self.settings, access, self._binder.waiting_pods)
 
     def _names(self, profiles: Sequence[Profile]) -> set[str] | None:

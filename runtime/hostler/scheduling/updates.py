@@ -40,7 +40,19 @@ class Written(msgspec.Struct, frozen=True, gc=False):
     object: Object
 
 
-Update = Placement | Gone | Released | Watched | Written
+class Pin(msgspec.Struct, frozen=True, gc=False):
+    """A write begins. Until `Unpin`, the object stays as the pod that holds it has made it look."""
+
+    name: str
+    kind: type[Object]
+    key: str
+
+
+class Unpin(msgspec.Struct, frozen=True, gc=False):
+    pin: Pin
+
+
+Update = Placement | Gone | Released | Watched | Written | Pin | Unpin
 
 
 class Applied(msgspec.Struct):
@@ -66,7 +78,7 @@ class Updates:
                 key = (update.pod.uid, None) if update.nominated else update.pod.uid
             elif isinstance(update, Gone):
                 key = update.uid
-            elif isinstance(update, Released):
+            elif isinstance(update, Released | Pin | Unpin):
                 key = update
             else:
                 key = type(update), type(update.object), update.object.key
@@ -89,6 +101,10 @@ class Updates:
                 if record and record.attempt == update.attempt:
                     applied.changes += set_record(store, update.uid, None)
                     applied.released.append(record)
+            elif isinstance(update, Pin):
+                store._hold(update.name, update.kind, update.key, store.get(update.kind, update.key))
+            elif isinstance(update, Unpin):
+                applied.changes += _unpin(store, update.pin)
             else:
                 applied.changes += _set_object(store, update)
         for change in applied.changes if store.nominations else ():
@@ -120,6 +136,13 @@ def set_record(store: SnapshotStore, uid: str, new: Placement | None) -> list[Ch
                 Change(Event.POD_CHANGED, old.pod.pod, new.pod.pod, store.find_node(new.node_name))
             )
     return changes
+
+
+def _unpin(store: SnapshotStore, pin: Pin) -> list[Change]:
+    old = store.get(pin.kind, pin.key)
+    store._hold(pin.name, pin.kind, pin.key, None)
+    new = store.get(pin.kind, pin.key)
+    return [] if new == old else [Change(pin.kind, old, new)]
 
 
 def _set_object(store: SnapshotStore, update: Watched | Written) -> Iterable[Change]:

@@ -55,14 +55,15 @@ class SnapshotStore(Ledger):
         old = self._placed.get(uid) or self._nominated.get(uid)
         self._set_placement(uid, new)
         for obj in old.held if old else ():
-            address = type(obj), obj.key
-            others = tuple(holder for holder in self._holders.get(address, ()) if holder[0] != uid)
-            self._set_object(address, self._observed.get(address), others)
+            self._hold(uid, type(obj), obj.key, None)
         for obj in new.held if new else ():
-            address = type(obj), obj.key
-            self._set_object(
-                address, self._observed.get(address), (*self._holders.get(address, ()), (uid, obj))
-            )
+            self._hold(uid, type(obj), obj.key, obj)
+
+    def _hold(self, holder: str, kind: type[Object], key: str, version: Object | None) -> None:
+        """Show this version of an object in place of the cluster's. None ends the holder's hold."""
+        others = tuple(each for each in self._holders.get((kind, key), ()) if each[0] != holder)
+        holders = others if version is None else (*others, (holder, version))
+        self._set_object((kind, key), self._observed.get((kind, key)), holders)
 
     def set_cluster_state(
         self, nodes: Iterable[Node], scheduled_pods: Iterable[Pod | PodInfo], others: Iterable[Object] = ()
