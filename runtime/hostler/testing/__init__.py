@@ -5,5 +5,16 @@ from hostler.testing.chance import random_objects
 from hostler.testing.fake_modeler import FakeModeler
 from hostler.testing.harness import schedule
 from hostler.testing.honesty import check_plugin
+from hostler.testing.simulation.checker import Violation
+from hostler.testing.simulation.run import run_simulation
 
-__all__ = ["FakeModeler", "check_plugin", "make_node", "make_pod", "random_objects", "schedule"]
+__all__ = [
+    "FakeModeler",
+    "Violation",
+    "check_plugin",
+    "make_node",
+    "make_pod",
+    "random_objects",
+    "run_simulation",
+    "schedule",
+]

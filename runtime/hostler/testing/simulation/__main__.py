@@ -1,0 +1,51 @@
+"""``python -m hostler.testing.simulation SEED``"""
+
+import sys
+from collections import Counter
+from hashlib import sha256
+
+import cyclopts
+
+from hostler.testing.simulation.checker import Violation
+from hostler.testing.simulation.faults import Log
+from hostler.testing.simulation.run import run_simulation
+
+
+def main(seed: int = 0, *, count: int = 1, plugin: tuple[str, ...] = (), verbose: bool = False) -> None:
+    """Run the scheduler through the faults that seeds pick. The exit status is 1 if a guarantee is broken.
+
+    Parameters
+    ----------
+    seed
+        The first seed.
+    count
+        How many seeds to run.
+    plugin
+        A plugin to add to the default profile, by entry point or as module:Class. Repeatable.
+    verbose
+        Print all that happens, and a failure's traceback.
+    """
+    digest, totals, failures = sha256(), Counter[str](), 0
+    for done, each in enumerate(range(seed, seed + count), 1):
+        log: Log = []
+        try:
+            run_simulation(each, plugin, log=log)
+        except Violation as violation:
+            if verbose:
+                raise
+            failures += 1
+            print(violation, flush=True)
+        finally:
+            for at, what, detail in log if verbose else ():
+                print(f"{at:8.3f}  {what}  {detail}")
+        digest.update(repr(log).encode())
+        totals.update(what for _, what, _ in log)
+        if done % 250 == 0:
+            print(f"{done} seeds, {failures} failed", file=sys.stderr)
+    print(*(f"{number:9}  {what}" for what, number in sorted(totals.items())), sep="\n")
+    print(f"{count} seeds, {failures} failed; digest {digest.hexdigest()[:16]}")
+    sys.exit(1 if failures else 0)
+
+
+if __name__ == "__main__":
+    cyclopts.run(main)

@@ -1,0 +1,88 @@
+"""What must hold once the faults have stopped and the scheduler has had time to recover."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
+
+from hostler.actors.scheduler import Scheduler
+from hostler.cluster.embedded import EmbeddedCluster
+from hostler.objects import Node, PersistentVolume, PersistentVolumeClaim, Pod, ResourceClaim
+from hostler.testing.simulation import claim_rules, rules
+from hostler.testing.simulation.checker import is_running
+from hostler.testing.simulation.scenario import GANG, GANG_SIZE
+
+
+async def differences(scheduler: Scheduler, cluster: EmbeddedCluster) -> list[str]:
+    """Where the scheduler's picture is not the cluster."""
+    pods, waiting = cluster.objects(Pod), await scheduler.inspection.waiting()
+    async with scheduler.inspection.query() as engines:
+        store, pending = engines.first.store, {pod.metadata.uid: pod.key for pod in _pending(pods)}
+        pairs: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
+            "queued pod": ({each.pod.uid: each.pod.key for each in waiting}, pending),
+            "placed pod": (
+                {each.pod.uid: (each.pod.key, each.node_name, each.attempt) for each in store.placements},
+                {pod.metadata.uid: (pod.key, pod.spec.node_name, 0) for pod in pods if is_running(pod)},
+            ),
+            "node": (
+                {view.name: _gist(view.node) for view in store.nodes if view.node},
+                {node.name: _gist(node) for node in cluster.objects(Node)},
+            ),
+        }
+        for kind in ResourceClaim, PersistentVolumeClaim, PersistentVolume:
+            pairs[kind.__name__] = dict(store.all(kind)), {obj.key: obj for obj in cluster.objects(kind)}
+        found = [
+            f"{each.pod.key} is still nominated" for each in store.nominations if each.pod.uid not in pending
+        ]
+    for what, (believed, real) in pairs.items():
+        for key in sorted(believed.keys() | real.keys()):
+            if believed.get(key) != real.get(key):
+                found.append(f"{what} {key} is {believed.get(key)}, and in the cluster {real.get(key)}")
+    if assumed := scheduler.statistics().assumed_pods:
+        found.append(f"{assumed} pods are still assumed")
+    return found
+
+
+def overlooked(cluster: EmbeddedCluster, excused: Collection[str]) -> Iterator[str]:
+    """The pending pods that fit. `excused` are the UIDs of those that an unknown plugin keeps waiting."""
+    pods, nodes = cluster.objects(Pod), {node.name: node for node in cluster.objects(Node)}
+    running, gangs = [pod for pod in pods if is_running(pod)], defaultdict(list)
+    placed = [(pod, nodes[pod.spec.node_name]) for pod in running if pod.spec.node_name in nodes]
+
+    def home(pod: Pod, others: rules.Placed) -> Node | None:
+        fitting = (n for n in nodes.values() if not any(_objections(pod, n, list(nodes.values()), others)))
+        return next((n for n in fitting if not any(claim_rules.obtainable(cluster, pod, n, running))), None)
+
+    for pod in _pending(pods):
+        if pod.metadata.uid in excused or pod.spec.scheduling_gates:
+            continue
+        if gang := pod.metadata.annotations.get(GANG):
+            gangs[gang].append(pod)
+        elif node := home(pod, placed):
+            yield f"{pod.key} is pending, and fits {node.name}"
+    for gang, members in gangs.items():
+        joining: list[tuple[Pod, Node]] = []
+        for pod in members:  # they are alike and ask only for room, so the first fit is as good as any
+            joining += [(pod, node)] if (node := home(pod, placed + joining)) else []
+        there = [
+            p
+            for p in running
+            if p.metadata.annotations.get(GANG) == gang and not p.metadata.deletion_timestamp
+        ]
+        if joining and len(there) + len(joining) >= int(members[0].metadata.annotations[GANG_SIZE]):
+            yield f"gang {gang} is pending, and fits"
+
+
+def _objections(pod: Pod, node: Node, nodes: Sequence[Node], placed: rules.Placed) -> Iterator[str]:
+    yield from rules.on_node(pod, node)
+    yield from rules.room(pod, node, [other for other, at in placed if at is node])
+    yield from rules.anti_affinity(pod, node, placed)
+    yield from rules.affinity(pod, node, placed, placed)
+    yield from rules.spread(pod, node, nodes, placed, placed)
+
+
+def _pending(pods: Sequence[Pod]) -> list[Pod]:
+    return [pod for pod in pods if not pod.spec.node_name and pod.status.phase == "Pending"]
+
+
+def _gist(node: Node) -> object:
+    return node.metadata.labels, node.spec, node.status

@@ -1,0 +1,113 @@
+"""One life of one scheduler: it starts as a standby, leads when told to, and ends in a crash."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any
+
+import anyio
+from anyio.abc import TaskGroup
+
+from hostler.actors.scheduler import Scheduler
+from hostler.cluster.embedded import EmbeddedCluster
+from hostler.framework.plugin import Plugin
+from hostler.framework.profile import Profile
+from hostler.objects import Pod, ResourceClaim
+from hostler.snapshot.pod_info import PodInfo, PodTemplate
+from hostler.testing.simulation.checker import Checker
+from hostler.testing.simulation.faults import FaultyCluster, Weather
+from hostler.testing.simulation.scenario import random_profile, random_settings
+
+_AN_INSTANT_S = 1e-6
+
+
+class Process:
+    """`reserved` has each UID and node that plugins were told to reserve, and not yet to unreserve."""
+
+    _tasks: TaskGroup
+
+    def __init__(
+        self,
+        cluster: EmbeddedCluster,
+        weather: Weather,
+        checker: Checker,
+        disturb: Callable[[Pod], Awaitable[None]],
+        plugins: Sequence[str | type[Plugin]],
+    ) -> None:
+        self._cluster, self._weather, self._checker = cluster, weather, checker
+        self._view = FaultyCluster(
+            cluster, weather, checker, disturb, lambda job: self._tasks.start_soon(job)
+        )
+        self._plugins = [*plugins, self._witness(), _gremlin(weather)]
+        self._life, self._leads, self._ended = anyio.CancelScope(), anyio.Event(), anyio.Event()
+        self._reload = anyio.Event()
+        self.reserved: list[tuple[str, str]] = []
+        settings = random_settings(weather.random)
+        self.scheduler = Scheduler(self._view, [self._profile()], settings, every_pod=True, paused=True)
+        self.scheduler.observe(checker.decided)
+
+    async def run(self) -> None:
+        with self._life:
+            async with anyio.create_task_group() as self._tasks, self.scheduler:
+                await self._leads.wait()
+                version = (await self._cluster.list(Pod)).resource_version
+                await self.scheduler.resume({Pod: version, ResourceClaim: version})
+                while True:
+                    await self._reload.wait()
+                    self._reload = anyio.Event()
+                    await self.scheduler.reload([self._profile()])
+        self._ended.set()
+
+    def lead(self) -> None:
+        self._leads.set()
+
+    def reload(self) -> None:
+        self._reload.set()
+
+    async def crash(self) -> None:
+        """Its writes that have not landed by now never do, as a Lease outlasts the requests made under it."""
+        self._life.cancel()
+        await self._ended.wait()
+
+    def _profile(self) -> Profile:
+        profile = random_profile(self._weather.random)
+        for plugin in self._plugins:
+            profile = profile.with_plugin(plugin)
+        return profile
+
+    def _witness(self) -> type[Plugin]:
+        process = self
+
+        class Witness(Plugin):
+            def reserve(self, pod: PodInfo, node_name: str) -> None:
+                lent_at = anyio.current_time() - process.scheduler.statistics().lease_age_s
+                horizon = process._view.horizon(lent_at - _AN_INSTANT_S)
+                process._view.choices[pod.uid, node_name] = process._checker.chosen(
+                    pod.pod, node_name, horizon
+                )
+                process._weather.note("chosen", f"{node_name} for {pod.key}")
+                process.reserved.append((pod.uid, node_name))
+
+            def unreserve(self, pod: PodInfo, node_name: str) -> None:
+                if (pod.uid, node_name) in process.reserved:
+                    process.reserved.remove((pod.uid, node_name))
+
+        return Witness
+
+
+def _gremlin(weather: Weather) -> type[Plugin]:
+    """A plugin that raises or hangs. It leaves some pods alone, so that they take the paths with no
+    waiting."""
+
+    async def misbehave(self: Plugin, pod: PodInfo, *_: Any) -> None:
+        if weather.strikes("plugin raises", pod.key):
+            raise RuntimeError("a gremlin")
+        if weather.strikes("plugin hangs", pod.key):
+            await anyio.sleep(weather.random.choice((0.5, 1000)))
+
+    class Gremlin(Plugin):
+        timeout_s = 2.0
+        filter_nodes = reserve = unreserve = permit = pre_bind = post_bind = misbehave
+
+        def applies(self, pod: PodTemplate) -> bool:
+            return pod.labels.get("app") not in ("web", "db")
+
+    return Gremlin

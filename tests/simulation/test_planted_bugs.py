@@ -1,0 +1,64 @@
+"""The checker can fail: each of these bugs is caught by the seeds that CI runs."""
+
+import pytest
+from msgspec.structs import replace
+
+from hostler import Scheduler
+from hostler.actors import binder, modeler
+from hostler.actors.access import PluginCluster
+from hostler.actors.messages import Failure
+from hostler.engine.cache import Cached
+from hostler.scheduling.parking import Parking
+from hostler.testing import Violation, run_simulation
+from tests.simulation.test_seeds import SEEDS
+
+outdated, bind, resume = Cached.outdated, PluginCluster.bind, Scheduler.resume
+
+
+async def release_unchecked(self, placement):
+    await self._release(placement, self._in_doubt.pop(placement.pod.uid, (None,))[0])
+
+
+async def do_nothing(attempt):
+    pass
+
+
+def miss_a_row(self):
+    rows = outdated(self)
+    return rows if rows is None else rows[1:]
+
+
+async def bind_by_name(self, pod, node_name):
+    await bind(self, replace(pod, metadata=replace(pod.metadata, uid="")), node_name)
+
+
+def sure_failure(message, **how):
+    return Failure(message, **how | {"may_yet_land": False})
+
+
+BUGS = {
+    "an assumption is released on time alone": (
+        modeler.ModelerActor,
+        "_check",
+        release_unchecked,
+        "was bound",
+    ),
+    "unreserve is skipped": (modeler, "unreserve", do_nothing, "neither bound nor unreserved"),
+    "a cached row stays stale": (Cached, "outdated", miss_a_row, "was bound|is pending, and fits"),
+    "a binding ignores the UID": (PluginCluster, "bind", bind_by_name, "no such decision"),
+    "a timeout is taken for a failure": (binder, "Failure", sure_failure, "was bound"),
+    "a standby leads before it has caught up": (
+        Scheduler,
+        "resume",
+        lambda self, seen: resume(self),
+        "was bound",
+    ),
+    "parked pods are never woken": (Parking, "helped_by", lambda self, changes: {}, "is pending, and fits"),
+}
+
+
+@pytest.mark.parametrize(("owner", "name", "bug", "complaint"), BUGS.values(), ids=BUGS)
+def test_a_planted_bug_is_caught(owner, name, bug, complaint, monkeypatch):
+    monkeypatch.setattr(owner, name, bug)
+    with pytest.raises(Violation, match=complaint):
+        list(map(run_simulation, SEEDS))
