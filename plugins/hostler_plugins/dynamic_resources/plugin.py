@@ -1,5 +1,6 @@
 """The extension points of DynamicResources."""
 
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
@@ -81,11 +82,11 @@ class DynamicResources(Plugin):
     args: DynamicResourcesArgs
     watches = Inventory.kinds
     wakes_on = (Event.NODE_ADDED, Event.NODE_LABELS, *watches)
-    timeout_s = 60.0  # the pods of a shared claim write it one after the other
+    timeout_s = math.inf  # a write that is abandoned may still land, after its devices went to another pod
 
     def __init__(self, args: DynamicResourcesArgs, handle: Handle) -> None:
         super().__init__(args, handle)
-        self._limit_s = args.filter_timeout_s or float("inf")
+        self._limit_s = args.filter_timeout_s or math.inf
         self._writer = ClaimWriter(handle)
         self._answers = lru_cache(_MAX_DEMANDS)(self._new_answers)
         self._classes_version = -1

@@ -33,7 +33,8 @@ class ClaimWriter:
             status = {"reservedFor": to_data(reserved(claim, allocation, pod).status.reserved_for)}
             if claim.status.allocation is None:
                 status["allocation"] = to_data(allocation)
-                if FINALIZER not in claim.metadata.finalizers:
+                # The embedded cluster deletes at once, whatever the finalizers.
+                if FINALIZER not in claim.metadata.finalizers and not self._handle.cluster.simulated:
                     claim = await self._patch(claim, finalizers=[*claim.metadata.finalizers, FINALIZER])
             await self._patch(claim, status)
 

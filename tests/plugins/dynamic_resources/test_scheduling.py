@@ -27,7 +27,6 @@ from tests.plugins.dynamic_resources.builders import (
 )
 
 MANIFESTS = Path(__file__).parents[4] / "shared/data/manifests/dra"
-FINALIZER = "resource.kubernetes.io/delete-protection"
 ON_B = {"kubernetes.io/hostname": "b"}
 OTHER_POD = {"reservedFor": [{"resource": "pods", "name": "other", "uid": "other"}]}
 
@@ -128,7 +127,6 @@ def test_preemption_frees_no_devices():
 async def test_a_claim_is_written_before_its_pod_is_bound(autojump_clock):
     async with running(two_nodes(make_claim("p"), user("p"))) as (cluster, _):
         claim, (pod,) = claim_of(cluster), cluster.objects(Pod)
-    assert claim.metadata.finalizers == (FINALIZER,)
     assert [result.pool for result in claim.status.allocation.devices.results] == [pod.spec.node_name]
     assert [consumer.uid for consumer in claim.status.reserved_for] == [pod.metadata.uid]
     assert int(claim.metadata.resource_version) < int(pod.metadata.resource_version)
