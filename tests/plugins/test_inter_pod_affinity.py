@@ -1,7 +1,8 @@
 import pytest
 
-from hostler import Profile
+from hostler import ClusterSnapshot, NoNodePassed, PodInfo, Profile
 from hostler.objects import HOSTNAME_LABEL, ZONE_LABEL, Namespace, ObjectMeta
+from hostler.snapshot.placement import Placement
 from hostler.testing import make_node, make_pod, schedule
 from tests.plugins.test_topology_spread import feasible
 
@@ -109,3 +110,12 @@ def test_a_pod_that_came_before_its_partner_follows_it():
     follower = make_pod("follower", affinity=near(term("db", HOSTNAME_LABEL)))
     decisions = schedule([*NODES, follower, make_pod("db", labels={"app": "db"})])
     assert decisions["default/follower"].node_name == decisions["default/db"].node_name != ""
+
+
+def test_a_nominated_pod_repels_only_pods_for_which_the_filter_runs_anyway():
+    snapshot = ClusterSnapshot(NODES[:1])
+    nominated = make_pod("nominated", affinity=away(term("web")))
+    snapshot.place(Placement(PodInfo(nominated), "a", nominated=True))
+    snapshot.check_predicates(make_pod(labels={"app": "web"}), "a")
+    with pytest.raises(NoNodePassed, match="existing pods anti-affinity"):
+        snapshot.schedule_pod_on_any_node_matching(make_pod(labels={"app": "web"}, affinity=away(term("db"))))

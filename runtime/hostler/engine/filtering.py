@@ -171,7 +171,8 @@ class Filtering:
 
 class NodeTrial:
     """A plugin with ``add_pod`` and ``remove_pod`` keeps its own state current. For the others,
-    ``pre_filter`` simply runs again on the fork, which is cheap where it reads the snapshot's counts."""
+    ``pre_filter`` simply runs again on the fork, which is cheap where it reads the snapshot's counts.
+    As in kube-scheduler, a filter that the cycle skipped stays skipped, whichever pods are added."""
 
     def __init__(
         self, filtering: Filtering, plan: Plan, pod: PodInfo, node_name: str, state: CycleState
@@ -183,7 +184,8 @@ class NodeTrial:
         self._nodes = self._store.nodes.take([self._store._table.row_of[node_name]])
         self._removed: dict[str, Placement | None] = {}
         incremental = {hook.plugin for hook in plan.hooks["add_pod"] + plan.hooks["remove_pod"]}
-        self._rerun = tuple(hook for hook in plan.hooks["pre_filter"] if hook.plugin not in incremental)
+        left_alone = incremental | state.skip_filters
+        self._rerun = tuple(hook for hook in plan.hooks["pre_filter"] if hook.plugin not in left_alone)
         self._nominated = filtering._outranking(pod, node_name)
 
     def remove(self, other: PodInfo) -> None:
@@ -205,12 +207,12 @@ class NodeTrial:
                 hook.call(self._pod, other, self._node, self._state)
 
     async def as_it_stands(self) -> Rejection | None:
-        self._state.skip_filters.difference_update([hook.plugin for hook in self._rerun])
         rejection, _, _ = await self._filtering.pre_filter(self._rerun, self._pod, self._state)
-        if rejection:
-            return rejection
-        outcome = await self._filtering._filter(self._plan, self._pod, self._state, self._nodes, False)
-        return None if outcome.failed is None else outcome.rejection(self._node.name)
+        if not rejection:
+            outcome = await self._filtering._filter(self._plan, self._pod, self._state, self._nodes, False)
+            rejection = None if outcome.failed is None else outcome.rejection(self._node.name)
+        self._state.skip_filters.difference_update([hook.plugin for hook in self._rerun])
+        return rejection
 
     async def rejection(self) -> Status | None:
         rejection = None

@@ -1,5 +1,7 @@
 """The differences from kube-scheduler that docs/compatibility.md lists, as far as scenarios run into them."""
 
+from collections import Counter
+
 from hostler.objects import Selector
 
 
@@ -26,13 +28,20 @@ def excuse(pod, store, ours, theirs):
     counts_nothing = any(not Selector.of(each.label_selector).requirements for each in hard)
     if counts_nothing and any(other.pod.uid != pod.uid for other in store.nominations):
         return "an empty selector counts nominated pods"
-    is_shared = any(users > 1 for node in store.nodes for users in node.host_ports.values())
-    if (
-        is_shared
-        and "free ports" in ours.message
-        and theirs.message.startswith(ours.message.partition(". ")[0].rstrip("."))
-    ):
-        return "two placed pods have one host port"
+    same_filters = theirs.message.startswith(ours.message.partition(". ")[0].rstrip("."))
+    if same_filters and _wants_what_two_hold(pod, store, ours.message):
+        return "two placed pods hold what only one may"
     if pod.pod.status.nominated_node_name and "didn't satisfy plugin(s) [NodeAffinity" in ours.message:
         return "a nominated pod that names its nodes"
     return None
+
+
+def _wants_what_two_hold(pod, store, message):
+    if "free ports" in message and any(n > 1 for node in store.nodes for n in node.host_ports.values()):
+        return True
+    held = Counter(key for placement in store.placements for key in _claim_keys(placement.pod))
+    return "ReadWriteOncePod" in message and any(held[key] > 1 for key in _claim_keys(pod))
+
+
+def _claim_keys(pod):
+    return [pod.pod.sibling_key(name) for volume in pod.spec.volumes if (name := volume.claim_name(pod.name))]
