@@ -1,7 +1,7 @@
 # Every target sets up what it needs, in .venv and .control-plane.
 PYTHON ?= python3
 BIN := .venv/bin
-CONTROL_PLANE := kubernetes-server=1.34 kubernetes-client=1.34 etcd
+CONTROL_PLANE := kubernetes-server=1.34 kubernetes-client=1.34 etcd prometheus
 
 .PHONY: demo test test-cluster lint bench bench-live
 

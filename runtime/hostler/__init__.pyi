@@ -38,6 +38,7 @@ from .framework.plugin import per_template as per_template
 from .framework.profile import Profile as Profile
 from .framework.settings import Settings as Settings
 from .framework.status import Status as Status
+from .planning.prices import price_of as price_of
 from .scheduling.modeler import Modeler as Modeler
 from .scheduling.outcomes import Decision as Decision
 from .scheduling.snapshot import ClusterSnapshot as ClusterSnapshot

@@ -26,7 +26,7 @@ COMMANDS = {
     "serve": ("serve:serve", "Schedule pods until stopped, on a real cluster or an embedded one."),
     "snapshot": ("snapshot:snapshot", "Save a cluster to one file, for the offline commands."),
     "config": ("config:app", "Check, show or convert a configuration."),
-    "plugin": ("plugin:app", "See which plugins are installed."),
+    "plugin": ("plugin:app", "Start a plugin of your own, or see which are installed."),
 }
 """Each command's ``module:function`` (or ``module:app``, for one with subcommands) and its line of help."""
 

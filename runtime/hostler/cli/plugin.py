@@ -8,6 +8,7 @@ import msgspec
 from cyclopts import App, Parameter
 
 from hostler.cli.output import print_json, print_line, print_table, say
+from hostler.cli.scaffold import write_package
 from hostler.errors import InputError
 from hostler.framework.config.writing import default_of, plain
 from hostler.framework.plugin import POINTS, Plugin
@@ -15,7 +16,23 @@ from hostler.framework.profile import DEFAULT_PLUGINS
 from hostler.framework.registry import find_plugin, installed
 from hostler.objects import Document
 
-app = App(name="plugin", help="See which plugins are installed.")
+app = App(name="plugin", help="Start a plugin of your own, or see which are installed.")
+
+
+@app.command
+def new(name: str, /) -> None:
+    """Writes an installable package with a working plugin, a profile and tests, into a new folder.
+
+    Args:
+        name: The plugin's name and the folder's, such as same-team.
+    """
+    for path in write_package(name):
+        print_line(f"wrote {path}")
+    print_line()
+    print_line("Install it beside Hostler, test it and see its effect:", style="bold")
+    for step in f"cd {name}", "pip install -e '.[test]'", "pytest":
+        print_line(step, indent=2)
+    print_line("hostler explain -f cluster.yaml --config profile.toml", indent=2)
 
 
 @app.command(name="list")
