@@ -9,6 +9,7 @@ from hostler import manifests
 from hostler.cli.inputs import report_reading
 from hostler.cli.options import Options
 from hostler.cli.output import counted, print_json, print_line, print_section
+from hostler.cli.report import Report, ReportFile, Tables, scene_before_plan
 from hostler.cli.what_if import ShowAll, opened
 from hostler.errors import InputError
 from hostler.manifests.workloads import WORKLOADS
@@ -23,6 +24,7 @@ async def capacity(
     of: Annotated[str, Parameter(metavar="FILE", allow_leading_hyphen=True)],
     options: Options = Options(),
     limit: int | None = None,
+    report: ReportFile = None,
     show_all: ShowAll = False,
 ) -> bool:
     """How many more copies of these workloads fit? Nothing is evicted to make room.
@@ -38,20 +40,27 @@ async def capacity(
         if not any(isinstance(obj, Pod) for obj in read.objects):
             raise InputError(f"{of}: there is no pod to copy, and no workload with a replica")
         result = await count_copies(sandbox, read.objects, limit=limit, on_progress=advance)
+    by_node = Counter(each.node for each in result.pods)
+    fit = "1 more copy fits" if result.copies == 1 else f"{result.copies:,} more copies fit"
+    verdict = f"{fit}: {counted(len(result.pods), 'pod')} on {counted(len(by_node), 'node')}."
     if options.output == "json":
         print_json(result)
     else:
-        by_node = Counter(each.node for each in result.pods)
         print_section(
             ["NODE", "NEW PODS"], sorted(by_node.items(), key=lambda row: (-row[1], row[0])), show_all
         )
-        fit = "1 more copy fits" if result.copies == 1 else f"{result.copies:,} more copies fit"
-        print_line(
-            f"{fit}: {counted(len(result.pods), 'pod')} on {counted(len(by_node), 'node')}.", style="bold"
-        )
+        print_line(verdict, style="bold")
         print_line(
             f"The next stops at {result.stopped_by}: {result.message}"
             if result.stopped_by
             else f"{result.message.capitalize()}."
+        )
+    if report is not None:
+        tables: Tables = {
+            "What stops the next copy": [{"pod": result.stopped_by, "message": result.message}],
+            "Nodes that take copies": [{"node": name, "new_pods": n} for name, n in by_node.most_common()],
+        }
+        Report("capacity", verdict, tables=tables, marked=list(by_node), mark_meaning="takes copies").write(
+            report, await scene_before_plan(inputs, sandbox)
         )
     return result.copies > 0

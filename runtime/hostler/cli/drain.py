@@ -7,6 +7,7 @@ from cyclopts import Parameter
 from hostler import planning
 from hostler.cli.options import Options
 from hostler.cli.output import counted, print_json, print_line, print_section
+from hostler.cli.report import Report, ReportFile, Tables, scene_before_plan
 from hostler.cli.what_if import Ignored, Labels, ShowAll, opened, print_moves, selected
 from hostler.errors import InputError
 from hostler.objects import ZONE_LABEL
@@ -19,6 +20,7 @@ async def drain(
     each: bool = False,
     by: Annotated[str | None, Parameter(metavar="LABEL")] = None,
     ignore: Ignored = (),
+    report: ReportFile = None,
     show_all: ShowAll = False,
 ) -> bool:
     """Can these nodes go? Says where each of their pods would land, or what blocks it.
@@ -33,7 +35,7 @@ async def drain(
         raise InputError("say what to drain: NODE..., --selector LABELS or --each")
     if by is not None and not each:
         raise InputError("--by goes with --each")
-    async with opened(options) as (_, sandbox, advance):
+    async with opened(options) as (inputs, sandbox, advance):
         names = [*nodes, *([] if selector is None else selected(sandbox, selector))]
         if each:
             has_zones = not names and any(ZONE_LABEL in node.labels for node in sandbox.store.nodes)
@@ -48,8 +50,15 @@ async def drain(
             }
         else:
             result = await planning.drain(sandbox, names, ignore=ignore, on_progress=advance)
-    if each:
-        return _print_losses(losses, options, show_all)
+    page = _print_losses(losses, options, show_all) if each else _print_drain(result, options, show_all)
+    if report is not None:
+        page.write(report, await scene_before_plan(inputs, sandbox))
+    return not page.tables["Blocked"]
+
+
+def _print_drain(result: planning.Drain, options: Options, show_all: bool) -> Report:
+    counts = f"{counted(len(result.moves), 'move')}, {len(result.blocked):,} blocked"
+    verdict = f"{counted(len(result.nodes), 'node')} {'cannot' if result.blocked else 'can'} go: {counts}."
     if options.output == "json":
         print_json(result)
     else:
@@ -57,14 +66,18 @@ async def drain(
         print_section(
             ["BLOCKED", "NODE", "WHY"], [(b.pod, b.node, b.reason) for b in result.blocked], show_all
         )
-        verdict = "cannot go" if result.blocked else "can go"
-        counts = f"{counted(len(result.moves), 'move')}, {len(result.blocked):,} blocked"
-        print_line(f"{counted(len(result.nodes), 'node')} {verdict}: {counts}.", style="bold")
-    return not result.blocked
+        print_line(verdict, style="bold")
+    tables: Tables = {"Blocked": result.blocked, "Moves": result.moves}
+    return Report("drain", verdict, tables=tables, marked=result.nodes, mark_meaning="drained")
 
 
-def _print_losses(losses: dict[tuple[str, str], planning.Drain], options: Options, show_all: bool) -> bool:
+def _print_losses(losses: dict[tuple[str, str], planning.Drain], options: Options, show_all: bool) -> Report:
     fatal = {key: loss.blocked for key, loss in losses.items() if loss.blocked}
+    verdict = f"The cluster survives {len(losses) - len(fatal):,} of {len(losses):,} losses."
+    rows = [
+        (f"{by.rpartition('/')[2]} {name}", len(pods), pods[0].pod, pods[0].reason)
+        for (by, name), pods in fatal.items()
+    ]
     if options.output == "json":
         listed = [
             {"by": by, "name": name, "nodes": loss.nodes, "moves": loss.moves, "blocked": loss.blocked}
@@ -73,12 +86,8 @@ def _print_losses(losses: dict[tuple[str, str], planning.Drain], options: Option
         blocked = dict.fromkeys(pod for pods in fatal.values() for pod in pods)
         print_json({"moves": [], "blocked": list(blocked), "each": listed})
     else:
-        rows = [
-            (f"{by.rpartition('/')[2]} {name}", len(pods), pods[0].pod, pods[0].reason)
-            for (by, name), pods in fatal.items()
-        ]
         print_section(["LOSS OF", "BLOCKED", "SUCH AS", "WHY"], rows, show_all)
-        print_line(
-            f"The cluster survives {len(losses) - len(fatal):,} of {len(losses):,} losses.", style="bold"
-        )
-    return not fatal
+        print_line(verdict, style="bold")
+    tables = {"Blocked": [dict(zip(("loss_of", "pods", "such_as", "why"), row, strict=True)) for row in rows]}
+    needed = [name for by, name in fatal if by == "node"]
+    return Report("drain", verdict, tables=tables, marked=needed, mark_meaning="cannot be lost")

@@ -7,10 +7,14 @@ from typing import Annotated
 import anyio
 from cyclopts import Parameter
 
+from hostler.actors.inspection import Inspection
 from hostler.cli.inputs import calm_collector, read_config
 from hostler.cli.options import File, Name, ProfileOptions
 from hostler.cli.output import counted, print_json, print_line, progress, say
+from hostler.cli.report import Report, ReportFile, scene_in
 from hostler.load import SHAPES, Arrival, Guest, LoadReport, due_times, make_stream, run_load
+from hostler.load.timeline import Chart, Timeline
+from hostler.objects import Document
 
 
 async def load(
@@ -22,6 +26,7 @@ async def load(
     arrival: Arrival = "steady",
     kubeconfig: File = None,
     context: Name = None,
+    report: ReportFile = None,
     options: ProfileOptions = ProfileOptions(),
 ) -> bool:
     """Feeds a synthetic stream of pods to the scheduler, on the embedded cluster or on a test cluster.
@@ -40,21 +45,47 @@ async def load(
         make_stream(shape, node_count=nodes, pod_count=pods)
         due_times(rate, arrival)
 
+    scene: Document = {}
+    charts: list[Chart] = []
+
+    async def look(inspection: Inspection, timeline: Timeline) -> None:
+        charts.extend(timeline.charts())
+        scene.update(await scene_in(inspection))
+
     async def run(guest: Guest | None) -> LoadReport:
         namespace = guest.namespace if guest else "default"
         stream = make_stream(shape, node_count=nodes, pod_count=pods, seed=settings.seed, namespace=namespace)
         calm_collector()
         with progress(f"Scheduling {shape}", pods) as advance:
             return await run_load(
-                stream, profiles, settings, rate_per_s=rate, arrival=arrival, guest=guest, on_progress=advance
+                stream,
+                profiles,
+                settings,
+                rate_per_s=rate,
+                arrival=arrival,
+                guest=guest,
+                on_progress=advance,
+                on_end=None if report is None else look,
             )
 
-    report = await (_as_guest(kubeconfig, context, run) if is_live else run(None))
+    result = await (_as_guest(kubeconfig, context, run) if is_live else run(None))
+    title = (
+        f"{shape} on {counted(nodes, 'node')}, {f'{rate:,g} pods a second' if rate else 'all pods at once'}"
+    )
     if options.output == "json":
-        print_json(report)
+        print_json(result)
     else:
-        _print_summary(report, f"{shape} on {counted(nodes, 'node')}", rate)
-    return not report.pending_count
+        _print_summary(result, title)
+    if report is not None:
+        figures = {
+            "Pending": result.pending_count,
+            "Pods a second": result.pods_per_second,
+            "Latency p50, ms": result.latency_ms.p50,
+            "Latency p99, ms": result.latency_ms.p99,
+        }
+        verdict = f"Placed {counted(result.placed_count, 'pod')} in {result.elapsed_s:.2f} s: {title}."
+        Report("load", verdict, "at the end", figures, charts=charts).write(report, scene)
+    return not result.pending_count
 
 
 async def _as_guest(
@@ -82,9 +113,9 @@ async def _as_guest(
     raise KeyboardInterrupt
 
 
-def _print_summary(report: LoadReport, title: str, rate: float | None) -> None:
+def _print_summary(report: LoadReport, title: str) -> None:
     latency, preempted = report.latency_ms, report.preempted_count
-    print_line(f"{title}, {f'{rate:,g} pods a second' if rate else 'all pods at once'}", style="bold")
+    print_line(title, style="bold")
     print_line(f"placed   {counted(report.placed_count, 'pod')} in {report.elapsed_s:.2f} s", indent=2)
     print_line(f"pending  {report.pending_count:,}", indent=2)
     if preempted:

@@ -10,12 +10,13 @@ import trio
 from cyclopts import Parameter
 from trio.testing import MockClock
 
-from hostler.cli.inputs import calm_collector, read_config
+from hostler.cli.inputs import Inputs, calm_collector, read_config
 from hostler.cli.options import ProfileOptions
 from hostler.cli.output import counted, print_json, print_line, print_table, progress, say
+from hostler.cli.report import Report, ReportFile, Tables, scene_of
 from hostler.framework.profile import Profile
 from hostler.framework.settings import Settings
-from hostler.load import traces
+from hostler.load import replay_scene, traces
 from hostler.load.replay import Replay
 from hostler.load.replay import replay as run_replay
 from hostler.load.replay_summary import Summary, summarize
@@ -39,6 +40,7 @@ def replay(
     inflate: float | None = None,
     config: Annotated[tuple[str, ...], Parameter(show_default=False, json_list=False)] = (),
     seed: int | None = None,
+    report: ReportFile = None,
     output: Annotated[Literal["table", "json"], Parameter(alias="-o")] = "table",
 ) -> None:
     """How does a profile do on a trace? Pods arrive, wait for room, run and leave, on virtual time.
@@ -75,6 +77,9 @@ def replay(
         print_json(documents[0] | {"others": documents[1:]})
     else:
         _print_tables(trace, runs)
+    if report is not None:
+        objects, pending = replay_scene.at_peak(trace, runs[0].result)
+        _report(trace, runs).write(report, trio.run(scene_of, Inputs(objects, *configs[0][1]), pending))
 
 
 def _run(config: str, trace: traces.Trace, profile: Profile, settings: Settings) -> _Run:
@@ -92,9 +97,7 @@ def _print_tables(trace: traces.Trace, runs: Sequence[_Run]) -> None:
         f" {counted(len(trace.nodes), 'node')} with {trace.gpu_milli // traces.MILLI_PER_GPU:,}.",
         style="bold",
     )
-    headings = ["CONFIG", "PLACED", "PENDING"]
-    headings += ["MEAN GPU USE", "PEAK", "MEAN WAIT", "P99", "LONGEST"] if trace.timed else ["GPU ALLOCATION"]
-    print_table([*headings, "TOOK"], [_row(run, trace.timed) for run in runs])
+    print_table(_headings(trace.timed), [_row(run, trace.timed) for run in runs])
     for run in runs:
         if run.summary.use:
             print_line()
@@ -105,6 +108,27 @@ def _print_tables(trace: traces.Trace, runs: Sequence[_Run]) -> None:
                 for p in run.summary.use
             ]
             print_table(["FROM", "USE", ""], rows)
+
+
+def _report(trace: traces.Trace, runs: Sequence[_Run]) -> Report:
+    """All but the first table is of the first run."""
+    first, fields = runs[0], [heading.lower().replace("gpu", "GPU") for heading in _headings(trace.timed)]
+    tables: Tables = {
+        "Runs": [dict(zip(fields, _row(run, trace.timed), strict=True)) for run in runs],
+        "Never placed": first.result.pending,
+        "Placed": [{"pod": s.pod, "node": s.node, "GPUs": s.gpus} for s in first.result.placed],
+    }
+    verdict = (
+        f"With {first.config}, {first.summary.placed_count:,} of {counted(len(trace.pods), 'pod')} are"
+        f" placed, and {first.summary.gpu_allocation:.1%} of the GPUs are in use{' on average' * trace.timed}."
+    )
+    moment, charts = "at the peak" if trace.timed else "at the end", replay_scene.charts(trace, first.result)
+    return Report("replay", verdict, moment, tables=tables, charts=charts, resource="devices")
+
+
+def _headings(timed: bool) -> list[str]:
+    use = ["MEAN GPU USE", "PEAK", "MEAN WAIT", "P99", "LONGEST"] if timed else ["GPU ALLOCATION"]
+    return ["CONFIG", "PLACED", "PENDING", *use, "TOOK"]
 
 
 def _row(run: _Run, timed: bool) -> list[str | int]:

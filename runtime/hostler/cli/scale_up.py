@@ -8,6 +8,7 @@ from hostler import manifests, planning
 from hostler.cli.inputs import report_reading
 from hostler.cli.options import Options
 from hostler.cli.output import counted, print_json, print_line, print_section
+from hostler.cli.report import Report, ReportFile, Tables, scene_before_plan
 from hostler.cli.what_if import ShowAll, opened
 from hostler.errors import InputError
 
@@ -16,6 +17,7 @@ async def scale_up(
     *,
     node_groups: Annotated[str, Parameter(metavar="FILE", allow_leading_hyphen=True)],
     options: Options = Options(),
+    report: ReportFile = None,
     show_all: ShowAll = False,
 ) -> bool:
     """Which nodes should be added for the pending pods? Finds a cheap mix of node groups.
@@ -25,11 +27,16 @@ async def scale_up(
     """
     read = manifests.load([node_groups])
     report_reading(read)
-    async with opened(options) as (_, sandbox, advance):
+    async with opened(options) as (inputs, sandbox, advance):
         try:
             result = await planning.scale_up(sandbox, read.objects, on_progress=advance)
         except InputError as error:
             raise InputError(f"{node_groups}: {error}") from None
+    nodes = counted(sum(each.count for each in result.add), "node")
+    cost = f" at a cost of {result.cost:,.10g}" if result.cost else ""
+    helped = result.placed[len(sandbox.placed) :]
+    advice = f"Add {nodes}{cost} for {counted(len(helped), 'pod')}" if result.add else "Add no node"
+    verdict = f"{advice}; {len(result.pending):,} left pending."
     if options.output == "json":
         print_json(result)
     else:
@@ -38,9 +45,8 @@ async def scale_up(
         ]
         print_section(["GROUP", "ADD", "COST"], rows, show_all)
         print_section(["PENDING", "WHY"], [(each.pod, each.message) for each in result.pending], show_all)
-        nodes = counted(sum(each.count for each in result.add), "node")
-        cost = f" at a cost of {result.cost:,.10g}" if result.cost else ""
-        helped = counted(len(result.placed) - len(sandbox.placed), "pod")
-        verdict = f"Add {nodes}{cost} for {helped}" if result.add else "Add no node"
-        print_line(f"{verdict}; {len(result.pending):,} left pending.", style="bold")
+        print_line(verdict, style="bold")
+    if report is not None:
+        tables: Tables = {"Add": result.add, "Left pending": result.pending, "Helped": helped}
+        Report("scale-up", verdict, tables=tables).write(report, await scene_before_plan(inputs, sandbox))
     return not result.pending

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 from time import perf_counter
 from typing import Annotated
 
@@ -19,6 +20,7 @@ from hostler.cli.output import (
     progress,
     say,
 )
+from hostler.cli.report import Report, ReportFile, Tables, scene_of
 from hostler.objects import Node, Pod
 from hostler.planning.simulate import Simulation
 from hostler.planning.simulate import simulate as run_simulation
@@ -29,6 +31,7 @@ async def simulate(
     *,
     options: Options = Options(),
     save: File = None,
+    report: ReportFile = None,
     show_all: Annotated[bool, Parameter(name="--all")] = False,
 ) -> bool:
     """Schedules every pending pod on a copy of the cluster, until nothing moves.
@@ -51,19 +54,24 @@ async def simulate(
         "node_count": len(result.cluster.objects(Node)),
         "nodes_used_count": len({each.node for each in result.placed}),
     }
+    verdict = (
+        f"Placed {counted(len(result.placed), 'pod')} on {summary['nodes_used_count']:,} of"
+        f" {counted(summary['node_count'], 'node')} in {elapsed_s:.2f} s;"
+        f" {len(result.pending):,} pending, {len(result.preempted):,} preempted."
+    )
     if options.output == "json":
         lists = {name: getattr(result, name) for name in ("placed", "pending", "preempted", "failures")}
         print_json(lists | {"summary": summary})
     else:
         _print_tables(result, show_all)
-        print_line(
-            f"Placed {counted(len(result.placed), 'pod')} on {summary['nodes_used_count']:,} of"
-            f" {counted(summary['node_count'], 'node')} in {elapsed_s:.2f} s;"
-            f" {len(result.pending):,} pending, {len(result.preempted):,} preempted.",
-            style="bold",
-        )
+        print_line(verdict, style="bold")
         if result.pending:
             print_line("For the reasons and what would help, run the same with: explain --after-simulate")
+    if report is not None:
+        tables: Tables = {"Placed": result.placed, "Pending": result.pending, "Preempted": result.preempted}
+        scene = await scene_of(replace(inputs, objects=result.cluster.objects()), result.pending)
+        counts = {title: len(rows) for title, rows in tables.items()}
+        Report("simulate", verdict, "afterwards", counts, tables).write(report, scene)
     return not result.pending and not result.failures
 
 

@@ -5,16 +5,18 @@ through earlier ones, so memory stays bounded, and the time that a pod spends un
 """
 
 from array import array
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import groupby
+from typing import NoReturn
 
 import anyio
 import msgspec
 import numpy as np
 from msgspec.structs import replace
 
+from hostler.actors.inspection import Inspection
 from hostler.actors.scheduler import Scheduler
 from hostler.cluster.embedded import EmbeddedCluster
 from hostler.cluster.errors import NotFound
@@ -25,6 +27,7 @@ from hostler.framework.settings import Settings
 from hostler.load.arrivals import Arrival, due_times
 from hostler.load.guest import Guest
 from hostler.load.stream import Step, Stream
+from hostler.load.timeline import Timeline
 from hostler.objects import Object
 from hostler.scheduling.outcomes import Decision
 
@@ -62,11 +65,12 @@ async def run_load(
     arrival: Arrival = "steady",
     guest: Guest | None = None,
     on_progress: Callable[[int], None] | None = None,
+    on_end: Callable[[Inspection, Timeline], Awaitable[None]] | None = None,
 ) -> LoadReport:
     """Feed the stream to the first profile, all at once or at a rate, until no more of it can be placed.
 
     It runs on an embedded cluster, or as a `guest` of a real one. `on_progress` is told how many more pods
-    have been tried for the first time.
+    have been tried for the first time. `on_end` may look into the scheduler before it stops.
     """
     profile, settings = (profiles or [Profile.default()])[0], settings or Settings()
     schedule = zip(stream.steps(), due_times(rate_per_s, arrival, seed=settings.seed), strict=False)
@@ -75,15 +79,21 @@ async def run_load(
         await host.add(list(alike))
     profile = replace(profile, name=guest.namespace) if guest else profile
     scheduler = Scheduler(host.cluster, [profile], settings, every_pod=not guest)
-    async with scheduler, anyio.create_task_group() as tasks:
-        if not guest and _has_lifetimes(stream):
-            await tasks.start(partial(run_controllers, host.cluster))
-        meter = _Meter(on_progress)
-        scheduler.observe(meter.hear)
-        await _feed(schedule, host, meter)
-        await meter.until(lambda: not (meter.untried or meter.nominated or _is_busy(scheduler)))
-        tasks.cancel_scope.cancel()
-    return meter.report()
+    async with scheduler:
+        async with anyio.create_task_group() as tasks:
+            if not guest and _has_lifetimes(stream):
+                await tasks.start(partial(run_controllers, host.cluster))
+            meter = _Meter(on_progress)
+            scheduler.observe(meter.hear)
+            if on_end:
+                tasks.start_soon(meter.keep_timeline, scheduler)
+            await _feed(schedule, host, meter)
+            await meter.until(lambda: not (meter.untried or meter.nominated or _is_busy(scheduler)))
+            tasks.cancel_scope.cancel()
+        report = meter.report()
+        if on_end:
+            await on_end(scheduler.inspection, meter.sample(scheduler))
+    return report
 
 
 class _Embedded:
@@ -106,6 +116,19 @@ class _Meter:
         self._victims: set[str] = set()
         self._latencies_s = array("d")
         self._on_progress = on_progress
+        self._timeline, self._sampled_count = Timeline("from due to bound"), 0
+
+    async def keep_timeline(self, scheduler: Scheduler) -> NoReturn:
+        """Samples get rarer as the run goes on, so that the timeline has room for all of it."""
+        while True:
+            self.sample(scheduler)
+            await anyio.sleep(max(0.05, (anyio.current_time() - self.started) / 25))
+
+    def sample(self, scheduler: Scheduler) -> Timeline:
+        self._timeline.count_bound(self._latencies_s[self._sampled_count :])
+        self._timeline.sample(anyio.current_time() - self.started, scheduler.statistics())
+        self._sampled_count = len(self._latencies_s)
+        return self._timeline
 
     def expect(self, key: str, due: float) -> None:
         self._due[key], self._last_moved = due, anyio.current_time()

@@ -51,6 +51,26 @@ def pod_objects(pod: TracePod) -> list[Object]:
     return [ResourceClaim(owned, _claim_spec(pod.gpu_count, pod.gpu_milli, pod.models)), made]
 
 
+def placed_objects(pod: TracePod, node_name: str, gpus: list[int]) -> list[Object]:
+    """As `pod_objects`, once the pod is on that node with these of its GPUs."""
+    taken = {_CAPACITY: Quantity(pod.gpu_milli)}
+    results = tuple(
+        k8s.AllocatedDevice(
+            "gpus", _DRIVER, node_name, f"{_DEVICE_PREFIX}{index}", share_id=pod.name, consumed_capacity=taken
+        )
+        for index in gpus
+    )
+    here = k8s.NodeSelectorTerm(match_fields=(k8s.Requirement("metadata.name", "In", (node_name,)),))
+    allocation = k8s.Allocation(k8s.AllocatedDevices(results), k8s.NodeSelector((here,)))
+    status = k8s.ResourceClaimStatus(allocation, (k8s.ClaimConsumer("pods", pod.name, pod.name),))
+    return [
+        replace(obj, spec=replace(obj.spec, node_name=node_name))
+        if isinstance(obj, Pod)
+        else replace(obj, status=status)
+        for obj in pod_objects(pod)
+    ]
+
+
 def gpu_indexes(claim: ResourceClaim) -> list[int]:
     """Which of its node's GPUs a claim has."""
     results = claim.status.allocation.devices.results if claim.status.allocation else ()

@@ -41,9 +41,15 @@ def save(objects: Iterable[Object], path: str | Path) -> None:
 
     Raises InputError if it cannot be written.
     """
-    data, target = dump(objects), Path(path)
-    if target.suffix.lower() in (".yaml", ".yml"):
+    data = dump(objects)
+    if Path(path).suffix.lower() in (".yaml", ".yml"):
         data = to_yaml(msgspec.json.decode(data))
+    write_whole(data, path)
+
+
+def write_whole(data: bytes, path: str | Path) -> None:
+    """Replace a file whole or not at all. Raises InputError if it cannot be written."""
+    target = Path(path)
     try:
         if target.exists() and not target.is_file():  # a pipe or a device must not be replaced
             target.write_bytes(data)

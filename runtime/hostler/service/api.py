@@ -45,13 +45,17 @@ class Api:
 
     async def pending(self, request: Request) -> object:
         async with self._budget.turn():
-            return views.causes(
-                await self._board.running().inspection.waiting(), _number(request, "limit", 20)
-            )
+            waiting = await self._board.running().inspection.waiting()
+            return views.causes(views.refusals(waiting), _number(request, "limit", 20))
+
+    async def history(self, request: Request) -> object:
+        async with self._budget.turn():
+            return {"charts": self._board.timeline.charts()}
 
     async def nodes(self, request: Request) -> object:
         async with self._query() as engines:
-            return views.nodes(engines.first.store)
+            store, wanted = engines.first.store, request.query_params.getlist("label")
+            return views.nodes(store) | (views.labels(store, wanted) if wanted else {})
 
     async def node(self, request: Request) -> object:
         async with self._query() as engines:

@@ -19,6 +19,7 @@ from hostler.errors import InputError
 from hostler.service.api import Api
 from hostler.service.board import Board
 from hostler.service.gauges import Exposition
+from hostler.service.page.route import page_response
 
 _log = structlog.get_logger()
 
@@ -44,7 +45,7 @@ def make_app(board: Board) -> Starlette:
     api, at_once, exposition = Api(board), anyio.CapacityLimiter(_MAX_REQUESTS), Exposition(board)
 
     async def index(request: Request) -> Response:
-        return PlainTextResponse("".join(f"{min(route.methods or ())} {route.path}\n" for route in routes))
+        return page_response()
 
     async def health(request: Request) -> Response:
         problems = board.watchdog.problems
@@ -76,6 +77,7 @@ def make_app(board: Board) -> Starlette:
         Route("/readyz", readiness),
         Route("/metrics", metrics),
         json_route("GET", "statistics", api.statistics),
+        json_route("GET", "history", api.history),
         json_route("GET", "queue", api.queue),
         json_route("GET", "pending", api.pending),
         json_route("GET", "nodes", api.nodes),

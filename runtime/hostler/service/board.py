@@ -4,8 +4,9 @@ import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Literal
+from typing import Literal, NoReturn
 
+import anyio
 import structlog
 
 from hostler.actors.inspection import Statistics
@@ -13,6 +14,7 @@ from hostler.actors.mailbox import SchedulerStopped
 from hostler.actors.scheduler import Scheduler
 from hostler.cluster.protocol import Cluster
 from hostler.framework.profile import Profile
+from hostler.load.timeline import Timeline
 from hostler.scheduling.outcomes import Decision
 from hostler.service.budget import Budget
 from hostler.service.leadership import Leadership
@@ -23,6 +25,7 @@ from hostler.service.watchdog import Watchdog
 _log = structlog.get_logger()
 
 MAX_RECENT = 1000
+_SAMPLE_S = 1.0
 
 Role = Literal["starting", "standby", "leader", "shadow", "stopping"]
 
@@ -37,6 +40,7 @@ class Board:
         self.metrics, self.budget, self.watchdog = Metrics(), Budget(), Watchdog()
         self.recent: deque[tuple[float, Decision]] = deque(maxlen=MAX_RECENT)
         self.decision_count = 0
+        self.timeline = Timeline("from tried to bound")
         self.scheduler: Scheduler | None = None
 
     def running(self) -> Scheduler:
@@ -69,4 +73,12 @@ class Board:
             self.recent.extend((now, decision) for decision in decisions)
             self.decision_count += len(decisions)
             self.metrics.count_decisions(decisions)
+            self.timeline.count_bound([each.attempt_s for each in decisions if each.node_name])
             self.budget.note_scheduling()
+
+    async def keep_timeline(self) -> NoReturn:
+        epoch_s = time.time() - anyio.current_time()
+        while True:
+            if statistics := self.statistics():
+                self.timeline.sample(epoch_s + anyio.current_time(), statistics)
+            await anyio.sleep(_SAMPLE_S)

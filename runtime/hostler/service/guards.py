@@ -11,13 +11,14 @@ from urllib.parse import urlsplit
 import structlog
 from starlette.exceptions import HTTPException
 from starlette.requests import HTTPConnection
-from starlette.responses import JSONResponse
+from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from hostler.cluster.kubernetes import KubernetesCluster
 from hostler.cluster.protocol import Cluster
 from hostler.errors import InputError
 from hostler.service.listener import Listener, is_loopback
+from hostler.service.page.route import page_response
 from hostler.service.tokens import Reviews, TokenFile
 
 _log = structlog.get_logger()
@@ -46,14 +47,21 @@ def guard_for(listener: Listener, cluster: Cluster) -> Callable[[ASGIApp], ASGIA
                 for check in () if scope["type"] == "lifespan" else checks:
                     await check(HTTPConnection(scope))
             except HTTPException as refusal:
-                response = JSONResponse({"error": refusal.detail}, refusal.status_code, refusal.headers)
-                await response(scope, receive, send)
+                await _refusing(refusal, scope["path"])(scope, receive, send)
             else:
                 await app(scope, receive, send)
 
         return answer
 
     return guarded
+
+
+def _refusing(refusal: HTTPException, path: str) -> Response:
+    """A browser cannot send a token with an address that is typed, so it gets the page, which asks for
+    one."""
+    if path == "/" and refusal.status_code == 401:
+        return page_response(refusal.status_code, refusal.headers)
+    return JSONResponse({"error": refusal.detail}, refusal.status_code, refusal.headers)
 
 
 async def _check_same_machine(request: HTTPConnection) -> None:

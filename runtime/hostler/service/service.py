@@ -90,6 +90,7 @@ class Service:
                 if isinstance(board.cluster, EmbeddedCluster) and not board.shadow:
                     await tasks.start(run_controllers, board.cluster)
                 tasks.start_soon(board.watchdog.run, board.statistics)
+                tasks.start_soon(board.keep_timeline)
                 await self._work_until_stopped(task_status)
                 tasks.cancel_scope.cancel()
         except BaseExceptionGroup as group:

@@ -2,20 +2,22 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from itertools import islice
 
 import msgspec
 
 from hostler.cluster.errors import NotFound
-from hostler.objects import ZONE_LABEL, Document, Object
+from hostler.objects import ZONE_LABEL, Document, Object, ResourceSlice
 from hostler.planning.explain import Explanation
 from hostler.scheduling.outcomes import Decision
 from hostler.scheduling.waiting import Stage, Waiting
+from hostler.service.device_use import device_use
 from hostler.service.gauges import QUEUES
 from hostler.snapshot.view import SnapshotView
 
-_NODE_COUNTS = re.compile(r"\d+/\d+ nodes are available: (\d+ )?|(?<=, )\d+ ")
+_COUNTED_REASONS = re.compile(r"0/\d+ nodes are available: \d+ (.*?)\.(?: |$)")
+_NEXT_COUNT = re.compile(r", \d+ ")
 
 
 def queue(waiting: Sequence[Waiting], limit: int) -> Document:
@@ -32,26 +34,46 @@ def queue(waiting: Sequence[Waiting], limit: int) -> Document:
     return {"count": len(waiting), "pods": pods}
 
 
-def causes(waiting: Iterable[Waiting], limit: int) -> Document:
-    """Messages that differ only in their counts of nodes have one cause. The commonest comes first."""
-    by_message: defaultdict[str, list[Waiting]] = defaultdict(list)
-    for each in waiting:
-        if message := _message(each):
-            by_message[message].append(each)
-    by_cause: defaultdict[str, list[Waiting]] = defaultdict(list)
+class Refusal(msgspec.Struct, frozen=True, gc=False):
+    pod: str
+    message: str
+    plugins: frozenset[str] = frozenset()
+
+
+def refusals(waiting: Iterable[Waiting]) -> list[Refusal]:
+    """Of the pods that have been tried."""
+    return [
+        Refusal(each.pod.key, message, each.refusal.plugins if each.refusal else frozenset())
+        for each in waiting
+        if (message := _message(each))
+    ]
+
+
+def causes(refused: Iterable[Refusal], limit: int) -> Document:
+    """The commonest comes first."""
+    by_message: defaultdict[str, list[Refusal]] = defaultdict(list)
+    for each in refused:
+        by_message[each.message].append(each)
+    by_cause: defaultdict[str, list[Refusal]] = defaultdict(list)
     for message, pods in by_message.items():
-        by_cause[_NODE_COUNTS.sub("", message)] += pods
+        by_cause[_cause(message)] += pods
     groups = [
         {
             "cause": cause,
-            "message": _message(pods[-1]),
-            "plugins": sorted(pods[-1].refusal.plugins if pods[-1].refusal else ()),
+            "message": pods[-1].message,
+            "plugins": sorted(pods[-1].plugins),
             "count": len(pods),
-            "pods": [each.pod.key for each in pods[:limit]],
+            "pods": [each.pod for each in pods[:limit]],
         }
         for cause, pods in sorted(by_cause.items(), key=lambda group: -len(group[1]))
     ]
     return {"count": sum(map(len, by_cause.values())), "causes": groups}
+
+
+def _cause(message: str) -> str:
+    """The filters' reasons, without the counts of nodes, which drift and also decide the reasons' order."""
+    found = _COUNTED_REASONS.match(message)
+    return ", ".join(sorted(_NEXT_COUNT.split(found[1]))) if found else message
 
 
 def _is_gated(each: Waiting) -> bool:
@@ -69,14 +91,26 @@ def nodes(snapshot: SnapshotView) -> Document:
         (__name__, "resources"), lambda: sorted({name for node in rows for name in node.allocatable})
     )
     cordoned = rows.column((__name__, "cordoned"), lambda n: bool(n.node and n.node.spec.unschedulable), bool)
+    allocatable: Document = {name: rows.allocatable(name).tolist() for name in resources}
+    requested: Document = {name: (rows.allocatable(name) - rows.free(name)).tolist() for name in resources}
+    if snapshot.all(ResourceSlice):
+        allocatable["devices"], requested["devices"] = device_use(snapshot)
     return {
         "count": len(rows),
         "names": snapshot.derived((__name__, "names"), lambda: [node.name for node in rows]),
         "zones": zones.map(lambda zone: zone, object).tolist(),
         "unschedulable": cordoned.tolist(),
-        "allocatable": {name: rows.allocatable(name).tolist() for name in resources},
-        "requested": {name: (rows.allocatable(name) - rows.free(name)).tolist() for name in resources},
+        "allocatable": allocatable,
+        "requested": requested,
     }
+
+
+def labels(snapshot: SnapshotView, wanted: Collection[str] | None = None) -> Document:
+    """The keys of all the nodes' labels, and a list of values for the `wanted` ones (default: all)."""
+    rows = snapshot.nodes
+    keys = snapshot.derived((__name__, "keys"), lambda: sorted({key for node in rows for key in node.labels}))
+    chosen = keys if wanted is None else [key for key in keys if key in wanted]
+    return {"label_keys": keys, "labels": {key: [node.labels.get(key) for node in rows] for key in chosen}}
 
 
 def node(snapshot: SnapshotView, name: str) -> Document:

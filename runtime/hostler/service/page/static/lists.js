@@ -1,0 +1,90 @@
+// The figures, lists and tables of the page.
+
+const MAX_CAUSES = 50, MAX_ROWS = 200;
+const LINKED_COLUMNS = new Map([["pod", "pod"], ["by", "pod"], ["node", "node"], ["from", "node"], ["to", "node"]]);
+
+function showTiles(figures) {
+  const shown = (value) => (typeof value === "number" ? number(value) : value);
+  update(byId("tiles"), Object.entries(figures).map(([name, value]) => el("div", el("dt", name), el("dd", shown(value)))));
+}
+
+/** The share of each of the main resources that is requested in the whole cluster. */
+function useFigures({ allocatable, requested }) {
+  const main = Object.keys(allocatable).filter((name) => /^(cpu|memory|devices|.*\/gpu)$/.test(name) && sum(allocatable[name]));
+  const title = (name) => `${name.endsWith("/gpu") ? name : resourceName(name)} requested`;
+  return Object.fromEntries(main.map((name) => [title(name), percent(sum(requested[name]) / sum(allocatable[name]))]));
+}
+
+/** A list holds still under the pointer or the keyboard, or no link in it could be hit. */
+function showList(id, ...children) {
+  const list = byId(id);
+  if (!list.hasChildNodes() || !list.matches(":hover, :focus-visible, :has(:focus-visible)")) update(list, children);
+}
+
+/** kube-scheduler's sentence without its opening, and without its account of preemption. */
+const gist = (message) => capitalised(message.replace(/^\d+\/\d+ nodes are available: /, "").split(" preemption: ")[0]);
+
+function showPending({ count, causes }) {
+  const boxes = causes.slice(0, MAX_CAUSES).map((cause) =>
+    el(
+      "div.box",
+      el("p", el("b.bad", counted(cause.count, "pod")), el("span.dim", cause.plugins.map((name) => ` · ${name}`))),
+      el("p", gist(cause.message)),
+      names("pod", cause.pods, 4, cause.count),
+    ),
+  );
+  const more = causes.length > MAX_CAUSES && el("p.dim", `And ${number(causes.length - MAX_CAUSES)} rarer causes.`);
+  showList("pending", count ? [boxes, more] : el("p.dim", "No pod is pending."));
+}
+
+function showDecisions({ decisions }) {
+  const outcome = ({ node, nominated_node: nominated, error }) =>
+    node ? link("node", node) : el("span.bad", error ? "error" : nominated ? `preempts on ${nominated}` : "pending");
+  const rows = decisions.map((each) => [link("pod", each.pod), outcome(each)]);
+  showList("recent", rows.length ? table(["Pod", "Node"], rows) : el("p.dim", "No pod has been tried yet."));
+}
+
+/** A list of records that have the same fields, with links wherever a field names a pod or a node. */
+function recordTable(records, shown = MAX_ROWS) {
+  const fields = Object.keys(records[0]);
+  const cell = (field, value) => {
+    if (Array.isArray(value)) return value.length > 4 ? `${value.slice(0, 3).join(", ")}, … (${value.length})` : value.join(", ");
+    return LINKED_COLUMNS.has(field) ? link(LINKED_COLUMNS.get(field), value) : value;
+  };
+  const rows = records.slice(0, shown).map((record) => fields.map((field) => cell(field, record[field])));
+  const holder = el("div.scroll", table(fields.map((field) => capitalised(field.replaceAll("_", " "))), rows));
+  if (records.length > shown) {
+    const more = el("button", `Show more of ${number(records.length)}`);
+    more.onclick = () => {
+      const longer = recordTable(records, 5 * shown), { scrollTop } = holder;
+      holder.replaceWith(longer);
+      Object.assign(longer, { scrollTop, tabIndex: 0 }).focus();
+    };
+    holder.append(more);
+  }
+  return holder;
+}
+
+function showTables(tables) {
+  const filled = Object.entries(tables).filter(([, records]) => records.length);
+  const card = ([title, records]) =>
+    el("section.card", el("h2", title, el("span.dim", ` · ${number(records.length)}`)), recordTable(records));
+  fill(byId("tables"), filled.map(card));
+}
+
+/** The pods of a dry run do not exist, so they are no links. */
+function dryRunOutcome({ placed, pending, preempted, warnings }) {
+  const count = placed.length + pending.length;
+  const verdict = count ? `${number(placed.length)} of ${counted(count, "pod")} would be placed.` : "There is no pod to place.";
+  const refusals = [...Map.groupBy(pending, (each) => each.message)].map(([message, pods]) =>
+    el("div.box", el("b.bad", pods[0].pod, pods.length > 1 && ` and ${number(pods.length - 1)} more`), el("p", gist(message))),
+  );
+  const list = (headings, rows) => rows.length > 0 && el("div.scroll", table(headings, rows));
+  return [
+    el(pending.length ? "p.lead.bad" : "p.lead.good", verdict),
+    warnings.map((warning) => el("p.dim", capitalised(warning))),
+    el("div", refusals),
+    list(["Pod", "Would go to"], placed.map((each) => [each.pod, link("node", each.node)])),
+    list(["Would be evicted", "From"], preempted.map((each) => [link("pod", each.pod), link("node", each.node)])),
+  ];
+}
