@@ -19,7 +19,7 @@ from hostler.objects import Object
 from hostler.planning.bargaining import bargain
 from hostler.planning.buying import Buying
 from hostler.planning.node_groups import NodeGroup, node_groups
-from hostler.planning.packing import best_aligned, first, follows_others
+from hostler.planning.packing import best_aligned, follows_others, tightest
 from hostler.planning.prices import total_of
 from hostler.planning.purchases import Market, Purchase
 from hostler.planning.sandbox import Progress, Sandbox
@@ -111,7 +111,7 @@ async def _first_purchase(market: Market) -> Purchase:
     spreading = {pod.template for pod in pods if pod.spec.topology_spread_constraints}
     if spreading and len({pod.template for pod in pods}) <= _MAX_KINDS_IN_ROUNDS:
         await attempt(pods, Buying.in_rounds)
-    for rule in best_aligned, first:
+    for rule in best_aligned, tightest:
         await attempt(pods, partial(Buying.best_value, rule=rule))
     for group in market.groups:
         if best.left_out or _least_cost(market, group) < best.rank[1]:
