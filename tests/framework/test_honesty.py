@@ -54,7 +54,7 @@ OBJECTS = random_objects(Random(0), 12, 24)
 
 
 def test_an_honest_plugin_passes():
-    assert check_plugin(ZoneLoad, OBJECTS) is None
+    assert check_plugin(ZoneLoad) is None
 
 
 @pytest.mark.parametrize("liar", [ForgetsPods, ForgetsTheZone, ForgetsTheApp, StaleColumn])

@@ -26,19 +26,26 @@ from hostler.snapshot.nodes import Nodes
 from hostler.snapshot.pod_info import PodInfo
 from hostler.snapshot.store import SnapshotStore
 from hostler.snapshot.table import Ints
+from hostler.testing.chance import random_objects
 from hostler.testing.harness import as_profile
 from hostler.testing.virtual_time import run_virtually
 
 
 def check_plugin(
-    under_test: Profile | type[Plugin], objects: Iterable[Object], *, seed: int = 0, changes: int = 40
+    under_test: Profile | type[Plugin],
+    objects: Iterable[Object] | None = None,
+    *,
+    seed: int = 0,
+    changes: int = 40,
 ) -> None:
     """Raise AssertionError if cached and fresh answers ever differ, or those of the per-node and array forms.
 
-    `objects` should have a few unlike nodes, and pending pods that differ in all that the plugin reads.
+    `objects` should have a few unlike nodes, and pending pods that differ in all that the plugin reads. The
+    default is `random_objects`, which have only Kubernetes' own fields and the labels ``app`` and ``disk``.
     Copies of the pods come to nodes and go, nodes swap their traits, and every object goes and returns.
     """
-    profile, given, random = as_profile(under_test), list(objects), Random(seed)
+    profile, random = as_profile(under_test), Random(seed)
+    given: list[Object] = list(random_objects(random, 12, 24) if objects is None else objects)
     pods = [PodInfo(obj) for obj in given if isinstance(obj, Pod) and not obj.spec.node_name]
     if not pods or not any(isinstance(obj, Node) for obj in given):
         raise ValueError("the check needs at least one node and one pending pod")
