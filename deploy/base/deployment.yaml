@@ -48,4 +48,4 @@ spec:
             - {name: config, mountPath: /etc/hostler, readOnly: true}
       volumes:
         - name: config
-          configMap: {name: hostler}
+          configMap: {name: hostler-config}

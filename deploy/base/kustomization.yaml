@@ -6,7 +6,7 @@ resources:
   - reading.yaml
   - deployment.yaml
 configMapGenerator:
-  - name: hostler
+  - name: hostler-config
     files:
       - hostler.toml
 images:

@@ -4,7 +4,7 @@ kind: Kustomization
 resources:
   - ../second
 configMapGenerator:
-  - name: hostler
+  - name: hostler-config
     namespace: kube-system
     behavior: replace
     files:
