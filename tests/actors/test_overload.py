@@ -1,6 +1,7 @@
 """More pods than room, or than the cluster will bind."""
 
 import gc
+from itertools import pairwise
 
 import anyio
 import pytest
@@ -11,6 +12,7 @@ from hostler.testing import make_node
 from hostler.testing.chance import renamed
 from tests.actors.stage import Stage, hang, pod
 from tests.framework.plugins import plugin, profile_with
+from tests.service.desk import serving
 
 
 def replicas(prefix, count, **fields):
@@ -86,3 +88,22 @@ async def test_while_writes_stall_memory_follows_the_pods_that_exist(fields, aut
         assert await scheduler.inspection.waiting() == []  # the actors still answer
     assert kept[9] <= kept[4] + 100
     assert len(cluster.objects(Pod)) == 49
+
+
+async def test_other_tasks_get_turns_during_a_flood(autojump_clock):
+    """The Lease is renewed, and health answered, by tasks on the same event loop."""
+    tried, seen = [], [0]
+    counting = plugin(pre_filter=lambda pod: tried.append(pod.name))
+    async with Scheduler(cluster := Stage(make_node(pods=1000)), [profile_with(counting)]) as scheduler:
+        cluster.add(replicas("crowd", 3000, cpu="1m"))
+        while len(tried) < 3000:
+            await anyio.lowlevel.checkpoint()
+            seen.append(len(tried))
+    assert max(later - earlier for earlier, later in pairwise(seen)) <= scheduler.settings.batch_size
+
+
+async def test_the_service_stays_healthy_while_writes_stall(autojump_clock):
+    cluster = Stage(make_node(), *replicas("crowd", 300), bind=hang, set_pod_condition=hang)
+    async with serving(cluster=cluster) as desk:
+        await anyio.sleep(1000)
+        assert await desk.get("/healthz") == "ok"
