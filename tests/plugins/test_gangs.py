@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from hostler import EmbeddedCluster, Plugin, Profile, Scheduler, Status
 from hostler.objects import ZONE_LABEL, ObjectMeta, Pod, PodGroup, PodGroupSpec, PriorityClass
 from hostler.planning import simulate
+from hostler.planning.explain import explain
 from hostler.testing import make_node, make_pod, schedule
 
 HIGH = PriorityClass(ObjectMeta("high"), 100)
@@ -137,3 +138,10 @@ def test_a_refused_reservation_undoes_the_whole_gang():
     decisions = schedule([*nodes(3), *gang("g", 3)], RefusesOne)
     assert {d.message for d in decisions.values()} == {"RefusesOne did not reserve: no licence"}
     assert not reserved
+
+
+async def test_explain_answers_for_the_whole_gang():
+    assert sorted(found.node for found in await explain([*nodes(3), *gang("g", 3)])) == ["n0", "n1", "n2"]
+    [found] = await explain([*nodes(2), *gang("g", 3)], pods=["g-0"])
+    assert (found.node, [node.feasible for node in found.nodes]) == (None, [True, True])
+    assert found.message.startswith("gang default/g needs 3 pods and only 2 fit")

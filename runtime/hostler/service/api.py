@@ -68,10 +68,11 @@ class Api:
 
     async def explain(self, request: Request) -> object:
         key, limit = "{namespace}/{name}".format(**request.path_params), _number(request, "limit", 100)
-        if (pod := self._board.running().inspection.known(Pod).get(key)) is None:
+        pods = self._board.running().inspection.known(Pod)
+        if (pod := pods.get(key)) is None:
             raise NotFound(f"there is no pod {key}")
         async with self._query() as engines:
-            return views.explanation(await explain_pod(engines, pod), limit)
+            return views.explanation(await explain_pod(engines, pod, pods.values()), limit)
 
     async def shadow(self, request: Request) -> object:
         if (shadow := self._board.shadow) is None:

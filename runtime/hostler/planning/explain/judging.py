@@ -15,6 +15,7 @@ from hostler.framework.settings import Settings
 from hostler.objects import Object, Pod
 from hostler.planning.explain.blockers import blockers
 from hostler.planning.explain.case import Case
+from hostler.planning.explain.groups import Groups
 from hostler.planning.explain.remedies import remedies
 from hostler.planning.explain.report import Explanation, Preemption
 from hostler.planning.explain.verdicts import gate, verdicts
@@ -42,9 +43,12 @@ async def explain(
     return [await judge.explain(pod) for pod in chosen(objects, pods)]
 
 
-async def explain_pod(engines: Engines, pod: Pod) -> Explanation:
-    """Judge one pod on a snapshot that is already there, such as a leased one. It is left as it was."""
-    return await Judge(engines).explain(pod)
+async def explain_pod(engines: Engines, pod: Pod, others: Iterable[Pod] = ()) -> Explanation:
+    """Judge one pod on a snapshot that is already there, such as a leased one. It is left as it was.
+
+    `others` has the rest of its group, if it is in one.
+    """
+    return await Judge(engines, others).explain(pod)
 
 
 def chosen(objects: Iterable[Object], names: Sequence[str]) -> list[Pod]:
@@ -77,19 +81,20 @@ class Judge:
     answers (verdicts, preemption, blockers, remedies) is worked out once for replicas that got the same.
     """
 
-    def __init__(self, engines: Engines) -> None:
-        self._engines = engines
+    def __init__(self, engines: Engines, pods: Iterable[Pod]) -> None:
+        self._engines, self._groups = engines, Groups(engines, pods)
         self._kept: dict[Hashable, Explanation] = {}
 
     @classmethod
     def over(
         cls, objects: Sequence[Object], profiles: Sequence[Profile] | None, settings: Settings | None
     ) -> "Judge":
-        store = SnapshotStore(objects)
-        for pod in chosen(objects, ()):
+        store, pending = SnapshotStore(objects), chosen(objects, ())
+        for pod in pending:
             if pod.status.nominated_node_name:
                 store.place(Placement(PodInfo(pod), pod.status.nominated_node_name, nominated=True))
-        return cls(Engines(profiles or [Profile.default()], store, AsyncDriver(), settings or Settings()))
+        engines = Engines(profiles or [Profile.default()], store, AsyncDriver(), settings or Settings())
+        return cls(engines, pending)
 
     async def explain(self, pod: Pod) -> Explanation:
         """A placed pod is judged as if lifted off its node. A plugin's failure is an answer, not an error."""
@@ -108,7 +113,9 @@ class Judge:
                 found = Explanation(pod=pod.key, profile=engine.profile.name, message=str(error), error=True)
         if pod.metadata.deletion_timestamp and not current_node:
             return replace(found, message="it is being deleted", node=None, preemption=None, remedies=[])
-        return replace(found, current_node=current_node)
+        if current_node or found.error:
+            return replace(found, current_node=current_node)
+        return await self._groups.amend(found, lifted)
 
     async def _judge(self, engine: Engine, pod: PodInfo, *, is_special: bool) -> Explanation:
         held, state = gate(engine, pod), CycleState(dry_run=True)

@@ -1,0 +1,60 @@
+"""A pod that fits alone still goes only where, and if, its group does."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from hostler.engine.engine import Engines
+from hostler.objects import Pod
+from hostler.planning.explain.report import Explanation, Preemption
+from hostler.scheduling.outcomes import Decision, Rejection
+from hostler.scheduling.placer import Batch, Placer
+from hostler.scheduling.rules import Group, QueueRules
+from hostler.snapshot.pod_info import PodInfo
+
+
+class Groups:
+    """`pods` has the other members among it. It is read once, and only if a pod has a group."""
+
+    def __init__(self, engines: Engines, pods: Iterable[Pod]) -> None:
+        self._engines, self._rules, self._pods = engines, QueueRules(engines), pods
+        self._members: dict[tuple[str, str, str], list[PodInfo]] | None = None
+        self._decisions: dict[str, Decision] = {}
+
+    async def amend(self, found: Explanation, pod: PodInfo) -> Explanation:
+        """The explanation of a pending pod, with the outcome that its group would have."""
+        key = self._key(pod)
+        if key and pod.uid not in self._decisions:
+            await self._place(Group(key, self._waiting().get(key) or [pod]))
+        decision = self._decisions.get(pod.uid)
+        if decision is None:
+            return found
+        if decision.node_name:
+            return replace(found, node=decision.node_name)
+        node, victims = decision.nominated_node_name, [victim.key for victim in decision.victims]
+        message = " ".join(dict.fromkeys(filter(None, [found.message, decision.message])))
+        return replace(
+            found, node=None, message=message, preemption=Preemption(node, victims) if node else None
+        )
+
+    def _key(self, pod: PodInfo) -> tuple[str, str, str] | None:
+        verdict = self._rules.admit(pod)
+        return None if isinstance(verdict, Decision) else verdict[1]
+
+    def _waiting(self) -> dict[tuple[str, str, str], list[PodInfo]]:
+        if self._members is None:
+            self._members = {}
+            for pod in self._pods:
+                is_waiting = not (pod.spec.node_name or pod.finished or pod.metadata.deletion_timestamp)
+                if is_waiting and (key := self._key(info := PodInfo(pod))):
+                    self._members.setdefault(key, []).append(info)
+        return self._members
+
+    async def _place(self, group: Group) -> None:
+        batch = Batch()
+        with self._engines.first.store.forked():
+            await Placer(self._engines, dry_run=True).place_group(group, batch)
+        self._decisions |= {attempt.placement.pod.uid: attempt.decision() for attempt in batch.attempts}
+        self._decisions |= {
+            each.pod.uid: each.decision for each in batch.events if isinstance(each, Rejection)
+        }
