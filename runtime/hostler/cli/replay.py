@@ -118,9 +118,10 @@ def _report(trace: traces.Trace, runs: Sequence[_Run]) -> Report:
         "Never placed": first.result.pending,
         "Placed": [{"pod": s.pod, "node": s.node, "GPUs": s.gpus} for s in first.result.placed],
     }
+    when = " on average" if trace.timed else ""
     verdict = (
         f"With {first.config}, {first.summary.placed_count:,} of {counted(len(trace.pods), 'pod')} are"
-        f" placed, and {first.summary.gpu_allocation:.1%} of the GPUs are in use{' on average' * trace.timed}."
+        f" placed, and {first.summary.gpu_allocation:.1%} of the GPUs are in use{when}."
     )
     moment, charts = "at the peak" if trace.timed else "at the end", replay_scene.charts(trace, first.result)
     return Report("replay", verdict, moment, tables=tables, charts=charts, resource="devices")
