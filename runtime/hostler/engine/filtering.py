@@ -138,12 +138,9 @@ class Filtering:
         names: Set[str] = self._store._nominees.keys()
         if len(outcome.tried) < len(names):
             names &= {node.name for node in outcome.tried}
-        passing, failing = [], []
-        for name in names:
-            if (position := outcome.position(name)) is not None:
-                (passing if outcome.failed is None or not outcome.failed[position] else failing).append(
-                    position
-                )
+        positions = [position for name in names if (position := outcome.position(name)) is not None]
+        failing = [] if outcome.failed is None else [each for each in positions if outcome.failed[each]]
+        passing = list(set(positions).difference(failing))
         await self._crowd(plan, pod, state, outcome, passing)
         # On nodes that fail anyway, nominated pods can only add to the reasons in the message.
         if thorough or (len(failing) <= _MAX_NODES_RETRIED_FOR_MESSAGE and not len(outcome.passed())):

@@ -4,7 +4,8 @@ Decoding raises ``msgspec.ValidationError``, whose text ends with the path of th
 As in Kubernetes, a null means the same as an absent field.
 """
 
-from functools import cache, lru_cache
+from collections.abc import Callable
+from functools import cache, lru_cache, partial
 from typing import Any, TypeVar
 
 import msgspec
@@ -59,9 +60,9 @@ def _decode_quantity(shape: type, value: object) -> Quantity:
     return _shared_quantity(str(value))
 
 
-@cache
-def _decoder(shape: Any) -> msgspec.json.Decoder[Any]:
-    return msgspec.json.Decoder(shape, dec_hook=_decode_quantity)
+_decoder: Callable[[Any], msgspec.json.Decoder[Any]] = cache(
+    partial(msgspec.json.Decoder, dec_hook=_decode_quantity)
+)
 
 
 def _without_nulls(data: object) -> object:

@@ -50,7 +50,7 @@ class SelectorIndex(Generic[H]):
             for requirement in selector.requirements
             if requirement.operator == "In"
         ]
-        places = min(choices, key=self._crowd) if choices else [None]
+        places = min(choices or [[None]], key=self._crowd)
         self._places[item] = places
         for place in places:
             self._filed.setdefault(place, {})[item] = selector

@@ -21,7 +21,8 @@ _LEAST_EXPLAINED, _MOST_EXPLAINED = 20, 300
 async def scene(engines: Engines, pending: Sequence[views.Refusal], pods: Iterable[Pod]) -> Document:
     """`pods` has those that are `pending`. Explaining a pod takes a verdict on every node, so on a large
     cluster only some are explained: pending ones of every cause, and placed ones of every template."""
-    store, judge, by_key = engines.first.store, Judge(engines), {pod.key: pod for pod in pods}
+    by_key = {pod.key: pod for pod in pods}
+    store, judge = engines.first.store, Judge(engines, by_key.values())
     causes = views.causes(pending, _PODS_PER_CAUSE)
     count = min(max(_MAX_VERDICTS // max(1, len(store.nodes)), _LEAST_EXPLAINED), _MOST_EXPLAINED)
     waiting = [by_key[key] for key in _in_turns(each["pods"] for each in causes["causes"]) if key in by_key]
