@@ -50,7 +50,8 @@ class SelectorIndex(Generic[H]):
             for requirement in selector.requirements
             if requirement.operator == "In"
         ]
-        places = min(choices or [[None]], key=self._crowd)
+        anywhere: list[tuple[str, str] | None] = [None]
+        places = min(choices, key=self._crowd, default=anywhere)
         self._places[item] = places
         for place in places:
             self._filed.setdefault(place, {})[item] = selector
