@@ -10,6 +10,7 @@ from hostler.manifests.admission import Admission
 from hostler.manifests.claims import claims_for
 from hostler.manifests.gaps import gaps
 from hostler.manifests.inventory import Inventory
+from hostler.manifests.pod_policies import implied_priority_class
 from hostler.manifests.problems import FieldError, describe
 from hostler.manifests.templates import uid_for, with_selector
 from hostler.manifests.validation import validate, validate_identity
@@ -17,10 +18,8 @@ from hostler.manifests.workloads import WORKLOADS, missing_objects, pods_of
 from hostler.objects import (
     Deployment,
     Object,
-    ObjectMeta,
     PersistentVolumeClaim,
     Pod,
-    PriorityClass,
     ReplicaSet,
     ReplicationController,
     ResourceClaim,
@@ -82,15 +81,8 @@ class Assembly:
 
     def _observe(self, objects: list[Object]) -> None:
         self._has_stored_pods = any(type(obj) is Pod and obj.metadata.uid for obj in objects)
-        # A dump may lack its PriorityClasses, but its pods say what each is worth.
-        pods = (obj for obj in objects if type(obj) is Pod and obj.spec.priority_class_name)
-        for name, spec in {
-            pod.spec.priority_class_name: pod.spec for pod in pods if pod.metadata.uid
-        }.items():
-            if spec.priority is not None:
-                policy = spec.preemption_policy or PriorityClass().preemption_policy
-                self._admission.observe(PriorityClass(ObjectMeta(name), spec.priority, False, policy))
-        for obj in objects:
+        stored = (obj.spec for obj in objects if type(obj) is Pod and obj.metadata.uid)
+        for obj in *filter(None, map(implied_priority_class, stored)), *objects:
             self._admission.observe(obj)
 
     def _store(self, place: str, obj: Object) -> Object:

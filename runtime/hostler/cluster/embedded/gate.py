@@ -2,6 +2,7 @@
 
 from hostler.errors import InputError
 from hostler.manifests import Admission
+from hostler.manifests.pod_policies import implied_priority_class
 from hostler.objects import (
     LimitRange,
     Object,
@@ -52,9 +53,8 @@ class Gate:
     def _infer_classes(self, spec: PodSpec) -> None:
         """A stored pod shows what its classes are worth, so that its like can be made without them."""
         name = spec.priority_class_name
-        if name and spec.priority is not None and (PriorityClass, name) not in self._policies:
-            policy = spec.preemption_policy or PriorityClass().preemption_policy
-            self.observe(PriorityClass(ObjectMeta(name), spec.priority, preemption_policy=policy))
+        if (PriorityClass, name) not in self._policies and (implied := implied_priority_class(spec)):
+            self.observe(implied)
         name = spec.runtime_class_name
         if name and (RuntimeClass, name) not in self._policies:
             self.observe(RuntimeClass(ObjectMeta(name), overhead=Overhead(spec.overhead)))
