@@ -17,15 +17,12 @@ from hostler.engine.support import unsupported
 from hostler.errors import InputError
 from hostler.framework.handle import Handle
 from hostler.framework.plugin import POINTS, Plugin
-from hostler.framework.profile import PluginUse, Profile
+from hostler.framework.profile import MAX_TOTAL_WEIGHT, PluginUse, Profile
 from hostler.objects import Quantity
 from hostler.snapshot.pod_info import PodTemplate
 
 _MAX_CACHED_ROWS = 5_000_000
 """Plans times nodes. A plan keeps some 20 bytes for each node, so this bounds the cache near 100 MB."""
-
-_MAX_TOTAL_WEIGHT = 20_000_000
-"""So that a node's total fits 32 bits."""
 
 _HOOKS = {
     "group": ("place_group",),
@@ -65,8 +62,8 @@ class Planner:
         ]
         self._filters.sort(key=lambda step: not step.eager)
         self._scorers = [self._scorer(use) for use in profile.at("score")]
-        if sum(abs(step.weight) for step in self._scorers) > _MAX_TOTAL_WEIGHT:
-            raise InputError(f"profile {profile.name}: the weights add up to over {_MAX_TOTAL_WEIGHT:,}")
+        if sum(abs(step.weight) for step in self._scorers) > MAX_TOTAL_WEIGHT:
+            raise InputError(f"profile {profile.name}: the weights add up to over {MAX_TOTAL_WEIGHT:,}")
         self._choosy = [(n, p) for n, p in self.plugins.items() if type(p).applies is not Plugin.applies]
         self._plans: WeakKeyDictionary[PodTemplate, Plan] = WeakKeyDictionary()
         self._subsets: dict[frozenset[str], Plan] = {}
@@ -75,6 +72,9 @@ class Planner:
 
     def hooks_at(self, point: str, method: str) -> tuple[Hook, ...]:
         return tuple(filter(None, (self._hook(use, method) for use in self._profile.at(point))))
+
+    def closers(self) -> list[Hook]:
+        return list(filter(None, (self._hook(use, "close") for use in self._profile.plugins)))
 
     def _hook(self, use: PluginUse, method: str) -> Hook | None:
         plugin = self.plugins[use.name]

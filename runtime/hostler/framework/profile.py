@@ -35,6 +35,9 @@ DEFAULT_PLUGINS = {
 }
 """kube-scheduler's plugins in its order, with their score weights; and Gangs, which pods must ask for."""
 
+MAX_TOTAL_WEIGHT = 20_000_000
+"""Of a profile's scorers, so that a node's total fits 32 bits."""
+
 LAST_BINDER = "DefaultBinder"
 """It takes every pod, so a binder after it would never be asked."""
 

@@ -165,6 +165,10 @@ FAULTS = {
     ),
     "required argument": (HEAD + "plugins.HTTPExtender = {}", "missing required field `url_prefix`"),
     "weight 0": (HEAD + "plugins.NodeAffinity.weight = 0", "NodeAffinity.weight: expected `int` >= 1"),
+    "too much weight": (
+        HEAD + "plugins.NodeAffinity.weight = 19_999_999",
+        "profiles[0]: the weights add up to 20,000,010, which is over 20,000,000; lower that of NodeAffinity",
+    ),
     "weight of no score": (
         HEAD + "plugins.NodePorts.weight = 2",
         "NodePorts.weight: the plugin does not score",

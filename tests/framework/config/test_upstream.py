@@ -200,6 +200,10 @@ FAULTS = {
         "profiles: [{pluginConfig: [{name: NodeResourcesFit, args: {scoringStrategy: {type: null}}}]}]",
         "args.scoringStrategy.type",
     ),
+    "too much weight": (
+        "extenders: [{urlPrefix: 'http://a', prioritizeVerb: p, weight: 2147483647}]",
+        "lower that of Extender1",
+    ),
     "extender's weight": ("extenders: [{urlPrefix: 'http://a', prioritizeVerb: p}]", "extenders[0].weight"),
     "extender's address": ("extenders: [{urlPrefix: a}]", "extenders[0]: urlPrefix must be an http"),
     "two binders": ("extenders: [&a {urlPrefix: 'http://a', bindVerb: b}, *a]", "only one extender"),

@@ -10,7 +10,7 @@ import msgspec
 
 from hostler.errors import InputError, did_you_mean
 from hostler.framework.config.model import Client, Config, LeaderElection
-from hostler.framework.config.rules import MAX_WEIGHT, arranged
+from hostler.framework.config.rules import arranged
 from hostler.framework.config.strict import convert, under
 from hostler.framework.plugin import POINTS, Plugin
 from hostler.framework.profile import DEFAULT_PLUGINS, LAST_BINDER, PluginUse, Profile
@@ -27,7 +27,7 @@ class PluginTable(msgspec.Struct, frozen=True, kw_only=True):
     use: str = ""
     enabled: bool = True
     disabled_at: tuple[str, ...] = ()
-    weight: Annotated[int, msgspec.Meta(ge=1, le=MAX_WEIGHT)] | None = None
+    weight: Annotated[int, msgspec.Meta(ge=1)] | None = None
     args: dict[str, Any] = {}
 
 

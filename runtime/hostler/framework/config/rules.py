@@ -4,10 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from hostler.framework.config.model import Config
 from hostler.framework.plugin import POINTS
-from hostler.framework.profile import DEFAULT_PLUGINS, LAST_BINDER, PluginUse, Profile
+from hostler.framework.profile import DEFAULT_PLUGINS, LAST_BINDER, MAX_TOTAL_WEIGHT, PluginUse, Profile
 from hostler.manifests.problems import FieldError
-
-MAX_WEIGHT = 2**31 - 1
 
 PREPARED_BY = {"filter": "pre_filter", "score": "pre_score"}
 """A plugin may read at the first point what it worked out at the second."""
@@ -49,6 +47,9 @@ def _problems(profile: Profile, earlier: Sequence[Profile]) -> Iterator[str]:
         yield f"only one plugin can sort the queue; switch off all but one of {', '.join(sorters)}"
     if earlier and _sorting(profile) != _sorting(earlier[0]):
         yield "profiles share one queue, so all need the same queue sort plugin, with the same arguments"
+    if (total := sum(use.weight for use in profile.at("score"))) > MAX_TOTAL_WEIGHT:
+        heaviest = max(profile.at("score"), key=lambda use: use.weight).name
+        yield f"the weights add up to {total:,}, which is over {MAX_TOTAL_WEIGHT:,}; lower that of {heaviest}"
     for point, preparation in PREPARED_BY.items():
         for use in profile.at(point):
             if use.serves(preparation) and use.name not in names_at(profile, preparation):

@@ -6,7 +6,6 @@ from typing import Annotated, Any
 import msgspec
 
 from hostler.framework.config.durations import seconds
-from hostler.framework.config.rules import MAX_WEIGHT
 from hostler.framework.config.strict import camel, convert
 from hostler.framework.profile import PluginUse
 from hostler.framework.registry import find_plugin
@@ -36,7 +35,7 @@ class Extender(msgspec.Struct, frozen=True):
     prioritize_verb: str = ""
     preempt_verb: str = ""
     bind_verb: str = ""
-    weight: Annotated[int, msgspec.Meta(ge=0, le=MAX_WEIGHT)] = 0
+    weight: Annotated[int, msgspec.Meta(ge=0)] = 0
     enable_https: bool = False
     tls_config: _Tls = _Tls()
     http_timeout: str = "0s"

@@ -12,7 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from hostler.errors import did_you_mean
-from hostler.framework.config.rules import MAX_WEIGHT, PREPARED_BY, arranged
+from hostler.framework.config.rules import PREPARED_BY, arranged
 from hostler.framework.config.strict import camel, under
 from hostler.framework.config.upstream_arguments import arguments
 from hostler.framework.plugin import POINTS
@@ -29,7 +29,7 @@ _KEYS = {point: camel(point) for point in POINTS if point != "group"}
 
 class _Named(msgspec.Struct, frozen=True):
     name: str
-    weight: Annotated[int, msgspec.Meta(ge=0, le=MAX_WEIGHT)] | None = None
+    weight: Annotated[int, msgspec.Meta(ge=0)] | None = None
 
 
 class _PluginSet(msgspec.Struct, frozen=True):
