@@ -138,6 +138,19 @@ async def test_a_reload_clears_the_caches_and_gives_parked_pods_a_try(autojump_c
         assert cluster.bound() == {"a": "n"}
 
 
+async def test_plugins_are_closed_on_reload_and_at_the_end_though_one_fails_or_hangs(autojump_clock):
+    closed = []
+
+    def profile(name):
+        faulty = plugin("Failing", close=lambda: 1 / 0), plugin("Hanging", close=hang)
+        return profile_with(*faulty, plugin("Closing", close=lambda: closed.append(name)))
+
+    async with Scheduler(Stage(), [profile("old")]) as scheduler:
+        await scheduler.reload([profile("new")])
+        assert closed == ["old"]
+    assert closed == ["old", "new"]
+
+
 async def test_a_reload_changes_which_pods_are_ours_and_a_bad_one_changes_nothing(autojump_clock):
     cluster = Stage(make_node("n"), pod("theirs", scheduler_name="batch"))
     async with Scheduler(cluster) as scheduler:

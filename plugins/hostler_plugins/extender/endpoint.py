@@ -1,6 +1,7 @@
 """One extender's address: JSON goes out, and JSON or an `ExtenderError` comes back."""
 
 import ssl
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -19,7 +20,7 @@ class ExtenderError(Exception):
     """The extender failed, or its answer made no sense."""
 
 
-class Unreachable(ExtenderError):
+class NotSent(ExtenderError):
     """The request was never sent."""
 
 
@@ -70,27 +71,47 @@ class Endpoint:
     def __init__(self, url_prefix: str, tls: Tls, timeout_s: float) -> None:
         self._prefix, self._timeout_s = url_prefix.rstrip("/"), timeout_s
         self._extensions = {"sni_hostname": tls.server_name} if tls.server_name else {}
+        self._pool = httpx.AsyncHTTPTransport(verify=tls.context(), trust_env=False)
+        self._in_flight, self._is_closed = 0, False
         self._client = httpx.AsyncClient(
-            verify=tls.context(),
+            transport=self._pool,
             timeout=None,
             trust_env=False,
             headers={"Content-Type": "application/json", "Accept-Encoding": "identity"},
         )
 
-    async def post(self, verb: str, request: object) -> Any:
+    async def close(self) -> None:
+        """Requests under way, and later ones, still work. The last of them hangs up."""
+        self._is_closed = True
+        if not self._in_flight:
+            await self._pool.aclose()
+
+    async def post(self, verb: str, request: object, may_send: Callable[[], bool] | None = None) -> Any:
+        """`may_send` is asked once there is a connection, just before the request goes out."""
+
+        async def guard(step: str, details: object) -> None:
+            if may_send and step.endswith("send_request_headers.started") and not may_send():
+                raise NotSent(f"{verb}: writing to the cluster is not allowed at present")
+
+        extensions = {**self._extensions, "trace": guard} if may_send else self._extensions
+        self._in_flight += 1
         try:
             with real_io(), anyio.fail_after(self._timeout_s):
-                return msgspec.json.decode(await self._exchange(verb, to_json(request)))
+                return msgspec.json.decode(await self._exchange(verb, to_json(request), extensions))
         except httpx.ConnectError as error:
-            raise Unreachable(f"{verb}: cannot connect: {_cause(error)}") from None
+            raise NotSent(f"{verb}: cannot connect: {_cause(error)}") from None
         except TimeoutError:
             raise ExtenderError(f"{verb}: no answer within {self._timeout_s:g} s") from None
         except (httpx.HTTPError, OSError, msgspec.DecodeError, UnicodeError, RecursionError) as error:
             raise ExtenderError(f"{verb}: {_cause(error)}") from None
+        finally:
+            self._in_flight -= 1
+            if self._is_closed:
+                await self.close()
 
-    async def _exchange(self, verb: str, body: bytes) -> bytearray:
+    async def _exchange(self, verb: str, body: bytes, extensions: Mapping[str, Any]) -> bytearray:
         url, answer = f"{self._prefix}/{verb}", bytearray()
-        async with self._client.stream("POST", url, content=body, extensions=self._extensions) as response:
+        async with self._client.stream("POST", url, content=body, extensions=extensions) as response:
             if response.status_code != httpx.codes.OK:
                 raise ExtenderError(f"{verb}: HTTP status {response.status_code}")
             async for chunk in response.aiter_raw():

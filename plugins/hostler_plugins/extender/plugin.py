@@ -26,7 +26,7 @@ from hostler import (
 )
 from hostler.objects import Document
 from hostler_plugins.extender.answers import BindAnswer, FilterAnswer, PreemptAnswer, Priority, Victims, read
-from hostler_plugins.extender.endpoint import Endpoint, ExtenderError, Tls, Unreachable
+from hostler_plugins.extender.endpoint import Endpoint, ExtenderError, NotSent, Tls
 
 Candidates = dict[str, tuple[list[PodInfo], int]]
 """By node name: the pods to evict, and how many of them break a disruption budget."""
@@ -163,12 +163,16 @@ class HTTPExtender(Plugin):
             "Node": node_name,
         }
         try:
-            answer = read(BindAnswer, await self._endpoint.post(self.args.bind_verb, binding))
-        except Unreachable:
+            reply = await self._endpoint.post(self.args.bind_verb, binding, self.handle.cluster.may_write)
+            answer = read(BindAnswer, reply)
+        except NotSent:
             raise
         except ExtenderError as error:
             raise OutcomeUnknown(str(error)) from None
         return Status.error(answer.error) if answer.error else Status.OK
+
+    async def close(self) -> None:
+        await self._endpoint.close()
 
     def _question(self, pod: PodInfo, nodes: Nodes) -> Document:
         if self.args.node_cache_capable:

@@ -38,6 +38,10 @@ class PluginCluster:
         self._cluster, self._informer, self._mail = cluster, informer, mail
         self.simulated = isinstance(cluster, EmbeddedCluster)
 
+    def may_write(self) -> bool:
+        guard = getattr(self._cluster, "may_write", None)  # only a real cluster has one
+        return guard is None or bool(guard())
+
     async def bind(self, pod: Pod, node_name: str) -> None:
         await self._cluster.bind(pod, node_name)
 

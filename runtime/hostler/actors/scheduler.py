@@ -8,6 +8,7 @@ from typing import Self, TypeVar
 from weakref import WeakSet
 
 import anyio
+import structlog
 from anyio.abc import TaskGroup
 
 from hostler.actors.access import PluginCluster
@@ -25,6 +26,8 @@ from hostler.actors.snapshot import SnapshotActor, lease
 from hostler.cluster.protocol import Cluster
 from hostler.engine.drivers import AsyncDriver
 from hostler.engine.engine import Engines
+from hostler.engine.errors import PluginError
+from hostler.framework.cycle_state import CycleState
 from hostler.framework.profile import Profile
 from hostler.framework.settings import Settings
 from hostler.objects import Object, Pod
@@ -36,6 +39,10 @@ from hostler.scheduling.rules import QueueRules
 from hostler.snapshot.store import SnapshotStore
 
 T = TypeVar("T")
+
+_log = structlog.get_logger()
+
+_CLOSING_S = 5.0
 
 
 class Scheduler(anyio.AsyncContextManagerMixin):
@@ -87,6 +94,15 @@ class Scheduler(anyio.AsyncContextManagerMixin):
                 mailbox.close()
             for stream in self._streams:
                 stream._end()
+            await self._close(self._placer.engines)
+
+    async def _close(self, engines: Engines) -> None:
+        for hook in (hook for engine in engines for hook in engine.planner.closers()):
+            with anyio.move_on_after(_CLOSING_S, shield=True):
+                try:
+                    await self._driver.call(hook, CycleState())
+                except PluginError as error:
+                    _log.warning("a plugin failed to close", error=str(error))
 
     def _assemble(self) -> None:
         cluster, settings = self.cluster, self.settings
@@ -184,11 +200,12 @@ class Scheduler(anyio.AsyncContextManagerMixin):
         engines = self._engines(profiles)
         await self._informer.follow(self._tasks, watched_kinds(profiles))
         async with lease(self._mail, is_query=True):
-            self._placer.engines, self.profiles = engines, list(profiles)
+            old, self._placer.engines, self.profiles = self._placer.engines, engines, list(profiles)
         await run_on(
             self._mail.queue, lambda queue: queue.set_rules(QueueRules(engines), anyio.current_time())
         )
         await self._informer.set_names(self._names(profiles))
+        await self._close(old)
 
     async def with_modeler(self, operations: Callable[[Modeler], T]) -> T:
         """Run a function on the modeler in one message, so that nothing happens between its operations."""

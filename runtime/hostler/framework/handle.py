@@ -74,6 +74,10 @@ class ClusterAccess(Protocol):
     def simulated(self) -> bool:
         """Whether it is the embedded cluster. Then a plugin must change nothing outside the process."""
 
+    def may_write(self) -> bool:
+        """False once another replica may be leading. `bind` and `patch` see to that themselves; a plugin that
+        writes by other means must ask just before it does."""
+
     async def bind(self, pod: Pod, node_name: str) -> None: ...
 
     async def get(self, kind: type[K], key: str) -> K: ...

@@ -31,6 +31,7 @@ From ``pre_filter`` on, a method may take a last parameter called ``state``, the
 ``async`` or `blocking` unless it is in `SYNCHRONOUS`. A plugin with both forms of a filter or score must
 give the same answers in both: the engine uses the array form for many nodes, and the other for a few.
 ``hold`` must change nothing, because it also runs on forks. ``unreserve`` may be called without ``reserve``.
+A `Scheduler` calls ``close()`` when it stops or reloads; pods already on their way still finish afterwards.
 """
 
 from collections.abc import Callable, Collection, Mapping

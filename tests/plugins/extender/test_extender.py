@@ -178,6 +178,52 @@ async def test_it_binds_in_place_of_the_default_binder(answer, node):
     assert not cluster.objects(Pod)[0].spec.node_name
 
 
+async def test_a_deposed_leader_does_not_bind_through_it():
+    cluster = Remote(EmbeddedCluster([NODES[0], make_pod()]))
+    cluster.may_write = lambda: False
+    with Extender(bind={}) as extender:
+        scheduler = Scheduler(cluster, [profile_of(extender)], every_pod=True)
+        decisions = scheduler.decisions()
+        async with scheduler:
+            decision = await anext(aiter(decisions))
+    assert "writing to the cluster is not allowed" in decision.message
+    assert extender.requests == []
+
+
+async def test_its_connections_end_with_its_profile():
+    cluster = EmbeddedCluster([*NODES, make_pod()])
+    with Extender(keep_alive=True, filter=lambda request: request) as extender:
+        scheduler = Scheduler(cluster, [profile_of(extender)], every_pod=True)
+        decisions = aiter(scheduler.decisions())
+        async with scheduler:
+            await anext(decisions)
+            assert not extender.hung_up.acquire(blocking=False)
+            await scheduler.reload([profile_of(extender)])
+            assert extender.hung_up.acquire(timeout=5)
+            cluster.add([make_pod("next")])
+            await anext(decisions)
+        assert extender.hung_up.acquire(timeout=5)
+
+
+def test_it_is_sent_what_gpu_extenders_read():
+    marked = {"annotations": {"a.io/devices": "GPU-0,10,32768"}, "labels": {"a.io/pool": "x"}}
+    resources = {"limits": {"a.io/mem": "3k", "cpu": "1"}, "requests": {"a.io/mem": "3k", "cpu": "500m"}}
+    main = {"name": "main", "resources": resources}
+    node = make_node(allocatable={"a.io/mem": 4000})
+    node = replace(node, metadata=replace(node.metadata, **marked))
+    pod = make_pod(containers=[main], init_containers=[main | {"name": "first"}], metadata=marked)
+    with Extender(filter=lambda request: request) as extender:
+        assert decide(extender, objects=[node], pod=pod).node_name
+    ((_, request),) = extender.requests
+    sent_pod, (sent_node,) = request["Pod"], request["Nodes"]["items"]
+    assert marked.items() <= sent_pod["metadata"].items()
+    assert sent_pod["metadata"]["uid"]
+    assert sent_pod["spec"]["containers"][0]["resources"] == resources
+    assert sent_pod["spec"]["initContainers"][0]["resources"] == resources
+    assert sent_node["metadata"]["annotations"] == marked["annotations"]
+    assert sent_node["status"]["allocatable"]["a.io/mem"] == "4000"
+
+
 def test_tls():
     authority, server = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     authority.issue_cert("extender.test").configure_cert(server)
