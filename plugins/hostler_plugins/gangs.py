@@ -47,6 +47,13 @@ class Gangs(Plugin):
 
     def pre_enqueue(self, pod: PodInfo) -> Status | None:
         annotations = pod.template.annotations
+        for key in annotations:
+            if key.startswith(NAME) and key not in (NAME, MIN_MEMBER, TOPOLOGY_KEY):
+                return Status.unresolvable(
+                    f"the annotation {key} is not {NAME}, {MIN_MEMBER} or {TOPOLOGY_KEY}"
+                )
+        if NAME in pod.template.labels and not gang_of(pod.template):
+            return Status.unresolvable(f"{NAME} must be an annotation, not a label")
         if (MIN_MEMBER in annotations or TOPOLOGY_KEY in annotations) and not gang_of(pod.template):
             return Status.unresolvable(f"the pod has a gang's settings but no {NAME} annotation")
         return None

@@ -175,6 +175,7 @@ REFUSED = {
         r"Pod default/web: spec.containers\[0\].resources.requests\[memory\]: 50E is beyond",
     ),
     "50E in a dump": (pod(metadata={"uid": "1"}, nodeName="a", **HUGE), "50E is beyond the limit"),
+    "a GPU with no vendor": (pod(**sized(limits={"gpu": 1})), "did you mean 'nvidia.com/gpu'"),
     "too many millicores": (pod(**sized(requests={"cpu": "1E"})), "1E is beyond the limit"),
     "negative": (pod(**sized(requests={"cpu": -1})), "-1 is negative"),
     "above its limit": (pod(**sized(requests={"cpu": 2}, limits={"cpu": 1})), "2 is above the limit of 1"),
@@ -223,6 +224,16 @@ MISSPELT = {
         "spec.containers[0].requests",
         "spec.containers[0].resources.requests",
     ),
+    "under no requests": (
+        pod(containers=[container(cpu=1)]),
+        "spec.containers[0].resources.cpu",
+        "spec.containers[0].resources.requests.cpu",
+    ),
+    "cut short": (
+        pod(affinity={"nodeAffinity": {"required": {}}}),
+        "spec.affinity.nodeAffinity.required",
+        "'requiredDuringSchedulingIgnoredDuringExecution'",
+    ),
     "beside the template": (
         workload("Deployment", affinity={}),
         "spec.affinity",
@@ -242,6 +253,24 @@ def test_a_misspelt_or_misplaced_field_gets_the_likely_one(document, field, like
     assert read(document).warnings == [
         f"{subject}: {field} is not a field, and is ignored; did you mean {likely}?"
     ]
+
+
+@pytest.mark.parametrize("kind", ["Deployment", "StatefulSet", "Job"])
+def test_a_gang_named_on_the_workload_alone_is_warned_of(kind):
+    metadata = {"annotations": {"hostler/gang": "g"}}
+    [warning] = read(workload(kind, metadata=metadata)).warnings
+    assert "hostler/gang makes a gang only in the pod template" in warning
+    both = template() | {"metadata": template()["metadata"] | metadata}
+    assert read(workload(kind, metadata=metadata, template=both)).warnings == []
+
+
+def test_the_order_of_keys_changes_no_name():
+    requests = {"cpu": 1, "memory": "1Gi"}
+    one, other = (
+        pods(workload("Deployment", template=template(**sized(requests=each))))
+        for each in (requests, dict(reversed(requests.items())))
+    )
+    assert one == other
 
 
 def test_a_request_written_for_the_pod_but_meant_for_its_container_is_checked():

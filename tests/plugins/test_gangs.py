@@ -65,10 +65,16 @@ def test_a_pod_group_gives_the_size():
         ({"hostler/gang": "g", "hostler/gang-min-member": "two"}, "must be a whole number"),
         ({"hostler/gang": "g", "hostler/gang-min-member": "0"}, "must be a whole number"),
         ({"hostler/gang-min-member": "2"}, "no hostler/gang annotation"),
+        ({"hostler/gang": "g", "hostler/gang-topologykey": "zone"}, "gang-topologykey is not hostler/gang,"),
     ],
 )
 def test_wrong_annotations_keep_the_pod_pending(annotations, complaint):
     assert complaint in schedule([make_node(), make_pod(annotations=annotations)])["default/pod"].message
+
+
+def test_a_gang_named_in_a_label_is_not_taken_for_no_gang():
+    [decision] = schedule([make_node(), make_pod(labels={"hostler/gang": "g"})]).values()
+    assert "must be an annotation" in decision.message
 
 
 def test_running_members_count_and_fix_the_domain():

@@ -4,6 +4,7 @@ Pods are most of any large input, so a pod's spec stays raw JSON until it proves
 Replicas then share one `PodSpec`, and every later step can tell by identity that it has seen it.
 """
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from difflib import get_close_matches
@@ -25,6 +26,8 @@ T = TypeVar("T")
 
 _MAX_REMEMBERED_SPECS = 4096
 _ABSENT = Raw(b"null")
+# What ``helm template`` prints above the objects of a chart from an OCI registry.
+_HELM_PULLED = re.compile(rb'\{"Pulled":"[^"]*","Digest":"[^"]*"\}')
 _NO_SPEC, _NO_STATUS = Pod().spec, Pod().status
 
 
@@ -75,7 +78,7 @@ class Decoder:
             for place, text in documents:
                 if found and not _is_manifest(text):
                     self.warnings.append(f"{place}: skipped, as it has no apiVersion or kind")
-                else:
+                elif not _HELM_PULLED.match(text):
                     yield from self._objects([text], place, "", "")
 
     def _objects(

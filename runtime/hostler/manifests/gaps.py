@@ -1,4 +1,4 @@
-"""Warnings for new objects that are valid, but need something that the input lacks."""
+"""Warnings for new objects that are valid, but need what the input lacks, or miss their aim."""
 
 from collections.abc import Iterator
 
@@ -6,13 +6,20 @@ from hostler.manifests.admission import names_a_class
 from hostler.manifests.inventory import Inventory
 from hostler.manifests.problems import describe
 from hostler.objects import (
+    CronJob,
+    Deployment,
+    Job,
     Node,
     Object,
+    ObjectMeta,
     PersistentVolume,
     PersistentVolumeClaim,
     Pod,
+    PodTemplateSpec,
     ResourceClaimTemplate,
+    StatefulSet,
     StorageClass,
+    from_data,
 )
 
 
@@ -36,3 +43,17 @@ def gaps(obj: Object, inventory: Inventory) -> Iterator[str]:
                 name = claim.resource_claim_template_name
                 if name and obj.sibling_key(name) not in inventory.of(ResourceClaimTemplate):
                     yield f"a pod names ResourceClaimTemplate {name!r}, which the input lacks"
+        case Deployment() | StatefulSet() | Job() | CronJob():
+            if keys := _gang_keys(obj.metadata) - _for_pods(obj):
+                yield f"{describe(obj)}: {min(keys)} makes a gang only in the pod template's metadata"
+
+
+def _gang_keys(metadata: ObjectMeta) -> set[str]:
+    return {"hostler/gang", "scheduling.x-k8s.io/pod-group"} & {*metadata.annotations, *metadata.labels}
+
+
+def _for_pods(workload: Deployment | StatefulSet | Job | CronJob) -> set[str]:
+    if isinstance(workload, StatefulSet):
+        return _gang_keys(from_data(PodTemplateSpec, workload.spec.template).metadata)
+    spec = workload.spec.job_template.spec if isinstance(workload, CronJob) else workload.spec
+    return _gang_keys(spec.template.metadata)

@@ -27,13 +27,19 @@ _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 _MAX_NUMBER_LENGTH = 100
 _TYPED_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null")}
 _TEMPLATE_HINT = "; if this is a template, render it first (helm template)"
+_COMMENT_HINT = "; a comment starts with #, and JSON has none"
 
 _HINTS = {
     "{{": _TEMPLATE_HINT,
     "```": "; remove the ``` lines around it",
     "\xa0": "; replace the no-break spaces with plain ones",
     "\t": "; indent with spaces, not tabs",
-    "// ": "; a comment starts with #, and JSON has none",
+    "// ": _COMMENT_HINT,
+}
+_OPENINGS = {
+    ("//", "/*"): _COMMENT_HINT,
+    ("Warning: ", "WARNING: "): "; remove the warning that was saved above the objects",
+    ("NAME: ", "Release "): "; this looks like the output of helm install; use helm template",
 }
 
 
@@ -59,7 +65,8 @@ def parse_yaml(text: str, source: str, warn: Callable[[str], None]) -> Iterator[
         mark = error.problem_mark
         line = mark.line if mark else 0
         content = "".join(text.split("\n", line + 1)[max(line - 1, 0) : line + 1])
-        hint = next((hint for sign, hint in _HINTS.items() if sign in content), "")
+        hint = next((hint for start, hint in _OPENINGS.items() if text.startswith(start)), "")
+        hint = hint or next((hint for sign, hint in _HINTS.items() if sign in content), "")
         problem = " ".join(filter(None, (error.problem, error.context)))
         raise InputError(f"{source}:{line + 1}: not valid YAML: {problem}{hint}") from None
     except yaml.reader.ReaderError as error:

@@ -39,7 +39,8 @@ def _resources(resources: o.Resources) -> None:
     for field, amounts in (("requests", resources.requests), ("limits", resources.limits)):
         for name in amounts:
             if name not in _NATIVE_RESOURCES and "/" not in name and not name.startswith("hugepages-"):
-                advice = did_you_mean(name, (*_NATIVE_RESOURCES, "nvidia.com/gpu"))
+                meant = "nvidia.com/gpu" if "gpu" in name.lower() else name  # or 'cpu' would be nearest
+                advice = did_you_mean(meant, (*_NATIVE_RESOURCES, "nvidia.com/gpu"))
                 raise FieldError(f"{field}[{name}]", f"not a resource, as it has no 'vendor/' prefix{advice}")
     for name, limit in resources.limits.items():
         if (request := resources.requests.get(name, limit)).nano > limit.nano:

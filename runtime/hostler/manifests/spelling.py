@@ -139,7 +139,11 @@ def _advice(name: str, trail: list[tuple[str, type]]) -> str:
         return f"; did you mean {here[close[0]]!r}?"
     if homes := _homes(name, trail):
         return f"; did you mean {' or '.join(homes[:2])}?"
-    close = get_close_matches(name.lower(), here, n=1)
+    if trail[-1][1] is o.Resources and (name in ("cpu", "memory", "ephemeral-storage") or "/" in name):
+        return f"; did you mean {trail[-1][0]}requests.{printable(name)}?"
+    close = [field for field in here if field.startswith(name.lower())] or get_close_matches(
+        name.lower(), here
+    )
     return f"; did you mean {here[close[0]]!r}?" if close else ""
 
 

@@ -7,6 +7,7 @@ before asking for the next. Nothing is ever deleted: a surplus or outdated pod s
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
+import msgspec
 from msgspec.structs import replace
 
 from hostler.manifests.daemon_sets import daemon_pod, node_of
@@ -30,7 +31,6 @@ from hostler.objects import (
     Selector,
     StatefulSet,
     from_data,
-    to_json,
 )
 
 WORKLOADS = frozenset((Deployment, ReplicaSet, ReplicationController, DaemonSet, StatefulSet, Job, CronJob))
@@ -127,10 +127,16 @@ def _has_template(replica_set: ReplicaSet, template: PodTemplateSpec) -> bool:
     return (own.spec, labels) == (template.spec, template.metadata.labels)
 
 
+def _template_hash(deployment: Deployment) -> str:
+    """The order of labels and requests in the file has no part in it."""
+    text = msgspec.json.encode(deployment.spec.template, enc_hook=str, order="deterministic")
+    return suffix_for(text, 10)
+
+
 def _replica_set(deployment: Deployment, pod: Pod | None) -> ReplicaSet:
     spec, owner = deployment.spec, pod.metadata.controller if pod else None
     digest = pod.metadata.labels.get(_HASH_LABEL) if pod else None
-    hashed = {_HASH_LABEL: digest or suffix_for(to_json(spec.template), 10)}
+    hashed = {_HASH_LABEL: digest or _template_hash(deployment)}
     selector = spec.selector or LabelSelector()
     labelled = replace(spec.template.metadata, labels=spec.template.metadata.labels | hashed)
     replica_set = ReplicaSet(
