@@ -16,6 +16,10 @@ def term(app, key=ZONE_LABEL, **fields):
     return {"topologyKey": key, "labelSelector": {"matchLabels": {"app": app}}, **fields}
 
 
+def named(namespace):
+    return {"matchLabels": {"kubernetes.io/metadata.name": namespace}}
+
+
 def near(*terms):
     return {"podAffinity": {REQUIRED: list(terms)}}
 
@@ -56,6 +60,21 @@ def on(node, app, **fields):
             near(term("db", namespaceSelector=NO_TEAM)),
             "",
             id="needing by a missing label does not",
+        ),
+        pytest.param(
+            [on("a", "db", namespace="blue"), on("c", "db")],
+            near(term("db", namespaceSelector=named("blue"))),
+            "ab",
+            id="a namespace that is left out has its name label",
+        ),
+        pytest.param(
+            [], near(term("web", namespaceSelector=named("default"))), "abc", id="the pod's own too"
+        ),
+        pytest.param(
+            [on("a", "db", affinity=away(term("web", namespaceSelector=named("default"))))],
+            None,
+            "cd",
+            id="also for a placed pod's term",
         ),
         pytest.param([on("d", "db")], away(term("db")), "abcd", id="nodes in no zone are not one zone"),
         pytest.param([on("a", "db", affinity=away(term("web")))], None, "cd", id="a placed pod's term"),

@@ -74,15 +74,19 @@ class InterPodAffinity(Plugin):
     def _gather(self, pod: PodTemplate, placed: PlacedTerms) -> _Pulls:
         snapshot, pulls, own = self._snapshot, _Pulls(placed.version), terms_of(pod)
         if needed := [term for term, _ in own if term.role is Role.ATTRACTS]:
-            query = all_of([term.query(snapshot) for term in needed])  # one pod must meet all of them
+            query = all_of(
+                [term.query(snapshot, pod.namespace) for term in needed]
+            )  # one pod must meet all of them
             pulls.needs = [(snapshot.count(query, pod), term.topology_key) for term in needed]
             pulls.may_be_first = query.covers(pod.namespace, False) and query.selector.matches(pod.labels)
         for term, weight in own:
             if term.role is Role.REPELS:
-                pulls.avoids.append((snapshot.count(term.query(snapshot), pod), term.topology_key))
+                pulls.avoids.append(
+                    (snapshot.count(term.query(snapshot, pod.namespace), pod), term.topology_key)
+                )
             elif term.role is Role.PREFERS:
                 pulls.preferences.append(
-                    (snapshot.count(term.query(snapshot), pod), term.topology_key, weight)
+                    (snapshot.count(term.query(snapshot, pod.namespace), pod), term.topology_key, weight)
                 )
         is_scored = bool(pulls.preferences) or not self.args.ignore_preferred_terms_of_existing_pods
         for term, tally in placed.about(pod):

@@ -29,7 +29,7 @@ class Term(msgspec.Struct, frozen=True, cache_hash=True):
         by_label = self.namespace_selector
         return namespace in self.namespaces or (by_label is not None and by_label.matches(its_labels))
 
-    def query(self, snapshot: SnapshotView) -> PodQuery:
+    def query(self, snapshot: SnapshotView, own_namespace: str) -> PodQuery:
         """The pods that the term is about, given the namespaces that exist now."""
         by_label = self.namespace_selector
         if by_label is None:
@@ -38,10 +38,15 @@ class Term(msgspec.Struct, frozen=True, cache_hash=True):
         # covers every namespace. That is copied, except where it would let a required affinity go unmet.
         if not by_label.requirements or (self.role is not Role.ATTRACTS and by_label.matches({})):
             return PodQuery(self.selector)
-        selected = {
-            name for name, each in snapshot.all(Namespace).items() if by_label.matches(each.metadata.labels)
-        }
+        known = {own_namespace, *snapshot.all(Namespace), *snapshot.index(PlacedTerms).namespaces}
+        selected = {name for name in known if by_label.matches(_labels_of(name, snapshot))}
         return PodQuery(self.selector, self.namespaces | selected)
+
+
+def _labels_of(namespace: str, snapshot: SnapshotView) -> Mapping[str, str]:
+    """Files often leave a namespace out. It would have its name as a label all the same."""
+    known = snapshot.get(Namespace, namespace)
+    return known.metadata.labels if known else {"kubernetes.io/metadata.name": namespace}
 
 
 def all_of(queries: list[PodQuery]) -> PodQuery:
@@ -81,7 +86,8 @@ _compiled = per_template(lambda pod: list(_compile(pod)))
 class PlacedTerms(Index):
     """For each distinct term of the placed pods, its summed weight on each node.
 
-    `version` rises when a term first appears or its last holder goes, and when a namespace changes.
+    `version` rises when a term first appears or its last holder goes, and when a namespace changes or gets
+    its first pod. `namespaces` counts the placed pods in each.
     """
 
     kinds = (Namespace,)
@@ -91,9 +97,15 @@ class PlacedTerms(Index):
         self._tallies: dict[Term, Tally] = {}
         self._holders: dict[Term, int] = {}
         self._by_selector: SelectorIndex[Term] = SelectorIndex()
+        self.namespaces: dict[str, int] = {}
         self.version = 0
 
     def pod_changed(self, pod: PodInfo, node_name: str, sign: int) -> None:
+        before = self.namespaces.pop(pod.namespace, 0)
+        if before + sign:
+            self.namespaces[pod.namespace] = before + sign
+        if not before:
+            self.version += 1
         for term, weight in terms_of(pod.template):
             if term not in self._tallies:
                 self._tallies[term] = Tally(self.snapshot)
@@ -112,7 +124,6 @@ class PlacedTerms(Index):
 
     def about(self, pod: PodTemplate) -> list[tuple[Term, Tally]]:
         """The placed pods' terms that match this pod."""
-        namespace = self.snapshot.get(Namespace, pod.namespace)
-        its_labels = namespace.metadata.labels if namespace else {}
+        its_labels = _labels_of(pod.namespace, self.snapshot)
         matching = self._by_selector.matching(pod.labels)
         return [(term, self._tallies[term]) for term in matching if term.covers(pod.namespace, its_labels)]
