@@ -62,6 +62,13 @@ class Mailbox(Generic[M]):
         self.received += 1
         return message
 
+    async def receive_all(self) -> list[M]:
+        """At least one message, and those that wait behind it."""
+        messages = [await self.receive()]
+        messages += [self._receive.receive_nowait() for _ in range(self.depth)]
+        self.received += len(messages) - 1
+        return messages
+
     async def receive_by(self, deadline: float | None) -> M | None:
         """None if the deadline comes first."""
         if deadline is None or self.depth:

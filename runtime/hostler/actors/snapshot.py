@@ -42,13 +42,13 @@ class SnapshotActor:
 
     async def _receive(self) -> NoReturn:
         while True:
-            message = await self._mail.snapshot.receive()
-            if isinstance(message, list):
-                self._updates.extend(message)
-            elif isinstance(message, Barrier):
-                self._barriers.append(message)
-            else:
-                (self._queries if message.is_query else self._cycles).append(message)
+            for message in await self._mail.snapshot.receive_all():
+                if isinstance(message, list):
+                    self._updates.extend(message)
+                elif isinstance(message, Barrier):
+                    self._barriers.append(message)
+                else:
+                    (self._queries if message.is_query else self._cycles).append(message)
             self._news.set()
 
     async def _serve(self) -> NoReturn:

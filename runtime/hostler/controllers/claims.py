@@ -73,7 +73,9 @@ class Claims:
             if old is not None and new is not None:
                 # A scheduler may reserve a claim for a pod that has just been deleted.
                 for consumer in set(new.status.reserved_for) - set(old.status.reserved_for):
-                    if consumer.resource == "pods":
+                    pod = self._pods.get(new.sibling_key(consumer.name))
+                    is_there = pod is not None and pod.metadata.uid == consumer.uid and not pod.finished
+                    if consumer.resource == "pods" and not is_there:
                         self._suspect(new.key, consumer.uid, consumer.name)
 
     def _observe_volume_claims(self, transitions: list[Transition[PersistentVolumeClaim]]) -> None:
