@@ -1,10 +1,21 @@
 import gc
+from contextlib import nullcontext
 
 import anyio
 import pytest
 
 from hostler import ClusterSnapshot, EmbeddedCluster, FilterFailed, Profile, Scheduler
-from hostler.objects import HOSTNAME_LABEL, ZONE_LABEL, ObjectMeta, Pod, Service, ServiceSpec
+from hostler.objects import (
+    HOSTNAME_LABEL,
+    ZONE_LABEL,
+    ObjectMeta,
+    Pod,
+    ReplicaSet,
+    ReplicationController,
+    Service,
+    ServiceSpec,
+    from_data,
+)
 from hostler.snapshot.counts import PodCounts
 from hostler.testing import make_node, make_pod, schedule
 
@@ -105,6 +116,31 @@ def test_listed_defaults_can_be_hard():
     assert not schedule(objects, Profile.default().with_plugin("PodTopologySpread", args))[
         "default/pod"
     ].node_name
+
+
+@pytest.mark.parametrize(
+    ("kind", "selector", "fits"),
+    [(ReplicationController, {"app": "db"}, False), (ReplicaSet, {"matchLabels": {"app": "db"}}, True)],
+)
+def test_only_a_replication_controllers_selector_overrides_a_services(kind, selector, fits):
+    constraint = {"maxSkew": 1, "topologyKey": ZONE_LABEL, "whenUnsatisfiable": "DoNotSchedule"}
+    args = {"defaulting_type": "List", "default_constraints": [constraint]}
+    service = Service(ObjectMeta("web", namespace="default"), ServiceSpec(WEB))
+    owner = from_data(kind, {"metadata": {"name": "db"}, "spec": {"selector": selector, "replicas": 0}})
+    reference = {"apiVersion": kind.api_version, "kind": kind.__name__, "name": "db", "controller": True}
+    residents = [on(node, f"{node}{n}", {"app": "db"}) for node in "ab" for n in range(2)]
+    profile = Profile.default().with_plugin("PodTopologySpread", args)
+    snapshot = ClusterSnapshot([*NODES, service, owner, *residents], profiles=[profile])
+    pod = make_pod(labels=WEB, metadata={"ownerReferences": [reference]})
+    with nullcontext() if fits else pytest.raises(FilterFailed, match="topology spread"):
+        snapshot.check_predicates(pod, "a")
+
+
+def test_preemption_gains_nothing_by_evicting_a_pod_that_spreading_no_longer_counts():
+    dying = on("a", "dying", metadata={"deletionTimestamp": "2026-01-01T00:00:00Z"})
+    pod = make_pod(labels=WEB, priority=5, topology_spread_constraints=spread())
+    decisions = schedule([NODES[0], NODES[2], on("a", priority=9), dying, pod])
+    assert "preemption: 0/2 nodes are available: 1 Preemption is not" in decisions["default/pod"].message
 
 
 def test_counts_go_with_the_last_pod_that_uses_them():

@@ -78,7 +78,11 @@ class Selectors(Index):
             if key.startswith(f"{pod.namespace}/"):
                 selector &= of_service
         if owner and (kind := _CONTROLLERS.get((owner.api_version, owner.kind))):
-            selector &= _selector(self.snapshot.get(kind, f"{pod.namespace}/{owner.name}"))
+            of_owner = _selector(self.snapshot.get(kind, f"{pod.namespace}/{owner.name}"))
+            if kind is ReplicationController:  # its values replace the Services', where others add to them
+                keys = {each.key for each in of_owner.requirements}
+                selector = Selector(tuple(each for each in selector.requirements if each.key not in keys))
+            selector &= of_owner
         return selector
 
 

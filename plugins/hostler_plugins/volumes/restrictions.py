@@ -42,7 +42,7 @@ class VolumeRestrictions(Plugin):
         for name in named_claims(pod.template):
             if self.handle.snapshot.get(PersistentVolumeClaim, pod.pod.sibling_key(name)) is None:
                 return not_found(PersistentVolumeClaim, name)
-        return None if any(self._sole_claims(pod)) or any(_mounts(pod.spec)) else Status.SKIP
+        return None if self._claim_is_taken(pod) or any(_mounts(pod.spec)) else Status.SKIP
 
     def filter(self, pod: PodInfo, node: NodeView) -> Status | None:
         if any(node.name in node_names for node_names in self._rivals(pod)):

@@ -1,5 +1,7 @@
 import pytest
 
+from hostler import ClusterSnapshot, PodInfo
+from hostler.snapshot.placement import Placement
 from hostler.testing import make_node, schedule
 from tests.plugins.volumes.builders import LOCAL, claim, fits, reasons, user, volume
 
@@ -12,6 +14,7 @@ def rbd(*monitors, **fields):
     return {"rbd": {"monitors": monitors, "image": "i", **fields}}
 
 
+ONE_POD = ["ReadWriteOncePod"]
 EBS = {"awsElasticBlockStore": {"volumeID": "v", "readOnly": True}}
 
 
@@ -49,12 +52,17 @@ def test_claims_for_one_pod(mode, old, expected):
     assert fits("VolumeRestrictions", user("data"), objects) == expected
 
 
+def test_a_nominated_pod_does_not_hold_its_claim_yet():
+    snapshot = ClusterSnapshot([make_node("a"), LOCAL, claim(modes=ONE_POD), volume(accessModes=ONE_POD)])
+    snapshot.place(Placement(PodInfo(user("data", name="nominee")), "a", nominated=True))
+    assert snapshot.schedule_pod_on_any_node_matching(user("data"), lambda node: True) == "a"
+
+
 def test_a_missing_claim_is_named():
     assert reasons("VolumeRestrictions", user("data"), []) == [['persistentvolumeclaim "data" not found']] * 3
 
 
 def test_preemption_takes_a_claim_for_one_pod_from_a_lesser_pod():
-    modes = ["ReadWriteOncePod"]
-    storage = [LOCAL, claim(modes=modes), volume(accessModes=modes)]
+    storage = [LOCAL, claim(modes=ONE_POD), volume(accessModes=ONE_POD)]
     old, new = user("data", name="old", node_name="b"), user("data", priority=9)
     assert schedule([make_node("a"), make_node("b"), *storage, old, new])["default/pod"].node_name == "b"
