@@ -233,6 +233,17 @@ ROWS = {
             ["add a PersistentVolume that matches claim default/data (1Gi, ReadWriteOnce, class fast)"],
         ],
     ),
+    "no class, and a taint that does not matter": (
+        [make_node("a", taints=["x"]), make_node("b"), claim(), make_pod(volumes=DATA)],
+        [
+            "claim default/data (1Gi, ReadWriteOnce, no class) has no volume:"
+            " no free one matches, and without a StorageClass none is provisioned"
+        ],
+        [
+            ["create a default StorageClass, with a provisioner (or add it to the input)"],
+            ["add a PersistentVolume that matches claim default/data (1Gi, ReadWriteOnce, no class)"],
+        ],
+    ),
     "volume elsewhere": (
         [
             make_node("a", zone="x"),

@@ -72,11 +72,14 @@ async def remedies(engine: Engine, pod: PodInfo, blockers: Sequence[Blocker]) ->
         trials += 1
         with engine.store.forked(), suppress(PluginError):
             changed = _apply(engine, pod, path.changes)
-            if reasons := await _reasons(engine, changed, path.node_name):
+            reasons = await _reasons(engine, changed, path.node_name)
+            # Though this node still fails, the changes so far may have opened another.
+            is_worth_trying = not reasons or (path.changes and path.node_name != NEW_NODE)
+            if is_worth_trying and (node_name := await _placed_on(engine, changed)):
+                found.append((path, node_name))
+            elif reasons:
                 for change in _next_changes(Case(changed, engine.store), reasons[0], path):
                     push(_Path(path.node_name, (*path.changes, change)), len(reasons) - 1)
-            elif isinstance(fit := await engine.choose(changed, CycleState(dry_run=True)), Fit):
-                found.append((path, fit.node_name))
     found.sort(key=lambda each: each[0].cost)
     return [
         Remedy([change.text for change in path.changes], node_name)
@@ -122,6 +125,11 @@ async def _reasons(engine: Engine, pod: PodInfo, node_name: str) -> tuple[Reason
     held = gate(engine, pod)
     outcome = await engine.filtering.feasible(plan, pod, state, among, thorough=True)
     return reasons_of([*filter(None, [held]), *outcome.rejections(node_name)])
+
+
+async def _placed_on(engine: Engine, pod: PodInfo) -> str | None:
+    fit = None if gate(engine, pod) else await engine.choose(pod, CycleState(dry_run=True))
+    return fit.node_name if isinstance(fit, Fit) else None
 
 
 def _next_changes(case: Case, reason: Reason, path: _Path) -> list[Change]:

@@ -62,8 +62,9 @@ def _selects(case: Case, term: PodAffinityTerm, owner: PodTemplate, other: PodTe
     if term.namespace_selector is None:
         in_reach = other.namespace in (term.namespaces or (owner.namespace,))
     else:
-        namespace = case.snapshot.get(Namespace, other.namespace) or Namespace()
-        labelled = Selector.of(term.namespace_selector).matches(namespace.metadata.labels)
+        known = case.snapshot.get(Namespace, other.namespace)
+        labels = known.metadata.labels if known else {"kubernetes.io/metadata.name": other.namespace}
+        labelled = Selector.of(term.namespace_selector).matches(labels)
         in_reach = labelled or other.namespace in term.namespaces
     return in_reach and Selector.of(term.label_selector).matches(other.labels)
 
