@@ -84,12 +84,21 @@ def to_profile(
 def _check_names(plugins: _PluginSet, note: Note) -> None:
     for position, entry in enumerate(plugins.enabled):
         with under(f"enabled[{position}]"):
+            if entry.name not in installed() and ":" not in entry.name:
+                raise FieldError("", _not_installed(entry.name))
             find_plugin(entry.name)
             if any(earlier.name == entry.name for earlier in plugins.enabled[:position]):
                 raise FieldError("", f"{entry.name} is enabled twice")
     for entry in plugins.disabled:
         if entry.name != "*" and entry.name not in installed():
             note(f"disabling {entry.name} has no effect: there is no such plugin")
+
+
+def _not_installed(name: str) -> str:
+    advice = "; Gangs, a default plugin, does its job" if name == "Coscheduling" else ""
+    return f"no plugin called {name!r} is installed, and those written in Go do not run" + (
+        advice or did_you_mean(name, installed())
+    )
 
 
 def _order_at(point: _PluginSet, everywhere: list[str]) -> list[str]:
