@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from copy import deepcopy
 from dataclasses import asdict, replace
 
 from hostler import CycleState, PodInfo, Settings, SnapshotStore
@@ -9,27 +10,43 @@ from hostler.engine.drivers import AsyncDriver
 from hostler.engine.engine import Engines, Fit
 from hostler.framework.config import load_config
 from hostler.manifests import load
-from hostler.objects import Pod
+from hostler.manifests.templates import uid_for
+from hostler.objects import ObjectMeta, Pod
 from hostler.snapshot.placement import Placement
+from tests.cluster.differential.fixtures import LASTING
 from tests.cluster.differential.known import excuse, reworded
 from tests.cluster.differential.oracle import Verdict
 
+FORMS = ["dump.json", "typed.json"]
+"""The objects as the API server has completed them, and as it was sent them."""
 
-def save(folder, dump, profiles):
-    """Write the files that ``hostler explain -f cluster.json --config config.json`` reads."""
-    for item in dump:
-        item.get("spec", {}).pop("schedulingGates", None)
+
+def save(folder, dump, scenario, expected):
+    """Write the files that ``hostler explain -f dump.json --config config.json`` reads."""
+    for form, items in zip(FORMS, [dump, [*LASTING, *_typed(scenario.documents)]], strict=True):
+        for item in items:
+            item.get("spec", {}).pop("schedulingGates", None)
+        (folder / form).write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": items}))
     config = {"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration"}
-    (folder / "cluster.json").write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": dump}))
-    (folder / "config.json").write_text(json.dumps({**config, "profiles": profiles}))
+    (folder / "config.json").write_text(json.dumps({**config, "profiles": scenario.profiles}))
+    (folder / "expected.json").write_text(json.dumps({key: asdict(each) for key, each in expected.items()}))
 
 
-async def differences(folder, expected):
+def _typed(documents):
+    """A claim names its owner by the UID that Hostler will give that pod."""
+    for document in deepcopy(documents):
+        metadata = document["metadata"]
+        for owner in metadata.get("ownerReferences", ()):
+            owner.setdefault("uid", uid_for(Pod(ObjectMeta(owner["name"], namespace=metadata["namespace"]))))
+        yield document
+
+
+async def differences(path, expected):
     """A line for each field of a probe's verdict that is not kube-scheduler's, and the known differences
     met."""
-    objects = load([folder / "cluster.json"]).objects
+    objects = load([path]).objects
     store, pods = SnapshotStore(objects), {obj.key: PodInfo(obj) for obj in objects if isinstance(obj, Pod)}
-    engines = Engines(load_config(folder / "config.json").profiles, store, AsyncDriver(), Settings())
+    engines = Engines(load_config(path.with_name("config.json")).profiles, store, AsyncDriver(), Settings())
     for key in sorted(pods.keys() - expected.keys()):
         _nominate(store, pods[key])
     found, excused = [], Counter()

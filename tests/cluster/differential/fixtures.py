@@ -12,6 +12,8 @@ NODE_LABELS = {
 TOPOLOGY_KEYS = [HOSTNAME_LABEL, HOSTNAME_LABEL, ZONE_LABEL, ZONE_LABEL, "rack", "disk"]
 POD_LABELS = {"app": ["web", "db", "cache"], "tier": ["front", "back"], "rev": ["1", "2"]}
 PRIORITIES = {"sunk": -2_000_000_000, "spare": -5, "low": 10, "mid": 100, "high": 1000, "top": 1_000_000_000}
+DEFAULT_REQUESTS = {"cpu": "20m", "memory": "30Mi"}
+REGION = "topology.kubernetes.io/region"
 EXTENDED = ["example.com/gpu", "example.com/fpga", "vendor.io/nic"]
 IMAGE_MEBIBYTES = {
     "app:1": 40,
@@ -40,7 +42,7 @@ def named_node(name):
     return {"nodeSelectorTerms": [{"matchFields": [requirement("metadata.name", "In", name)]}]}
 
 
-DELETED = {"deletionTimestamp": "soon"}
+DELETED = {"deletionTimestamp": "2025-06-01T00:00:00Z"}
 """In a document's metadata: create the object, then ask for its deletion, which does not complete."""
 
 LASTING = [
@@ -56,4 +58,24 @@ LASTING = [
     ),
     document("RuntimeClass", "vm", handler="vm", overhead={"podFixed": {"cpu": "250m", "memory": "120Mi"}}),
     document("RuntimeClass", "thin", handler="thin", overhead={"podFixed": {"memory": "33Mi"}}),
+    document(
+        "RuntimeClass",
+        "picky",
+        handler="picky",
+        scheduling={"nodeSelector": {REGION: "r1"}, "tolerations": [{"key": "spot", "operator": "Exists"}]},
+    ),
+    document("PriorityClass", "usual", value=7, globalDefault=True),
+    document(
+        "StorageClass",
+        "usual",
+        metadata={"annotations": {"storageclass.kubernetes.io/is-default-class": "true"}},
+        provisioner="a.csi.test",
+        volumeBindingMode="WaitForFirstConsumer",
+    ),
+    document(
+        "LimitRange",
+        "floor",
+        "blue",
+        spec={"limits": [{"type": "Container", "defaultRequest": DEFAULT_REQUESTS}]},
+    ),
 ]

@@ -31,6 +31,10 @@ def excuse(pod, store, ours, theirs):
     same_filters = theirs.message.startswith(ours.message.partition(". ")[0].rstrip("."))
     if same_filters and _wants_what_two_hold(pod, store, ours.message):
         return "two placed pods hold what only one may"
+    others = (placement.pod for placement in store.placements if placement.pod.namespace == pod.namespace)
+    spreads = "topology spread" in ours.message.partition("preemption: ")[2] or (hard and ours.nominated)
+    if same_filters and spreads and any(each.terminating and each.priority < pod.priority for each in others):
+        return "evicting a terminating pod lowers the skew"
     if pod.pod.status.nominated_node_name and "didn't satisfy plugin(s) [NodeAffinity" in ours.message:
         return "a nominated pod that names its nodes"
     return None

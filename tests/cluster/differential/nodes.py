@@ -1,12 +1,18 @@
 """Random nodes."""
 
 from hostler.objects import HOSTNAME_LABEL, ZONE_LABEL
-from tests.cluster.differential.fixtures import EXTENDED, IMAGE_MEBIBYTES, NODE_LABELS, ZONES, document
+from tests.cluster.differential.fixtures import (
+    EXTENDED,
+    IMAGE_MEBIBYTES,
+    NODE_LABELS,
+    REGION,
+    ZONES,
+    document,
+)
 
-TAINT_KEYS = ["dedicated", "spot", "flaky"]
+TAINT_KEYS = ["dedicated", "spot", "flaky", "node.kubernetes.io/not-ready"]
 EFFECTS = ["NoSchedule", "PreferNoSchedule", "PreferNoSchedule", "NoExecute"]
 OLD_ZONE = "failure-domain.beta.kubernetes.io/zone"
-REGION = "topology.kubernetes.io/region"
 DRIVER_ZONES = [
     "topology.ebs.csi.aws.com/zone",
     "topology.gke.io/zone",
@@ -22,8 +28,12 @@ def node(dice, name):
     }
     # An image has one size, because kube-scheduler keeps that of whichever node it happens to see first.
     images = [{"names": [image], "sizeBytes": size * 2**20 + 7} for image, size in IMAGE_MEBIBYTES.items()]
-    room = _room(dice)
-    status = {"capacity": room, "allocatable": room, "images": [i for i in images if dice.uses("images")]}
+    images[0]["names"].append("app@sha256:cd")
+    status = {
+        dice.pick("allocatable", "allocatable", "capacity"): _room(dice),
+        "images": [image for image in images if dice.uses("images")],
+        "conditions": [{"type": "Ready", "status": dice.pick("True", "True", "False")}],
+    }
     return document("Node", name, metadata={"labels": _labels(dice, name)}, spec=spec, status=status)
 
 

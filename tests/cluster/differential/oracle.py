@@ -13,7 +13,10 @@ from dataclasses import dataclass, field
 from tests.cluster.differential.fixtures import LASTING
 from tests.cluster.differential.stage import NOW, path_of
 
-API_SERVER_FLAGS = ["--disable-admission-plugins=StorageObjectInUseProtection"]
+API_SERVER_FLAGS = [
+    "--disable-admission-plugins=StorageObjectInUseProtection",
+    "--enable-priority-and-fairness=false",
+]
 
 _LOGGING = "--vmodule=schedule_one=10,default_preemption=5,preemption=5,default_binder=3,framework=4"
 _RECORD = re.compile(r'\] "(?P<text>[^"]*)"(?P<fields>.*)')
@@ -32,6 +35,10 @@ class Verdict:
     nominated: str = ""
     victims: list = field(default_factory=list)
 
+    @property
+    def outcome(self):
+        return "fits" if self.feasible else "preempts" if self.nominated else "stays pending"
+
 
 class Oracle:
     def __init__(self, plane):
@@ -43,7 +50,9 @@ class Oracle:
             "subjects": [{"apiGroup": _RBAC, "kind": "User", "name": "onlooker"}],
         }
         role = {**head, "kind": "ClusterRole", "rules": [rule]}
-        plane.create([*LASTING, role, {**head, "kind": "ClusterRoleBinding", **binding}])
+        plane.create(each for each in LASTING if each["kind"] == "Namespace")
+        rest = [each for each in LASTING if each["kind"] != "Namespace"]
+        plane.create([*rest, role, {**head, "kind": "ClusterRoleBinding", **binding}])
         self._kubeconfig = plane.write_kubeconfig("onlooker", {"token": plane.token, "as": "onlooker"})
 
     def verdicts(self, scenario):

@@ -11,7 +11,7 @@ from tests.cluster.differential.sizes import resize_status, sized_spec
 from tests.cluster.differential.storage import Storage
 from tests.cluster.differential.wishes import pod_selector, wishes
 
-_PROBES = 50
+_PROBES = 80
 _CONTROLLERS = ["ReplicaSet", "StatefulSet", "ReplicationController"]
 _CROWDED = {
     "few pods": 0.9,
@@ -23,7 +23,10 @@ _CROWDED = {
 
 
 class Scenario:
-    """`documents` includes the probes, each behind a scheduling gate. `probes` has their keys."""
+    """`documents` includes the probes, each behind a scheduling gate. `probes` has their keys.
+
+    Every second cluster has volumes and every third devices, so that a few seeds cover both.
+    """
 
     def __init__(self, seed):
         is_crowded = seed % 5 == 4
@@ -31,8 +34,8 @@ class Scenario:
         self._nodes = [f"node-{n}" for n in range(dice.pick(3, 6, 9, 12, 16, 24))]
         self.scores_storage = dice.chance(0.15)
         self.profiles = profiles(dice, self._nodes, scores_storage=self.scores_storage)
-        self._storage = Storage(dice, self._nodes, scored=self.scores_storage) if dice.chance(0.5) else None
-        self._devices = Devices(dice, self._nodes) if dice.chance(0.3) else None
+        self._storage = Storage(dice, self._nodes, scored=self.scores_storage) if seed % 2 else None
+        self._devices = Devices(dice, self._nodes) if seed % 3 == 2 else None
         self._namespaces = dice.pick(["default"], ["default", "default", "red", "blue"], list(NAMESPACES))
         self._controllers = [self._controller(n) for n in range(dice.randint(0, 4))]
         # Start times all differ, which leaves kube-scheduler no tie among victims to break at random.
@@ -97,6 +100,8 @@ class Scenario:
         spec["schedulingGates"] = [{"name": "test/turn"}]
         if "priorityClassName" in spec and dice.chance(0.05):
             spec["priorityClassName"] += "-meek"
+        elif dice.chance(0.03):
+            spec["priorityClassName"] = "system-node-critical"
         if self._devices and dice.chance(0.6):
             claims = self._devices.claims(pod["metadata"]["namespace"])
             spec["resourceClaims"] = list({claim["resourceClaimName"]: claim for claim in claims}.values())

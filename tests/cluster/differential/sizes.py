@@ -1,9 +1,9 @@
 """Random containers, and all else that decides how much room a pod takes."""
 
 from hostler.objects import Quantity
-from tests.cluster.differential.fixtures import EXTENDED, IMAGE_MEBIBYTES
+from tests.cluster.differential.fixtures import DEFAULT_REQUESTS, EXTENDED, IMAGE_MEBIBYTES
 
-_IMAGES = [*IMAGE_MEBIBYTES, "app", "reg.test:5000/big", "unknown:9"]
+_IMAGES = [*IMAGE_MEBIBYTES, "app", "app@sha256:cd", "reg.test:5000/big", "unknown:9"]
 _CPU = ["0", "1m", "0.0015", "50m", "100m", "250m", "333m", "500m", "1", "1500m"]
 _MEMORY = ["0", "1", "1500m", "64Mi", "100M", "200Mi", "129e6", "512Mi", "1Gi", "2.5Gi"]
 
@@ -21,10 +21,14 @@ def sized_spec(dice):
             address = dice.maybe(0.5, hostIP=dice.pick("0.0.0.0", "127.0.0.1", "127.0.0.2", "::"))
             protocol = dice.maybe(0.3, protocol=dice.pick("UDP", "SCTP"))
             container["ports"] = [{"containerPort": port, "hostPort": port, **address, **protocol}]
+        if dice.chance(0.2):
+            spec["hostNetwork"] = True
+            for port in (port for container in containers for port in container.get("ports", ())):
+                del port["hostPort"]
     if dice.uses("pod-level resources"):
         spec["resources"] = _pod_level(dice, containers)
     if dice.uses("overhead"):
-        spec["runtimeClassName"] = dice.pick("vm", "thin")
+        spec["runtimeClassName"] = dice.pick("vm", "thin", "picky")
     return spec
 
 
@@ -52,8 +56,8 @@ def _pod_level(dice, containers):
     """The API server wants at least what the containers ask for together."""
 
     def total(name):
-        asked = ((c["resources"]["limits"] | c["resources"]["requests"]).get(name, "0") for c in containers)
-        return sum(Quantity(amount).milli for amount in asked)
+        asked = (DEFAULT_REQUESTS | c["resources"]["limits"] | c["resources"]["requests"] for c in containers)
+        return sum(Quantity(amounts.get(name, "0")).milli for amounts in asked)
 
     amounts = {
         "cpu": f"{total('cpu') + dice.pick(0, 100, 1000)}m",

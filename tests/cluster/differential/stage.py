@@ -27,13 +27,15 @@ def _listed(plane, kind):
 @contextmanager
 def staged(plane, documents):
     """Gives a dump of the cluster, with the documents as the server has completed them."""
-    kinds = sorted({document["kind"] for document in documents})
+    kinds, lasting = ({document["kind"] for document in each} for each in (documents, LASTING))
     try:
         _create(plane, documents)
-        lasting = sorted({document["kind"] for document in LASTING})
-        yield [item for kind in kinds + lasting for item in _listed(plane, kind)]
+        yield [item for kind in sorted(kinds | lasting) for item in _listed(plane, kind)]
     finally:
-        _clear(plane, kinds)
+        _clear(plane, sorted(kinds - lasting))
+        for document in documents:
+            if document["kind"] in lasting:
+                plane.request("DELETE", _path(document))
 
 
 def _create(plane, documents):

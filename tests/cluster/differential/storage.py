@@ -5,13 +5,14 @@ from itertools import count
 from hostler.objects import BIND_COMPLETED, CSI_DRIVERS, HOSTNAME_LABEL, SELECTED_NODE, ZONE_LABEL
 from tests.cluster.differential.fixtures import (
     DELETED,
+    REGION,
     ZONES,
     document,
     named_node,
     node_selector,
     requirement,
 )
-from tests.cluster.differential.nodes import OLD_ZONE, REGION
+from tests.cluster.differential.nodes import OLD_ZONE
 
 _DRIVERS = ["a.csi.test", "b.csi.test"]
 _MODES = ["ReadWriteOnce", "ReadWriteMany", "ReadOnlyMany"]
@@ -73,6 +74,8 @@ class Storage:
             self._volume(storage_class, reference)
         if dice.chance(0.05):
             annotations["volume.beta.kubernetes.io/storage-class"] = spec.pop("storageClassName")
+        elif dice.chance(0.05):
+            del spec["storageClassName"]
         metadata = {**metadata, "annotations": annotations}
         self.documents.append(
             document("PersistentVolumeClaim", name, namespace, metadata=metadata, spec=spec, **status)
@@ -92,11 +95,12 @@ class Storage:
         """Sizes all differ, because kube-scheduler picks at random among equals."""
         dice, number = self._dice, next(self._numbers)
         csi = {"csi": {"driver": dice.choice(_DRIVERS), "volumeHandle": f"h{dice.randint(1, 40)}"}}
+        plain = {"nfs": {"server": "files.test", "path": "/"}} if dice.chance(0.1) else csi
         spec = {
             "storageClassName": storage_class,
             "capacity": {"storage": f"{dice.pick(1, 5, 10, 50) * 1024 + number - 3}Mi"},
             "accessModes": dice.pick(_MODES, _MODES[:1], _MODES[:1], _MODES[1:], ["ReadWriteOncePod"]),
-            **(self._disk(inline=False) if dice.uses("in-tree volumes") else csi),
+            **(self._disk(inline=False) if dice.uses("in-tree volumes") else plain),
             **dice.maybe(0.05, volumeMode="Block"),
             **dice.maybe(0.7, nodeAffinity={"required": self._affinity()}),
             **(spec or {}),

@@ -4,17 +4,18 @@
 """
 
 import os
+from collections import Counter
 
 import pytest
 import trio
 
 from tests.cluster.control_plane import ControlPlane
-from tests.cluster.differential.comparison import differences, save
+from tests.cluster.differential.comparison import FORMS, differences, save
 from tests.cluster.differential.oracle import API_SERVER_FLAGS, Oracle
 from tests.cluster.differential.scenario import Scenario
 from tests.cluster.differential.stage import staged
 
-SEEDS = range(*map(int, os.environ.get("HOSTLER_DIFFERENTIAL_SEEDS", "0:12").split(":")))
+SEEDS = range(*map(int, os.environ.get("HOSTLER_DIFFERENTIAL_SEEDS", "0:6").split(":")))
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +34,9 @@ def test_verdicts_are_those_of_kube_scheduler(plane, oracle, seed, tmp_path, rec
     scenario = Scenario(seed)
     with staged(plane, scenario.documents) as dump:
         expected = oracle.verdicts(scenario)
-    save(tmp_path, dump, scenario.profiles)
-    found, excused = trio.run(differences, tmp_path, expected)
-    record_property("known differences", dict(excused))
-    assert not found, "\n".join([f"The cluster and its configuration are in {tmp_path}.", *found])
+    save(tmp_path, dump, scenario, expected)
+    record_property("probes", dict(Counter(verdict.outcome for verdict in expected.values())))
+    for form in FORMS:
+        found, excused = trio.run(differences, tmp_path / form, expected)
+        record_property(f"known differences in {form}", dict(excused))
+        assert not found, "\n".join([f"{tmp_path / form}, with config.json beside it:", *found])

@@ -88,7 +88,8 @@ def _counted_pods(dice, keys_field="matchLabelKeys"):
 
 def _pod_terms(dice, sort):
     def term():
-        by_label = dice.pick({}, {"matchLabels": {"team": "a"}}, {"matchLabels": {"env": "prod"}})
+        labels = dice.pick({}, {"team": "a"}, {"env": "prod"}, {"kubernetes.io/metadata.name": "default"})
+        by_label = {"matchLabels": labels}
         by_absence = {"matchExpressions": [requirement("team", dice.pick("DoesNotExist", "Exists"))]}
         return {
             "topologyKey": dice.choice(TOPOLOGY_KEYS),
