@@ -73,6 +73,23 @@ async def test_a_plugin_runs_once_more_before_expiry_and_holds_up_no_others(
     assert told == [f"https://127.0.0.1:{server.port}"] * 2
 
 
+async def test_the_lease_waits_for_a_plugin_only_once_its_token_is_refused(
+    mock_clock, server, connect, tmp_path
+):
+    plugin = Plugin(tmp_path)
+    plugin.issue("first", minutes=15)
+    server.otherwise = lambda request: Reply({"metadata": {"name": "x"}})
+    async with connect(plugin.user) as cluster:
+        plugin.issue("second", minutes=15)
+        mock_clock.jump(14.5 * 60)
+        await cluster.election("x").acquire()
+        assert len(plugin.runs()) == 1
+        server.script.append(refusal(401))
+        mock_clock.rate = 1
+        await cluster.election("x").acquire()
+    assert server.requests[-1].headers["authorization"] == "Bearer second"
+
+
 async def test_a_token_without_expiry_lasts_until_it_is_refused(server, connect, tmp_path):
     plugin = Plugin(tmp_path)
     plugin.issue("first")

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from structlog.testing import capture_logs
 
-from hostler import objects
+from hostler import EmbeddedCluster, Scheduler, objects
 from hostler.cluster.kubernetes.decoding import UNREADABLE, decode
 from hostler.objects import Node, Pod, pod_requests, to_document
 from hostler.testing import make_node, make_pod
@@ -32,11 +32,20 @@ def test_a_bound_pod_of_unreadable_size_takes_all_of_whatever_it_names():
     with capture_logs() as logs:
         pod = read(Pod, document)
     assert (pod.spec.node_name, pod.metadata.labels) == ("a", {"app": "x"})
-    assert pod_requests(pod.spec).keys() == {"cpu", "memory", "ephemeral-storage", "example.com/gpu"}
+    assert set(pod_requests(pod.spec)) == {"cpu", "memory", "ephemeral-storage", "pods", "example.com/gpu"}
     assert min(pod_requests(pod.spec).values()) >= 10**9
     assert [(log["key"], log["fields"]) for log in logs] == [
         ("default/pod", ["spec.containers[0].resources.requests"])
     ]
+
+
+async def test_not_even_a_pod_without_requests_joins_one_that_cannot_be_read(virtual_time):
+    broken = read(Pod, pod_document(nodeName="a", affinity={"podAntiAffinity": 1}))
+    cluster = EmbeddedCluster([make_node("a"), broken, make_pod("light", priority=1)])
+    async with Scheduler(cluster, every_pod=True) as scheduler:
+        decision = await anext(scheduler.decisions())
+    assert (decision.node_name, decision.victims) == ("", ())
+    assert decision.message.startswith("0/1 nodes are available: 1 Too many pods.")
 
 
 def test_an_unreadable_limit_changes_nothing():

@@ -45,11 +45,11 @@ async def test_a_refused_event_is_dropped_and_the_next_one_goes(virtual_time, se
 async def test_overload_drops_events_and_does_not_hold_up_closing(virtual_time, server, connect, monkeypatch):
     monkeypatch.setattr(events, "_MAX_QUEUED", 10)
     server.otherwise = lambda request: HANG
-    async with connect() as cluster:
+    async with connect(max_bindings=8) as cluster:
         await trio.sleep(1)
         for i in range(100):
             cluster.notify(notice(str(i)))
-        assert cluster.dropped_event_count == 100 - 10 - events.WRITERS
+        assert cluster.dropped_event_count == 100 - 10 - 8
     assert trio.current_time() == 3
     cluster.notify(notice("after closing"))
 

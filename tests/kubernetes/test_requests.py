@@ -154,6 +154,19 @@ async def test_the_guard_is_asked_after_the_wait_for_a_connection(virtual_time, 
     assert [request.method for request in server.requests] == ["POST", "GET"]
 
 
+async def test_holding_writes_waits_for_those_in_flight_and_lets_no_other_out(virtual_time, server, connect):
+    server.script.append(HANG)
+    async with connect(max_bindings=1) as cluster, trio.open_nursery() as nursery:
+        nursery.start_soon(cluster.bind, POD, "a")
+        await trio.sleep(1)
+        async with cluster.writes_held():
+            assert trio.current_time() == 20
+            nursery.start_soon(cluster.delete, Pod, POD.key)
+            await trio.sleep(5)
+            assert len(server.requests) == 1
+    assert len(server.requests) == 3
+
+
 @pytest.mark.parametrize("stuck", ["/events", "/binding"])
 async def test_no_kind_of_request_starves_another(virtual_time, server, connect, stuck):
     lease = Reply({"metadata": {"name": "x"}})
@@ -166,7 +179,7 @@ async def test_no_kind_of_request_starves_another(virtual_time, server, connect,
         await cluster.election("x").acquire()
         assert trio.current_time() == 1
         counts = [sum(r.path.endswith(end) for r in server.requests) for end in ("/events", "/binding")]
-        assert counts == ([8, 20] if stuck == "/events" else [20, 3])
+        assert counts == ([3, 20] if stuck == "/events" else [20, 3])
         nursery.cancel_scope.cancel()
 
 

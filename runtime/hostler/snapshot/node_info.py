@@ -47,7 +47,7 @@ class NodeView:
 
     def free(self, resource: str) -> int:
         """What is left of a resource; negative if the node is overcommitted."""
-        used = len(self._pods) if resource == "pods" else self._requested.get(resource, 0)
+        used = self._requested.get(resource, 0) + (len(self._pods) if resource == "pods" else 0)
         return self.allocatable.get(resource, 0) - used
 
     def deep_copy(self) -> "NodeInfo":

@@ -19,7 +19,7 @@ from hostler.cluster.errors import (
 from hostler.cluster.kubernetes.credentials import Credentials
 from hostler.cluster.kubernetes.decoding import UNREADABLE, decode, parse
 from hostler.cluster.kubernetes.election import Election
-from hostler.cluster.kubernetes.events import WRITERS, EventWriter
+from hostler.cluster.kubernetes.events import EventWriter
 from hostler.cluster.kubernetes.finalizers import add_finalizers, tripped_on_spaces
 from hostler.cluster.kubernetes.kubeconfig import Access, from_kubeconfig, from_service_account
 from hostler.cluster.kubernetes.lane import Lane
@@ -31,6 +31,8 @@ from hostler.cluster.protocol import K, Listing, Notice, WatchEvent
 from hostler.errors import InputError
 from hostler.objects import KINDS, Condition, Document, Object, Pod, to_document
 
+_GATE = re.compile(rb'\nkubernetes_feature_enabled\{name="(\w+)"[^}]*\} (\d)')
+
 
 class ServerVersion(NamedTuple):
     """`major` and `minor` are the version that the server behaves as, which may be older than its `build`."""
@@ -41,7 +43,8 @@ class ServerVersion(NamedTuple):
 
 
 class KubernetesCluster:
-    """Made by `connect`. The methods that `Cluster` has keep its contract.
+    """Made by `connect`. The methods that `Cluster` has keep its contract. The others are for Hostler's own
+    service, and may change between versions.
 
     `may_write` is asked just before each of their writes is sent, events included; if it says no, the
     write raises `Unavailable`. It can be replaced at any time, as by an election's `holds`.
@@ -62,9 +65,9 @@ class KubernetesCluster:
         shared_limit = rate_limit()
         self._bindings = guarded(max_bindings, rate_limit=shared_limit)
         self._objects = guarded(16, rate_limit=shared_limit)
-        self._notices = guarded(WRITERS, rate_limit=rate_limit())
-        self._leases, self._requests = self._lane(2), self._lane(4)
-        self._events = EventWriter(self._notices)
+        self._notices = guarded(max_bindings, rate_limit=rate_limit())
+        self._leases, self._requests = self._lane(2, urgent=True), self._lane(4)
+        self._events = EventWriter(self._notices, max_bindings)
 
     @classmethod
     @asynccontextmanager
@@ -75,14 +78,15 @@ class KubernetesCluster:
         *,
         in_cluster: bool = False,
         may_write: Callable[[], bool] = lambda: True,
-        max_bindings: int = 32,
+        max_bindings: int = 16,
         qps: float | None = None,
         burst: int = 100,
     ) -> AsyncIterator["KubernetesCluster"]:
         """Load the credentials, or raise `InputError`. The first request opens the first connection.
 
         With neither `kubeconfig` nor `in_cluster`, it reads the files that kubectl would.
-        At most `max_bindings` are in flight. `qps` and `burst` limit requests, and apart from them, events.
+        At most `max_bindings` are in flight, and as many events, so that those keep up.
+        `qps` and `burst` limit requests, and apart from them, events.
         """
         if in_cluster and (kubeconfig or context):
             raise InputError("in-cluster credentials cannot go with a kubeconfig or a context")
@@ -175,6 +179,12 @@ class KubernetesCluster:
         """Give queued events a moment to be written, as closing does. Call it before `may_write` ends."""
         await self._events.flush()
 
+    @asynccontextmanager
+    async def writes_held(self) -> AsyncIterator[None]:
+        """Entering waits until no write but an event's is on its way. Others wait until the block ends."""
+        async with self._bindings.held(), self._objects.held():
+            yield
+
     @property
     def dropped_event_count(self) -> int:
         return self._events.dropped_count
@@ -190,6 +200,11 @@ class KubernetesCluster:
             for part in ("major", "minor")
         )
         return ServerVersion(major, minor, info.get("gitVersion", ""))
+
+    async def feature_gates(self) -> dict[str, bool]:
+        """Which are on. The server tells only those who may get its ``/metrics``."""
+        metrics = await self._requests.send("GET", "/metrics")
+        return {name.decode(): value == b"1" for name, value in _GATE.findall(metrics)}
 
     async def current_version(self, kind: type[Object]) -> str:
         """A resource version that is at or after every change made so far to objects of the kind."""

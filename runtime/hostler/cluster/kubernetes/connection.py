@@ -1,59 +1,105 @@
-"""HTTP/1.1 on a wire: one exchange at a time, and then the next. Failures are `OSError`s."""
+"""HTTP/1.1 on a wire: one exchange at a time, and then the next. Failures are `OSError`s.
 
+Answers are parsed by httptools. A parser in Python would take a third of all the CPU that a pod costs.
+"""
+
+import re
 from collections.abc import Sequence
 
-import h11
+import httptools
 
 from hostler.cluster.kubernetes.wire import Wire
 
 Headers = Sequence[tuple[bytes, bytes]]
 
+_REQUEST_LINE = re.compile(r"[A-Z]+ [!-~]+")
+_BROKEN = "the answer broke off or was not HTTP"
+
+
+class Response:
+    """The answer that is arriving. `status` is 0 until its head is in, and `headers` has lower-case names."""
+
+    def __init__(self) -> None:
+        self.parser = httptools.HttpResponseParser(self)
+        self.expect()
+
+    def expect(self) -> None:
+        self.status, self.complete, self.keep_alive = 0, False, False
+        self.headers: dict[bytes, bytes] = {}
+        self.chunks: list[bytes] = []
+
+    def on_message_begin(self) -> None:
+        if self.complete:
+            raise ValueError("an answer to no request")
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        self.headers[name.lower()] = value
+
+    def on_headers_complete(self) -> None:
+        if (status := self.parser.get_status_code()) >= 200:  # any other is a note before the answer
+            self.status, self.keep_alive = status, self.parser.should_keep_alive()
+
+    def on_body(self, chunk: bytes) -> None:
+        self.chunks.append(chunk)
+
+    def on_message_complete(self) -> None:
+        self.complete = bool(self.status)
+
+    def on_hang_up(self) -> None:
+        """That ends only a body which has no other way to end."""
+        if not self.status or self.headers.keys() & {b"content-length", b"transfer-encoding"}:
+            raise ConnectionError(_BROKEN)
+        self.complete, self.keep_alive = True, False
+
 
 class Connection:
     def __init__(self, wire: Wire) -> None:
-        self.wire = wire
-        self._http = h11.Connection(h11.CLIENT)
+        self.wire, self._response = wire, Response()
+        self._used = False
 
-    async def request(self, method: str, target: str, headers: Headers, body: bytes = b"") -> h11.Response:
-        """Send a request in one piece, without first yielding, and wait for the head of the response."""
+    async def request(self, method: str, target: str, headers: Headers, body: bytes = b"") -> Response:
+        """Send a request in one piece, without first yielding, and wait for the head of the response.
+
+        The `headers` must hold no line break.
+        """
+        if not _REQUEST_LINE.fullmatch(line := f"{method} {target}"):
+            raise ValueError(f"{line!r} is not an HTTP method and a quoted path")
         if body:
             headers = [*headers, (b"content-length", b"%d" % len(body))]
-        parts = h11.Request(method=method, target=target, headers=list(headers)), h11.Data(body)
-        await self.wire.send(b"".join([self._http.send(part) for part in (*parts, h11.EndOfMessage())]))
-        while not isinstance(event := self._next_event(), h11.Response):
-            if event is h11.NEED_DATA:
-                self._http.receive_data(await self.wire.receive())
-        return event
+        self._used = True
+        self._response.expect()
+        head = b"\r\n".join(map(b": ".join, headers))
+        await self.wire.send(b"%b HTTP/1.1\r\n%b\r\n\r\n%b" % (line.encode(), head, body))
+        while not self._response.status:
+            await self._receive()
+        return self._response
 
     async def read_some(self) -> bytes:
         """All of the body that has arrived since the last call, or nothing at its end."""
-        chunks: list[bytes | bytearray] = []
-        while self._http.their_state is h11.SEND_BODY:
-            event = self._next_event()
-            if isinstance(event, h11.Data):
-                chunks.append(event.data)
-            elif event is h11.NEED_DATA:
-                if chunks:
-                    break
-                self._http.receive_data(await self.wire.receive())
-        return b"".join(chunks)
+        while not (self._response.chunks or self._response.complete):
+            await self._receive()
+        return self._take()
 
     async def read_all(self) -> bytes:
-        chunks = []
-        while chunk := await self.read_some():
-            chunks.append(chunk)
+        while not self._response.complete:
+            await self._receive()
+        return self._take()
+
+    @property
+    def reusable(self) -> bool:
+        """Whether the last exchange, if any, ended cleanly and the server allows another."""
+        return not self._used or (self._response.complete and self._response.keep_alive)
+
+    def _take(self) -> bytes:
+        chunks, self._response.chunks = self._response.chunks, []
         return b"".join(chunks)
 
-    def recycle(self) -> bool:
-        """Get ready for another request, if the last exchange ended cleanly and the server allows it."""
-        if self._http.our_state is not h11.DONE or self._http.their_state is not h11.DONE:
-            return False
-        self._http.start_next_cycle()
-        return True
-
-    def _next_event(self) -> object:
+    async def _receive(self) -> None:
+        if not (data := await self.wire.receive()):
+            self._response.on_hang_up()
+            return
         try:
-            return self._http.next_event()
-        except h11.RemoteProtocolError:
-            # h11's text may quote the peer, and a confused peer may be echoing our credentials.
-            raise ConnectionError("the answer broke off or was not HTTP") from None
+            self._response.parser.feed_data(data)
+        except (httptools.HttpParserError, httptools.HttpParserUpgrade):
+            self._response.keep_alive = False
+            raise ConnectionError(_BROKEN) from None

@@ -38,6 +38,10 @@ class Credentials:
         self._due_at = -math.inf
         self._loading: anyio.Event | None = None
 
+    @property
+    def refused(self) -> bool:
+        return self._due_at == -math.inf
+
     async def load(self) -> None:
         """Read the files or run the plugin. Raises `InputError`."""
         try:
@@ -50,8 +54,8 @@ class Credentials:
         """Load again if it is time, once for all callers. If that fails, what we have may still work."""
         while anyio.current_time() >= self._due_at:
             if self._loading is not None:
-                if self._due_at > -math.inf:
-                    return  # what we have has not been refused, so a slow plugin need not hold us up
+                if not self.refused:
+                    return  # what we have still works, so a slow plugin need not hold us up
                 await self._loading.wait()
                 continue
             self._loading = loading = anyio.Event()
@@ -101,7 +105,6 @@ def _headers(user: User, token: bytes) -> Headers:
     elif user.username:
         headers.append((b"authorization", basic_authorization(user.username, user.password)))
     for header, value in headers:
-        # h11 would refuse it too, and quote it in the error.
         if not _HEADER_VALUE.fullmatch(value):
             raise InputError(f"the {header.decode()} header would hold a line break or stray space")
     return headers

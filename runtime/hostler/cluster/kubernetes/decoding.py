@@ -44,7 +44,7 @@ def decode(kind: type[K], text: bytes | msgspec.Raw) -> K:
 
 def _salvage(kind: type[K], document: Document) -> K:
     faults: list[str] = []
-    resources = {"cpu", "memory", "ephemeral-storage", *_resource_names(document)}
+    resources = {"cpu", "memory", "ephemeral-storage", "pods", *_resource_names(document)}
     while True:
         try:
             salvaged = from_data(kind, document)

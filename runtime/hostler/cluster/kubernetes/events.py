@@ -25,7 +25,6 @@ from hostler.objects import Document, Pod
 
 _log = structlog.get_logger()
 
-WRITERS = 8
 _MAX_QUEUED = 16_384
 _MAX_REMEMBERED = 4096
 _SWEEP_S = 360.0
@@ -47,8 +46,8 @@ class _Series:
 
 
 class EventWriter:
-    def __init__(self, lane: Lane) -> None:
-        self._lane, self._host = lane, socket.gethostname()
+    def __init__(self, lane: Lane, writer_count: int) -> None:
+        self._lane, self._writer_count, self._host = lane, writer_count, socket.gethostname()
         self._remembered: OrderedDict[Hashable, _Series] = OrderedDict()
         self._enqueue, self._queue = anyio.create_memory_object_stream[_Series](_MAX_QUEUED)
         self._unfinished = 0
@@ -99,7 +98,7 @@ class EventWriter:
     async def _run(self, scope: anyio.CancelScope) -> None:
         with scope, self._enqueue, self._queue:
             async with anyio.create_task_group() as writers:
-                for _ in range(WRITERS):
+                for _ in range(self._writer_count):
                     writers.start_soon(self._keep_writing)
                 while True:
                     await anyio.sleep(_SWEEP_S)

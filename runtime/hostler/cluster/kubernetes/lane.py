@@ -7,7 +7,7 @@ and from then on every failure is an `OutcomeUnknown`.
 
 import ssl
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from importlib.metadata import version
 from urllib.parse import quote
 
@@ -37,6 +37,7 @@ class Lane:
     """Requests that share a pool of connections, and so can hold up only each other.
 
     `may_write` is asked with nothing between its answer and the sending of anything but a GET.
+    An `urgent` lane leaves the routine renewal of credentials, which a plugin can take long over, to the others.
     """
 
     def __init__(
@@ -47,8 +48,9 @@ class Lane:
         *,
         may_write: Callable[[], bool] = lambda: True,
         rate_limit: RateLimit | None = None,
+        urgent: bool = False,
     ) -> None:
-        self._pool, self._credentials = Pool(access, credentials, size), credentials
+        self._pool, self._credentials = Pool(access, credentials, size, urgent=urgent), credentials
         self._may_write, self._rate_limit = may_write, rate_limit
         self._host = access.url.netloc.rpartition("@")[2]
         self._prefix = quote(access.url.path.rstrip("/"), safe="/%:")
@@ -100,6 +102,10 @@ class Lane:
         finally:
             self._pool.give_back(connection)
 
+    def held(self) -> AbstractAsyncContextManager[None]:
+        """Entering waits for the requests in flight. Further ones wait until the block ends."""
+        return self._pool.held()
+
     def close(self) -> None:
         self._pool.close_idle()
 
@@ -143,11 +149,11 @@ class Lane:
         elif media_type == _PROTOBUF:
             headers.append((b"accept", media_type.encode()))
         response = await connection.request(method, self._prefix + path, headers, payload)
-        if response.status_code >= 300:
-            if response.status_code == 401:
+        if response.status >= 300:
+            if response.status == 401:
                 self._credentials.reject(proof)
-            retry_after = dict(response.headers).get(b"retry-after", b"")
-            raise error_for(await connection.read_all(), response.status_code, retry_after)
+            retry_after = response.headers.get(b"retry-after", b"")
+            raise error_for(await connection.read_all(), response.status, retry_after)
 
 
 def wait_after(error: ClusterError | None, failures: int) -> float:

@@ -1,6 +1,8 @@
 """Connections to the API server, kept alive between requests."""
 
 import ssl
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
 
 import anyio
 
@@ -17,8 +19,8 @@ _MAX_IDLE_S = 50.0
 class Pool:
     """At most `size` connections, opened on demand. Whoever takes one gives it back, whatever happens."""
 
-    def __init__(self, access: Access, credentials: Credentials, size: int) -> None:
-        self._access, self._credentials = access, credentials
+    def __init__(self, access: Access, credentials: Credentials, size: int, *, urgent: bool) -> None:
+        self._access, self._credentials, self._size, self._urgent = access, credentials, size, urgent
         self._slots = anyio.Semaphore(size, fast_acquire=True)
         self._idle: list[tuple[Connection, float]] = []
         self._opened_with: dict[Connection, ssl.SSLContext | None] = {}
@@ -27,20 +29,29 @@ class Pool:
         """A connection that was alive a moment ago, under fresh credentials. Raises `OSError`."""
         await self._slots.acquire()
         try:
-            await self._credentials.refresh()
+            if not self._urgent or self._credentials.refused:
+                await self._credentials.refresh()
             return self._reuse() or await self._open()
         except BaseException:
             self._slots.release()
             raise
 
     def give_back(self, connection: Connection) -> None:
-        if connection.recycle():
+        if connection.reusable:
             self._idle.append((connection, anyio.current_time()))
         else:
             # Whatever broke this one may have cut the idle ones too, and each would cost a timeout to tell.
             self._discard(connection)
             self.close_idle()
         self._slots.release()
+
+    @asynccontextmanager
+    async def held(self) -> AsyncIterator[None]:
+        """Every connection is back, and none can be taken, for as long as the block lasts."""
+        async with AsyncExitStack() as slots:
+            for _ in range(self._size):
+                await slots.enter_async_context(self._slots)
+            yield
 
     def close_idle(self) -> None:
         while self._idle:

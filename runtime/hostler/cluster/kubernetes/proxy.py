@@ -46,8 +46,8 @@ async def tunnel(wire: Wire, proxy: SplitResult, host: str, port: int) -> None:
     if user:
         headers.append((b"proxy-authorization", basic_authorization(user, password)))
     response = await Connection(wire).request("CONNECT", target, headers)
-    if response.status_code >= 300:
-        raise ConnectionRefusedError(f"the proxy answered {response.status_code}")
+    if response.status >= 300:
+        raise ConnectionRefusedError(f"the proxy answered {response.status}")
 
 
 async def _socks5(wire: Wire, user: str, password: str, host: str, port: int) -> None:

@@ -25,6 +25,8 @@ _DECODED_AT_ONCE = 100
 # The server is asked to end each watch within this time, so a longer silence is a dead connection.
 _WATCH_S = (30, 45)
 _GRACE_S = 10.0
+# Each batch passes through several actors. After one, let the next gather: a lone event still goes at once.
+_GATHER_S = 0.005
 
 
 class _Position(msgspec.Struct, frozen=True, rename="camel"):
@@ -134,6 +136,7 @@ async def _batches(
                     return
                 if events := decoder.feed(data):
                     yield events
+                    await anyio.sleep(_GATHER_S)
     except ClusterError as error:
         decoder.error = error
     except OSError as error:
