@@ -3,7 +3,7 @@
 from hostler.objects import HOSTNAME_LABEL, KINDS, ZONE_LABEL
 
 NAMESPACES = {"default": {}, "red": {"team": "a", "env": "prod"}, "blue": {"team": "b", "env": "prod"}}
-ZONES = ["r1-a", "r1-b", "r1-c"]
+ZONES = ["eu-r1-a", "eu-r1-b", "eu-r1-c"]
 NODE_LABELS = {
     "rack": ["k1", "k2", "k3", "k4", ""],
     "disk": ["ssd", "hdd"],

@@ -5,14 +5,8 @@ from tests.cluster.differential.wishes import node_affinity, spread_constraints
 
 _RESOURCES = ["cpu", "memory", "ephemeral-storage", "hugepages-2Mi", "pods", *EXTENDED]
 _SCORERS = ["TaintToleration", "NodeAffinity", "NodeResourcesFit", "PodTopologySpread", "InterPodAffinity"]
-_OPTIONAL = [
-    "VolumeRestrictions",
-    "VolumeBinding",
-    "VolumeZone",
-    "NodePorts",
-    "NodeResourcesFit",
-    "NodeAffinity",
-]
+_OPTIONAL = ["VolumeRestrictions", "VolumeBinding", "VolumeZone", "NodeResourcesFit", "NodeAffinity"]
+"""Not NodePorts: on taking back a probe that had a port in use, kube-scheduler would think the port free."""
 
 
 def profiles(dice, node_names, *, scores_storage):

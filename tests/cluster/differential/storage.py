@@ -131,7 +131,7 @@ class Storage:
             "kind": "Managed",
         }
         disks = {
-            "awsElasticBlockStore": {"volumeID": dice.pick(name, f"aws://r1-a/{name}"), **read_only},
+            "awsElasticBlockStore": {"volumeID": dice.pick(name, f"aws://eu-r1-a/{name}"), **read_only},
             "gcePersistentDisk": {"pdName": name, **read_only},
             "cinder": {"volumeID": name},
             "portworxVolume": {"volumeID": name},
