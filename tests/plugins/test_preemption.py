@@ -173,6 +173,15 @@ async def test_a_nomination_holds_the_room_while_victims_terminate(autojump_cloc
     assert [notice.pod.name for notice in cluster.notices if notice.reason == "Preempted"] == ["x", "y"]
 
 
+async def test_an_inherited_nomination_that_cannot_help_is_cleared_without_preemption(autojump_clock):
+    nominee = make_pod("new", cpu=4, priority=10, metadata={"uid": "new"}, status={"nominatedNodeName": "a"})
+    cluster = EmbeddedCluster([make_node("a"), pod("x", 0, 2, "a"), nominee, pod("small", 0, 1)])
+    async with Scheduler(cluster, [Profile.default().without("DefaultPreemption")], every_pod=True):
+        await anyio.sleep(5)
+    assert (await cluster.get(Pod, "default/small")).spec.node_name == "a"
+    assert not (await cluster.get(Pod, "default/new")).status.nominated_node_name
+
+
 async def test_nominations_do_not_pile_up_behind_a_long_queue(autojump_clock):
     nodes = [make_node(f"n{i}") for i in range(40)]
     cluster = EmbeddedCluster([*nodes, *(pod(f"low{i}", 0, 4, f"n{i}") for i in range(40))])

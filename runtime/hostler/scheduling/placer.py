@@ -56,6 +56,7 @@ class Placer:
             if not isinstance(fit, Fit):
                 plugins = fit.plugins
                 message, nomination = await engine.post_filter(pod, fit, state)
+                nomination = nomination or self._hopeless(pod)
                 self._reject(batch, pod, number, started, message, plugins, nomination, timings=state.timings)
                 return
             attempt = self._attempt(engine, pod, fit, state, number, started)
@@ -114,6 +115,14 @@ class Placer:
         """A group that does not fit holds nothing, unless its victims are still on their way out."""
         record = self._store.placement(pod.uid)
         return None if record and any(map(self._store.placement, record.victims)) else Nomination()
+
+    def _hopeless(self, pod: PodInfo) -> Nomination | None:
+        """A nomination that no plugin renews, as when preemption has been turned off, lasts only while pods
+        are leaving its node. Otherwise it would hold that room for good."""
+        record = self._store.placement(pod.uid)
+        row = self._store.row(record.node_name) if record else None
+        is_leaving = row is not None and any(other.terminating for other in self._store.nodes[row].pods)
+        return self._stale(pod) if record and not is_leaving else None
 
     def _is_placed(self, pod: PodInfo) -> bool:
         """Somebody else may have bound it since it left the queue."""
