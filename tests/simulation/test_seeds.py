@@ -13,7 +13,14 @@ SEEDS = range(200)
 
 def test_no_seed_breaks_a_guarantee_and_together_they_meet_every_fault():
     happened = {what for seed in SEEDS for _, what, _ in run_simulation(seed)}
-    assert happened >= {*FAULTS, "bound", "evicted", "the standby leads", "a new process leads"}
+    assert happened >= {
+        *FAULTS,
+        "bound",
+        "evicted",
+        "watch stalls",
+        "the standby leads",
+        "a new process leads",
+    }
 
 
 def test_a_seed_gives_the_same_run_in_every_process():

@@ -59,7 +59,13 @@ class FaultyCluster:
         self._cluster, self._weather, self._checker = cluster, weather, checker
         self._disturb, self._start_soon = disturb, start_soon
         self._told: list[tuple[float, type[Object], int]] = []
+        self._stall = 0, 0.0  # news of pods after this version waits until this time
         self.choices: dict[tuple[str, str], Choice] = {}
+
+    def stall(self, after_version: str) -> None:
+        """Hold back later news of pods, for longer than an assumption lasts."""
+        self._weather.note("watch stalls")
+        self._stall = int(after_version), anyio.current_time() + self._weather.random.uniform(31, 60)
 
     def horizon(self, before: float) -> Horizon:
         """What it had been told before that moment."""
@@ -90,7 +96,17 @@ class FaultyCluster:
                 await deliver(previous)
             previous = events
 
-        await self._cluster.watch(kind, since, relay)
+        async def relay_around_stall(events: Sequence[WatchEvent[K]]) -> None:
+            version, until = self._stall
+            early = sum(int(event.object.metadata.resource_version) <= version for event in events)
+            if anyio.current_time() < until and early < len(events):
+                if early:
+                    await relay(events[:early])
+                await anyio.sleep_until(until)
+                events = events[early:]
+            await relay(events)
+
+        await self._cluster.watch(kind, since, relay_around_stall if kind is Pod else relay)
 
     async def get(self, kind: type[K], key: str) -> K:
         return await self._request(f"get {key}", partial(self._cluster.get, kind, key))

@@ -38,7 +38,7 @@ class Process:
         )
         self._plugins = [*plugins, self._witness(), _gremlin(weather)]
         self._life, self._leads, self._ended = anyio.CancelScope(), anyio.Event(), anyio.Event()
-        self._reload = anyio.Event()
+        self._reload, self.listed, self.resumed = anyio.Event(), anyio.Event(), anyio.Event()
         self.reserved: list[tuple[str, str]] = []
         settings = random_settings(weather.random)
         self.scheduler = Scheduler(self._view, [self._profile()], settings, every_pod=True, paused=True)
@@ -47,9 +47,11 @@ class Process:
     async def run(self) -> None:
         with self._life:
             async with anyio.create_task_group() as self._tasks, self.scheduler:
+                self.listed.set()
                 await self._leads.wait()
                 version = (await self._cluster.list(Pod)).resource_version
                 await self.scheduler.resume({Pod: version, ResourceClaim: version})
+                self.resumed.set()
                 while True:
                     await self._reload.wait()
                     self._reload = anyio.Event()
@@ -58,6 +60,10 @@ class Process:
 
     def lead(self) -> None:
         self._leads.set()
+
+    def stall_after(self, pod: Pod) -> None:
+        """It hears of this pod, and then of no other for a while."""
+        self._view.stall(pod.metadata.resource_version)
 
     def reload(self) -> None:
         self._reload.set()

@@ -38,6 +38,17 @@ def gang_member(random: Random, gang: str, size: int) -> Pod:
     return make_pod(cpu=random.choice((1, 2)), priority=random.choice((0, 100)), annotations=annotations)
 
 
+def rival(node_name: str, port: int, priority: int) -> Pod:
+    """Of the pods made with one port, only one can run. So any wrong belief about that one shows."""
+    container = {"name": "main", "image": "app:1", "ports": [{"containerPort": 80, "hostPort": port}]}
+    return make_pod(
+        containers=[container],
+        node_selector={HOSTNAME_LABEL: node_name},
+        tolerations=[{"key": "team", "operator": "Exists"}],
+        priority=priority,
+    )
+
+
 def equipment(random: Random, nodes: list[Node]) -> Iterator[Object]:
     """Local volumes and devices on some of the nodes, and the claims that pods may name."""
 

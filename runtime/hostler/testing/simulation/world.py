@@ -17,7 +17,10 @@ from hostler.testing.chance import random_node, renamed
 from hostler.testing.simulation.checker import Checker, is_running
 from hostler.testing.simulation.faults import Log, Weather
 from hostler.testing.simulation.process import Process
-from hostler.testing.simulation.scenario import equipment, gang_member, pod_kinds
+from hostler.testing.simulation.scenario import equipment, gang_member, pod_kinds, rival
+
+_START_S = 120.0
+"""Enough for a process to list every kind, though requests fail and hang."""
 
 
 class World:
@@ -36,6 +39,7 @@ class World:
         self.leader.lead()
         actions: dict[Callable[[], Awaitable[None]], float] = {
             self._gang_arrives: 1,
+            self._rivals_arrive: 1,
             self._pod_is_deleted: 2,
             self._pod_finishes: 1,
             self._pod_is_made_again: 1,
@@ -44,7 +48,8 @@ class World:
             self._node_changes: 1,
             self._profile_is_reloaded: 0.5,
             self._standby_starts: 0.7,
-            self._leader_crashes: 0.7,
+            self._leader_crashes: 0.5,
+            self._stale_standby_takes_over: 0.4,
         }
         self._actions = {action: weight for action, weight in actions.items() if random.random() < 0.7}
         self._actions[self._pods_arrive] = 6
@@ -61,6 +66,17 @@ class World:
         size = self._random.randint(2, 3)
         member = gang_member(self._random, f"gang-{next(self._numbers)}", size)
         self._add_replicas(member, size + self._random.randint(-1, 1))
+
+    async def _rivals_arrive(self) -> None:
+        *_, last = await self._add_rivals(0, 0)
+        if self._random.random() < 0.3:
+            self.leader.stall_after(last)
+
+    async def _add_rivals(self, *priorities: int) -> list[Pod]:
+        node_name, port = self._random.choice(self._nodes).name, 9000 + next(self._numbers)
+        pods = [renamed(rival(node_name, port, each), f"pod-{next(self._numbers)}") for each in priorities]
+        self.cluster.add(pods)
+        return [await self.cluster.get(Pod, pod.key) for pod in pods]
 
     def _add_replicas(self, pod: Pod, replicas: int) -> None:
         self.cluster.add([renamed(pod, f"pod-{next(self._numbers)}") for _ in range(replicas)])
@@ -124,6 +140,21 @@ class World:
         await self._pods_arrive()
         for _ in range(self._random.randrange(30)):
             await anyio.lowlevel.checkpoint()
+        await self._change_leader()
+
+    async def _stale_standby_takes_over(self) -> None:
+        """It has heard of a pod, but not of the more urgent one to which the leader gave that pod's place."""
+        standby = self._standby = self._standby or self._start_process()
+        with anyio.move_on_after(_START_S):
+            await standby.listed.wait()
+            await self.leader.resumed.wait()
+        heard_of, _ = await self._add_rivals(0, 10)
+        standby.stall_after(heard_of)
+        await anyio.sleep(self._random.uniform(0, 3))
+        await self._change_leader()
+        await anyio.sleep(1)
+
+    async def _change_leader(self) -> None:
         await self.leader.crash()
         self.weather.note("the standby leads" if self._standby else "a new process leads")
         self.leader, self._standby = self._standby or self._start_process(), None
