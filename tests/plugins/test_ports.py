@@ -18,6 +18,9 @@ CASES = {
     "another address": ({"containers": listening(hostIP="10.0.0.1")}, listening(hostIP="10.0.0.2"), False),
     "all addresses are taken": ({"containers": listening()}, listening(hostIP="10.0.0.1"), True),
     "all addresses are wanted": ({"containers": listening(hostIP="10.0.0.1")}, listening(), True),
+    "0.0.0.0 is all": ({"containers": listening(hostIP="10.0.0.1")}, listening(hostIP="0.0.0.0"), True),
+    "one address twice": ({"containers": listening(hostIP="10.0.0.1")}, listening(hostIP="10.0.0.1"), True),
+    "TCP is the default": ({"containers": listening(protocol="TCP")}, listening(), True),
     "a sidecar's port": ({"init_containers": listening(restart_policy="Always")}, listening(), True),
     "an init container's port": ({"init_containers": listening()}, listening(), False),
 }

@@ -62,6 +62,9 @@ def feasible(objects, pod):
             [on("a"), on("b")], {}, {"nodeTaintsPolicy": "Honor", "minDomains": 3}, "", id="too few domains"
         ),
         pytest.param(
+            [on("a"), on("b")], {}, {"nodeTaintsPolicy": "Honor", "minDomains": 2}, "ab", id="just enough"
+        ),
+        pytest.param(
             [on("a")], {"node_selector": {ZONE_LABEL: "1"}}, {}, "a", id="affinity limits the domains"
         ),
         pytest.param(
@@ -83,6 +86,13 @@ def feasible(objects, pod):
             {"matchLabelKeys": ["rev"]},
             "ab",
             id="nor does an older revision",
+        ),
+        pytest.param(
+            [on("a", labels=WEB | {"rev": "1"})],
+            {},
+            {"matchLabelKeys": ["rev"]},
+            "b",
+            id="unless the pod has no such label",
         ),
     ],
 )
