@@ -4,6 +4,12 @@ from hostler.cluster.kubernetes import KubernetesCluster
 from tests.cluster.control_plane import ControlPlane
 
 
+def pytest_sessionfinish(session):
+    """A skip is a failure here, or a missing program could pass for agreement with Kubernetes."""
+    if session.config.pluginmanager.get_plugin("terminalreporter").stats.get("skipped"):
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
 @pytest.fixture(scope="session")
 def shared_control_plane():
     """One control plane for all the tests that neither break it nor start programs on it."""
