@@ -18,6 +18,10 @@ def test_simulate_says_no_when_a_pod_stays_pending(hostler):
     assert (ran.json["preempted"], ran.json["summary"]["pending_count"]) == ([], 1)
 
 
+def test_a_manifest_without_nodes_gets_a_hint(hostler):
+    assert "the input has no nodes" in hostler("explain", objects=[make_pod()]).err
+
+
 def test_what_simulate_saves_is_input(hostler, tmp_path):
     hostler("simulate", "--save", tmp_path / "after.yaml", objects=CROWDED)
     saved = hostler("explain", "-f", tmp_path / "after.yaml")

@@ -52,6 +52,8 @@ async def read_inputs(options: Options, *, runs_controllers: bool = False) -> In
         report_reading(read)
         replaced = {(type(obj), obj.key) for obj in read.objects} if objects else set()
         objects = [obj for obj in objects if (type(obj), obj.key) not in replaced] + read.objects
+    if not any(isinstance(obj, Node) for obj in objects):
+        say("note: the input has no nodes; add a file with some, as from: kubectl get nodes -o yaml")
     return Inputs(objects if runs_controllers else settle(objects), profiles, settings)
 
 
