@@ -109,9 +109,9 @@ def test_what_is_written_loads_back_equal(load, source, whole):
 
 
 def test_only_differences_are_written_unless_whole():
-    assert to_toml(load_config(None), whole=False).split() == [
-        *("version", "=", "1", "profiles", "=", "[", "{", "scheduler_name", "=", '"hostler"', "},", "]")
-    ]
+    assert (
+        to_toml(load_config(None), whole=False) == 'version = 1\n\n[[profiles]]\nscheduler_name = "hostler"\n'
+    )
 
 
 def test_switching_off_a_hard_constraint_gets_a_note(load):

@@ -15,7 +15,12 @@ from hostler.objects import Document
 
 
 def to_toml(config: Config, *, whole: bool) -> str:
-    return tomli_w.dumps(to_tables(config, whole=whole))
+    """Each profile gets a ``[[profiles]]`` line. tomli_w would inline short ones, and no table could then be
+    added to them."""
+    tables = to_tables(config, whole=whole)
+    profiles = [tomli_w.dumps({"profiles": profile}) for profile in tables.pop("profiles")]
+    headed = (profile.replace("[profiles]", "[[profiles]]", 1) for profile in profiles)
+    return "\n".join([tomli_w.dumps(tables), *headed])
 
 
 def to_tables(config: Config, *, whole: bool) -> Document:
