@@ -116,7 +116,7 @@ def _report(trace: traces.Trace, runs: Sequence[_Run]) -> Report:
     tables: Tables = {
         "Runs": [dict(zip(fields, _row(run, trace.timed), strict=True)) for run in runs],
         "Never placed": first.result.pending,
-        "Placed": [{"pod": s.pod, "node": s.node, "GPUs": s.gpus} for s in first.result.placed],
+        "Placed": [{"pod": s.pod, "node": s.node, "GPU indices": s.gpus} for s in first.result.placed],
     }
     when = " on average" if trace.timed else ""
     verdict = (

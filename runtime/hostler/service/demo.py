@@ -1,6 +1,7 @@
 """An endless load of bounded size, to watch the service at work."""
 
 import math
+from collections.abc import Iterator
 from itertools import count, cycle
 from typing import NoReturn
 
@@ -9,15 +10,18 @@ from msgspec.structs import replace
 
 from hostler.cluster.embedded import EmbeddedCluster
 from hostler.load import make_stream
-from hostler.objects import Node, Pod
+from hostler.objects import Document, Node, Pod, from_data
 from hostler.service.editing import remove_for_good
 
 NAMESPACE = "demo"
 MAX_PODS = 1000
 _NODE_COUNT = 40
-_PODS_PER_TICK, _TICK_S = 5, 0.25
-_TICKS_PER_TIDE = 480
-_TICKS_PER_CORDON = 60
+_MEAN_PODS_PER_TICK, _TICK_S = 8, 0.25
+_TICKS_PER_WAVE, _TICKS_PER_TIDE, _TICKS_PER_CORDON = 100, 480, 60
+_RESIDENTS: dict[str, tuple[int, Document, Document]] = {  # replicas, resources, and the rest of the spec
+    "train": (6, {"cpu": "6", "nvidia.com/gpu": "3"}, {"tolerations": [{"key": "pool", "value": "gpu"}]}),
+    "archive": (1, {"cpu": "1"}, {"nodeSelector": {"pool": "storage"}}),
+}
 
 
 async def run_demo(cluster: EmbeddedCluster, seed: int = 0) -> NoReturn:
@@ -26,19 +30,32 @@ async def run_demo(cluster: EmbeddedCluster, seed: int = 0) -> NoReturn:
     stream = make_stream(
         "mixed", node_count=_NODE_COUNT, pod_count=2 * MAX_PODS, seed=seed, namespace=NAMESPACE
     )
-    cluster.add([*stream.nodes, *stream.setup])
+    cluster.add([*stream.nodes, *stream.setup, *_residents()])
     arrivals, names = cycle(stream.pods()), [node.name for node in stream.nodes]
-    cluster.add([next(arrivals) for _ in range(MAX_PODS // 2)])
     ticks = count()
     while True:
         tick = next(ticks)
-        cluster.add([next(arrivals) for _ in range(_PODS_PER_TICK)])
+        coming = round(_MEAN_PODS_PER_TICK * (1 + 0.5 * math.sin(math.tau * tick / _TICKS_PER_WAVE)))
+        cluster.add([next(arrivals) for _ in range(coming)])
         level = round(MAX_PODS * (0.75 + 0.25 * math.sin(math.tau * tick / _TICKS_PER_TIDE)))
-        for pod in [pod for pod in cluster.objects(Pod) if pod.metadata.namespace == NAMESPACE][:-level]:
+        for pod in list(filter(_is_passing, cluster.objects(Pod)))[:-level]:
             remove_for_good(cluster, pod)
         if tick % _TICKS_PER_CORDON == 0:
             _cordon_only(cluster, names, names[tick // _TICKS_PER_CORDON % len(names)])
         await anyio.sleep(_TICK_S)
+
+
+def _residents() -> Iterator[Pod]:
+    """They never leave, and some never fit, so that there is always a pending pod to open."""
+    for name, (replicas, limits, spec) in _RESIDENTS.items():
+        container = {"name": name, "image": name, "resources": {"requests": limits, "limits": limits}}
+        for number in range(replicas):
+            metadata = {"name": f"{name}-{number}", "namespace": NAMESPACE}
+            yield from_data(Pod, {"metadata": metadata, "spec": {"containers": [container], **spec}})
+
+
+def _is_passing(pod: Pod) -> bool:
+    return pod.metadata.namespace == NAMESPACE and pod.name.rpartition("-")[0] not in _RESIDENTS
 
 
 def _cordon_only(cluster: EmbeddedCluster, names: list[str], cordoned: str) -> None:

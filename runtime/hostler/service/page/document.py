@@ -19,6 +19,8 @@ _SCRIPTS = (
     "elements.js",
     "sources.js",
     "charts.js",
+    "layout.js",
+    "painter.js",
     "map.js",
     "lists.js",
     "details.js",

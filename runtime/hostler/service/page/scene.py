@@ -27,7 +27,7 @@ async def scene(engines: Engines, pending: Sequence[views.Refusal], pods: Iterab
     count = min(max(_MAX_VERDICTS // max(1, len(store.nodes)), _LEAST_EXPLAINED), _MOST_EXPLAINED)
     waiting = [by_key[key] for key in _in_turns(each["pods"] for each in causes["causes"]) if key in by_key]
     replicas: dict[object, list[PodInfo]] = {}
-    for placement in store.placements:
+    for placement in sorted(store.placements, key=lambda each: each.pod.key):
         replicas.setdefault(placement.pod.template, []).append(placement.pod)
     chosen = [*waiting[:count], *(info.pod for info in _in_turns(replicas.values())[:count])]
     return {

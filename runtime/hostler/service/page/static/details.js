@@ -6,11 +6,8 @@ function podDetails(pod) {
   const fitting = pod.nodes.filter((node) => node.feasible);
   return [
     pod.current_node && el("p.lead.good", "It is on ", link("node", pod.current_node), "."),
-    pod.node
-      ? el(pod.current_node ? "p" : "p.lead.good", pod.current_node ? "Placed afresh, it would go to " : "It would go to ", link("node", pod.node), ".")
-      : el("p.lead.bad", pod.error ? "A plugin failed." : pod.gated ? "It is held back." : pod.current_node ? "Placed afresh, it would fit nowhere." : "It fits nowhere."),
-    pod.message && el("p", capitalised(pod.message)),
-    el("p.dim", `${number(pod.feasible_count)} of ${counted(pod.node_count, "node")} pass the filters of the profile ${pod.profile}.`),
+    prospect(pod),
+    el("p.dim", `The filters of the profile ${pod.profile} leave ${number(pod.feasible_count)} of ${counted(pod.node_count, "node")}.`),
     pod.preemption && [
       el("h3", "Preemption"),
       el("div.box", el("p", "It fits on ", link("node", pod.preemption.node), " if these are evicted:"), names("pod", pod.preemption.victims, 20)),
@@ -18,7 +15,15 @@ function podDetails(pod) {
     fitting.length > 0 && [el("h3", "Scores on the best nodes"), scoreTable(fitting.slice(0, BEST_NODES))],
     pod.remedies.length > 0 && [el("h3", "What would help"), pod.remedies.map(remedyBox)],
     pod.blockers.length > 0 && [el("h3", "What rules nodes out"), pod.blockers.map((each) => blockerBox(each, pod.node_count))],
+    pod.message && [el("h3", "The scheduler's message"), el("p.dim", pod.message)],
   ];
+}
+
+function prospect({ node, current_node: current, error, gated }) {
+  if (error) return el("p.lead.bad", "A plugin failed.");
+  if (gated) return el("p.lead.bad", "It is held back.");
+  if (!current) return node ? el("p.lead.good", "It would go to ", link("node", node), ".") : el("p.lead.bad", "It fits nowhere.");
+  return el("p", "Placed afresh, it would ", node === current ? "go there again" : node ? ["go to ", link("node", node)] : "fit nowhere", ".");
 }
 
 const remedyBox = ({ changes, node }) =>
@@ -48,16 +53,18 @@ function scoreTable(nodes) {
 }
 
 function nodeDetails(node) {
-  const uses = Object.entries(node.allocatable).filter(([, whole]) => whole).map(([name, whole]) => {
-    const used = node.requested[name] ?? 0;
+  const row = map.nodes?.names.indexOf(node.name); // only the map's columns count devices
+  const withDevices = (field) => ({ ...node[field], devices: map.nodes?.[field].devices?.[row] });
+  const uses = Object.entries(withDevices("allocatable")).filter(([, whole]) => whole).map(([name, whole]) => {
+    const used = withDevices("requested")[name] ?? 0;
     return [resourceName(name), `${amount(name, used)} of ${amount(name, whole)}`, [percent(used / whole), bar(used / whole)]];
   });
   const chips = (texts) => el("ul.chips", texts.map((text) => el("li.chip", text)));
   const taints = node.taints.map(({ key, value, effect }) => `${key}${value ? `=${value}` : ""}:${effect}`);
+  const asked = [...new Set(["cpu", "memory", ...node.pods.flatMap((each) => Object.keys(each.requests))])];
   const pods = node.pods.map(({ pod, priority, requests }) => [
     link("pod", pod),
-    amount("cpu", requests.cpu ?? 0),
-    amount("memory", requests.memory ?? 0),
+    ...asked.map((name) => amount(name, requests[name] ?? 0)),
     priority,
   ]);
   return [
@@ -67,7 +74,7 @@ function nodeDetails(node) {
     el("h3", "Labels"),
     chips(Object.entries(node.labels).map(([key, value]) => `${key}=${value}`)),
     el("h3", counted(pods.length, "pod")),
-    pods.length > 0 && table(["Pod", "CPU", "Memory", "Priority"], pods),
+    pods.length > 0 && table(["Pod", ...asked.map(resourceName), "Priority"], pods),
   ];
 }
 
@@ -89,7 +96,7 @@ function watchDetails() {
   const dialog = byId("details");
   addEventListener("hashchange", showDetails);
   dialog.onclose = () => dialog.open || history.replaceState(null, "", location.pathname + location.search);
-  dialog.onclick = (event) => event.target === dialog && event.offsetX < 0 && dialog.close();
+  dialog.addEventListener("click", (event) => event.target === dialog && event.offsetX < 0 && dialog.close());
   byId("find").onsubmit = (event) => {
     event.preventDefault();
     const name = event.target.elements.name.value.trim();

@@ -39,7 +39,7 @@ function names(kind, list, shown, count = list.length) {
 function table(headings, rows) {
   const align = (column) => (rows.some((row) => typeof row[column] === "number") ? ".number" : "");
   const kinds = headings.map((_, column) => align(column));
-  const cell = (value, column) => el(`td${kinds[column]}`, typeof value === "number" ? number(value) : value);
+  const cell = (value, column) => el(`td${kinds[column]}`, typeof value === "number" ? EXACT.format(value) : value);
   return el(
     "table.table",
     el("thead", el("tr", headings.map((heading, column) => el(`th${kinds[column]}`, heading)))),
@@ -55,13 +55,14 @@ function bar(share) {
 
 const WHOLE = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
 const SMALL = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
+const EXACT = new Intl.NumberFormat("en", { maximumSignificantDigits: 10 });
 const number = (value) => (Math.abs(value) >= 100 ? WHOLE : SMALL).format(value);
 const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 const percent = (share) => `${Math.round(100 * share)}%`;
 const sum = (values) => values.reduce((total, value) => total + value, 0);
 const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
-const RESOURCE_NAMES = new Map([["cpu", "CPU"], ["memory", "Memory"], ["pods", "Pods"], ["devices", "Devices (GPUs)"]]);
+const RESOURCE_NAMES = new Map([["cpu", "CPU"], ["memory", "Memory"], ["pods", "Pods"], ["nvidia.com/gpu", "GPUs"], ["devices", "Devices"]]);
 const resourceName = (resource) => RESOURCE_NAMES.get(resource) ?? resource;
 
 /** The API gives milli-CPUs, bytes and counts. */

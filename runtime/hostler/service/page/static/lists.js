@@ -1,7 +1,7 @@
 // The figures, lists and tables of the page.
 
 const MAX_CAUSES = 50, MAX_ROWS = 200;
-const LINKED_COLUMNS = new Map([["pod", "pod"], ["by", "pod"], ["node", "node"], ["from", "node"], ["to", "node"]]);
+const LINKED_COLUMNS = new Map([["pod", "pod"], ["by", "pod"], ["such_as", "pod"], ["node", "node"], ["from", "node"], ["to", "node"]]);
 
 function showTiles(figures) {
   const shown = (value) => (typeof value === "number" ? number(value) : value);
@@ -11,8 +11,7 @@ function showTiles(figures) {
 /** The share of each of the main resources that is requested in the whole cluster. */
 function useFigures({ allocatable, requested }) {
   const main = Object.keys(allocatable).filter((name) => /^(cpu|memory|devices|.*\/gpu)$/.test(name) && sum(allocatable[name]));
-  const title = (name) => `${name.endsWith("/gpu") ? name : resourceName(name)} requested`;
-  return Object.fromEntries(main.map((name) => [title(name), percent(sum(requested[name]) / sum(allocatable[name]))]));
+  return Object.fromEntries(main.map((name) => [`${resourceName(name)} requested`, percent(sum(requested[name]) / sum(allocatable[name]))]));
 }
 
 /** A list holds still under the pointer or the keyboard, or no link in it could be hit. */
@@ -21,15 +20,24 @@ function showList(id, ...children) {
   if (!list.hasChildNodes() || !list.matches(":hover, :focus-visible, :has(:focus-visible)")) update(list, children);
 }
 
-/** kube-scheduler's sentence without its opening, and without its account of preemption. */
-const gist = (message) => capitalised(message.replace(/^\d+\/\d+ nodes are available: /, "").split(" preemption: ")[0]);
+/** The filters' part of kube-scheduler's sentence, as in "3 Insufficient cpu, 1 node(s) were unschedulable". */
+const countedReasons = (message) => message.match(/^0\/\d+ nodes are available: (\d+ .*?)\.(?: |$)/)?.[1];
+const gist = (message) => countedReasons(message) ?? capitalised(message);
+
+/** A line for each reason, the commonest first. */
+function reasonList(message) {
+  const reasons = countedReasons(message)?.split(/, (?=\d+ )/).map((text) => text.match(/^(\d+) (?:node\(s\) )?(.*)/).slice(1));
+  if (!reasons) return el("p", capitalised(message));
+  reasons.sort((a, b) => b[0] - a[0]);
+  return el("dl.reasons", reasons.map(([count, reason]) => [el("dt", counted(+count, "node")), el("dd", +count === 1 ? reason.replace(/^were /, "was ") : reason)]));
+}
 
 function showPending({ count, causes }) {
   const boxes = causes.slice(0, MAX_CAUSES).map((cause) =>
     el(
       "div.box",
-      el("p", el("b.bad", counted(cause.count, "pod")), el("span.dim", cause.plugins.map((name) => ` · ${name}`))),
-      el("p", gist(cause.message)),
+      el("b.bad", counted(cause.count, "pod")),
+      reasonList(cause.message),
       names("pod", cause.pods, 4, cause.count),
     ),
   );
@@ -38,10 +46,10 @@ function showPending({ count, causes }) {
 }
 
 function showDecisions({ decisions }) {
-  const outcome = ({ node, nominated_node: nominated, error }) =>
-    node ? link("node", node) : el("span.bad", error ? "error" : nominated ? `preempts on ${nominated}` : "pending");
-  const rows = decisions.map((each) => [link("pod", each.pod), outcome(each)]);
-  showList("recent", rows.length ? table(["Pod", "Node"], rows) : el("p.dim", "No pod has been tried yet."));
+  const outcome = ({ node, nominated_node: nominated, error, message }) =>
+    node ? link("node", node) : [el("span.bad", error ? "Error: " : "Pending: "), nominated ? `it preempts on ${nominated}` : gist(message ?? "")];
+  const rows = decisions.map((each) => [el("span.dim", clockTime(each.time)), link("pod", each.pod), outcome(each)]);
+  showList("recent", rows.length ? table(["Time", "Pod", "Outcome"], rows) : el("p.dim", "No pod has been tried yet."));
 }
 
 /** A list of records that have the same fields, with links wherever a field names a pod or a node. */
@@ -49,6 +57,7 @@ function recordTable(records, shown = MAX_ROWS) {
   const fields = Object.keys(records[0]);
   const cell = (field, value) => {
     if (Array.isArray(value)) return value.length > 4 ? `${value.slice(0, 3).join(", ")}, … (${value.length})` : value.join(", ");
+    if (field === "message") return gist(value);
     return LINKED_COLUMNS.has(field) ? link(LINKED_COLUMNS.get(field), value) : value;
   };
   const rows = records.slice(0, shown).map((record) => fields.map((field) => cell(field, record[field])));
@@ -77,7 +86,7 @@ function dryRunOutcome({ placed, pending, preempted, warnings }) {
   const count = placed.length + pending.length;
   const verdict = count ? `${number(placed.length)} of ${counted(count, "pod")} would be placed.` : "There is no pod to place.";
   const refusals = [...Map.groupBy(pending, (each) => each.message)].map(([message, pods]) =>
-    el("div.box", el("b.bad", pods[0].pod, pods.length > 1 && ` and ${number(pods.length - 1)} more`), el("p", gist(message))),
+    el("div.box", el("b.bad", pods[0].pod, pods.length > 1 && ` and ${number(pods.length - 1)} more`), reasonList(message)),
   );
   const list = (headings, rows) => rows.length > 0 && el("div.scroll", table(headings, rows));
   return [

@@ -41,6 +41,7 @@ function showStatus(text, isBad = false) {
   main.classList.toggle("stale", isBad);
 }
 
+const profileNames = (profiles) => `${profiles.length > 1 ? "profiles" : "profile"} ${profiles.join(", ")}`;
 const showTrouble = (error) => showStatus(`${capitalised(error.message)}. Trying again…`, true);
 
 /** One request after another, so that an open page never has more than one waiting for the scheduler. */
@@ -62,7 +63,7 @@ async function refresh() {
     ...useFigures(map.nodes),
   });
   const leader = now.role === "standby" && now.leader ? ` for ${now.leader}` : "";
-  showStatus(`${capitalised(now.role)}${leader} · ${now.profiles.join(", ")}${now.editable ? " · embedded cluster" : ""}`);
+  showStatus(`${capitalised(now.role)}${leader} · ${profileNames(now.profiles)}${now.editable ? " · embedded cluster" : ""}`);
 }
 
 async function askForToken(refusal) {
@@ -101,7 +102,7 @@ async function poll() {
 function watchDryRuns() {
   const form = byId("try"), { manifest } = form.elements;
   byId("example").onclick = () => (manifest.value = EXAMPLE);
-  manifest.onkeydown = (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) ? form.requestSubmit() : null;
+  manifest.addEventListener("keydown", (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && form.requestSubmit());
   let latest;
   form.onsubmit = async (event) => {
     event.preventDefault();
@@ -127,13 +128,13 @@ async function startReport(packed) {
   const { report } = source;
   document.title = `Hostler ${report.command}`;
   main.hidden = false;
-  showStatus(`Report of ${report.command} · ${report.profiles.join(", ")}`);
+  showStatus(`Report of ${report.command} · ${profileNames(report.profiles)}`);
   fill(byId("verdict"), report.verdict);
   byId("nodes-title").append(el("span.dim", ` · ${report.moment}`));
   showTiles({ Nodes: report.nodes.count, ...report.figures, ...useFigures(report.nodes) });
   showPending(report.pending);
   const placed = report.explain.filter((each) => each.current_node).map((each) => ({ pod: each.pod, node: each.current_node }));
-  fill(byId("recent"), placed.length ? recordTable(placed, placed.length).firstChild : el("p.dim", "No pod is placed."));
+  fill(byId("explained"), placed.length ? recordTable(placed, placed.length) : el("p.dim", "No pod is placed."));
   showTables(report.tables);
   charts.show(report.charts);
   Object.assign(map, { resource: report.resource, marks: { meaning: report.mark_meaning, nodes: report.marked } });

@@ -1,50 +1,6 @@
-// The nodes as squares on one canvas, in a block for each value of a label.
+// The map of the nodes: its data, its controls, and the pointer and the keyboard on it.
 
-const MAP_HEIGHT = 330;
-const MAX_PITCH = 64, MIN_PITCH = 4;
-const MAX_GROUPS = 36;
-const HEADING_HEIGHT = 22, BLOCK_GAP = 16, MIN_BLOCK_WIDTH = 130;
-const FULL = 0.9;
 const ZONE_LABEL = "topology.kubernetes.io/zone";
-const inNaturalOrder = new Intl.Collator("en", { numeric: true }).compare;
-
-/** Each value of the label with its nodes' rows. Past `MAX_GROUPS`, the smallest share a block. */
-function groupsOf(rows, values) {
-  if (!values) return [["All nodes", rows]];
-  const groups = [...Map.groupBy(rows, (row) => values[row] ?? "(no label)")];
-  const rest = groups.length > MAX_GROUPS ? groups.sort((a, b) => b[1].length - a[1].length).splice(MAX_GROUPS - 1) : [];
-  groups.sort((a, b) => inNaturalOrder(a[0], b[0]));
-  return rest.length ? [...groups, [`${number(rest.length)} other values`, rest.flatMap(([, its]) => its)]] : groups;
-}
-
-/** Blocks side by side in bands, each as wide as its share of the band's nodes. */
-function layOut(groups, width, pitch) {
-  const most = Math.max(1, Math.floor((width + BLOCK_GAP) / (MIN_BLOCK_WIDTH + BLOCK_GAP)));
-  const perBand = Math.ceil(groups.length / Math.ceil(groups.length / most));
-  const blocks = [];
-  let y = 0;
-  for (let first = 0; first < groups.length; first += perBand) {
-    const band = groups.slice(first, first + perBand);
-    const spare = Math.max(0, width + BLOCK_GAP - perBand * (MIN_BLOCK_WIDTH + BLOCK_GAP));
-    const count = sum(band.map(([, rows]) => rows.length));
-    let x = 0, bottom = y;
-    for (const [title, rows] of band) {
-      const share = groups.length > perBand ? 1 / perBand : rows.length / count;
-      const blockWidth = MIN_BLOCK_WIDTH + Math.floor(spare * share);
-      const columns = Math.floor(blockWidth / pitch);
-      blocks.push({ title, rows, x, y, width: blockWidth, columns });
-      bottom = Math.max(bottom, y + HEADING_HEIGHT + Math.ceil(rows.length / columns) * pitch);
-      x += blockWidth + BLOCK_GAP;
-    }
-    y = bottom + BLOCK_GAP / 2;
-  }
-  return { blocks, pitch, height: Math.max(0, y - BLOCK_GAP / 2) };
-}
-
-function blend(from, to, share) {
-  const channel = (hex, at) => parseInt(hex.slice(at, at + 2), 16);
-  return `rgb(${[1, 3, 5].map((at) => Math.round(channel(from, at) * (1 - share) + channel(to, at) * share))})`;
-}
 
 class NodeMap {
   canvas = byId("map");
@@ -106,9 +62,8 @@ class NodeMap {
     const fullness = (row) => (Number.isNaN(uses[row]) ? -1 : uses[row]);
     if (byId("fullest").checked) rows.sort((a, b) => fullness(b) - fullness(a));
     const groups = groupsOf(rows, Object.hasOwn(nodes.labels, this.label) && nodes.labels[this.label]);
-    const room = MAP_HEIGHT + HEADING_HEIGHT * Math.floor(groups.length / 3);
-    let pitch = MAX_PITCH;
-    while ((this.layout = layOut(groups, this.width, pitch)).height > room && pitch > MIN_PITCH) pitch -= 1;
+    this.layout = layOut(groups, this.width);
+    const { pitch } = this.layout;
     this.cells = this.layout.blocks.flatMap(({ rows, x, y, columns }) =>
       rows.map((row, at) => ({
         row,
@@ -122,63 +77,18 @@ class NodeMap {
     this.showLegend();
   }
 
-  /** Paints the squares once, on a canvas of their own, so that moving the cursor costs one copy. */
   paint() {
-    const { pitch, blocks, height } = this.layout;
-    this.picture = new OffscreenCanvas(this.width * devicePixelRatio, Math.max(1, height) * devicePixelRatio);
-    const pen = this.picture.getContext("2d");
-    const colours = ["text", "dim", "line", "card", "empty", "low", "high", "full", "mark"];
-    const colour = Object.fromEntries(colours.map((name) => [name, cssColour(name)]));
-    const ramp = Array.from({ length: 32 }, (_, step) => blend(colour.low, colour.high, step / 31));
-    const family = getComputedStyle(document.body).fontFamily;
-    pen.scale(devicePixelRatio, devicePixelRatio);
-    for (const block of blocks) this.paintHeading(pen, block, colour, family);
-
-    const size = pitch - Math.ceil(pitch / 16), marked = new Set(this.marks.nodes);
-    Object.assign(pen, { font: `500 ${pitch < 44 ? 10 : 12}px ${family}`, textAlign: "center", textBaseline: "middle" });
-    const outline = (x, y, style, width) => {
-      Object.assign(pen, { strokeStyle: style, lineWidth: width });
-      pen.strokeRect(x + width / 2, y + width / 2, size - width, size - width);
-    };
-    for (const { row, name, use, x, y } of this.cells) {
-      if (Number.isNaN(use)) outline(x, y, colour.line, 1);
-      else {
-        pen.fillStyle = use >= FULL ? colour.full : use > 0 ? ramp[Math.floor((32 * use) / FULL)] : colour.empty;
-        pen.beginPath();
-        pen.roundRect(x, y, size, size, Math.floor(pitch / 10));
-        pen.fill();
-      }
-      const ink = use >= FULL ? "#111" : use > 0.5 ? colour.card : colour.text;
-      if (this.nodes.unschedulable[row]) {
-        Object.assign(pen, { strokeStyle: ink, lineWidth: 1.5 });
-        pen.stroke(new Path2D(`M${x + 1} ${y + size - 1}l${size - 2} ${2 - size}`));
-      } else if (pitch >= 34 && !Number.isNaN(use)) {
-        pen.fillStyle = ink;
-        pen.fillText(percent(use), x + size / 2, y + size / 2);
-      }
-      if (marked.has(name)) outline(x, y, colour.mark, pitch < 20 ? 2 : 4);
+    const painter = new Painter(this.width, this.layout), marked = new Set(this.marks.nodes);
+    for (const block of this.layout.blocks) painter.heading(block, this.use(block.rows));
+    for (const cell of this.cells) {
+      painter.square(cell, { isCordoned: this.nodes.unschedulable[cell.row], isMarked: marked.has(cell.name) });
     }
+    this.picture = painter.picture;
     this.draw();
   }
 
-  paintHeading(pen, { title, rows, x, y, width }, colour, family) {
-    const use = this.use(rows);
-    const note = ` ${counted(rows.length, "node")}${Number.isNaN(use) ? "" : `, ${percent(use)}`}`;
-    pen.font = `12px ${family}`;
-    const room = width - pen.measureText(note).width;
-    const noteFont = pen.font;
-    pen.font = `600 ${noteFont}`;
-    let shown = title.slice(0, 100);
-    while (shown.length > 1 && pen.measureText(shown).width > room - 3) shown = `${shown.slice(0, -2)}…`;
-    pen.fillStyle = colour.text;
-    pen.fillText(shown, x, y + 14);
-    const end = x + pen.measureText(shown).width + 3;
-    Object.assign(pen, { font: noteFont, fillStyle: colour.dim });
-    pen.fillText(note, end, y + 14);
-  }
-
   draw() {
-    const { canvas, picture } = this, { pitch } = this.layout, cell = this.currentCell();
+    const { canvas, picture } = this, { size } = this.layout, cell = this.currentCell();
     Object.assign(canvas, { width: picture.width, height: picture.height });
     const pen = canvas.getContext("2d");
     pen.drawImage(picture, 0, 0);
@@ -186,21 +96,21 @@ class NodeMap {
     if (!cell) return update(byId("readout"), el("span.dim", this.cells.length ? "Point at a node, or use the arrow keys." : "There are no nodes."));
     pen.scale(devicePixelRatio, devicePixelRatio);
     Object.assign(pen, { strokeStyle: cssColour("text"), lineWidth: 2 });
-    pen.strokeRect(cell.x, cell.y, pitch - Math.ceil(pitch / 16), pitch - Math.ceil(pitch / 16));
+    pen.strokeRect(cell.x, cell.y, size, size);
     const resources = [...new Set([this.resource, "cpu", "memory"])].filter((name) => this.use([cell.row], name) >= 0);
     const uses = resources.map((name) => ` · ${resourceName(name)} ${percent(this.use([cell.row], name))}`);
     update(byId("readout"), el("b", cell.name), uses.join(""), this.nodes.unschedulable[cell.row] && " · cordoned");
   }
 
   showLegend() {
-    const key = (kind, text) => [el(`span.key.${kind}`), text];
+    const key = (kind, text) => el("span", el(`span.key.${kind}`), text);
     update(
       byId("legend"),
-      "Requested:",
-      key("empty", "none"),
-      key("ramp", `up to ${percent(FULL)}`),
+      el("span", "Requested:"),
+      key("empty", "0%"),
+      key("ramp", `under ${percent(FULL)}`),
       key("full", "more"),
-      this.cells.some((cell) => Number.isNaN(cell.use)) && key("none", "has none"),
+      this.cells.some((cell) => Number.isNaN(cell.use)) && key("none", "not offered"),
       this.nodes.unschedulable.includes(true) && key("cordoned", "cordoned"),
       this.marks.nodes.length > 0 && key("marked", this.marks.meaning),
     );

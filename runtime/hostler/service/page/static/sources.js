@@ -9,6 +9,7 @@ class ApiError extends Error {
 
 class LiveSource {
   live = true;
+  nodeNames = new Set();
 
   async ask(path, options = {}) {
     const token = sessionStorage.getItem("token");
@@ -22,8 +23,13 @@ class LiveSource {
     return answer;
   }
 
-  has = () => true;
-  nodes = (label) => this.ask(`nodes?${new URLSearchParams({ label })}`);
+  async nodes(label) {
+    const nodes = await this.ask(`nodes?${new URLSearchParams({ label })}`);
+    this.nodeNames = new Set(nodes.names);
+    return nodes;
+  }
+
+  has = (kind, name) => kind === "pod" || this.nodeNames.has(name);
   node = (name) => this.ask(`nodes/${encodeURIComponent(name)}`);
   pod = (key) => this.ask(`explain/${key.split("/").map(encodeURIComponent).join("/")}?limit=10`);
 }
