@@ -22,7 +22,7 @@ from typing import Any
 import msgspec
 from sortedcontainers import SortedList
 
-from hostler.framework.events import Change, pod_changed
+from hostler.framework.events import Change, Event, pod_changed
 from hostler.framework.settings import Settings
 from hostler.scheduling.outcomes import Decision, Rejection
 from hostler.scheduling.parking import Parking
@@ -202,6 +202,7 @@ class SchedulingQueue:
         for uid in () if self._rounds else uids:
             entry = self._entries.get(uid)
             if entry and entry.stage in (Stage.PARKED, Stage.BACKOFF):
+                self.traffic.cause = Event.POD_REMOVED
                 self._leave(entry)
                 self._enqueue(entry, now, keep_turn=True)
 
