@@ -41,6 +41,9 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaimtemplates]
     verbs: [list]
+  # The server's feature gates, once at start-up. Without this rule they go unchecked.
+  - nonResourceURLs: [/metrics]
+    verbs: [get]
   # Callers' tokens. A review stores nothing.
   - apiGroups: [authentication.k8s.io]
     resources: [tokenreviews]

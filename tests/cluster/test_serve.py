@@ -1,16 +1,21 @@
 """``hostler serve`` on a real API server, under deploy/'s service account."""
 
+import gc
 import json
 import re
 import signal
+import weakref
 from collections import Counter
 
+import anyio
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from hostler import KubernetesCluster, Service
+from hostler.service.versions import GATES
 from hostler.testing import make_node, make_pod
 from tests.cluster.control_plane import ControlPlane, wait_until
-from tests.cluster.serving import LEASES, PODS, Deployed, node_of
+from tests.cluster.serving import LEASES, PODS, Deployed, any_pod, node_of
 
 
 @pytest.fixture(scope="module")
@@ -301,13 +306,64 @@ def test_the_cluster_says_who_may_use_the_api(deployed, plane):
         hostler.process.stop()
 
 
-def test_from_shadow_to_replacement(fresh_control_plane):
-    plane = fresh_control_plane
+def test_stopping_leaves_a_long_line_to_the_next_leader_and_releases_the_lease(deployed, plane):
+    plane.create([make_node("a"), *(make_pod(f"pod-{n}", scheduler_name="hostler") for n in range(100))])
+    hostler = deployed.start(more_config="[client]\nqps = 2\nburst = 1\n")
+    wait_until(lambda: any_pod(plane, bound=True))
+    hostler.process.terminate()
+    assert hostler.process.wait(30) == 0
+    assert not plane.request("GET", f"{LEASES}/hostler")["spec"].get("holderIdentity")
+    assert any_pod(plane, bound=False)
+    assert not hostler.logged("an attempt failed")
+
+
+def test_a_program_on_asyncio_loses_the_lease_and_keeps_nothing_of_that_term(deployed, plane):
+    async def until(probe):
+        await anyio.to_thread.run_sync(wait_until, probe)
+
+    def give_lease_to(holder):
+        spec = {"holderIdentity": holder, "leaseDurationSeconds": 3600}
+        plane.request("PATCH", f"{LEASES}/hostler", {"spec": spec})
+
+    async def main():
+        async with (
+            KubernetesCluster.connect(deployed.kubeconfig) as cluster,
+            anyio.create_task_group() as tasks,
+        ):
+            service = Service(cluster, listener=None)
+            await tasks.start(service.run)
+            await until(lambda: service._board.role == "leader")
+            first_snapshot = weakref.ref(service._board.scheduler._store)
+            give_lease_to("somebody")
+            await until(lambda: service._board.role == "standby")
+            assert first_snapshot() is None
+            plane.create([make_node("a"), make_pod("web", scheduler_name="hostler")])
+            give_lease_to("")
+            await until(lambda: node_of(plane, "web"))
+            service.stop()
+
+    gc.disable()
+    try:
+        anyio.run(main, backend="asyncio")
+    finally:
+        gc.enable()
+
+
+@pytest.fixture
+def plane_with_a_gate():
+    with ControlPlane(feature_gates={"StorageCapacityScoring": True}) as plane:
+        yield plane
+
+
+def test_from_shadow_to_replacement(plane_with_a_gate):
+    plane = plane_with_a_gate
     plane.create([make_node(f"node-{index}", cpu=4 + 4 * index) for index in range(3)])
     lease = {"leaderElect": True, "leaseDuration": "4s", "renewDeadline": "3s", "retryPeriod": "250ms"}
     rival = plane.start_scheduler({"leaderElection": lease})
 
     shadow = Deployed(plane, "shadow").start()
+    (warning,) = wait_until(lambda: shadow.logged("feature gates are not supported"))
+    assert warning.keys() & GATES.keys() == {"StorageCapacityScoring"}
     for index in range(8):
         plane.create([make_pod(f"web-{index}", cpu=1, memory="1Gi")])
         wait_until(lambda: shadow.get("/api/shadow").json()["judged_count"] == index + 1)  # noqa: B023

@@ -4,7 +4,7 @@ import signal
 
 from hostler.testing import make_node, make_pod
 from tests.cluster.control_plane import ControlPlane, wait_until
-from tests.cluster.serving import LEASES, Deployed, any_pod, cpu_milli_by_node, lease_withheld, total
+from tests.cluster.serving import LEASES, Deployed, any_pod, cpu_milli_by_node, lease_withheld
 
 PODS_PER_NODE, POD_MILLI = 20, 200
 LEASE = f"{LEASES}/hostler"
@@ -75,8 +75,7 @@ def test_a_compacted_watch():
         plane.compact()
         hostler.process.send_signal(signal.SIGCONT)
         assert_all_end_up_bound(plane, 200)
-        requests = plane.request("GET", "/metrics")
-        assert total(requests, "apiserver_request_total", verb="LIST", resource="pods", scope="cluster") >= 1
+        assert "Pod" in {entry["kind"] for entry in hostler.logged("a watch has expired")}
 
 
 def test_changes_of_leader(fresh_control_plane):

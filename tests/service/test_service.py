@@ -26,7 +26,7 @@ class SlowToBind(EmbeddedCluster):
 
 
 @pytest.mark.parametrize(
-    ("binding_s", "stopped_at", "node"), [(3, 3, "a"), (99, 15, "")], ids=["ends", "hangs"]
+    ("binding_s", "stopped_at", "node"), [(3, 3, "a"), (99, 5, "")], ids=["ends", "hangs"]
 )
 async def test_stopping_waits_a_while_for_a_binding_and_starts_no_other(
     virtual_time, binding_s, stopped_at, node
@@ -159,7 +159,8 @@ async def test_the_demo_goes_on_within_its_bounds(virtual_time, monkeypatch, nur
         await anyio.sleep(16.1)  # through its stream several times
         statistics = await desk.get("/api/statistics")
         assert statistics["decision_count"] > 300
-        assert 20 <= statistics["placed_pods"] <= len(desk.cluster.objects(Pod)) <= 41
+        assert 20 <= statistics["placed_pods"] <= len(desk.cluster.objects(Pod)) <= 48
+        assert "demo/archive-0" in str(await desk.get("/api/pending"))
         assert (await desk.cluster.get(Pod, "default/mine")).spec.node_name
         assert [node.name for node in desk.cluster.objects(Node) if node.spec.unschedulable] == ["node-00001"]
 

@@ -62,6 +62,8 @@ class Reporter:
         new = Condition(
             "PodScheduled", "False", "SchedulerError" if decision.error else "Unschedulable", decision.message
         )
+        if (known := self._known_pods().get(pod.key)) and known.spec.node_name:
+            return  # it has been bound since, and must not be called unscheduled
         old = pod.status.condition("PodScheduled")
         if old and (old.reason, old.message, pod.status.nominated_node_name) == (
             new.reason,

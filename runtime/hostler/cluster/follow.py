@@ -48,6 +48,7 @@ class Follower(Generic[K]):
                 with anyio.CancelScope() as self._idle_watch:
                     await self._cluster.watch(self._kind, version, self._watched)
             except Expired:
+                _log.info("a watch has expired; listing again", kind=self._kind.__name__)
                 await anyio.lowlevel.checkpoint()
             except ClusterError as error:
                 if isinstance(error, KindNotServed | Refused) and not self.listed.is_set():

@@ -1,5 +1,6 @@
 """The service's life: listen, list the cluster, wait for the Lease, schedule, and hand over."""
 
+import gc
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import NoReturn
 
 import anyio
 import structlog
-from anyio.abc import TaskStatus
+from anyio.abc import TaskGroup, TaskStatus
 from msgspec.structs import replace
 
 from hostler.actors.mailbox import SchedulerStopped
@@ -19,7 +20,7 @@ from hostler.cluster.protocol import Cluster
 from hostler.controllers import run_controllers
 from hostler.errors import InputError
 from hostler.framework.config import Config, load_config
-from hostler.framework.profile import Profile
+from hostler.framework.profile import LAST_BINDER, Profile
 from hostler.scheduling.outcomes import Decision
 from hostler.service.app import make_app
 from hostler.service.board import Board
@@ -28,11 +29,11 @@ from hostler.service.leadership import Leadership
 from hostler.service.listener import Listener, listening
 from hostler.service.reloading import Reloader
 from hostler.service.shadow import Shadow
-from hostler.service.versions import check_version
+from hostler.service.versions import check_gates, check_version
 
 _log = structlog.get_logger()
 
-_DRAIN_S = 15.0
+_DRAIN_S, _LAST_WRITES_S = 5.0, 10.0
 _RESTART_S = 2.0
 _LOOPBACK = Listener()
 
@@ -114,6 +115,7 @@ class Service:
             board.leadership.check_covers(profiles)
         await board.running().reload(profiles)
         board.profiles = profiles
+        gc.collect()  # the old profiles' caches
 
     def _named(self, profiles: Sequence[Profile]) -> list[Profile]:
         if not profiles:
@@ -123,36 +125,49 @@ class Service:
     async def _work_until_stopped(self, task_status: TaskStatus[None]) -> None:
         board, leadership = self._board, self._board.leadership
         async with anyio.create_task_group() as terms:
-            terms.start_soon(self._serve_terms, task_status)
+            terms.start_soon(self._serve_terms, terms, task_status)
             with anyio.CancelScope() as self._work:
                 if not self._stop_asked:
                     await anyio.sleep_forever()
             _log.info("stopping")
             leading, board.role = board.role == "leader", "stopping"
-            settled = not leading or await self._drain()
+            settled = not leading or await self._drain(terms.cancel_scope)
             terms.cancel_scope.cancel()
         if leadership and settled:
             await leadership.election.release()
         if board.shadow:
             board.shadow.log_summary()
 
-    async def _drain(self) -> bool:
-        """False if a binding may still land, so that the next leader had better wait for the Lease's end."""
+    async def _drain(self, work: anyio.CancelScope) -> bool:
+        """Pods that are placed get a while to be bound. Those that still wait then, for a connection, a gang
+        or a volume, are left to the next leader, and the `work` ends between two writes.
+
+        False if a binding may still land, so that the next leader had better wait for the Lease's end.
+        """
+        board, drained = self._board, False
         with anyio.move_on_after(_DRAIN_S), suppress(SchedulerStopped):
-            await self._board.running().pause()
-            if isinstance(self._board.cluster, KubernetesCluster):
-                await self._board.cluster.flush_events()
+            await board.running().pause()
+            drained = True
+        if not isinstance(board.cluster, KubernetesCluster):
             return True
+        if drained or (board.scheduler and not _bind_elsewhere(board.profiles)):
+            with anyio.move_on_after(_LAST_WRITES_S):
+                async with board.cluster.writes_held():
+                    await board.cluster.flush_events()
+                    work.cancel()
+                    return True
         _log.warning("some bindings did not end in time")
         return False
 
-    async def _serve_terms(self, task_status: TaskStatus[None]) -> NoReturn:
+    async def _serve_terms(self, tasks: TaskGroup, task_status: TaskStatus[None]) -> NoReturn:
         """Each term has a scheduler of its own. What the last one had assumed or was about to bind is void,
         since another leader may have given that room away."""
         if isinstance(self._board.cluster, KubernetesCluster):
             await check_version(self._board.cluster)
+            tasks.start_soon(check_gates, self._board.cluster)
         await self._serve_term(task_status)
         while True:
+            gc.collect()  # the last term's snapshot is old garbage, which the collector seldom gets to
             try:
                 await self._serve_term(anyio.TASK_STATUS_IGNORED)
             except* ClusterError as errors:
@@ -182,3 +197,9 @@ class Service:
                     board.take_role("leader")
                     await anyio.sleep_forever()
             tasks.cancel_scope.cancel()
+
+
+def _bind_elsewhere(profiles: Sequence[Profile]) -> bool:
+    """Whether a binding might go out by another way than our client, as an extender's does."""
+    uses = (use for profile in profiles for use in profile.plugins)
+    return any(use.serves("bind") and use.name != LAST_BINDER for use in uses)

@@ -165,7 +165,9 @@ class KubernetesCluster:
             "lastTransitionTime": since or condition.last_transition_time or timestamp("seconds"),
             "observedGeneration": pod.metadata.generation or None,
         }
-        status: Document = {"conditions": [written]}
+        types = dict.fromkeys(each.type for each in (*pod.status.conditions, condition))
+        order = [{"type": each} for each in types]  # without it, a new condition would come first
+        status: Document = {"conditions": [written], "$setElementOrder/conditions": order}
         if nominated_node_name is not None:
             status["nominatedNodeName"] = nominated_node_name or None
         # A strategic patch merges conditions by type, where a plain one would replace them all.

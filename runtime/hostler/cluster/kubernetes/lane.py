@@ -37,7 +37,7 @@ class Lane:
     """Requests that share a pool of connections, and so can hold up only each other.
 
     `may_write` is asked with nothing between its answer and the sending of anything but a GET.
-    An `urgent` lane leaves the routine renewal of credentials, which a plugin can take long over, to the others.
+    An `urgent` lane leaves the routine renewal of credentials, which can be slow, to the others.
     """
 
     def __init__(
