@@ -264,6 +264,24 @@ def test_a_gang_named_on_the_workload_alone_is_warned_of(kind):
     assert read(workload(kind, metadata=metadata, template=both)).warnings == []
 
 
+def gpu_slice(**spec):
+    return manifest("ResourceSlice", "s", spec={"driver": "d", "pool": {"name": "p"}, **spec})
+
+
+@pytest.mark.parametrize(("spec", "warning"), [({}, "needs a nodeName"), ({"nodeName": "b"}, "input lacks")])
+def test_devices_that_no_node_reaches_are_warned_of(spec, warning):
+    node = manifest("Node", "a", status={"capacity": {"pods": 1}})
+    [said] = read(gpu_slice(**spec), node).warnings
+    assert warning in said
+    assert read(gpu_slice(nodeName="a"), node).warnings == []
+
+
+@pytest.mark.parametrize(("field", "form"), [("attributes", "{string: a100}"), ("capacity", "{value: 80Gi}")])
+def test_a_bare_attribute_or_capacity_is_shown_its_form(field, form):
+    with pytest.raises(InputError, match=form):
+        read(gpu_slice(devices=[{"name": "d", field: {"memory": "80Gi"}}]))
+
+
 def test_the_order_of_keys_changes_no_name():
     requests = {"cpu": 1, "memory": "1Gi"}
     one, other = (

@@ -17,6 +17,7 @@ from hostler.objects import (
     Pod,
     PodTemplateSpec,
     ResourceClaimTemplate,
+    ResourceSlice,
     StatefulSet,
     StorageClass,
     from_data,
@@ -43,6 +44,11 @@ def gaps(obj: Object, inventory: Inventory) -> Iterator[str]:
                 name = claim.resource_claim_template_name
                 if name and obj.sibling_key(name) not in inventory.of(ResourceClaimTemplate):
                     yield f"a pod names ResourceClaimTemplate {name!r}, which the input lacks"
+        case ResourceSlice(spec=spec):
+            if not (spec.node_name or spec.node_selector or spec.all_nodes or spec.per_device_node_selection):
+                yield f"{describe(obj)}: spec needs a nodeName, a nodeSelector or allNodes"
+            elif spec.node_name and (nodes := inventory.of(Node)) and spec.node_name not in nodes:
+                yield f"{describe(obj)}: spec.nodeName is {spec.node_name!r}, which the input lacks"
         case Deployment() | StatefulSet() | Job() | CronJob():
             if keys := _gang_keys(obj.metadata) - _for_pods(obj):
                 yield f"{describe(obj)}: {min(keys)} makes a gang only in the pod template's metadata"

@@ -13,6 +13,10 @@ _HINTS = (
     (re.compile(r"expected `(int|bool)( \| null)?`, got `str`"), "; write the value without quotes"),
     (re.compile(r"expected `array( \| null)?`, got `object`"), "; start each item of a list with '- '"),
 )
+_FORMS = {
+    "attributes": "; give its type, as in {string: a100} or {int: 1}",
+    "capacity": "; write it as {value: 80Gi}",
+}
 
 
 class FieldError(Exception):
@@ -26,6 +30,8 @@ class FieldError(Exception):
         problem, _, path = str(error).partition(" - at `$")
         problem = problem[0].lower() + problem[1:]
         hint = next((hint for pattern, hint in _HINTS if pattern.fullmatch(problem)), "")
+        if problem.startswith("expected `object`"):
+            hint = next((form for field, form in _FORMS.items() if path.endswith(f".{field}[...]`")), hint)
         return cls(path.removesuffix("`").removeprefix("."), problem + hint)
 
     def under(self, parent: str) -> "FieldError":
