@@ -3,13 +3,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 CONTROL_PLANE := kubernetes-server=1.34 kubernetes-client=1.34 etcd prometheus
 
-.PHONY: demo test test-cluster lint bench bench-live
+.PHONY: demo test test-browser test-cluster lint bench bench-live
 
 demo: .venv/installed
 	$(BIN)/hostler load --shape mixed --nodes 5000 --pods 20000
 
 test: .venv/installed-dev
 	$(BIN)/pytest
+
+test-browser: .venv/installed-browser
+	$(BIN)/pytest tests/browser
 
 test-cluster: .venv/installed-dev .control-plane/bin/kube-scheduler
 	$(BIN)/pytest tests/cluster
@@ -37,6 +40,10 @@ $(BIN)/python:
 .venv/installed-dev: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	@touch $@ .venv/installed
+
+.venv/installed-browser: .venv/installed-dev
+	$(BIN)/pip install --quiet --editable '.[dev,browser]'
+	@touch $@
 
 .control-plane/bin/kube-scheduler:
 	@command -v micromamba >/dev/null || { echo "The control plane comes from conda-forge: install micromamba first." >&2; exit 1; }

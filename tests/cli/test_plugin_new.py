@@ -16,6 +16,7 @@ def test_spellings(hostler, name):
     assert hostler("plugin", "new", name).status == 0
     project = tomllib.loads(Path(name, "pyproject.toml").read_text())["project"]
     assert project["name"] == "hostler-same-team"
+    assert not any("hostler" in each for each in project["dependencies"])
     assert project["entry-points"]["hostler.plugins"] == {"SameTeam": "hostler_same_team:SameTeam"}
 
 

@@ -1,0 +1,70 @@
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect
+
+from hostler.testing import make_node
+from tests.browser.scenes import NODES, PODS, details, tile
+
+
+def test_a_report_needs_nothing_but_its_file(page, report):
+    requests = []
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto(address := report("simulate", objects=[*NODES, *PODS]))
+    expect(page.locator("#verdict")).to_contain_text("Placed 1 pod on 1 of 3 nodes")
+    page.locator("#pending").get_by_role("link", name="default/giant").click()
+    expect(details(page)).to_contain_text("Needs 20 CPU")
+    details(page).get_by_role("link", name="large").first.click()
+    details(page).get_by_role("link", name="default/web").click()
+    expect(details(page)).to_contain_text("Scores on the best nodes")
+    assert requests == [address]
+
+
+PLANS = {
+    "capacity --of release.yaml": ("2 more copies fit", "4 Insufficient cpu"),
+    "drain east-1 east-2": ("2 nodes cannot go", "disruption budget default/web"),
+    "drain --each": ("survives 5 of 6 losses", "zone east"),
+    "scale-up -f batch.yaml --node-groups node-groups.yaml": ("Add 1 node", "0.68"),
+    "consolidate": ("2 of 4 nodes can go", "default/search-1"),
+}
+
+
+@pytest.mark.parametrize("command", PLANS)
+def test_a_planner_reports_its_answer(page, report, command, monkeypatch):
+    monkeypatch.chdir(Path(__file__).parents[2] / "examples/what-if")
+    verdict, in_tables = PLANS[command]
+    page.goto(report(*command.split(), "-f", "cluster.yaml"))
+    expect(page.locator("#verdict")).to_contain_text(verdict)
+    expect(page.locator("#tables")).to_contain_text(in_tables)
+    expect(tile(page, "Nodes")).to_have_text("4")
+
+
+def test_a_load_has_charts(page, report):
+    page.goto(report("load", "--nodes", "20", "--pods", "200", "--rate", "400"))
+    expect(page.locator("#verdict")).to_contain_text("Placed 200 pods")
+    expect(page.locator("#charts canvas")).to_have_count(4)
+
+
+def test_a_replay_is_coloured_by_its_gpus(page, report, tmp_path):
+    (nodes := tmp_path / "nodes.csv").write_text("sn,cpu_milli,memory_mib,gpu,model\nbox,8000,8192,2,T4\n")
+    (pods := tmp_path / "pods.csv").write_text(
+        "name,cpu_milli,memory_mib,num_gpu,gpu_milli\nhalf,1000,1024,1,500\n"
+    )
+    page.goto(report("replay", nodes, pods, "--no-departures") + "#node=box")
+    expect(details(page).get_by_role("row", name="Devices")).to_contain_text("0.5 of 2")
+    expect(page.locator("#colour")).to_have_value("devices")
+
+
+@pytest.mark.parametrize("width", [1400, 400])
+def test_every_one_of_5000_nodes_has_a_place_of_its_own(page, report, width):
+    nodes = [make_node(f"n{n}", labels={"rack": f"r{n % 200}", "size": str(n < 9)}) for n in range(5000)]
+    page.set_viewport_size({"width": width, "height": 900})
+    page.goto(report("simulate", objects=nodes))
+    expect(tile(page, "Nodes")).to_have_text("5,000")
+    for label in "", "rack", "size", "kubernetes.io/hostname":
+        page.get_by_label("Group by").select_option(label)
+        places, pitch = page.evaluate("[map.cells.map((cell) => [cell.x, cell.y]), map.layout.pitch]")
+        box = page.locator("#map").bounding_box()
+        assert len({(x // pitch, y // pitch) for x, y in places}) == 5000
+        assert all(x + pitch <= box["width"] and y + pitch <= box["height"] + 1 for x, y in places)
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
