@@ -35,7 +35,8 @@ class DeviceAdviser(Adviser):
         def stock(node: NodeView) -> list[str]:
             total = sum(len(piece.spec.devices) for piece in node.slices)
             used = sum(taken[pool] for pool in {(s.spec.driver, s.spec.pool.name) for s in node.slices})
-            has = f"{total} devices, with {used} allocated" if total else "no devices of its own"
+            noun = "device" if total == 1 else "devices"
+            has = f"{total} {noun}, with {used} allocated" if total else "no devices of its own"
             return [f"{needs}; the node has {has}"]
 
         return grouped(nodes, stock)
