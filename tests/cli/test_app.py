@@ -23,9 +23,27 @@ def test_help_imports_nothing_heavy():
     assert not {"numpy", "trio", "structlog", "msgspec"} & set(loaded.split())
 
 
-def test_completion_knows_the_commands_and_their_flags():
+COMPLETIONS = {
+    "expl": "explain",
+    "explain --after": "--after-simulate",
+    "simulate -f mi": "mine.yaml",
+    "simulate --config mi": "mine.yaml",
+    "capacity --of mi": "mine.yaml",
+    "replay mi": "mine.yaml",
+    "config check mi": "mine.yaml",
+}
+
+
+def test_bash_completes_commands_flags_and_files(tmp_path):
+    (tmp_path / "mine.yaml").touch()
     script = make_app().generate_completion(shell="bash")
-    assert "--after-simulate" in script
+    for typed in COMPLETIONS:
+        script += f"""
+            COMP_LINE="hostler {typed}" COMP_WORDS=(hostler {typed}) COMP_CWORD={len(typed.split())}
+            COMP_POINT=${{#COMP_LINE}}; _hostler; echo "${{COMPREPLY[@]}}"
+        """
+    done = subprocess.run(["bash"], input=script, cwd=tmp_path, capture_output=True, text=True)
+    assert done.stdout.splitlines() == list(COMPLETIONS.values())
 
 
 @pytest.mark.parametrize(

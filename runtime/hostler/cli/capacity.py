@@ -7,7 +7,7 @@ from cyclopts import Parameter
 
 from hostler import manifests
 from hostler.cli.inputs import report_reading
-from hostler.cli.options import Options
+from hostler.cli.options import FileName, Options
 from hostler.cli.output import counted, print_json, print_line, print_section
 from hostler.cli.report import Report, ReportFile, Tables, scene_before_plan
 from hostler.cli.what_if import ShowAll, opened
@@ -21,7 +21,7 @@ _COPIED = WORKLOADS | {Pod, PersistentVolumeClaim, ResourceClaim}
 
 async def capacity(
     *,
-    of: Annotated[str, Parameter(metavar="FILE", allow_leading_hyphen=True)],
+    of: Annotated[FileName, Parameter(metavar="FILE", allow_leading_hyphen=True)],
     options: Options = Options(),
     limit: int | None = None,
     report: ReportFile = None,

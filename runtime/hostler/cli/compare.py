@@ -7,7 +7,7 @@ from cyclopts import Parameter
 
 from hostler import planning
 from hostler.cli.inputs import calm_collector, read_config, read_inputs
-from hostler.cli.options import Options, ProfileOptions
+from hostler.cli.options import FileName, Options, ProfileOptions
 from hostler.cli.output import counted, print_json, print_line, print_section, print_table, progress
 from hostler.cli.what_if import ShowAll
 from hostler.errors import InputError
@@ -17,7 +17,7 @@ from hostler.errors import InputError
 @dataclass(frozen=True, kw_only=True)
 class CompareOptions(Options):
     config: Annotated[
-        tuple[str, ...], Parameter(metavar="FILE_OR_NAME", show_default=False, json_list=False)
+        tuple[FileName, ...], Parameter(metavar="FILE_OR_NAME", show_default=False, json_list=False)
     ] = ()  # type: ignore[assignment]
     """A configuration to compare. Repeatable; a single one is compared with the default."""
 

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from cyclopts import App, Parameter
 
+from hostler.cli.options import FileName
 from hostler.cli.output import counted, log_to_stderr, print_json, print_line, say
 from hostler.cli.plugin import loadable_plugins
 from hostler.errors import InputError
@@ -16,8 +17,9 @@ from hostler.scheduling.snapshot import ClusterSnapshot
 app = App(name="config", help="Check, show or convert a configuration.")
 
 Source = Annotated[
-    str | None,
+    FileName | None,
     Parameter(
+        metavar="FILE_OR_NAME",
         allow_leading_hyphen=True,
         help="A TOML file, a bundled profile's name, or a KubeSchedulerConfiguration.",
     ),

@@ -1,11 +1,17 @@
 """The options that commands share. A command takes one of these types, and cyclopts spreads it into flags."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
 
-File = Annotated[str | None, Parameter(metavar="FILE")]
+if TYPE_CHECKING:
+    FileName = str
+else:  # cyclopts takes the first type that fits, and has the shell complete file names if one is a Path
+    FileName = str | Path
+
+File = Annotated[FileName | None, Parameter(metavar="FILE")]
 Name = Annotated[str | None, Parameter(metavar="NAME")]
 
 
@@ -14,7 +20,7 @@ Name = Annotated[str | None, Parameter(metavar="NAME")]
 class ProfileOptions:
     """For a command that makes its own cluster."""
 
-    config: Annotated[str | None, Parameter(metavar="FILE_OR_NAME")] = None
+    config: Annotated[FileName | None, Parameter(metavar="FILE_OR_NAME")] = None
     """A TOML file, a bundled profile's name, or a KubeSchedulerConfiguration. Default: upstream's plugins."""
     seed: int | None = None
     """Breaks ties between nodes, and picks generated streams."""
@@ -28,7 +34,7 @@ class Options(ProfileOptions):
     """For a command that reads a cluster."""
 
     files: Annotated[
-        tuple[str, ...],
+        tuple[FileName, ...],
         Parameter(
             ["--filename", "-f"],
             metavar="PATH",

@@ -11,7 +11,7 @@ from cyclopts import Parameter
 from trio.testing import MockClock
 
 from hostler.cli.inputs import Inputs, calm_collector, read_config
-from hostler.cli.options import ProfileOptions
+from hostler.cli.options import FileName, ProfileOptions
 from hostler.cli.output import counted, print_json, print_line, print_table, progress, say
 from hostler.cli.report import Report, ReportFile, Tables, scene_of
 from hostler.framework.profile import Profile
@@ -32,13 +32,15 @@ class _Run:
 
 
 def replay(
-    nodes: str,
-    pods: str,
+    nodes: FileName,
+    pods: FileName,
     /,
     *,
     no_departures: bool = False,
     inflate: float | None = None,
-    config: Annotated[tuple[str, ...], Parameter(show_default=False, json_list=False)] = (),
+    config: Annotated[
+        tuple[FileName, ...], Parameter(metavar="FILE_OR_NAME", show_default=False, json_list=False)
+    ] = (),
     seed: int | None = None,
     report: ReportFile = None,
     output: Annotated[Literal["table", "json"], Parameter(alias="-o")] = "table",

@@ -9,6 +9,7 @@ from cyclopts import Parameter
 
 from hostler.actors.inspection import Inspection
 from hostler.cli.inputs import Inputs
+from hostler.cli.options import FileName
 from hostler.cli.output import say
 from hostler.engine.drivers import AsyncDriver
 from hostler.engine.engine import Engines
@@ -29,7 +30,7 @@ def _check_place(_: object, path: str | None) -> None:
 
 
 ReportFile = Annotated[
-    str | None,
+    FileName | None,
     Parameter(
         metavar="FILE.html", validator=_check_place, help="Also write the answer as a page, in one file."
     ),

@@ -6,7 +6,7 @@ from cyclopts import Parameter
 
 from hostler import manifests, planning
 from hostler.cli.inputs import report_reading
-from hostler.cli.options import Options
+from hostler.cli.options import FileName, Options
 from hostler.cli.output import counted, print_json, print_line, print_section
 from hostler.cli.report import Report, ReportFile, Tables, scene_before_plan
 from hostler.cli.what_if import ShowAll, opened
@@ -15,7 +15,7 @@ from hostler.errors import InputError
 
 async def scale_up(
     *,
-    node_groups: Annotated[str, Parameter(metavar="FILE", allow_leading_hyphen=True)],
+    node_groups: Annotated[FileName, Parameter(metavar="FILE", allow_leading_hyphen=True)],
     options: Options = Options(),
     report: ReportFile = None,
     show_all: ShowAll = False,

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from hostler import manifests
 from hostler.cli.inputs import calm_collector
-from hostler.cli.options import Options
+from hostler.cli.options import File, Options
 from hostler.cli.output import log_to_stderr
 from hostler.cluster.embedded import EmbeddedCluster
 from hostler.cluster.kubernetes import KubernetesCluster
@@ -34,13 +34,13 @@ _log = structlog.get_logger()
 class HttpOptions:
     listen: str = Listener.address
     """HOST:PORT. Beyond loopback, all but health and metrics needs a bearer token."""
-    token_file: str | None = None
+    token_file: File = None
     """Accept the bearer tokens in this file, one a line, and not those that the cluster vouches for."""
     require_token: bool = False
     """Ask for a bearer token on loopback too."""
-    tls_cert_file: str | None = None
+    tls_cert_file: File = None
     """Serve HTTPS with this certificate chain."""
-    tls_key_file: str | None = None
+    tls_key_file: File = None
     """The certificate's private key."""
 
 

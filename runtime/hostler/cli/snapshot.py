@@ -8,13 +8,13 @@ from cyclopts import Parameter
 
 from hostler import manifests
 from hostler.cli.inputs import read_cluster, reads_cluster
-from hostler.cli.options import File, Name, Options
+from hostler.cli.options import File, FileName, Name, Options
 from hostler.cli.output import log_to_stderr, say
 from hostler.errors import InputError
 
 
 async def snapshot(
-    file: Annotated[str, Parameter(allow_leading_hyphen=True)],
+    file: Annotated[FileName, Parameter(allow_leading_hyphen=True)],
     /,
     *,
     kubeconfig: File = None,
