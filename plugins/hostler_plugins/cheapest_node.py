@@ -41,7 +41,7 @@ class CheapestNode(Plugin):
         return ()
 
     def score_nodes(self, pod: PodInfo, nodes: Nodes) -> Ints:
-        return nodes.narrow(self.handle.snapshot.derived((__name__, self.args.per), self._ranked))
+        return nodes.narrow(self.handle.snapshot.nodes.derived((__name__, self.args.per), self._ranked))
 
     def _ranked(self) -> Ints:
         prices = self.handle.snapshot.nodes.column((__name__, self.args.per), self._price, float)

@@ -34,7 +34,6 @@ from .framework.plugin import Depends as Depends
 from .framework.plugin import Plugin as Plugin
 from .framework.plugin import Rejections as Rejections
 from .framework.plugin import blocking as blocking
-from .framework.plugin import per_template as per_template
 from .framework.profile import Profile as Profile
 from .framework.settings import Settings as Settings
 from .framework.status import Status as Status
@@ -44,6 +43,7 @@ from .scheduling.outcomes import Decision as Decision
 from .scheduling.snapshot import ClusterSnapshot as ClusterSnapshot
 from .service.listener import Listener as Listener
 from .service.service import Service as Service
+from .snapshot.by_template import per_template as per_template
 from .snapshot.counts import PodQuery as PodQuery
 from .snapshot.counts import Tally as Tally
 from .snapshot.errors import NodeNotFound as NodeNotFound

@@ -67,7 +67,7 @@ class Inventory(Index):
 
     def site_numbers(self) -> Ints:
         """For each of the snapshot's nodes, its place in `sites`. Do not change the array."""
-        nodes_now = self.snapshot.derived(Inventory, object)
+        nodes_now = self.snapshot.nodes.derived(Inventory, object)
         if self._republished or nodes_now is not self._nodes_seen or self._is_cluttered():
             self._lay_out()
             self._nodes_seen = nodes_now

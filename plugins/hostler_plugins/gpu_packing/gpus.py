@@ -58,7 +58,7 @@ class GpuUse(Index):
 
     def fleet(self, args: GpuArgs) -> "Fleet":
         """The snapshot's GPUs. It is valid until a node or a slice changes."""
-        if (nodes_now := self.snapshot.derived(GpuUse, object)) is not self._nodes_seen:
+        if (nodes_now := self.snapshot.nodes.derived(GpuUse, object)) is not self._nodes_seen:
             self._fleets, self._nodes_seen = {}, nodes_now
         if args not in self._fleets:
             self._fleets[args] = Fleet(self, args)

@@ -4,13 +4,13 @@ from typing import Annotated
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from hostler import (
     MAX_SCORE,
     Change,
     Event,
     Handle,
-    Ints,
     Mask,
     Nodes,
     Plugin,
@@ -72,22 +72,17 @@ class InterPodAffinity(Plugin):
         return kept[0]
 
     def _gather(self, pod: PodTemplate, placed: PlacedTerms) -> _Pulls:
-        snapshot, pulls, own = self._snapshot, _Pulls(placed.version), terms_of(pod)
-        if needed := [term for term, _ in own if term.role is Role.ATTRACTS]:
-            query = all_of(
-                [term.query(snapshot, pod.namespace) for term in needed]
-            )  # one pod must meet all of them
-            pulls.needs = [(snapshot.count(query, pod), term.topology_key) for term in needed]
+        snapshot, pulls = self._snapshot, _Pulls(placed.version)
+        own = [(term, weight, term.query(snapshot, pod.namespace)) for term, weight in terms_of(pod)]
+        if needed := [(term, query) for term, _, query in own if term.role is Role.ATTRACTS]:
+            query = all_of([query for _, query in needed])  # one pod must meet all of them
+            pulls.needs = [(snapshot.count(query, pod), term.topology_key) for term, _ in needed]
             pulls.may_be_first = query.covers(pod.namespace, False) and query.selector.matches(pod.labels)
-        for term, weight in own:
+        for term, weight, query in own:
             if term.role is Role.REPELS:
-                pulls.avoids.append(
-                    (snapshot.count(term.query(snapshot, pod.namespace), pod), term.topology_key)
-                )
+                pulls.avoids.append((snapshot.count(query, pod), term.topology_key))
             elif term.role is Role.PREFERS:
-                pulls.preferences.append(
-                    (snapshot.count(term.query(snapshot, pod.namespace), pod), term.topology_key, weight)
-                )
+                pulls.preferences.append((snapshot.count(query, pod), term.topology_key, weight))
         is_scored = bool(pulls.preferences) or not self.args.ignore_preferred_terms_of_existing_pods
         for term, tally in placed.about(pod):
             weight = 1 if term.role is Role.PREFERS else self.args.hard_pod_affinity_weight
@@ -103,14 +98,15 @@ class InterPodAffinity(Plugin):
 
     def filter_nodes(self, pod: PodInfo, nodes: Nodes) -> Rejections:
         """A node has the first of the three reasons that holds."""
-        pulls, rejections = self._pulls(pod.template), dict[Status, Mask]()
-        rejected = None
+        pulls, rejected = self._pulls(pod.template), None
+        rejections: dict[Status, Mask] = {}
         if pulls.needs:
             rejected = rejections[TOO_FAR] = self._too_far(pulls, nodes)
         for reason, tallies in (TOO_NEAR, pulls.avoids), (UNWELCOME, pulls.avoided_by):
             near = None
             for tally, key in tallies:
-                near = tally.around(nodes, key) > 0 if near is None else near | (tally.around(nodes, key) > 0)
+                more = nodes.narrow(tally.around(self._snapshot.nodes, key) > 0)
+                near = more if near is None else near | more
             if near is not None:
                 rejections[reason] = near if rejected is None else near > rejected
                 rejected = near if rejected is None else near | rejected
@@ -130,15 +126,22 @@ class InterPodAffinity(Plugin):
     def pre_score(self, pod: PodInfo, nodes: Nodes) -> Status | None:
         return None if self._pulls(pod.template).preferences else Status.SKIP
 
-    def score_nodes(self, pod: PodInfo, nodes: Nodes) -> Ints | int:
-        pull = np.zeros(len(nodes), np.int64)
+    def score_nodes(self, pod: PodInfo, nodes: Nodes) -> NDArray[np.int16] | int:
+        pull = None
         for tally, key, weight in self._pulls(pod.template).preferences:
-            pull += tally.around(nodes, key) if weight == 1 else weight * tally.around(nodes, key)
-        least, most = pull[pull.argmin()], pull[pull.argmax()]
+            part = tally.around(self._snapshot.nodes, key)
+            part = part if weight == 1 else part * weight
+            pull = part if pull is None else pull + part
+        if pull is None:
+            return 0
+        pull = nodes.narrow(pull)
+        least, most = pull.item(pull.argmin()), pull.item(pull.argmax())
         if least == most:
             return 0
-        scores: Ints = (MAX_SCORE * ((pull - least) / (most - least))).astype(np.int64)
-        return scores
+        share = (pull - least if least else pull).astype(float)
+        share /= most - least
+        share *= MAX_SCORE
+        return share.astype(np.int16)
 
     def could_help(self, pod: PodTemplate, change: Change) -> bool:
         """Only labels are compared here, so a pod in another namespace may cause a needless try."""

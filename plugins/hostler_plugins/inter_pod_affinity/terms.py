@@ -7,9 +7,7 @@ from functools import reduce
 import msgspec
 
 from hostler import Index, PodInfo, PodQuery, PodTemplate, SelectorIndex, SnapshotView, Tally, per_template
-from hostler.objects import Namespace, Object, PodAffinity, PodAffinityTerm, Selector
-
-_NO_TERMS = PodAffinity()
+from hostler.objects import Namespace, Object, PodAffinityTerm, Selector
 
 
 class Role(enum.IntEnum):
@@ -60,7 +58,8 @@ def terms_of(pod: PodTemplate) -> list[tuple[Term, int]]:
     """The pod's terms with their weights: 1 for a required one, and negative for a preference to stay
     away."""
     affinity = pod.spec.affinity
-    return [] if affinity.pod_affinity == affinity.pod_anti_affinity == _NO_TERMS else _compiled(pod)
+    near, far = affinity.pod_affinity, affinity.pod_anti_affinity
+    return _compiled(pod) if near.required or near.preferred or far.required or far.preferred else []
 
 
 def _compile(pod: PodTemplate) -> Iterator[tuple[Term, int]]:
@@ -101,9 +100,10 @@ class PlacedTerms(Index):
         self.version = 0
 
     def pod_changed(self, pod: PodInfo, node_name: str, sign: int) -> None:
-        before = self.namespaces.pop(pod.namespace, 0)
+        namespace = pod.template.namespace
+        before = self.namespaces.pop(namespace, 0)
         if before + sign:
-            self.namespaces[pod.namespace] = before + sign
+            self.namespaces[namespace] = before + sign
         if not before:
             self.version += 1
         for term, weight in terms_of(pod.template):
@@ -124,6 +124,8 @@ class PlacedTerms(Index):
 
     def about(self, pod: PodTemplate) -> list[tuple[Term, Tally]]:
         """The placed pods' terms that match this pod."""
+        if not self._tallies:
+            return []
         its_labels = _labels_of(pod.namespace, self.snapshot)
         matching = self._by_selector.matching(pod.labels)
         return [(term, self._tallies[term]) for term in matching if term.covers(pod.namespace, its_labels)]

@@ -6,12 +6,12 @@ from typing import Any
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from hostler import (
     MAX_SCORE,
     Depends,
     Handle,
-    Ints,
     Nodes,
     NodeView,
     Plugin,
@@ -19,7 +19,7 @@ from hostler import (
     PodTemplate,
     per_template,
 )
-from hostler_plugins.node_resources.usage import CPU_AND_MEMORY, ResourceWeight, scored, used_after
+from hostler_plugins.node_resources.usage import CPU_AND_MEMORY, Floats, ResourceWeight, capacity_of, scored
 
 
 class BalanceArgs(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -48,7 +48,8 @@ class NodeResourcesBalancedAllocation(Plugin):
         shares = []
         for name, _, amount in self._asks(pod.template):
             if capacity := node.allocatable.get(name):
-                shares.append(min(1.0, float(node.requested.get(name, 0) + amount) / float(capacity)))
+                share = float(node.requested.get(name, 0) + amount) / capacity
+                shares.append(share if share < 1 else 1.0)
         if len(shares) <= 2:
             return int((1 - abs((shares[0] - shares[-1]) / 2)) * MAX_SCORE) if shares else MAX_SCORE
         total = squares = 0.0
@@ -58,27 +59,33 @@ class NodeResourcesBalancedAllocation(Plugin):
             squares += (share - total / len(shares)) * (share - total / len(shares))
         return int((1 - math.sqrt(squares / len(shares))) * MAX_SCORE)
 
-    def score_nodes(self, pod: PodInfo, nodes: Nodes) -> Ints:
+    def score_nodes(self, pod: PodInfo, nodes: Nodes) -> NDArray[np.int16]:
         shares, capacities = [], []
         for name, _, amount in self._asks(pod.template):
-            capacities.append(capacity := nodes.allocatable(name))
-            divisor = nodes.column(("divisor", name), partial(_capacity_or_one, name), float)
-            shares.append(used_after(nodes.requested(name), amount, capacity).astype(float) / divisor)
-        if len(shares) == 2 and all(np.count_nonzero(each) == len(nodes) for each in capacities):
-            deviation = np.abs((shares[0] - shares[1]) / 2)
+            if (capacity := capacity_of(nodes, name)) is None:
+                return np.array([self.score(pod, node) for node in nodes], np.int16)
+            requested = nodes.column(("share", name), partial(_requested, name), float, reads_pods=True)
+            used = capacity.used(requested, amount)
+            shares.append(np.divide(used, capacity.divisor, out=used))
+            capacities.append(capacity)
+        if len(shares) == 2 and capacities[0].present is None and capacities[1].present is None:
+            deviation = np.abs(shares[0] - shares[1], out=shares[0])
+            deviation /= 2
         else:
-            deviation = _deviation(np.array(shares), np.array(capacities) > 0)
-        scores: Ints = ((1 - deviation) * MAX_SCORE).astype(np.int64)
-        return scores
+            deviation = _deviation(np.array(shares), np.array([each.amounts > 0 for each in capacities]))
+        balance: Floats = np.subtract(1.0, deviation, out=deviation)
+        balance *= MAX_SCORE
+        return balance.astype(np.int16)
 
 
-def _capacity_or_one(resource: str, node: NodeView) -> int:
-    return node.allocatable.get(resource) or 1
+def _requested(resource: str, node: NodeView) -> int:
+    return node.requested.get(resource, 0)
 
 
-def _deviation(shares: Any, present: Any) -> Any:
+def _deviation(shares: Any, present: Any) -> Floats:
     """For each node, over the resources that it has. The shares of the others are 0."""
     count = np.maximum(present.sum(axis=0), 1)
     squares = (shares - sum(shares) / count) ** 2 * present
     half_gap = (shares.max(axis=0) - np.where(present, shares, 1).min(axis=0)) / 2
-    return np.where(count > 2, np.sqrt(sum(squares) / count), half_gap * (count == 2))
+    deviation: Floats = np.where(count > 2, np.sqrt(sum(squares) / count), half_gap * (count == 2))
+    return deviation

@@ -24,7 +24,7 @@ from hostler import (
 )
 from hostler.objects import Pod, amounts_of, pod_requests
 from hostler_plugins.node_resources.strategies import Curve, ScoringStrategy
-from hostler_plugins.node_resources.usage import CPU_AND_MEMORY, scored, used_after
+from hostler_plugins.node_resources.usage import CPU_AND_MEMORY, capacity_of, scored
 
 TOO_MANY_PODS = Status.unschedulable("Too many pods")
 
@@ -80,43 +80,44 @@ class NodeResourcesFit(Plugin):
         return (Status.unresolvable if hopeless else Status.unschedulable)(*reasons) if reasons else None
 
     def filter_nodes(self, pod: PodInfo, nodes: Nodes) -> Rejections:
-        rejections = {TOO_MANY_PODS: nodes.free("pods") < 1}
+        rejections = {}
+        if _any_below(slots := nodes.free("pods"), 1):
+            rejections[TOO_MANY_PODS] = slots < 1
         for name, amount in self._asks(pod.template)[0]:
-            short = nodes.free(name) < amount
-            if np.count_nonzero(short):
+            if _any_below(free := nodes.free(name), amount):
                 too_small = nodes.allocatable(name) < amount
                 rejections[Status.unresolvable(f"Insufficient {name}")] = too_small
-                rejections[Status.unschedulable(f"Insufficient {name}")] = short & ~too_small
+                rejections[Status.unschedulable(f"Insufficient {name}")] = (free < amount) & ~too_small
         return rejections
 
     def score(self, pod: PodInfo, node: NodeView) -> int:
         curve, total, weights = self._curve, 0, 0
         for name, weight, amount in self._asks(pod.template)[1]:
             if capacity := node.allocatable.get(name):
-                score = curve.score(min(_in_use(name, node) + amount, capacity), capacity)
+                score = curve.score(_in_use(name, node) + amount, capacity)
                 if score or curve.table is None:
                     total, weights = total + score * weight, weights + weight
-        return int(curve.mean(total, weights)) if weights else 0
+        return curve.mean(total, weights) if weights else 0
 
     def score_nodes(self, pod: PodInfo, nodes: Nodes) -> Ints | int:
         curve = self._curve
-        total: Any = 0
+        total: Any = None
         weights: Any = 0
         for name, weight, amount in self._asks(pod.template)[1]:
-            capacity = nodes.allocatable(name)
-            in_use = nodes.column(("in use for scoring", name), partial(_in_use, name), reads_pods=True)
-            used = used_after(in_use, amount, capacity)
-            if curve.table is None and np.count_nonzero(capacity) == len(capacity):
-                total, weights = total + weight * curve.score(used, capacity), weights + weight
-            else:
-                scores = curve.score(used, np.maximum(capacity, 1)) * (capacity > 0)
-                counts = capacity > 0 if curve.table is None else scores > 0
-                total, weights = total + weight * scores, weights + weight * counts
-        return (
-            0
-            if isinstance(total, int)
-            else curve.mean(total, np.maximum(weights, 1)).astype(np.int64, copy=False)
-        )
+            if (capacity := capacity_of(nodes, name)) is None:
+                return np.array([self.score(pod, node) for node in nodes])
+            in_use = nodes.column(
+                ("in use for scoring", name), partial(_in_use, name), float, reads_pods=True
+            )
+            scores = curve.scores(capacity.used(in_use, amount), capacity)
+            counted = capacity.present if curve.table is None else scores > 0
+            weights = weights + (weight if counted is None else weight * counted)
+            scores = scores if weight == 1 else scores * weight
+            total = scores if total is None else total + scores
+        if total is None:
+            return 0
+        means: Ints = curve.mean(total, weights if isinstance(weights, int) else np.maximum(weights, 1))
+        return means
 
     def could_help(self, pod: PodTemplate, change: Change) -> bool:
         if isinstance(change.old, Pod) and isinstance(change.new, Pod):
@@ -132,3 +133,7 @@ def _in_use(resource: str, node: NodeView) -> int:
     """Pods that ask for no CPU or memory still count for some here, or they would all go to one node."""
     in_use = node.requested_or_default.get(resource)
     return node.requested.get(resource, 0) if in_use is None else in_use
+
+
+def _any_below(free: Ints, amount: int) -> bool:
+    return bool(free.size and free.item(free.argmin()) < amount)

@@ -1,14 +1,14 @@
-"""NodeResourcesFit's three ways to turn a resource's use into a score. Each works on numbers and on
-arrays."""
+"""NodeResourcesFit's three ways to turn a resource's use into a score."""
 
 from itertools import pairwise
 from typing import Annotated, Any, Literal
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from hostler import MAX_SCORE
-from hostler_plugins.node_resources.usage import CPU_AND_MEMORY, ResourceWeight
+from hostler_plugins.node_resources.usage import CPU_AND_MEMORY, Capacity, Floats, ResourceWeight
 
 
 class ShapePoint(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -49,12 +49,24 @@ class Curve:
     def __init__(self, strategy: ScoringStrategy) -> None:
         ratio = strategy.requested_to_capacity_ratio
         self.prefers_free = strategy.type == "LeastAllocated"
-        self.table = np.array([ratio.score_at(percent) for percent in range(101)]) if ratio else None
+        self.table = (
+            np.array([ratio.score_at(percent) for percent in range(101)], np.int32) if ratio else None
+        )
 
-    def score(self, used: Any, capacity: Any) -> Any:
-        """`capacity` is at least 1, and `used` no more than it."""
+    def score(self, used: int, capacity: int) -> int:
+        """`used` may be more than `capacity`, which is at least 1."""
+        if used > capacity:
+            used = capacity
         percent = (capacity - used if self.prefers_free else used) * MAX_SCORE // capacity
-        return percent if self.table is None else self.table[np.asarray(percent, np.int64)]
+        return percent if self.table is None else int(self.table[percent])
+
+    def scores(self, used: Floats, capacity: Capacity) -> NDArray[np.int32]:
+        """0 for a node that has none of the resource. It overwrites `used`."""
+        share = np.subtract(capacity.amounts, used, out=used) if self.prefers_free else used
+        share *= MAX_SCORE
+        share /= capacity.divisor
+        scores = share.astype(np.int32) if self.table is None else self.table.take(share.astype(np.intp))
+        return scores if capacity.present is None else scores * capacity.present
 
     def mean(self, total: Any, weights: Any) -> Any:
         return total // weights if self.table is None else (2 * total + weights) // (2 * weights)

@@ -1,14 +1,21 @@
-"""What the two resource scorers share: which resources count, and how full a pod would leave them."""
+"""What the two resource scorers share: which resources count, and how much of them the nodes have."""
 
 from collections.abc import Iterable, Mapping
 from typing import Annotated
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
-from hostler import Ints
+from hostler import Ints, Mask, Nodes
+
+Floats = NDArray[np.float64]
 
 BASIC = ("cpu", "memory", "ephemeral-storage")
+
+EXACT_LIMIT = 2**46
+"""Floats divide several times as fast as integers. Up to this capacity they hold every step of a percentage
+exactly, and the quotient has the same whole part."""
 
 
 class ResourceWeight(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -29,9 +36,26 @@ def scored(resources: Iterable[ResourceWeight], requests: Mapping[str, int]) -> 
     ]
 
 
-def used_after(requested: Ints, request: int, capacity: Ints) -> Ints:
-    """What would be in use with the pod added, up to the capacity."""
-    if request > 2**55:  # int64 could overflow, so work in Python's integers
-        requested = requested.astype(object)
-    used: Ints = np.minimum(requested + request, capacity)
-    return used
+class Capacity(msgspec.Struct, frozen=True):
+    """One resource on some nodes. The `divisor` is 1 where there is none. `present` is None if all have."""
+
+    amounts: Floats
+    divisor: Floats
+    present: Mask | None
+
+    def used(self, before: Floats, request: int) -> Floats:
+        """What would be in use with the pod added, up to the capacity."""
+        used: Floats = before + float(min(request, EXACT_LIMIT))
+        return np.minimum(used, self.amounts, out=used)
+
+
+def capacity_of(nodes: Nodes, resource: str) -> Capacity | None:
+    """None if some node has more than `EXACT_LIMIT`."""
+    return nodes.derived(("capacity", resource), lambda: _capacity(nodes.allocatable(resource)))
+
+
+def _capacity(whole: Ints) -> Capacity | None:
+    if whole.max(initial=0) > EXACT_LIMIT:
+        return None
+    amounts = whole.astype(float)
+    return Capacity(amounts, np.maximum(amounts, 1), None if amounts.all() else amounts > 0)

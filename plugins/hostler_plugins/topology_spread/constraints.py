@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
-from hostler import Categories, Ints, Mask, Nodes, PodQuery, PodTemplate, SnapshotView
+from hostler import Categories, Ints, Mask, Nodes, PodQuery, PodTemplate, SnapshotView, Tally
 from hostler.objects import Selector, TopologySpreadConstraint, to_json
 from hostler_plugins.node_affinity import accepted_nodes
 
@@ -21,20 +21,23 @@ class Domains(msgspec.Struct, frozen=True):
     counted: Categories[str]
     in_use: Ints
     unlabelled: Mask | None
-    distinct: int
 
 
 class Constraint(msgspec.Struct, frozen=True):
-    """`query` is None for an empty selector, which counts no pod. `counts_self` is 1 if the pod matches."""
+    """`query` is None for an empty selector, which counts no pod. `counts_self` is 1 if the pod matches.
+
+    Constraints with the same `domains_key` have the same domains.
+    """
 
     source: TopologySpreadConstraint
     query: PodQuery | None
+    tally: Tally
     counts_self: int
     required_keys: tuple[str, ...]
     domains_key: bytes
 
-    def domains(self, snapshot: SnapshotView, pod: PodTemplate) -> Domains:
-        return snapshot.derived(self.domains_key, lambda: self._domains(snapshot.nodes, pod))
+    def domains(self, everywhere: Nodes, pod: PodTemplate) -> Domains:
+        return everywhere.derived(self.domains_key, lambda: self._domains(everywhere, pod))
 
     def _domains(self, nodes: Nodes, pod: PodTemplate) -> Domains:
         key, tolerations = self.source.topology_key, pod.spec.tolerations
@@ -50,23 +53,16 @@ class Constraint(msgspec.Struct, frozen=True):
         of_node = nodes.categories(("label or blank", key), lambda node: node.labels.get(key, ""))
         counted, unlabelled = of_node.only(eligible), nodes.label(key).ids == 0
         in_use = np.bincount(counted.ids, minlength=1)[1:].nonzero()[0] + 1
-        return Domains(
-            of_node, counted, in_use, unlabelled if unlabelled.any() else None, distinct(of_node.ids)
-        )
-
-    def counts(self, snapshot: SnapshotView, pod: PodTemplate, domains: Domains) -> Ints:
-        """The matching pods in each domain."""
-        if self.query is None:
-            return np.zeros(domains.counted.size, np.int64)
-        return snapshot.count(self.query, pod).by_domain(domains.counted)
-
-
-def distinct(ids: Ints) -> int:
-    return int(np.count_nonzero(np.bincount(ids)))
+        return Domains(of_node, counted, in_use, unlabelled if unlabelled.any() else None)
 
 
 def compile_constraints(
-    pod: PodTemplate, sources: Sequence[TopologySpreadConstraint], default: Selector | None, *, all_keys: bool
+    snapshot: SnapshotView,
+    pod: PodTemplate,
+    sources: Sequence[TopologySpreadConstraint],
+    default: Selector | None,
+    *,
+    all_keys: bool,
 ) -> list[Constraint]:
     """With `all_keys`, only nodes that have the topology keys of all these constraints count for any."""
     required_keys = tuple(source.topology_key for source in sources) if all_keys else ()
@@ -87,5 +83,7 @@ def compile_constraints(
                 pod.spec.tolerations if source.node_taints_policy == "Honor" else None,
             )
         )
-        constraints.append(Constraint(source, query, int(selector.matches(pod.labels)), required_keys, key))
+        tally = Tally(snapshot) if query is None else snapshot.count(query, pod)
+        counts_self = int(selector.matches(pod.labels))
+        constraints.append(Constraint(source, query, tally, counts_self, required_keys, key))
     return constraints

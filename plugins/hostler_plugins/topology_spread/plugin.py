@@ -1,16 +1,12 @@
 """PodTopologySpread. It works on the snapshot's counts for each domain, and only then turns to nodes."""
 
-import math
-
 import msgspec
 import numpy as np
 
 from hostler import (
-    MAX_SCORE,
     Change,
     Event,
     Handle,
-    Ints,
     Mask,
     Nodes,
     Plugin,
@@ -20,9 +16,10 @@ from hostler import (
     Status,
     per_template,
 )
-from hostler.objects import HOSTNAME_LABEL, Pod
-from hostler_plugins.topology_spread.constraints import Constraint, compile_constraints, distinct
+from hostler.objects import Pod
+from hostler_plugins.topology_spread.constraints import Constraint, compile_constraints
 from hostler_plugins.topology_spread.defaults import Selectors, SpreadArgs
+from hostler_plugins.topology_spread.scoring import Field, Scores
 
 SKEWED = Status.unschedulable("node(s) didn't match pod topology spread constraints")
 UNLABELLED = Status.unresolvable(
@@ -66,8 +63,8 @@ class PodTopologySpread(Plugin):
                 hard = [c for c in own or self.args.defaults if c.when_unsatisfiable == "DoNotSchedule"]
                 soft = [c for c in own or self.args.defaults if c.when_unsatisfiable == "ScheduleAnyway"]
                 lenient = not own and self.args.defaulting_type == "System"
-                spreading.hard = compile_constraints(pod, hard, default, all_keys=True)
-                spreading.soft = compile_constraints(pod, soft, default, all_keys=not lenient)
+                spreading.hard = compile_constraints(self._snapshot, pod, hard, default, all_keys=True)
+                spreading.soft = compile_constraints(self._snapshot, pod, soft, default, all_keys=not lenient)
         return spreading
 
     def pre_filter(self, pod: PodInfo) -> Status | None:
@@ -76,61 +73,30 @@ class PodTopologySpread(Plugin):
 
     def filter_nodes(self, pod: PodInfo, nodes: Nodes) -> Rejections:
         """A node has the reason of the first constraint that it breaks."""
-        template, rejections = pod.template, dict[Status, Mask]()
+        template = pod.template
+        rejections: dict[Status, Mask] = {}
         for constraint in self._spreading(template).hard:
-            source, domains = constraint.source, constraint.domains(self._snapshot, template)
-            counts = constraint.counts(self._snapshot, template, domains)
-            fewest = (
-                counts.take(domains.in_use).min() if len(domains.in_use) >= (source.min_domains or 1) else 0
-            )
+            source, domains = constraint.source, constraint.domains(self._snapshot.nodes, template)
+            counts, fewest = constraint.tally.by_domain(domains.counted), 0
+            if domains.in_use.size >= (source.min_domains or 1):
+                counted = counts.take(domains.in_use)
+                fewest = counted.item(counted.argmin())
             too_full = counts > fewest + source.max_skew - constraint.counts_self
             if domains.unlabelled is not None:
                 _add(rejections, UNLABELLED, nodes.narrow(domains.unlabelled), unless=SKEWED)
-            _add(rejections, SKEWED, too_full.take(nodes.narrow(domains.of_node.ids)), unless=UNLABELLED)
+            if np.count_nonzero(too_full):
+                _add(rejections, SKEWED, too_full.take(nodes.narrow(domains.of_node.ids)), unless=UNLABELLED)
         return rejections
 
     def pre_score(self, pod: PodInfo, nodes: Nodes) -> Status | None:
         return None if self._spreading(pod.template).soft else Status.SKIP
 
-    def score_nodes(self, pod: PodInfo, nodes: Nodes) -> Ints | int:
-        """Nodes that lack a required key score 0, and take no part in the others' scores."""
-        constraints, ignored = self._spreading(pod.template).soft, None
-        for constraint in constraints:
-            unlabelled = constraint.domains(self._snapshot, pod.template).unlabelled
-            if constraint.required_keys and unlabelled is not None:
-                ignored = unlabelled if ignored is None else ignored | unlabelled
-        if ignored is None:
-            return self._scores(pod.template, constraints, nodes) if constraints else 0
-        scores, ranked = np.zeros(len(nodes), np.int64), (~nodes.narrow(ignored)).nonzero()[0]
-        if len(ranked):
-            scores[ranked] = self._scores(pod.template, constraints, nodes.take(ranked))
-        return scores
-
-    def _scores(self, pod: PodTemplate, constraints: list[Constraint], nodes: Nodes) -> Ints:
-        crowding = None
-        for constraint in constraints:
-            source, domains = constraint.source, constraint.domains(self._snapshot, pod)
-            if source.topology_key == HOSTNAME_LABEL and constraint.query is not None:
-                on_node = nodes.narrow(self._snapshot.count(constraint.query, pod).by_row())
-                part = on_node * math.log(len(nodes) + 2)
-                part += source.max_skew - 1
-            else:
-                ids = nodes.narrow(domains.of_node.ids)
-                weight = math.log((domains.distinct if nodes.rows is None else distinct(ids)) + 2)
-                part = (
-                    constraint.counts(self._snapshot, pod, domains) * weight + (source.max_skew - 1)
-                ).take(ids)
-            if domains.unlabelled is not None:
-                part[nodes.narrow(domains.unlabelled)] = 0
-            crowding = part if crowding is None else np.add(crowding, part, out=part)
-        assert crowding is not None
-        raw: Ints = np.add(crowding, 0.5, out=crowding).astype(np.int64)
-        least, most = int(raw[raw.argmin()]), int(raw[raw.argmax()])
-        if most == 0:
-            return raw + MAX_SCORE
-        # Raw scores are small whole numbers, so one lookup replaces three passes over the nodes.
-        by_raw_score = (most + least - np.arange(most + 1)) * MAX_SCORE // most if most < len(raw) else None
-        return (most + least - raw) * MAX_SCORE // most if by_raw_score is None else by_raw_score.take(raw)
+    def score_nodes(self, pod: PodInfo, nodes: Nodes) -> Scores | int:
+        soft = self._spreading(pod.template).soft
+        if not soft or not len(nodes):
+            return 0
+        key = Field, *[constraint.domains_key for constraint in soft]
+        return nodes.derived(key, lambda: Field(nodes, self._snapshot.nodes, pod.template, soft)).scores(soft)
 
     def could_help(self, pod: PodTemplate, change: Change) -> bool:
         pods = [obj for obj in (change.old, change.new) if isinstance(obj, Pod)]

@@ -42,7 +42,7 @@ class Reach:
     """
 
     def __init__(self, snapshot: SnapshotView, items: Iterable[Place]) -> None:
-        self._snapshot, self._stamp = snapshot, snapshot.derived(Reach, object)
+        self._snapshot, self._stamp = snapshot, snapshot.nodes.derived(Reach, object)
         numbers: dict[Place, int] = {}
         self.place = np.array([numbers.setdefault(place, len(numbers)) for place in items], np.int64)
         self.size = len(numbers)
@@ -52,7 +52,7 @@ class Reach:
 
     @property
     def is_current(self) -> bool:
-        return self._snapshot.derived(Reach, object) is self._stamp
+        return self._snapshot.nodes.derived(Reach, object) is self._stamp
 
     def _rows_of(self, place: Place) -> Ints:
         if len(place) == 1:
@@ -72,4 +72,4 @@ class Reach:
                 rows.setdefault(node.labels.get(key), []).append(row)
             return rows
 
-        return self._snapshot.derived((Reach, key), build)
+        return self._snapshot.nodes.derived((Reach, key), build)

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from hostler.engine.errors import PluginError
 from hostler.engine.hooks import Hook
@@ -124,12 +124,13 @@ class Verdicts:
 
 class Scores:
     """A scorer's raw answers. `values` is a plain number while all nodes have the same, which costs a cycle
-    nothing. Scores that are `final`, with no normalising to come, must lie between 0 and 100."""
+    nothing. Scores that are final, with no normalising to come, must lie between 0 and 100. They are kept in
+    the narrow type `final`, as adding them up is a good part of a cycle."""
 
     __slots__ = ("_dtype", "_final", "size", "values")
 
-    def __init__(self, size: int, final: bool) -> None:
-        self.size, self._final, self._dtype = size, final, np.int32 if final else np.int64
+    def __init__(self, final: DTypeLike | None, size: int) -> None:
+        self.size, self._final, self._dtype = size, final is not None, final or np.int64
         self.values: Points | int = 0
 
     def resize(self, size: int) -> None:
@@ -151,6 +152,7 @@ class Scores:
         """Take an array scorer's answer for these rows, or for all."""
         if isinstance(answer, np.ndarray):
             scores = checked_scores(hook, answer, self.size if rows is None else len(rows), self._final)
+            scores = scores.astype(self._dtype)
             if rows is None:
                 self.values = scores
             else:
@@ -169,6 +171,8 @@ class Scores:
 
 
 def checked_score(hook: Hook, answer: Any, final: bool) -> int:
+    if type(answer) is int and 0 <= answer <= MAX_SCORE:
+        return answer
     try:
         score = operator.index(answer)
     except TypeError:
@@ -179,14 +183,13 @@ def checked_score(hook: Hook, answer: Any, final: bool) -> int:
 
 
 def checked_scores(hook: Hook, answer: object, count: int, final: bool) -> Points:
-    """A copy, which is narrower if the scores are final, as adding those up is a good part of a cycle."""
     if not isinstance(answer, np.ndarray) or answer.dtype.kind not in "iub" or answer.shape != (count,):
         raise hook.wrong(answer, f"an array of {count} integers")
     if final and count:
         least, most = answer.item(answer.argmin()), answer.item(answer.argmax())
         if least < 0 or most > MAX_SCORE:
             raise _out_of_range(hook, least if least < 0 else most)
-    return answer.astype(np.int32 if final else np.int64)
+    return answer
 
 
 def _out_of_range(hook: Hook, score: int) -> PluginError:

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Mapping
 from functools import partial
-from itertools import islice
 from typing import Any
-from weakref import WeakKeyDictionary, WeakValueDictionary
+from weakref import WeakValueDictionary
 
 import msgspec
+import numpy as np
 
 from hostler.engine.answers import Scores, Verdicts
 from hostler.engine.cache import Cached
@@ -16,9 +16,10 @@ from hostler.engine.steps import Step
 from hostler.engine.support import unsupported
 from hostler.errors import InputError
 from hostler.framework.handle import Handle
-from hostler.framework.plugin import POINTS, Plugin
+from hostler.framework.plugin import MAX_SCORE, POINTS, Plugin
 from hostler.framework.profile import MAX_TOTAL_WEIGHT, PluginUse, Profile
 from hostler.objects import Quantity
+from hostler.snapshot.by_template import ByTemplate
 from hostler.snapshot.pod_info import PodTemplate
 
 _MAX_CACHED_ROWS = 5_000_000
@@ -61,11 +62,13 @@ class Planner:
             for use in profile.at("filter")
         ]
         self._filters.sort(key=lambda step: not step.eager)
-        self._scorers = [self._scorer(use) for use in profile.at("score")]
-        if sum(abs(step.weight) for step in self._scorers) > MAX_TOTAL_WEIGHT:
+        total_weight = sum(abs(use.weight) for use in profile.at("score"))
+        if total_weight > MAX_TOTAL_WEIGHT:
             raise InputError(f"profile {profile.name}: the weights add up to over {MAX_TOTAL_WEIGHT:,}")
+        self._dtype = np.int16 if total_weight * MAX_SCORE < 2**15 else np.int32
+        self._scorers = [self._scorer(use) for use in profile.at("score")]
         self._choosy = [(n, p) for n, p in self.plugins.items() if type(p).applies is not Plugin.applies]
-        self._plans: WeakKeyDictionary[PodTemplate, Plan] = WeakKeyDictionary()
+        self._plans = ByTemplate(self._make, self._limit)
         self._subsets: dict[frozenset[str], Plan] = {}
         self._cached: WeakValueDictionary[tuple[Step[Any], bytes], Step[Any]] = WeakValueDictionary()
         self._standings: WeakValueDictionary[tuple[Step[Any], ...], Standing] = WeakValueDictionary()
@@ -86,18 +89,15 @@ class Planner:
 
     def _scorer(self, use: PluginUse) -> Step[Scores]:
         one, many, normalize = (self._hook(use, name) for name in ("score", "score_nodes", "normalize_score"))
-        return Step(use.name, one, many, partial(Scores, final=normalize is None), normalize, use.weight)
+        blank = partial(Scores, None if normalize else self._dtype)
+        return Step(use.name, one, many, blank, normalize, use.weight, self._dtype)
 
     def plan(self, template: PodTemplate) -> Plan:
         """Raises `PluginError`."""
-        plan = self._plans.get(template)
-        if plan is None:
-            limit = min(2048, max(16, _MAX_CACHED_ROWS // (len(self._snapshot.nodes) + 1)))
-            if len(self._plans) >= limit:
-                for oldest in list(islice(self._plans, limit // 8)):
-                    del self._plans[oldest]
-            plan = self._plans[template] = self._make(template)
-        return plan
+        return self._plans[template._token]
+
+    def _limit(self) -> int:
+        return min(2048, max(16, _MAX_CACHED_ROWS // (len(self._snapshot.nodes) + 1)))
 
     def shortcut(self, plan: Plan) -> "tuple[Standing, Plan] | None":
         """Count one more pod for the plan. A template that comes only once does not repay a standing."""
@@ -112,7 +112,7 @@ class Planner:
                 [step for step in plan.scorers if step not in scorers],
                 None,
             )
-            standing = Standing(self._snapshot._table, filters, scorers)
+            standing = Standing(self._snapshot._table, filters, scorers, self._dtype)
             plan.shortcut = self._standings.setdefault((*filters, *scorers), standing), rest
         return plan.shortcut
 

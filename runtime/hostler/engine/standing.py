@@ -8,6 +8,7 @@ Scores are normalised over the feasible nodes, so when a row enters or leaves th
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from hostler.engine.answers import Points, Scores, Verdicts, checked_score
 from hostler.engine.steps import FEW_ROWS, Step
@@ -25,19 +26,26 @@ def is_steady(step: Step[Any]) -> bool:
 
 
 class Standing:
-    """The nodes that pass some steady filters, and their totals from some steady scorers, less any
-    constant."""
+    """The nodes that pass some steady filters, and their totals from some steady scorers, less any constant.
 
-    def __init__(self, table: NodeTable, filters: list[Step[Verdicts]], scorers: list[Step[Scores]]) -> None:
-        self._table, self._filters, self._scorers = table, filters, scorers
-        self._moving_filters = [step.one for step in filters if _moves(step) and step.one]
-        self._moving_scorers = [(step.one, step.weight) for step in scorers if _moves(step) and step.one]
-        self._version = self._nodes_version = -1
+    A step is *moving* if pods bear on it, and *fixed* if only the nodes do.
+    """
+
+    def __init__(
+        self, table: NodeTable, filters: list[Step[Verdicts]], scorers: list[Step[Scores]], dtype: DTypeLike
+    ) -> None:
+        self._table, self._everywhere, self._dtype = table, Nodes(table), dtype
         self._filter_names, self.filter_count = frozenset(step.name for step in filters), len(filters)
-        self._feasible, self._normalised = Nodes(table), False
-        self._totals = self._moving_totals = np.zeros(0, np.int32)
-        self._failed: Mask | None = None
-        self._barred: Mask | None = None  # failed, whatever pods come and go
+        self._fixed_filters = [step for step in filters if not _moves(step)]
+        self._moving_filters = [(step, step.one) for step in filters if _moves(step) and step.one]
+        self._fixed_scorers = [step for step in scorers if not _moves(step)]
+        self._moving_scorers = [(step, step.one) for step in scorers if _moves(step) and step.one]
+        self._version = self._nodes_version = -1
+        self._barred: Mask | None = None  # by the fixed filters
+        self._failed: Mask | None = None  # by any
+        self._feasible = self._everywhere
+        self._totals = self._fixed_totals = self._normalised_totals = np.zeros(0, dtype)
+        self._normalised: list[tuple[Step[Scores], Points]] = []
 
     def narrowed(
         self, other_filters: list[Step[Verdicts]], pod: PodInfo, state: CycleState
@@ -49,86 +57,102 @@ class Standing:
         skipped, steps = state.skip_filters, []
         for step in other_filters:
             if step.name not in skipped:
-                if self._normalised or step.cached or not step.eager:
+                if step.cached or not step.eager:
                     return None
                 steps.append(step)
         if not self._filter_names.isdisjoint(skipped):
             return None
-        self._update(pod, state)
-        feasible, totals, failed = self._feasible, self._totals, None
-        for step in steps if len(totals) else ():
-            if (more := step.fresh(pod, feasible, state).failed) is not None:
-                failed = more if failed is None else failed | more
-        if failed is not None:
-            if self._normalised:
-                return None
-            positions = (~failed).nonzero()[0]
-            feasible, totals = feasible.take(positions), totals.take(positions)
-        return (feasible, totals) if len(totals) else None
+        if self._table.all_changes.version != self._version:
+            self._update(pod, state)
+        if not self._totals.size:
+            return None
+        failed = None
+        for step in steps:
+            failed = _union(failed, step.fresh(pod, self._feasible, state).failed)
+        return (self._feasible, self._totals) if failed is None else self._without(failed, pod, state)
+
+    def _without(self, failed: Mask, pod: PodInfo, state: CycleState) -> tuple[Nodes, Points] | None:
+        positions = (~failed).nonzero()[0]
+        if not positions.size:
+            return None
+        totals = (self._totals - self._normalised_totals if self._normalised else self._totals).take(
+            positions
+        )
+        for scorer, raw in self._normalised:
+            totals += scorer.weighted(raw.take(positions), pod, state)
+        return self._feasible.take(positions), totals
 
     def _update(self, pod: PodInfo, state: CycleState) -> None:
-        changes = self._table.all_changes
-        if changes.version == self._version:
-            return
-        rows = None
-        if (
-            self._nodes_version == self._table.node_changes.version
-            and changes.version - self._version <= FEW_ROWS
-        ):
-            rows = changes.since(self._version, len(self._table.views))
+        table, rows = self._table, None
+        same_nodes = self._nodes_version == table.node_changes.version
+        if same_nodes and table.all_changes.version - self._version <= FEW_ROWS:
+            rows = table.all_changes.since(self._version, len(table.views))
         self._version = self._nodes_version = -1  # a plugin may fail halfway
         for row in rows or ():
             if not self._patch(row, pod, state):
                 rows = None
                 break
         if rows is None:
-            self._rebuild(pod, state)
-        self._version, self._nodes_version = changes.version, self._table.node_changes.version
+            self._refresh(pod, state, same_nodes)
+        self._version, self._nodes_version = table.all_changes.version, table.node_changes.version
 
     def _patch(self, row: int, pod: PodInfo, state: CycleState) -> bool:
         """False if the row has become feasible, or has ceased to be."""
         if self._barred is not None and self._barred[row]:
             return True
         node, passed = self._table.views[row], self._failed is None or not self._failed[row]
-        for hook in self._moving_filters:
+        for _, hook in self._moving_filters:
             answer = hook.ask(pod, node, state)
             if answer is not None and hook.status(answer):
                 return not passed
         if passed:
-            score, rows = 0, self._feasible.rows
-            for hook, weight in self._moving_scorers:
-                score += weight * checked_score(hook, hook.ask(pod, node, state), True)
-            position = row if rows is None else np.searchsorted(rows, row)
-            if change := score - self._moving_totals.item(position):
-                self._moving_totals[position] = score
-                self._totals[position] = self._totals.item(position) + change
+            rows = self._feasible.rows
+            position = row if rows is None else np.asarray(rows).searchsorted(row)
+            total = self._fixed_totals.item(position)
+            for step, hook in self._moving_scorers:
+                total += step.weight * checked_score(hook, hook.ask(pod, node, state), True)
+            self._totals[position] = total
         return passed
 
-    def _rebuild(self, pod: PodInfo, state: CycleState) -> None:
-        everywhere, self._failed, self._barred = Nodes(self._table), None, None
-        for step in self._filters:
-            failed = step.current(pod, everywhere, state).failed
-            if failed is not None:
-                self._failed = _union(self._failed, failed)
-                self._barred = self._barred if _moves(step) else _union(self._barred, failed)
-        self._feasible = everywhere if self._failed is None else everywhere.take((~self._failed).nonzero()[0])
-        self._totals, self._moving_totals = np.zeros((2, len(self._feasible)), np.int32)
-        self._normalised = False
-        for scorer in self._scorers if len(self._feasible) else ():
-            raw, part_of = scorer.current(pod, everywhere, state).values, self._totals
-            if _moves(scorer):
-                part_of = self._moving_totals
+    def _refresh(self, pod: PodInfo, state: CycleState, same_nodes: bool) -> None:
+        """Take the moving steps' answers from their caches. The rest holds while the same nodes pass."""
+        everywhere = self._everywhere
+        if not same_nodes:
+            self._barred = None
+            for step in self._fixed_filters:
+                self._barred = _union(self._barred, step.current(pod, everywhere, state).failed)
+        failed = self._barred
+        for step, _ in self._moving_filters:
+            failed = _union(failed, step.current(pod, everywhere, state).failed)
+        if not same_nodes or _bytes(failed) != _bytes(self._failed):
+            self._rank(failed, pod, state)
+        moving = np.zeros(len(everywhere), self._dtype)
+        for scorer, _ in self._moving_scorers if self._fixed_totals.size else ():
+            moving += scorer.current(pod, everywhere, state).values * scorer.weight
+        self._totals = self._feasible.narrow(moving) + self._fixed_totals
+
+    def _rank(self, failed: Mask | None, pod: PodInfo, state: CycleState) -> None:
+        everywhere, self._failed = self._everywhere, None if failed is None else failed.copy()
+        self._feasible = everywhere if failed is None else everywhere.take((~failed).nonzero()[0])
+        self._fixed_totals, self._normalised_totals = np.zeros((2, len(self._feasible)), self._dtype)
+        self._normalised = []
+        for scorer in self._fixed_scorers if len(self._feasible) else ():
+            raw = scorer.current(pod, everywhere, state).values
             if not isinstance(raw, int):
-                part_of += scorer.weighted(self._feasible.narrow(raw), pod, state)
-                self._normalised |= scorer.normalize is not None
-            elif _moves(scorer):
-                part_of += raw * scorer.weight
-        self._totals += self._moving_totals
+                points = scorer.weighted(raw := self._feasible.narrow(raw), pod, state)
+                self._fixed_totals += points
+                if scorer.normalize:
+                    self._normalised.append((scorer, raw))
+                    self._normalised_totals += points
 
 
 def _moves(step: Step[Any]) -> bool:
     return step.cached is not None and step.cached.depends.pods
 
 
-def _union(mask: Mask | None, more: Mask) -> Mask:
-    return more.copy() if mask is None else mask | more
+def _union(mask: Mask | None, more: Mask | None) -> Mask | None:
+    return more if mask is None else mask if more is None else mask | more
+
+
+def _bytes(mask: Mask | None) -> bytes | None:
+    return None if mask is None else mask.tobytes()

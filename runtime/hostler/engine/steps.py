@@ -5,6 +5,7 @@ from functools import partial
 from typing import Generic
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from hostler.engine.answers import Points, Rows, checked_scores
 from hostler.engine.cache import A, Cached
@@ -25,7 +26,18 @@ class Step(Generic[A]):
     asked only about the nodes that are still in the running.
     """
 
-    __slots__ = ("__weakref__", "_blank", "cached", "eager", "many", "name", "normalize", "one", "weight")
+    __slots__ = (
+        "__weakref__",
+        "blank",
+        "cached",
+        "dtype",
+        "eager",
+        "many",
+        "name",
+        "normalize",
+        "one",
+        "weight",
+    )
 
     def __init__(
         self,
@@ -35,24 +47,23 @@ class Step(Generic[A]):
         blank: Callable[[int], A],
         normalize: Hook | None = None,
         weight: int = 1,
+        dtype: DTypeLike = np.int32,
     ) -> None:
         self.name, self.many, self.normalize, self.weight = name, many, normalize, weight
         self.eager = many is not None and not many.waits
         self.one = None if self.eager and one is not None and one.waits else one
-        self._blank: Callable[[int], A] = blank
+        self.blank: Callable[[int], A] = blank
+        self.dtype = dtype  # of the profile's totals
         self.cached: Cached[A] | None = None
 
-    def blank(self, size: int) -> A:
-        return self._blank(size)
-
     def with_cache(self, cached: Cached[A]) -> "Step[A]":
-        step = Step(self.name, self.one, self.many, self._blank, self.normalize, self.weight)
+        step = Step(self.name, self.one, self.many, self.blank, self.normalize, self.weight, self.dtype)
         step.cached = cached
         return step
 
     def fresh(self, pod: PodInfo, nodes: Nodes, state: CycleState) -> A:
         """An eager step's answers for these nodes, without the cache."""
-        answers = self._blank(size := len(nodes))
+        answers = self.blank(size := len(nodes))
         self._ask(answers, pod, nodes, range(size) if size <= FEW_ROWS else None, state)
         return answers
 
@@ -64,7 +75,8 @@ class Step(Generic[A]):
     def weighted(self, raw: Points, pod: PodInfo, state: CycleState) -> Points:
         """A scorer's part of the total. It may be the cached array itself, so do not change it."""
         if self.normalize is not None:
-            raw = checked_scores(self.normalize, self.normalize.ask(pod, raw.copy(), state), len(raw), True)
+            normalised = self.normalize.ask(pod, raw.copy(), state)
+            raw = checked_scores(self.normalize, normalised, len(raw), True).astype(self.dtype)
         return raw if self.weight == 1 else raw * self.weight
 
     def repair(
@@ -94,7 +106,7 @@ class Step(Generic[A]):
         them."""
         cached = self.cached if nodes.rows is None else None
         if cached is None:
-            answers = self._blank(len(nodes))
+            answers = self.blank(len(nodes))
             rows = np.arange(len(nodes)) if wanted is None else wanted
         else:
             known, answers = cached.known(), cached.answers

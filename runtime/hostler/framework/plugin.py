@@ -36,7 +36,6 @@ A `Scheduler` calls ``close()`` when it stops or reloads; pods already on their 
 
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, ClassVar, TypeVar, get_type_hints
-from weakref import WeakKeyDictionary
 
 import msgspec
 
@@ -47,7 +46,6 @@ from hostler.objects import Object
 from hostler.snapshot.pod_info import PodTemplate
 from hostler.snapshot.table import Mask
 
-T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 
 MAX_SCORE = 100
@@ -139,26 +137,6 @@ class Plugin:
     def could_help(self, pod: PodTemplate, change: Change) -> bool:
         """Whether one of the events in `wakes_on` is worth another try. Do not read the snapshot here."""
         return True
-
-
-def per_template(work_out: Callable[[PodTemplate], T]) -> Callable[[PodTemplate], T]:
-    """Remember a function's result for each template, for as long as such a pod exists.
-
-    The result must not refer to the template, or it would keep it alive.
-    """
-    results: WeakKeyDictionary[PodTemplate, T] = WeakKeyDictionary()
-    last: tuple[PodTemplate, T] | None = None
-
-    def remembered(template: PodTemplate) -> T:
-        nonlocal last
-        entry = last
-        if entry is None or entry[0] is not template:
-            if template not in results:
-                results[template] = work_out(template)
-            entry = last = template, results[template]
-        return entry[1]
-
-    return remembered
 
 
 def blocking(method: F) -> F:

@@ -87,7 +87,7 @@ def _message(each: Waiting) -> str | None:
 def nodes(snapshot: SnapshotView) -> Document:
     """A list for each property, taken from the snapshot's columns, so that no node costs an object."""
     rows, zones = snapshot.nodes, snapshot.nodes.label(ZONE_LABEL)
-    resources = snapshot.derived(
+    resources = snapshot.nodes.derived(
         (__name__, "resources"), lambda: sorted({name for node in rows for name in node.allocatable})
     )
     cordoned = rows.column((__name__, "cordoned"), lambda n: bool(n.node and n.node.spec.unschedulable), bool)
@@ -97,7 +97,7 @@ def nodes(snapshot: SnapshotView) -> Document:
         allocatable["devices"], requested["devices"] = device_use(snapshot)
     return {
         "count": len(rows),
-        "names": snapshot.derived((__name__, "names"), lambda: [node.name for node in rows]),
+        "names": snapshot.nodes.derived((__name__, "names"), lambda: [node.name for node in rows]),
         "zones": zones.map(lambda zone: zone, object).tolist(),
         "unschedulable": cordoned.tolist(),
         "allocatable": allocatable,
@@ -108,7 +108,9 @@ def nodes(snapshot: SnapshotView) -> Document:
 def labels(snapshot: SnapshotView, wanted: Collection[str] | None = None) -> Document:
     """The keys of all the nodes' labels, and a list of values for the `wanted` ones (default: all)."""
     rows = snapshot.nodes
-    keys = snapshot.derived((__name__, "keys"), lambda: sorted({key for node in rows for key in node.labels}))
+    keys = snapshot.nodes.derived(
+        (__name__, "keys"), lambda: sorted({key for node in rows for key in node.labels})
+    )
     chosen = keys if wanted is None else [key for key in keys if key in wanted]
     return {"label_keys": keys, "labels": {key: [node.labels.get(key) for node in rows] for key in chosen}}
 

@@ -22,10 +22,10 @@ _MAX_GROUPINGS = 16
 class Tally:
     """A number for each node name, and its sums by row or by domain, which each change keeps current."""
 
-    __slots__ = ("_sums", "_table", "_version", "on_node")
+    __slots__ = ("_everywhere", "_sums", "_table", "_version", "on_node")
 
     def __init__(self, snapshot: "SnapshotView") -> None:
-        self._table = snapshot._table
+        self._table, self._everywhere = snapshot._table, snapshot.nodes
         self._version = -1
         self._sums: dict[Categories[str] | None, Ints] = {}
         self.on_node: dict[str, int] = {}
@@ -50,7 +50,7 @@ class Tally:
     def by_domain(self, domains: Categories[str]) -> Ints:
         """The sum for each code of a column over all nodes; entry 0 is for nodes in no domain.
 
-        Pass the same object each time (see `SnapshotView.derived`), and do not change the array.
+        Pass the same object each time (see `Nodes.derived`), and do not change the array.
         """
         per_row = self.by_row()
         sums = self._sums.get(domains)
@@ -63,17 +63,21 @@ class Tally:
     def around(self, nodes: Nodes, topology_key: str) -> Ints:
         """For each of the nodes, the sum over its domain; 0 if it lacks the label. Do not change the
         array."""
-        domains = Nodes(self._table).label(topology_key)
-        if self._table.derived(("one node a domain", topology_key), lambda: _all_apart(domains)):
+        everywhere = self._everywhere
+        domains = everywhere.derived(
+            ("shared", topology_key), lambda: _shared(everywhere.label(topology_key))
+        )
+        if domains is None:
             return nodes.narrow(self.by_row())
         sums = self.by_domain(domains).copy()
         sums[0] = 0
-        return sums.take(nodes.narrow(domains.ids))
+        return sums.take(nodes.label(topology_key).ids)
 
 
-def _all_apart(domains: Categories[str]) -> bool:
+def _shared(domains: Categories[str]) -> Categories[str] | None:
+    """None if each node is a domain of its own."""
     members = np.bincount(domains.ids, minlength=1)
-    return bool(members[0] == 0 and members.max() <= 1)
+    return None if members[0] == 0 and members.max() <= 1 else domains
 
 
 class PodQuery(msgspec.Struct, frozen=True, cache_hash=True):

@@ -47,10 +47,11 @@ class Nodes:
     """Some of a snapshot's nodes, or all. Every array has one entry for each, in the same order, and is
     read-only and valid until the snapshot changes. Iterating gives their `NodeView`s."""
 
-    __slots__ = ("_table", "rows")
+    __slots__ = ("_derived", "_table", "rows")
 
     def __init__(self, table: NodeTable, rows: Ints | Sequence[int] | None = None) -> None:
         self._table = table
+        self._derived: tuple[int, dict[Hashable, Any]] | None = None
         self.rows = rows
         """Where these nodes are among all nodes, or None if they are all."""
 
@@ -86,10 +87,30 @@ class Nodes:
         values = self._table.column(key, read, dtype, reads_pods)
         return values if self.rows is None else values.take(self.rows)
 
+    def derived(self, key: Hashable, build: Callable[[], T]) -> T:
+        """Whatever `build` makes of these nodes' Node objects, kept until any Node object changes.
+
+        While the same nodes pass the filters, the engine often gives a scorer the same `Nodes` again.
+        """
+        table = self._table
+        if self.rows is None:
+            kept = table.derived
+        elif self._derived is not None and self._derived[0] == table.node_changes.version:
+            kept = self._derived[1]
+        else:
+            self._derived = table.node_changes.version, (kept := {})
+        if key not in kept:
+            table.keep(kept, key, build())
+        value: T = kept[key]
+        return value
+
     def categories(self, key: Hashable, read: Callable[[NodeView], T | None]) -> Categories[T]:
         """Like `column`, for hashable values of the node itself that many nodes share."""
-        whole = self._table.derived(key, lambda: Categories[T](*self._table.coded(key, read)))
-        return whole if self.rows is None else Categories(whole.ids.take(self.rows), whole._codes)
+        return self.derived(key, lambda: self._categories(key, read))
+
+    def _categories(self, key: Hashable, read: Callable[[NodeView], T | None]) -> Categories[T]:
+        ids, codes = self._table.coded(key, read)
+        return Categories(self.narrow(ids), codes)
 
     def allocatable(self, resource: str) -> Ints:
         return self.column(("allocatable", resource), lambda node: node.allocatable.get(resource, 0))

@@ -6,7 +6,7 @@ for all replicas. Templates are interned, so "the same template" is an identity 
 
 from collections.abc import Iterable, Mapping
 from types import MappingProxyType
-from weakref import WeakValueDictionary
+from weakref import WeakValueDictionary, ref
 
 from msgspec.structs import replace
 
@@ -69,6 +69,7 @@ class PodTemplate:
     __slots__ = (
         "__weakref__",
         "_footprint",
+        "_token",
         "annotations",
         "controller",
         "host_ports",
@@ -81,7 +82,7 @@ class PodTemplate:
     )
 
     def __init__(self, pod: Pod, footprint: _Footprint) -> None:
-        self._footprint = footprint
+        self._footprint, self._token = footprint, ref(self)
         self.namespace = pod.metadata.namespace or "default"
         self.labels: Mapping[str, str] = MappingProxyType(pod.metadata.labels)
         self.annotations: Mapping[str, str] = MappingProxyType(pod.metadata.annotations)

@@ -8,14 +8,13 @@ Rows are dense: removing a node moves the last one into its place.
 """
 
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from hostler.snapshot.node_info import NodeView
 
-T = TypeVar("T")
 Mask = NDArray[np.bool_]
 Ints = NDArray[np.int64]
 
@@ -77,7 +76,10 @@ class _Column:
 
 
 class NodeTable:
-    """`node_changes` notes changes to Node objects and slices; `all_changes` those and changes of pods."""
+    """`node_changes` notes changes to Node objects and slices; `all_changes` those and changes of pods.
+
+    `derived` is for whatever is worked out from the Node objects, and is emptied when one changes.
+    """
 
     def __init__(self) -> None:
         self.views: list[NodeView] = []
@@ -85,7 +87,7 @@ class NodeTable:
         self.node_changes, self.all_changes = Journal(), Journal()
         self._columns: dict[Hashable, _Column] = {}
         self._codes: dict[Hashable, dict[Any, int]] = {}
-        self._derived: dict[Hashable, Any] = {}
+        self.derived: dict[Hashable, Any] = {}
 
     def insert(self, view: NodeView, row: int) -> None:
         """Add a node at the end, or undo the removal of the one that was at `row`."""
@@ -102,7 +104,7 @@ class NodeTable:
     def node_changed(self, row: int) -> None:
         self.node_changes.record(row)
         self.all_changes.record(row)
-        self._derived.clear()
+        self.derived.clear()
 
     def _put(self, view: NodeView, row: int) -> None:
         self.views[row], self.row_of[view.name] = view, row
@@ -128,17 +130,13 @@ class NodeTable:
         codes = self._codes.setdefault(key, {None: 0})
         return self.column(key, lambda node: codes.setdefault(read(node), len(codes)), np.int64, False), codes
 
-    def derived(self, key: Hashable, build: Callable[[], T]) -> T:
-        """Whatever `build` makes of the nodes, kept until any Node object changes."""
-        if key not in self._derived:
-            value = build()
-            if len(self._derived) >= _MAX_KEPT:
-                self._derived.clear()
-            self._derived[key] = value
-        kept: T = self._derived[key]
-        return kept
+    def keep(self, kept: dict[Hashable, Any], key: Hashable, value: object) -> None:
+        """Add to `derived`, or to its like for some of the nodes, within a bound."""
+        if len(kept) >= _MAX_KEPT:
+            kept.clear()
+        kept[key] = value
 
     def _forget(self, key: Hashable) -> None:
         self._columns.pop(key, None)
         self._codes.pop(key, None)
-        self._derived.clear()
+        self.derived.clear()

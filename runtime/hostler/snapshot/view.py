@@ -1,7 +1,7 @@
 """Reading a snapshot."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Mapping
+from collections.abc import Collection, Mapping
 from types import MappingProxyType
 from typing import Any, TypeVar
 
@@ -15,7 +15,6 @@ from hostler.snapshot.placement import Placement
 from hostler.snapshot.pod_info import PodInfo, PodTemplate
 from hostler.snapshot.table import NodeTable
 
-T = TypeVar("T")
 K = TypeVar("K", bound=Object)
 IndexT = TypeVar("IndexT", bound=Index)
 
@@ -91,10 +90,6 @@ class SnapshotView:
     def count(self, query: PodQuery, asked_by: PodTemplate) -> Tally:
         """Where the pods that match are. It stays cheap to ask again for as long as such a pod exists."""
         return self.index(PodCounts).matching(query, asked_by)
-
-    def derived(self, key: Hashable, build: Callable[[], T]) -> T:
-        """Whatever `build` makes of the Node objects, kept until one of them changes."""
-        return self._table.derived(key, build)
 
     def index(self, kind: type[IndexT]) -> IndexT:
         """The snapshot's instance of an `Index`, up to date."""
