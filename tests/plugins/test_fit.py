@@ -74,6 +74,14 @@ def test_score(strategy, fields, score):
     assert examine(FIT, make_pod(**fields), [node], {"scoring_strategy": strategy})[1] == [score]
 
 
+@pytest.mark.parametrize(("reported", "score"), [({}, 97), ({"cpu": 0}, 100), ({"cpu": 2}, 50)])
+def test_a_request_that_only_the_status_has_is_not_missing(reported, score):
+    status = {"containerStatuses": [container(**reported)]}
+    old = make_pod("old", node_name="node", containers=[container()], status=status)
+    only_cpu = {"scoring_strategy": {"resources": [{"name": "cpu"}]}}
+    assert examine(FIT, make_pod(cpu=0), [make_node(), old], only_cpu)[1] == [score]
+
+
 def test_huge_amounts_score_exactly():
     nodes = [
         make_node("a", memory="100E"),

@@ -112,12 +112,22 @@ def _footprint_of(pod: Pod) -> _Footprint:
         if len(_recent_specs) >= _MAX_RECENT_SPECS:
             _recent_specs.clear()
         _recent_specs[id(spec)] = spec, footprint
-    if pod.status.container_statuses or pod.status.init_container_statuses:
-        resized = pod_requests(spec, pod.status)
-        if resized != footprint.requests:
-            identity = footprint, tuple(resized.items())
-            return _footprints.setdefault(identity, _Footprint(footprint.spec, pod.status))
+    if (pod.status.container_statuses or pod.status.init_container_statuses) and _is_resized(pod):
+        resized = _Footprint(footprint.spec, pod.status)
+        sizes = resized.requests, resized.requests_or_default
+        if sizes != (footprint.requests, footprint.requests_or_default):
+            return _footprints.setdefault((footprint, *(tuple(size.items()) for size in sizes)), resized)
     return footprint
+
+
+def _is_resized(pod: Pod) -> bool:
+    asked = {each.name: each.resources.requests for each in pod.spec.containers + pod.spec.init_containers}
+    return any(
+        actual.resources.requests != asked.get(actual.name)
+        or actual.allocated_resources not in ({}, actual.resources.requests)
+        for actual in pod.status.container_statuses + pod.status.init_container_statuses
+        if actual.resources is not None
+    )
 
 
 def _template_of(pod: Pod) -> PodTemplate:
