@@ -92,12 +92,17 @@ def _of_bound(snapshot: SnapshotView, claims: Sequence[PersistentVolumeClaim]) -
 
 
 def _existing(snapshot: SnapshotView, claims: Sequence[PersistentVolumeClaim]) -> Iterator[Offer]:
-    """A claim that has a selected node is being provisioned already, and takes no existing volume."""
+    """A claim that has a selected node is being provisioned already, and takes no existing volume.
+
+    As in kube-scheduler, a claim that the pod lists twice must find room twice.
+    """
     stock, nowhere = snapshot.index(Stock), np.full(len(snapshot.nodes), NONE)
     taken: dict[str, list[Ints]] = {}
+    served: set[str] = set()
     yield from (Offer(claim, (), nowhere) for claim in claims if claim.selected_node is not None)
     for claim in sorted((c for c in claims if c.selected_node is None), key=lambda claim: claim.size_bytes):
-        if promised := stock.promised_to(claim):
+        if claim.key not in served and (promised := stock.promised_to(claim)):
+            served.add(claim.key)
             yield Offer(claim, [promised], np.where(inside(snapshot, home_of(promised)), 0, NONE))
         elif shelf := stock.shelf(claim.storage_class):
             earlier = taken.setdefault(claim.storage_class, [])

@@ -103,6 +103,12 @@ def test_two_claims(volumes, expected):
     assert fits("VolumeBinding", user("large", "small"), objects) == expected
 
 
+@pytest.mark.parametrize("fields", [{}, {"claimRef": {"namespace": "default", "name": "data"}}])
+def test_a_claim_listed_twice_must_find_room_twice(fields):
+    objects = [LOCAL, claim(), volume(**fields), volume("spare", on="b")]
+    assert fits("VolumeBinding", user("data", "data"), objects) == "b"
+
+
 def test_a_node_has_a_reason_for_bound_claims_and_one_for_the_first_waiting_claim():
     objects = [LOCAL, MADE, TRACKED, *bound(on="ab"), claim("x"), volume(on="a"), claim("y", "2Gi", "made")]
     expected = [[NO_SPACE], [NO_VOLUME], [NO_VOLUME, OUT_OF_REACH]]
