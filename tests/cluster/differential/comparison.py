@@ -54,7 +54,7 @@ async def differences(path, expected):
         _nominate(store, pod := pods[key])
         ours = await _verdict(engines.of(pod), pod)
         theirs = replace(theirs, message=reworded(theirs.message, ours.message, pod))
-        if ours != theirs and (fault := excuse(pod, store, ours, theirs)):
+        if ours != theirs and (fault := excuse(pod, engines.of(pod), ours, theirs)):
             excused[fault] += 1
         else:
             found += _differing(key, asdict(ours), asdict(theirs))

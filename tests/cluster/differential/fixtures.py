@@ -12,7 +12,8 @@ NODE_LABELS = {
 TOPOLOGY_KEYS = [HOSTNAME_LABEL, HOSTNAME_LABEL, ZONE_LABEL, ZONE_LABEL, "rack", "disk"]
 POD_LABELS = {"app": ["web", "db", "cache"], "tier": ["front", "back"], "rev": ["1", "2"]}
 PRIORITIES = {"sunk": -2_000_000_000, "spare": -5, "low": 10, "mid": 100, "high": 1000, "top": 1_000_000_000}
-DEFAULT_REQUESTS = {"cpu": "20m", "memory": "30Mi"}
+LIMITED, DEFAULT_REQUESTS = "blue", {"cpu": "20m", "memory": "30Mi"}
+"""The namespace that has a LimitRange, and what that fills in."""
 REGION = "topology.kubernetes.io/region"
 EXTENDED = ["example.com/gpu", "example.com/fpga", "vendor.io/nic"]
 IMAGE_MEBIBYTES = {
@@ -75,7 +76,7 @@ LASTING = [
     document(
         "LimitRange",
         "floor",
-        "blue",
+        LIMITED,
         spec={"limits": [{"type": "Container", "defaultRequest": DEFAULT_REQUESTS}]},
     ),
 ]

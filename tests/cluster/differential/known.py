@@ -13,9 +13,9 @@ def reworded(theirs, ours, pod):
     return theirs if pod.spec.resource_claims else theirs.replace("no new claims to deallocate, ", "")
 
 
-def excuse(pod, store, ours, theirs):
+def excuse(pod, engine, ours, theirs):
     """The name of the fault in kube-scheduler that this probe can meet, or None."""
-    spec, affinity = pod.spec, pod.spec.affinity
+    store, spec, affinity = engine.store, pod.spec, pod.spec.affinity
     if "because a claim constraint would not be satisfied" in theirs.message:
         return "one node's devices break a constraint"
     requests = [request for claim in store.claims_of(pod) for request in claim.spec.devices.requests]
@@ -31,13 +31,23 @@ def excuse(pod, store, ours, theirs):
     same_filters = theirs.message.startswith(ours.message.partition(". ")[0].rstrip("."))
     if same_filters and _wants_what_two_hold(pod, store, ours.message):
         return "two placed pods hold what only one may"
-    others = (placement.pod for placement in store.placements if placement.pod.namespace == pod.namespace)
-    spreads = "topology spread" in ours.message.partition("preemption: ")[2] or (hard and ours.nominated)
-    if same_filters and spreads and any(each.terminating and each.priority < pod.priority for each in others):
+    if same_filters and _may_evict_an_uncounted_pod(pod, engine, ours, theirs):
         return "evicting a terminating pod lowers the skew"
     if pod.pod.status.nominated_node_name and "didn't satisfy plugin(s) [NodeAffinity" in ours.message:
         return "a nominated pod that names its nodes"
     return None
+
+
+def _may_evict_an_uncounted_pod(pod, engine, ours, theirs):
+    defaults = engine.planner.plugins["PodTopologySpread"].args.defaults
+    is_hard = any(
+        c.when_unsatisfiable == "DoNotSchedule" for c in pod.spec.topology_spread_constraints or defaults
+    )
+    lower = (each.pod for each in engine.store.placements if each.pod.priority < pod.priority)
+    uncounted = [each for each in lower if each.terminating and each.namespace == pod.namespace]
+    if theirs.nominated:
+        uncounted = [each for each in uncounted if each.pod.spec.node_name == theirs.nominated]
+    return is_hard and uncounted and (theirs.nominated or "topology spread" in ours.message)
 
 
 def _wants_what_two_hold(pod, store, message):

@@ -68,7 +68,7 @@ class Scenario:
                 "controller": dice.chance(0.9),
             }
             metadata["ownerReferences"] = [{**reference, "name": owner["metadata"]["name"], "uid": "any"}]
-        spec = sized_spec(dice) | wishes(dice, self._nodes)
+        spec = sized_spec(dice, namespace) | wishes(dice, self._nodes)
         spec |= dice.maybe(0.75, priorityClassName=dice.choice(list(PRIORITIES)))
         if self._storage and dice.chance(0.5):
             spec["volumes"] = self._storage.volumes(name, namespace)

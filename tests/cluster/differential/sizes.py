@@ -1,14 +1,14 @@
 """Random containers, and all else that decides how much room a pod takes."""
 
 from hostler.objects import Quantity
-from tests.cluster.differential.fixtures import DEFAULT_REQUESTS, EXTENDED, IMAGE_MEBIBYTES
+from tests.cluster.differential.fixtures import DEFAULT_REQUESTS, EXTENDED, IMAGE_MEBIBYTES, LIMITED
 
 _IMAGES = [*IMAGE_MEBIBYTES, "app", "app@sha256:cd", "reg.test:5000/big", "unknown:9"]
 _CPU = ["0", "1m", "0.0015", "50m", "100m", "250m", "333m", "500m", "1", "1500m"]
 _MEMORY = ["0", "1", "1500m", "64Mi", "100M", "200Mi", "129e6", "512Mi", "1Gi", "2.5Gi"]
 
 
-def sized_spec(dice):
+def sized_spec(dice, namespace):
     spec = {"containers": [_container(dice, f"main-{n}") for n in range(dice.pick(1, 1, 1, 2, 3))]}
     if dice.uses("init containers"):
         spec["initContainers"] = [
@@ -26,7 +26,7 @@ def sized_spec(dice):
             for port in (port for container in containers for port in container.get("ports", ())):
                 del port["hostPort"]
     if dice.uses("pod-level resources"):
-        spec["resources"] = _pod_level(dice, containers)
+        spec["resources"] = _pod_level(dice, containers, namespace)
     if dice.uses("overhead"):
         spec["runtimeClassName"] = dice.pick("vm", "thin", "picky")
     return spec
@@ -52,8 +52,11 @@ def _container(dice, name):
     }
 
 
-def _pod_level(dice, containers):
-    """The API server wants at least what the containers ask for together."""
+def _pod_level(dice, containers, namespace):
+    """The API server wants at least what the containers ask for together.
+
+    It works out requests from limits before a LimitRange adds to the containers', and would then refuse them.
+    """
 
     def total(name):
         asked = (DEFAULT_REQUESTS | c["resources"]["limits"] | c["resources"]["requests"] for c in containers)
@@ -67,7 +70,7 @@ def _pod_level(dice, containers):
     if total("hugepages-2Mi") and dice.chance(0.5):
         pages = {"hugepages-2Mi": str(total("hugepages-2Mi") // 1000 + 2**22)}
         return {"requests": chosen | pages, "limits": pages}
-    return {dice.pick("requests", "requests", "limits"): chosen}
+    return {"limits" if dice.chance(0.33) and namespace != LIMITED else "requests": chosen}
 
 
 def resize_status(dice, spec):

@@ -1,9 +1,10 @@
 """Putting a scenario on a real API server, reading it back, and clearing it away."""
 
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from hostler.objects import KINDS
+from tests.cluster.control_plane import ApiError
 from tests.cluster.differential.fixtures import LASTING, NAMESPACES
 
 NOW = {"gracePeriodSeconds": 0}
@@ -33,8 +34,8 @@ def staged(plane, documents):
         yield [item for kind in sorted(kinds | lasting) for item in _listed(plane, kind)]
     finally:
         _clear(plane, sorted(kinds - lasting))
-        for document in documents:
-            if document["kind"] in lasting:
+        for document in (document for document in documents if document["kind"] in lasting):
+            with suppress(ApiError):  # creation may have failed before it
                 plane.request("DELETE", _path(document))
 
 
