@@ -6,9 +6,8 @@ from hostler import Plugin, PodInfo
 
 
 class DefaultBinder(Plugin):
-    timeout_s = (
-        math.inf
-    )  # the cluster's client has deadlines of its own, and knows whether a request went out
+    # The cluster's client has deadlines of its own, and knows whether a request went out.
+    timeout_s = math.inf
 
     async def bind(self, pod: PodInfo, node_name: str) -> None:
         await self.handle.cluster.bind(pod.pod, node_name)

@@ -5,4 +5,4 @@ from hostler import Plugin, PodInfo
 
 class PrioritySort(Plugin):
     def sort_key(self, pod: PodInfo) -> int:
-        return -pod.priority
+        return -pod.template.priority

@@ -7,7 +7,7 @@ class SchedulingGates(Plugin):
     wakes_on = ()
 
     def pre_enqueue(self, pod: PodInfo) -> Status | None:
-        if gates := pod.spec.scheduling_gates:
+        if gates := pod.template.spec.scheduling_gates:
             return Status.unresolvable(
                 f"waiting for scheduling gates: [{' '.join(gate.name for gate in gates)}]"
             )

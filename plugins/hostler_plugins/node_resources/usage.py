@@ -58,4 +58,6 @@ def _capacity(whole: Ints) -> Capacity | None:
     if whole.max(initial=0) > EXACT_LIMIT:
         return None
     amounts = whole.astype(float)
-    return Capacity(amounts, np.maximum(amounts, 1), None if amounts.all() else amounts > 0)
+    if amounts.all():
+        return Capacity(amounts, amounts, None)
+    return Capacity(amounts, np.maximum(amounts, 1), amounts > 0)

@@ -42,8 +42,8 @@ class PluginCluster:
         guard = getattr(self._cluster, "may_write", None)  # only a real cluster has one
         return guard is None or bool(guard())
 
-    async def bind(self, pod: Pod, node_name: str) -> None:
-        await self._cluster.bind(pod, node_name)
+    def bind(self, pod: Pod, node_name: str) -> Coroutine[Any, Any, None]:
+        return self._cluster.bind(pod, node_name)
 
     async def get(self, kind: type[K], key: str) -> K:
         return await self._cluster.get(kind, key)

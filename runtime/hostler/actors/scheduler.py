@@ -97,7 +97,7 @@ class Scheduler(anyio.AsyncContextManagerMixin):
             await self._close(self._placer.engines)
 
     async def _close(self, engines: Engines) -> None:
-        for hook in (hook for engine in engines for hook in engine.planner.closers()):
+        for hook in (hook for engine in engines for hook in engine.plans.closers()):
             with anyio.move_on_after(_CLOSING_S, shield=True):
                 try:
                     await self._driver.call(hook, CycleState())

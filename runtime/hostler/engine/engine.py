@@ -11,7 +11,7 @@ from hostler.engine.answers import Points
 from hostler.engine.drivers import SyncDriver
 from hostler.engine.feasibility import Feasibility
 from hostler.engine.filtering import Filtering
-from hostler.engine.plans import Plan, Planner
+from hostler.engine.plans import Plan, Plans
 from hostler.errors import InputError
 from hostler.framework.cycle_state import CycleState
 from hostler.framework.handle import ClusterAccess, Nomination, Trial, WaitingPod
@@ -26,10 +26,11 @@ from hostler.snapshot.view import SnapshotView
 
 
 class Fit(msgspec.Struct, frozen=True, gc=False):
-    """The best node, and the objects that the pod would hold there."""
+    """The best node, the objects that the pod would hold there, and the plan that chose it."""
 
     node_name: str
     held: tuple[Object, ...]
+    plan: Plan
 
 
 class Engine:
@@ -47,18 +48,18 @@ class Engine:
         self.profile, self.store, self.driver, self._seed = profile, store, driver, settings.seed
         self.filtering = Filtering(store, driver, settings.thread_rows)
         handle = _Handle(self, cluster, {} if waiting_pods is None else waiting_pods)
-        self.planner = Planner(profile, handle, cache=settings.cache)
+        self.plans = Plans(profile, handle, cache=settings.cache)
 
     async def choose(self, pod: PodInfo, state: CycleState, among: Nodes | None = None) -> Fit | Feasibility:
         """The best of the nodes (default: all), or why none fits. A pod goes where it was nominated if it
         can."""
-        store, plan = self.store, self.planner.plan(pod.template)
+        store, plan = self.store, self.plans.of(pod.template)
         if store.nominations and among is None and (own := store.placement(pod.uid)):
             row = store.row(own.node_name)
             fit = None if row is None else await self.choose(pod, state, store.nodes.take([row]))
             if isinstance(fit, Fit):
                 return fit
-        shortcut = self.planner.shortcut(plan) if among is None and not store.nominations else None
+        shortcut = self.plans.shortcut(plan) if among is None and not store.nominations else None
         if shortcut is None:
             outcome = await self.filtering.feasible(plan, pod, state, store.nodes if among is None else among)
         else:
@@ -80,7 +81,7 @@ class Engine:
             raw = await scoring.raw_scores(plan, pod, state, feasible, self.store.nodes, self.driver)
             position = scoring.best(scoring.total(raw, pod, state, totals), count, pod, self._seed)
         name = feasible[position].name
-        return Fit(name, self.held(plan, pod, name, state) if plan.hooks["hold"] else ())
+        return Fit(name, self.held(plan, pod, name, state) if plan.hooks["hold"] else (), plan)
 
     def held(self, plan: Plan, pod: PodInfo, node_name: str, state: CycleState) -> tuple[Object, ...]:
         held: list[Object] = []
@@ -96,7 +97,7 @@ class Engine:
     ) -> tuple[Feasibility, dict[str, Ints], str | None]:
         """All that can be said of a pod: every filter's verdict on every node, each plugin's weighted scores
         for the nodes that passed, and the best of those."""
-        store, plan = self.store, self.planner.plan(pod.template)
+        store, plan = self.store, self.plans.of(pod.template)
         outcome = await self.filtering.feasible(plan, pod, state, store.nodes, thorough=True)
         feasible = outcome.passed()
         if not len(feasible):
@@ -113,7 +114,7 @@ class Engine:
     ) -> tuple[str, Nomination | None]:
         """Look for a way to make room. Returns the pod's whole message, and what becomes of its
         nomination."""
-        message, plan = outcome.message, self.planner.plan(pod.template)
+        message, plan = outcome.message, self.plans.of(pod.template)
         nomination, reasons = None, list[str]()
         for hook in () if plan.refusal or not len(self.store.nodes) else plan.hooks["post_filter"]:
             answer = await self.driver.call(hook, pod, outcome, state)
@@ -145,13 +146,13 @@ class _Handle:
 
     def plugins(self, offering: str, *, at: str | None = None) -> list[Any]:
         if (offering, at) not in self._offers:
-            profile, started = self._engine.profile, self._engine.planner.plugins
+            profile, started = self._engine.profile, self._engine.plans.plugins
             plugins = (started[use.name] for use in (profile.at(at) if at else profile.plugins))
             self._offers[offering, at] = [plugin for plugin in plugins if hasattr(plugin, offering)]
         return list(self._offers[offering, at])
 
     def trial(self, pod: PodInfo, node_name: str, state: CycleState) -> AbstractContextManager[Trial]:
-        return self._engine.filtering.trial(self._engine.planner.plan(pod.template), pod, node_name, state)
+        return self._engine.filtering.trial(self._engine.plans.of(pod.template), pod, node_name, state)
 
 
 class Engines:

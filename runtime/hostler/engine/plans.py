@@ -48,7 +48,7 @@ class Plan(msgspec.Struct):
     uses: int = 0
 
 
-class Planner:
+class Plans:
     """Owns a profile's plugin instances. Plans own the cached answers, so the bound on plans bounds those."""
 
     def __init__(self, profile: Profile, handle: Handle, *, cache: bool) -> None:
@@ -92,7 +92,7 @@ class Planner:
         blank = partial(Scores, None if normalize else self._dtype)
         return Step(use.name, one, many, blank, normalize, use.weight, self._dtype)
 
-    def plan(self, template: PodTemplate) -> Plan:
+    def of(self, template: PodTemplate) -> Plan:
         """Raises `PluginError`."""
         return self._plans[template._token]
 

@@ -57,8 +57,9 @@ def node_changes(old: Node | None, new: Node | None) -> Iterator[Change]:
 
 def pod_changed(old: PodInfo, new: PodInfo) -> bool:
     """Whether an update is more than one of status, and so could alter a decision."""
+    before, after = old.pod, new.pod
     return (
         old.template is not new.template
-        or old.terminating != new.terminating
-        or old.pod.status.resource_claim_statuses != new.pod.status.resource_claim_statuses
+        or bool(before.metadata.deletion_timestamp) != bool(after.metadata.deletion_timestamp)
+        or before.status.resource_claim_statuses != after.status.resource_claim_statuses
     )

@@ -101,7 +101,7 @@ class Sandbox:
         """Which nodes pass the filters."""
         await self._count_try()
         engine, nodes = self._engines.of(pod), self.store.nodes
-        plan = engine.planner.plan(pod.template)
+        plan = engine.plans.of(pod.template)
         rows = (await engine.filtering.feasible(plan, pod, CycleState(dry_run=True), nodes)).passed().rows
         mask = np.zeros(len(nodes), bool)
         mask[slice(None) if rows is None else rows] = True
@@ -150,7 +150,7 @@ class Sandbox:
         self, group: Group, steer: Steer | None
     ) -> tuple[list[Placement], dict[PodInfo, str]]:
         engine = self._engines.by_name[group.key[0]]
-        [hook] = (h for h in engine.planner.hooks_at("group", "place_group") if h.plugin == group.key[1])
+        [hook] = (h for h in engine.plans.hooks_at("group", "place_group") if h.plugin == group.key[1])
         trial = _SteeredFork(engine, steer)
         await self._count_try()
         with self.store.forked() as fork:

@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Mapping
 
 import msgspec
-from sortedcontainers import SortedList
+from sortedcontainers import SortedDict
 
 from hostler.objects import Pod, Selector
 from hostler.scheduling.updates import Gone, Released, Update
@@ -33,7 +33,7 @@ class Modeler:
         self.assumption_s, self._tell = assumption_s, on_update or (lambda update: None)
         self._scheduled: dict[str, PodInfo] = {}
         self._assumed: dict[str, _Assumption] = {}
-        self._timers: SortedList[tuple[float, str]] = SortedList()
+        self._timers: SortedDict[float, dict[str, _Assumption]] = SortedDict()  # a batch shares its time
         self.clock: Callable[[], float] = time.monotonic
         """Gives the time where a call does not."""
 
@@ -93,7 +93,8 @@ class Modeler:
         uid = placement.pod.uid
         if uid in self._scheduled:
             return False
-        self._end(uid)
+        if uid in self._assumed:
+            self._end(uid)
         self._assumed[uid] = _Assumption(placement)
         return True
 
@@ -109,9 +110,13 @@ class Modeler:
 
     def check_at(self, placement: Placement, due_at: float) -> None:
         """Nothing is in flight for the placement any more. If it is still assumed then, it is due."""
-        if self.assumes(placement):
-            self._assumed[placement.pod.uid].due_at = due_at
-            self._timers.add((due_at, placement.pod.uid))
+        assumption = self._assumed.get(uid := placement.pod.uid)
+        if assumption is not None and assumption.placement is placement:
+            if assumption.due_at is not None:
+                self._stop_timer(uid, assumption.due_at)
+            if due_at not in self._timers:
+                self._timers[due_at] = {}
+            assumption.due_at, self._timers[due_at][uid] = due_at, assumption
 
     def release(self, placement: Placement) -> None:
         """The binding is known not to have happened. A placement that is no longer assumed is left alone."""
@@ -120,15 +125,15 @@ class Modeler:
             self._tell(Released(placement.pod.uid, placement.attempt))
 
     def next_timer(self) -> float | None:
-        return self._timers[0][0] if self._timers else None
+        return next(iter(self._timers), None)
 
     def due(self, now: float) -> builtins.list[Placement]:
         """The assumptions to check now. Each keeps its room, and is not due again until `check_at`."""
         found = []
-        while self._timers and self._timers[0][0] <= now:
-            assumption = self._assumed[self._timers.pop(0)[1]]
-            assumption.due_at = None
-            found.append(assumption.placement)
+        while (due_at := self.next_timer()) is not None and due_at <= now:
+            for assumption in self._timers.pop(due_at).values():
+                assumption.due_at = None
+                found.append(assumption.placement)
         return found
 
     @property
@@ -140,5 +145,10 @@ class Modeler:
         if assumption is None:
             return None
         if assumption.due_at is not None:
-            self._timers.remove((assumption.due_at, uid))
+            self._stop_timer(uid, assumption.due_at)
         return assumption.placement.pod
+
+    def _stop_timer(self, uid: str, due_at: float) -> None:
+        del self._timers[due_at][uid]
+        if not self._timers[due_at]:
+            del self._timers[due_at]

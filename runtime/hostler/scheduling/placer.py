@@ -77,7 +77,7 @@ class Placer:
         engine, numbers = self.engines.of(pods[0]), {pod.uid: next(self._attempts) for pod in pods}
         trial, refusal = GroupFork(engine, dry_run=self._dry_run), None
         try:
-            hooks = [h for h in engine.planner.hooks_at("group", "place_group") if h.plugin == group.key[1]]
+            hooks = [h for h in engine.plans.hooks_at("group", "place_group") if h.plugin == group.key[1]]
             if not hooks:
                 raise PluginError(group.key[1], "place_group", "the profile no longer has it")
             with self._store.forked():
@@ -133,8 +133,7 @@ class Placer:
         self, engine: Engine, pod: PodInfo, fit: Fit, state: CycleState, number: int, started: float
     ) -> Attempt:
         placement = Placement(pod, fit.node_name, number, fit.held)
-        plan = engine.planner.plan(pod.template)
-        return Attempt(placement, engine, plan, state, perf_counter() - started, started)
+        return Attempt(placement, engine, fit.plan, state, perf_counter() - started, started)
 
     async def _reserve(self, attempts: Sequence[Attempt]) -> tuple[str, str] | None:
         """The plugin that refused and why, or None. After a refusal or an error, nothing stays reserved."""

@@ -29,24 +29,24 @@ class QueueRules:
 
     def __init__(self, engines: Engines) -> None:
         self._engines, self._state = engines, CycleState()
-        self._gates = {engine: engine.planner.hooks_at("pre_enqueue", "pre_enqueue") for engine in engines}
-        self._groupers = {engine: engine.planner.hooks_at("group", "group_of") for engine in engines}
-        self._sorts = engines.first.planner.hooks_at("queue_sort", "sort_key")[-1:]
+        self._gates = {engine: engine.plans.hooks_at("pre_enqueue", "pre_enqueue") for engine in engines}
+        self._groupers = {engine: engine.plans.hooks_at("group", "group_of") for engine in engines}
+        self._sorts = engines.first.plans.hooks_at("queue_sort", "sort_key")[-1:]
 
     def admit(self, pod: PodInfo) -> tuple[Any, tuple[str, str, str] | None] | Decision:
         """The pod's sort key and group, or the decision that it may not be tried yet."""
         engine, state = self._engines.of(pod), self._state
         try:
             for hook in self._gates[engine]:
-                answer = hook.call(pod, state)
+                answer = hook.ask(pod, None, state)
                 if answer is not None and (status := hook.status(answer)):
                     plugins = frozenset([hook.plugin])
                     return Decision(
                         pod.pod, engine.profile.name, message=status.message, plugins=plugins, gated=True
                     )
-            key = self._sorts[0].call(pod, state) if self._sorts else 0
+            key = self._sorts[0].ask(pod, None, state) if self._sorts else 0
             for hook in self._groupers[engine]:
-                if (name := hook.call(pod.template, state)) is not None:
+                if (name := hook.ask(pod.template, None, state)) is not None:
                     return key, (engine.profile.name, hook.plugin, str(name))
         except PluginError as error:
             return self._failed(pod, error)
@@ -60,7 +60,7 @@ class QueueRules:
 
     def wakers(self, pod: PodInfo, names: frozenset[str]) -> list[Plugin | None]:
         """The plugins whose events could help the pod. None stands for a new node, which might help any."""
-        plugins = self._engines.of(pod).planner.plugins
+        plugins = self._engines.of(pod).plans.plugins
         return [plugins[name] for name in sorted(names) if name in plugins] or [None]
 
     @staticmethod

@@ -117,15 +117,11 @@ class Updates:
 
 def set_record(store: SnapshotStore, uid: str, new: Placement | None) -> list[Change]:
     """Replace a pod's record. Returns the events that this amounts to."""
-    old = store.placement(uid)
-    if new is None:
-        store.release(uid)
-    else:
-        store.place(new)
-    changes = []
+    old, changes = store._replace(uid, new), []
     stays = old is not None and new is not None and old.node_name == new.node_name
     if old is not None:
-        changes = [Change(type(obj), obj, store.get(type(obj), obj.key)) for obj in old.held]
+        for obj in old.held:
+            changes.append(Change(type(obj), obj, store.get(type(obj), obj.key)))
         if not stays:
             changes.append(Change(Event.POD_REMOVED, old.pod.pod, None, store.find_node(old.node_name)))
     if new is not None and not new.nominated:

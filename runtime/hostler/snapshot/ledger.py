@@ -44,7 +44,7 @@ class Ledger(SnapshotView):
         self.view = shared
         self._observed: dict[_Address, Object] = {}
         self._holders: dict[_Address, _Holders] = {}
-        self._undo: list[tuple[Callable[..., None], *tuple[Any, ...]]] = []
+        self._undo: list[tuple[Callable[..., object], *tuple[Any, ...]]] = []
         self._marks: list[int] = []
 
     @property
@@ -106,7 +106,8 @@ class Ledger(SnapshotView):
         else:
             self._table.node_changed(row)
 
-    def _set_placement(self, uid: str, new: Placement | None) -> None:
+    def _set_placement(self, uid: str, new: Placement | None) -> Placement | None:
+        """Returns the record that it replaces."""
         old = self._placed.pop(uid, None) or self._nominated.pop(uid, None)
         if self._marks:
             self._undo.append((self._set_placement, uid, old))
@@ -122,18 +123,20 @@ class Ledger(SnapshotView):
         comes = None if new is None or new.nominated else new
         if leaves and comes and leaves.node_name == comes.node_name and _alike(leaves.pod, comes.pod):
             self._views[comes.node_name]._pods[uid] = comes.pod  # a confirmation outdates nothing
-            return
+            return old
         if leaves:
             self._count(leaves.pod, leaves.node_name, -1)
         if comes:
             self._count(comes.pod, comes.node_name, 1)
+        return old
 
     def _count(self, pod: PodInfo, node_name: str, sign: int) -> None:
-        view, row = self._view_of(node_name), self._table.row_of.get(node_name)
-        view._count(pod, sign)
+        row = self._table.row_of.get(node_name)
         if row is None:
+            (view := self._view_of(node_name))._count(pod, sign)
             self._drop_if_empty(view)
         else:
+            self._table.views[row]._count(pod, sign)
             self._table.all_changes.record(row)
         for index in tuple(self._indexes.values()):
             try:

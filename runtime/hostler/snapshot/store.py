@@ -51,13 +51,13 @@ class SnapshotStore(Ledger):
         """Drop a pod's record, if it has one, and so free all that it held."""
         self._replace(uid, None)
 
-    def _replace(self, uid: str, new: Placement | None) -> None:
-        old = self._placed.get(uid) or self._nominated.get(uid)
-        self._set_placement(uid, new)
+    def _replace(self, uid: str, new: Placement | None) -> Placement | None:
+        old = self._set_placement(uid, new)
         for obj in old.held if old else ():
             self._hold(uid, type(obj), obj.key, None)
         for obj in new.held if new else ():
             self._hold(uid, type(obj), obj.key, obj)
+        return old
 
     def _hold(self, holder: str, kind: type[Object], key: str, version: Object | None) -> None:
         """Show this version of an object in place of the cluster's. None ends the holder's hold."""

@@ -76,7 +76,7 @@ _Answers = dict[tuple[str, str, str], object]
 
 async def _answers(engine: Engine, pod: PodInfo, *, forms_agree: str = "") -> _Answers:
     state = CycleState(dry_run=True)
-    plan, nodes = engine.planner.plan(pod.template), engine.store.nodes
+    plan, nodes = engine.plans.of(pod.template), engine.store.nodes
     outcome = await engine.filtering.feasible(plan, pod, state, nodes, thorough=True)
     found: _Answers = {
         (plugin, "filter", node.name): status

@@ -119,7 +119,7 @@ def _apply(engine: Engine, pod: PodInfo, changes: Sequence[Change]) -> PodInfo:
 
 
 async def _reasons(engine: Engine, pod: PodInfo, node_name: str) -> tuple[Reason, ...]:
-    row, plan = engine.store.row(node_name), engine.planner.plan(pod.template)
+    row, plan = engine.store.row(node_name), engine.plans.of(pod.template)
     assert row is not None
     among, state = engine.store.nodes.take([row]), CycleState(dry_run=True)
     held = gate(engine, pod)

@@ -36,7 +36,7 @@ def reasons_of(rejections: Iterable[Rejection]) -> tuple[Reason, ...]:
 
 def gate(engine: Engine, pod: PodInfo) -> Rejection | None:
     """What keeps the pod out of the queue, if anything does."""
-    for hook in engine.planner.hooks_at("pre_enqueue", "pre_enqueue"):
+    for hook in engine.plans.hooks_at("pre_enqueue", "pre_enqueue"):
         answer = hook.call(pod, CycleState(dry_run=True))
         if answer is not None and (status := hook.status(answer)):
             return hook.plugin, status
