@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from structlog.testing import capture_logs
 
 from hostler import EmbeddedCluster, Scheduler, objects
-from hostler.cluster.kubernetes.decoding import UNREADABLE, decode
+from hostler.cluster.kubernetes.decoding import decode
+from hostler.cluster.protocol import UNREADABLE
 from hostler.objects import Node, Pod, pod_requests, to_document
 from hostler.testing import make_node, make_pod
 
@@ -39,11 +40,31 @@ def test_a_bound_pod_of_unreadable_size_takes_all_of_whatever_it_names():
     ]
 
 
+async def first_decision(*objects):
+    async with Scheduler(EmbeddedCluster(objects), every_pod=True) as scheduler:
+        return await anext(scheduler.decisions())
+
+
+UNSUPPORTED = {
+    "spec.affinity.podAntiAffinity": {"affinity": {"podAntiAffinity": 1}},
+    "spec.workloadRef": {"workloadRef": {"name": "job", "podGroup": "workers"}},
+    "spec.tolerations[0].operator": {"tolerations": [{"key": "sla", "operator": "Gt", "value": "9"}]},
+}
+
+
+@pytest.mark.parametrize(("field", "spec"), UNSUPPORTED.items(), ids=UNSUPPORTED)
+async def test_a_pod_stays_pending_with_the_field_that_is_beyond_us_named(virtual_time, field, spec):
+    roomy = make_node("a", allocatable={"example.com/gpu": 1})
+    document = pod_document(**spec)
+    document["metadata"]["uid"] = "from-a-newer-server"
+    decision = await first_decision(roomy, read(Pod, document))
+    assert not decision.node_name
+    assert field in decision.message
+
+
 async def test_not_even_a_pod_without_requests_joins_one_that_cannot_be_read(virtual_time):
     broken = read(Pod, pod_document(nodeName="a", affinity={"podAntiAffinity": 1}))
-    cluster = EmbeddedCluster([make_node("a"), broken, make_pod("light", priority=1)])
-    async with Scheduler(cluster, every_pod=True) as scheduler:
-        decision = await anext(scheduler.decisions())
+    decision = await first_decision(make_node("a"), broken, make_pod("light", priority=1))
     assert (decision.node_name, decision.victims) == ("", ())
     assert decision.message.startswith("0/1 nodes are available: 1 Too many pods.")
 
@@ -68,7 +89,7 @@ def places(value):
 
 @settings(derandomize=True, deadline=None, max_examples=200)
 @given(st.data())
-def test_no_damage_to_a_pending_pod_fails_and_any_cut_gates_it(data):
+def test_no_damage_to_a_pending_pod_fails_and_any_cut_marks_it(data):
     term = {
         "topologyKey": "zone",
         "labelSelector": {"matchExpressions": [{"key": "a", "operator": "Exists"}]},
@@ -82,7 +103,7 @@ def test_no_damage_to_a_pending_pod_fails_and_any_cut_gates_it(data):
     with capture_logs() as logs:
         pod = read(Pod, document)
     assert pod.key == "default/pod"
-    assert bool(logs) == bool(pod.spec.scheduling_gates) == (UNREADABLE in pod.metadata.annotations)
+    assert bool(logs) == (UNREADABLE in pod.metadata.annotations)
 
 
 def test_a_node_with_an_unreadable_taint_takes_no_pods():

@@ -9,6 +9,9 @@ from hostler.objects import Condition, Document, Object, Pod
 
 K = TypeVar("K", bound=Object)
 
+UNREADABLE = "hostler/unreadable"
+"""The annotation in which a cluster's client lists the fields that it had to cut out of an object."""
+
 
 class Listing(msgspec.Struct, Generic[K], frozen=True):
     items: list[K]

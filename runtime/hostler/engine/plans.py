@@ -128,7 +128,7 @@ class Plans:
         signatures: dict[str, bytes | None] = {}
         filters = self._with_caches(base.filters, template, signatures)
         scorers = self._with_caches(base.scorers, template, signatures)
-        return Plan(base.hooks, filters, scorers, unsupported(template.spec))
+        return Plan(base.hooks, filters, scorers, unsupported(template))
 
     def _without(self, names: frozenset[str]) -> Plan:
         if names not in self._subsets:

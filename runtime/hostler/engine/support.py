@@ -1,12 +1,16 @@
 """Scheduling constraints that Hostler cannot honour. A pod that has one stays pending, rather than be
 misplaced."""
 
+from hostler.cluster.protocol import UNREADABLE
 from hostler.objects import PodSpec
+from hostler.snapshot.pod_info import PodTemplate
 
 
-def unsupported(spec: PodSpec) -> str | None:
+def unsupported(pod: PodTemplate) -> str | None:
     """The message for a pod that uses such a field, or None."""
-    field = _first_unsupported(spec)
+    if fields := pod.annotations.get(UNREADABLE):
+        return f"this scheduler cannot read the pod's {fields}"
+    field = _first_unsupported(pod.spec)
     return field and f"the pod uses {field}, which this scheduler does not support"
 
 

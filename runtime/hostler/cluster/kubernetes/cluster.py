@@ -17,7 +17,7 @@ from hostler.cluster.errors import (
     Unavailable,
 )
 from hostler.cluster.kubernetes.credentials import Credentials
-from hostler.cluster.kubernetes.decoding import UNREADABLE, decode, parse
+from hostler.cluster.kubernetes.decoding import decode, parse
 from hostler.cluster.kubernetes.election import Election
 from hostler.cluster.kubernetes.events import EventWriter
 from hostler.cluster.kubernetes.finalizers import add_finalizers, tripped_on_spaces
@@ -27,7 +27,7 @@ from hostler.cluster.kubernetes.pacing import RateLimit
 from hostler.cluster.kubernetes.paths import collection_path, object_path
 from hostler.cluster.kubernetes.reading import list_all, watch_all
 from hostler.cluster.kubernetes.timestamps import timestamp
-from hostler.cluster.protocol import K, Listing, Notice, WatchEvent
+from hostler.cluster.protocol import UNREADABLE, K, Listing, Notice, WatchEvent
 from hostler.errors import InputError
 from hostler.objects import KINDS, Condition, Document, Object, Pod, to_document
 

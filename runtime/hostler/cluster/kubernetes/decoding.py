@@ -2,7 +2,8 @@
 
 Skipping such an object would make its node look emptier than it is, and failing would let one object stop
 the scheduler. So the unreadable fields are cut out and named in an annotation, and the rest is changed
-so that the object keeps whatever it holds, and offers and gets nothing new.
+so that the object keeps whatever it holds, and offers and gets nothing new. The engine places no pod that has
+the annotation.
 """
 
 import re
@@ -13,15 +14,12 @@ import msgspec
 import structlog
 
 from hostler.cluster.errors import Unavailable
-from hostler.cluster.protocol import K
+from hostler.cluster.protocol import UNREADABLE, K
 from hostler.objects import Document, from_data, from_json
 
 T = TypeVar("T")
 
 _log = structlog.get_logger()
-
-UNREADABLE = "hostler/unreadable"
-"""The annotation that lists what was cut out, and the scheduling gate of a pending pod that has it."""
 
 _PRECISE_CUTS = 16
 _STEP = re.compile(r"\.(\w+)|\[(\d+)\]")
@@ -98,8 +96,6 @@ def _precautions(kind: type[K], document: Document, resources: set[str]) -> Docu
     match kind.__name__:
         case "Pod" if spec.get("nodeName"):
             return {"spec.overhead": more_than_any_node}
-        case "Pod":
-            return {"spec.schedulingGates": [{"name": UNREADABLE}], "spec.overhead": more_than_any_node}
         case "Node":
             return {"spec.unschedulable": True, "status.allocatable": {"pods": "0"}}
         case "PersistentVolume":
