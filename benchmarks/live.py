@@ -35,7 +35,7 @@ _PAGE = Path(__file__).parents[1] / "docs/performance.md"
 _HEADER = """| shape | scheduler | pods/s | its CPU, ms a pod | API server and etcd, ms a pod | events |
 | --- | --- | --: | --: | --: | --: |"""
 _EVENTS = "/api/v1/namespaces/default/events"
-_POLL_S, _QUIET_S, _PATIENCE_S = 0.1, 3.0, 900.0
+_POLL_S, _QUIET_S, _PATIENCE_S = 0.05, 3.0, 900.0
 _DRY_RUN = """
 apiVersion: apps/v1
 kind: Deployment
@@ -111,13 +111,17 @@ def _event_count(plane: ControlPlane) -> int:
 
 
 def _last_event_time(plane: ControlPlane, expected: int) -> float:
-    """Wait until all are written. kube-scheduler may drop some, so also until no more come."""
+    """Wait until all are written. kube-scheduler may drop some, so also until no more come.
+
+    Looking takes CPU from the run, so it is done often only near the end.
+    """
     count, started = 0, time.time()
     changed_at = started
     while count < expected and (time.time() - changed_at < _QUIET_S or any_pod(plane, bound=False)):
         if time.time() - started > _PATIENCE_S:
             raise TimeoutError("some pods were never bound")
-        time.sleep(_POLL_S)
+        left_s = (time.time() - started) * (expected - count) / count if count else 0
+        time.sleep(min(max(left_s / 4, _POLL_S), 1))
         if (now := _event_count(plane)) != count:
             count, changed_at = now, time.time()
     return changed_at
