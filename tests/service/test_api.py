@@ -2,6 +2,7 @@ import json
 from collections import Counter
 
 import pytest
+import structlog
 
 from hostler.objects import Node, ObjectMeta, Pod, PriorityClass, to_document
 from hostler.service import board, dry_run
@@ -196,3 +197,17 @@ async def test_metrics_follow_a_pod_that_needs_two_attempts(virtual_time):
     assert [total(text, "scheduler_pending_pods", queue=q) for q in ("unschedulable", "gated")] == [1, 1]
     assert total(text, "scheduler_plugin_execution_duration_seconds_count", plugin="DefaultBinder") == 1
     assert total(text, "hostler_cache_lookups_total", result="hit") > 0
+
+
+async def test_a_failure_is_logged_without_the_values_of_variables(virtual_time, monkeypatch, capsys):
+    def fail(store):
+        token = "secret".upper()
+        raise KeyError("a fault", len(token))
+
+    monkeypatch.setattr("hostler.service.views.nodes", fail)
+    structlog.reset_defaults()
+    async with serving() as desk:
+        assert (await desk.http.get("/api/nodes")).status_code == 500
+    log = capsys.readouterr().out
+    assert "a fault" in log
+    assert "SECRET" not in log

@@ -1,5 +1,6 @@
 """The routes, and how answers and errors become HTTP."""
 
+import traceback
 from collections.abc import Awaitable, Callable
 
 import anyio
@@ -102,7 +103,8 @@ def _described(error: Exception) -> tuple[object, int]:
     for kind, status in _STATUSES.items():
         if isinstance(error, kind):
             return {"error": str(error) or "the request was not finished in time"}, status
-    _log.error("a request failed", exc_info=error)
+    # As text: given the error itself, structlog by default prints each frame's variables, tokens and all.
+    _log.error("a request failed", exception="".join(traceback.format_exception(error)))
     return {"error": "internal error; the log has more"}, 500
 
 

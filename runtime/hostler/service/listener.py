@@ -4,6 +4,7 @@ import ipaddress
 import logging
 import os
 import socket
+import traceback
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Any, NoReturn
@@ -83,7 +84,7 @@ async def listening(app: ASGIApp, listener: Listener, *, task_status: TaskStatus
             try:
                 await serve(app, config, shutdown_trigger=anyio.sleep_forever)
             except Exception:  # whatever a client provokes in the server, scheduling goes on
-                _log.exception("the HTTP server failed, and starts again")
+                _log.error("the HTTP server failed, and starts again", exception=traceback.format_exc())
             await anyio.sleep(_RESTART_S)
 
 
