@@ -20,6 +20,13 @@ def test_a_report_needs_nothing_but_its_file(page, report):
     assert requests == [address]
 
 
+def test_a_cause_leaves_out_preemption_and_keeps_the_rest(page, report):
+    page.goto(report("simulate", objects=NODES))
+    preemption = "still not schedulable, preemption: 0/3 nodes are available: 3 Preemption is not helpful."
+    message = f"0/3 nodes are available: 3 Insufficient a.b/gpu. {preemption} Claim c has no class."
+    assert page.evaluate("text => gist(text)", message) == "3 Insufficient a.b/gpu. Claim c has no class."
+
+
 PLANS = {
     "capacity --of release.yaml": ("2 more copies fit", "4 Insufficient cpu"),
     "drain east-1 east-2": ("2 nodes cannot go", "disruption budget default/web"),

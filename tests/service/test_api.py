@@ -25,7 +25,6 @@ async def test_nodes_come_as_columns_and_one_by_one(virtual_time):
         assert await desk.get("/api/nodes") == {
             "count": 2,
             "names": ["a", "b"],
-            "zones": ["x", None],
             "unschedulable": [False, True],
             "allocatable": {
                 "cpu": [4000, 2000],

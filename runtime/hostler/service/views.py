@@ -8,7 +8,7 @@ from itertools import islice
 import msgspec
 
 from hostler.cluster.errors import NotFound
-from hostler.objects import ZONE_LABEL, Document, Object, ResourceSlice
+from hostler.objects import Document, Object, ResourceSlice
 from hostler.planning.explain import Explanation
 from hostler.scheduling.outcomes import Decision
 from hostler.scheduling.waiting import Stage, Waiting
@@ -86,7 +86,7 @@ def _message(each: Waiting) -> str | None:
 
 def nodes(snapshot: SnapshotView) -> Document:
     """A list for each property, taken from the snapshot's columns, so that no node costs an object."""
-    rows, zones = snapshot.nodes, snapshot.nodes.label(ZONE_LABEL)
+    rows = snapshot.nodes
     resources = snapshot.nodes.derived(
         (__name__, "resources"), lambda: sorted({name for node in rows for name in node.allocatable})
     )
@@ -98,7 +98,6 @@ def nodes(snapshot: SnapshotView) -> Document:
     return {
         "count": len(rows),
         "names": snapshot.nodes.derived((__name__, "names"), lambda: [node.name for node in rows]),
-        "zones": zones.map(lambda zone: zone, object).tolist(),
         "unschedulable": cordoned.tolist(),
         "allocatable": allocatable,
         "requested": requested,

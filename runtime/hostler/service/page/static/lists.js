@@ -20,16 +20,17 @@ function showList(id, ...children) {
   if (!list.hasChildNodes() || !list.matches(":hover, :focus-visible, :has(:focus-visible)")) update(list, children);
 }
 
-/** The filters' part of kube-scheduler's sentence, as in "3 Insufficient cpu, 1 node(s) were unschedulable". */
-const countedReasons = (message) => message.match(/^0\/\d+ nodes are available: (\d+ .*?)\.(?: |$)/)?.[1];
-const gist = (message) => countedReasons(message) ?? capitalised(message);
+/** kube-scheduler's sentence without its opening, and without its account of preemption. */
+const gist = (message) =>
+  capitalised(message.replace(/^0\/\d+ nodes are available: /, "").replace(/(?<=\.) (?:[^.]*, )?preemption: .*?\.(?= |$)/, ""));
 
-/** A line for each reason, the commonest first. */
+/** Of a message such as "3 Insufficient cpu, 1 node(s) were unschedulable.", a line a reason, the commonest first. */
 function reasonList(message) {
-  const reasons = countedReasons(message)?.split(/, (?=\d+ )/).map((text) => text.match(/^(\d+) (?:node\(s\) )?(.*)/).slice(1));
-  if (!reasons) return el("p", capitalised(message));
-  reasons.sort((a, b) => b[0] - a[0]);
-  return el("dl.reasons", reasons.map(([count, reason]) => [el("dt", counted(+count, "node")), el("dd", +count === 1 ? reason.replace(/^were /, "was ") : reason)]));
+  const [, listed, rest] = gist(message).match(/^(\d+ .*?)\.(?: (.*)|$)/) ?? [];
+  if (!listed) return el("p", gist(message));
+  const reasons = listed.split(/, (?=\d+ )/).map((text) => text.match(/^(\d+) (?:node\(s\) )?(.*)/).slice(1));
+  const line = ([count, reason]) => [el("dt", counted(+count, "node")), el("dd", +count === 1 ? reason.replace(/^were /, "was ") : reason)];
+  return [el("dl.reasons", reasons.sort((a, b) => b[0] - a[0]).map(line)), rest && el("p", rest)];
 }
 
 function showPending({ count, causes }) {

@@ -133,8 +133,8 @@ async function startReport(packed) {
   byId("nodes-title").append(el("span.dim", ` · ${report.moment}`));
   showTiles({ Nodes: report.nodes.count, ...report.figures, ...useFigures(report.nodes) });
   showPending(report.pending);
-  const placed = report.explain.filter((each) => each.current_node).map((each) => ({ pod: each.pod, node: each.current_node }));
-  fill(byId("explained"), placed.length ? recordTable(placed, placed.length) : el("p.dim", "No pod is placed."));
+  const placed = report.explain.filter((each) => each.current_node).map((each) => el("li", link("pod", each.pod)));
+  fill(byId("explained"), placed.length ? el("ul", placed) : el("p.dim", "No pod is placed."));
   showTables(report.tables);
   charts.show(report.charts);
   Object.assign(map, { resource: report.resource, marks: { meaning: report.mark_meaning, nodes: report.marked } });

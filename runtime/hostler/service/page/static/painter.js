@@ -44,8 +44,8 @@ class Painter {
       pen.fill();
     }
     const hasCaption = pitch >= LEAST_PITCH_FOR.share;
-    if (isCordoned || hasCaption) pen.fillStyle = use >= FULL ? "#111" : use >= 0.48 ? colour.card : colour.text;
     if (isCordoned) {
+      pen.fillStyle = colour.text;
       const corner = hasCaption ? size / 3 : size;
       pen.fill(new Path2D(`M${x + size} ${y}h${-corner}l${corner} ${corner}z`));
     }
@@ -63,7 +63,8 @@ class Painter {
   }
 
   caption(name, use, x, y) {
-    const { pen, pitch } = this, isNamed = pitch >= LEAST_PITCH_FOR.name;
+    const { pen, colour, pitch } = this, isNamed = pitch >= LEAST_PITCH_FOR.name;
+    pen.fillStyle = use >= FULL ? "#111" : use >= 0.48 ? colour.card : colour.text;
     Object.assign(pen, { font: `600 ${Math.max(10, Math.min(15, Math.round(pitch / 4.5)))}px ${this.family}`, textAlign: "center" });
     if (!Number.isNaN(use)) pen.fillText(percent(use), x, isNamed ? y - 1 : y + 4);
     if (!isNamed) return;

@@ -1,0 +1,26 @@
+"""What a report holds. tests/browser/ looks at it."""
+
+import gzip
+import json
+import re
+from base64 import b64decode
+
+from hostler.testing import make_node, make_pod
+
+OBJECTS = [make_node("a"), make_pod("web", cpu=1), make_pod("giant", cpu=20)]
+
+
+def test_a_report_explains_placed_and_pending_pods_and_leaves_the_answer_alone(hostler, tmp_path):
+    ran = hostler("simulate", "-o", "json", "--report", file := tmp_path / "r.html", objects=OBJECTS)
+    assert (ran.status, ran.json["placed"]) == (1, [{"pod": "default/web", "node": "a"}])
+    packed = re.search(r'<script id="data"[^>]*>([^<]+)', file.read_text("utf-8"))[1]
+    data = json.loads(gzip.decompress(b64decode(packed)))
+    assert data["nodes"]["requested"]["cpu"] == [1000]
+    homes = {each["pod"]: each["current_node"] for each in data["explain"]}
+    assert homes == {"default/giant": None, "default/web": "a"}
+
+
+def test_a_report_that_could_not_be_written_is_refused_before_the_work(hostler, tmp_path):
+    ran = hostler("simulate", "--report", tmp_path / "absent/r.html", objects=OBJECTS)
+    assert (ran.status, ran.out) == (2, "")
+    assert "a folder that exists" in ran.err
