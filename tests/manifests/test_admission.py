@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from hostler.errors import InputError
-from hostler.manifests import Admission
+from hostler.manifests.admission import Admission
 from hostler.objects import ObjectMeta, PriorityClass, Requirement, amounts_of, pod_requests
 from hostler.testing import make_pod
 from tests.manifests.samples import container, manifest, pod, pods, read, template, workload

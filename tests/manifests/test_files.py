@@ -7,7 +7,9 @@ from pathlib import Path
 import pytest
 
 from hostler.errors import InputError
-from hostler.manifests import dump, limits, load, loads, read_documents, read_text, text
+from hostler.manifests import dump, limits, load, loads, text
+from hostler.manifests.documents import read_documents
+from hostler.manifests.text import read_text
 from hostler.objects import Pod
 from tests.manifests.samples import container, manifest, only, pod, read
 

@@ -2,7 +2,7 @@ from pathlib import Path
 
 from hostler import Profile
 from hostler.actors.scheduler import watched_kinds
-from hostler.manifests import read_documents
+from hostler.manifests.documents import read_documents
 from hostler.objects import Node, Pod
 from hostler.service.posted import POLICY_KINDS
 

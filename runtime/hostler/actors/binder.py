@@ -83,7 +83,9 @@ class Binder:
         self._add_worker()
 
     def _line_up(self, attempt: Attempt) -> None:
-        heapq.heappush(self._ready, (-attempt.placement.pod.template.priority, attempt.placement.attempt, attempt))
+        heapq.heappush(
+            self._ready, (-attempt.placement.pod.template.priority, attempt.placement.attempt, attempt)
+        )
 
     def _add_worker(self) -> None:
         if self._ready and self._workers < self._max_workers:

@@ -12,7 +12,8 @@ from hostler.cli.inputs import calm_collector, read_config
 from hostler.cli.options import File, Name, ProfileOptions
 from hostler.cli.output import counted, print_json, print_line, progress, say
 from hostler.cli.report import Report, ReportFile, scene_in
-from hostler.load import SHAPES, Arrival, Guest, LoadReport, due_times, make_stream, run_load
+from hostler.load import SHAPES, Arrival, LoadReport, due_times, make_stream, run_load
+from hostler.load.guest import Guest
 from hostler.load.timeline import Chart, Timeline
 from hostler.objects import Document
 

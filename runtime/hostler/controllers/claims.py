@@ -10,7 +10,7 @@ from hostler.cluster.errors import Conflict, NotFound
 from hostler.cluster.follow import Transition
 from hostler.controllers.loop import ControlLoop
 from hostler.controllers.writes import update
-from hostler.manifests import claims_for
+from hostler.manifests.claims import claims_for
 from hostler.objects import (
     PersistentVolumeClaim,
     Pod,

@@ -4,6 +4,7 @@ from hostler.planning.capacity import Capacity, capacity
 from hostler.planning.compare import Comparison, compare
 from hostler.planning.consolidate import Consolidation, consolidate
 from hostler.planning.drain import Drain, drain, drain_each
+from hostler.planning.explain import Explanation, explain
 from hostler.planning.sandbox import Sandbox
 from hostler.planning.scale_up import ScaleUp, scale_up
 from hostler.planning.simulate import Simulation, simulate
@@ -13,6 +14,7 @@ __all__ = [
     "Comparison",
     "Consolidation",
     "Drain",
+    "Explanation",
     "Sandbox",
     "ScaleUp",
     "Simulation",
@@ -21,6 +23,7 @@ __all__ = [
     "consolidate",
     "drain",
     "drain_each",
+    "explain",
     "scale_up",
     "simulate",
 ]

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from hostler.engine.engine import Fit
 from hostler.errors import InputError
-from hostler.manifests import daemon_pod
+from hostler.manifests.daemon_sets import daemon_pod
 from hostler.manifests.templates import uid_for
 from hostler.objects import (
     HOSTNAME_LABEL,

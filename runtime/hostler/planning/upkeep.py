@@ -8,7 +8,8 @@ from msgspec.structs import replace
 from hostler.controllers import budgets
 from hostler.controllers.groups import PodGroups
 from hostler.controllers.volumes import Storage
-from hostler.manifests import Admission, claims_for
+from hostler.manifests.admission import Admission
+from hostler.manifests.claims import claims_for
 from hostler.manifests.templates import uid_for
 from hostler.objects import (
     CSINode,

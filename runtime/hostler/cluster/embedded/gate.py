@@ -1,7 +1,7 @@
 """Admission for a cluster that takes objects in batches, and that may start from a partial dump."""
 
 from hostler.errors import InputError
-from hostler.manifests import Admission
+from hostler.manifests.admission import Admission
 from hostler.manifests.pod_policies import implied_priority_class
 from hostler.objects import (
     LimitRange,

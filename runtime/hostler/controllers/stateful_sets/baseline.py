@@ -3,7 +3,7 @@
 import msgspec
 from msgspec.structs import replace
 
-from hostler.manifests import revision_of
+from hostler.manifests.stateful_sets import revision_of
 from hostler.objects import Document, Pod, StatefulSet
 
 ANNOTATION = "hostler/baseline"

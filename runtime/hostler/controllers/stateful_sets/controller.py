@@ -14,7 +14,7 @@ from hostler.controllers.stateful_sets.baseline import Baseline
 from hostler.controllers.stateful_sets.ownership import by_ordinal, owning
 from hostler.controllers.stateful_sets.rollout import Rollout
 from hostler.controllers.stateful_sets.status import write_replica_count
-from hostler.manifests import stateful_claims, stateful_pod
+from hostler.manifests.stateful_sets import stateful_claims, stateful_pod
 from hostler.objects import Pod, StatefulSet
 
 

@@ -11,7 +11,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from hostler.controllers.stateful_sets.baseline import Baseline, revision_label
-from hostler.manifests import revision_of
+from hostler.manifests.stateful_sets import revision_of
 from hostler.objects import Pod, StatefulSet
 
 
