@@ -16,8 +16,8 @@ HEAD = """\
 # API reference
 
 A program that uses only what this page lists keeps working in later releases. So does one that uses the
-built-in plugins' names and arguments, the commands' flags and JSON, or the HTTP routes. Any other name or module
-may change. Records may gain fields, so make them with keywords. [Embedding](embedding.md) and
+built-in plugins' names and arguments, the commands' flags and JSON, or the HTTP routes. Any other name or
+module may change. Records may gain fields, so make them with keywords. [Embedding](embedding.md) and
 [writing plugins](plugins.md) show the parts at work.
 
 `python -m tests.docs.reference` writes this page from the source.
@@ -32,8 +32,8 @@ ONLY = {
     | {"settle", "reload", "with_modeler", "statistics"},
 }
 """Classes whose other members are for Hostler itself."""
-INTERNAL = {"Guest", "Update"}
-"""Types of parameters that only Hostler passes."""
+INTERNAL = {"Engines", "Guest", "Inspection", "NodeTable", "Timeline", "Update"}
+"""Types that only Hostler passes."""
 
 
 def page():
@@ -124,7 +124,7 @@ def _definition(module_name, name):
 
 
 def _names(scope):
-    """What a module or class defines, with the attributes that ``__init__`` sets."""
+    """What a module or class defines, with the attributes that its methods set."""
     names = {}
     for node, after in zip(scope.body, [*scope.body[1:], None], strict=True):
         if isinstance(node, ast.Assign | ast.AnnAssign):
@@ -132,8 +132,12 @@ def _names(scope):
             names[re.match(r"\w*", ast.unparse(node))[0] or "_"] = node, after.value.value if says else None
         elif hasattr(node, "name"):
             names[node.name] = node, ast.get_docstring(node)
-    for node in ast.walk(names["__init__"][0]) if "__init__" in names else ():
-        if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store) and _head(node.value) == "self":
+    for node in ast.walk(scope) if isinstance(scope, ast.ClassDef) else ():
+        if (
+            isinstance(node, ast.Attribute)
+            and isinstance(node.ctx, ast.Store)
+            and _head(node.value) == "self"
+        ):
             names.setdefault(node.attr, (ast.Name(node.attr), None))
     return names
 

@@ -78,7 +78,9 @@ def test_commands_print_what_is_shown(page, hostler):  # noqa: F811
             if NEEDS_A_CLUSTER.search(line):
                 continue
             smaller = ["--nodes", "20", "--pods", "40"] if TAKES_LONG.search(line) else []
-            ran = hostler(*shlex.split(re.sub(r"--(nodes|pods) \d+", "", line) if smaller else line), *smaller)
+            ran = hostler(
+                *shlex.split(re.sub(r"--(nodes|pods) \d+", "", line) if smaller else line), *smaller
+            )
             assert ran.status in (0, 1), ran.err
             assert not shown or TIMING.sub("", ran.out).split() == TIMING.sub("", shown).split()
 

@@ -78,7 +78,7 @@ class Mailbox(Generic[M]):
         return None
 
     async def ask(self, question: Callable[[Reply[T]], M]) -> T:
-        reply = Reply[T]()
+        reply: Reply[T] = Reply()
         self._askers.add(reply)
         try:
             await self.send(question(reply))

@@ -96,7 +96,7 @@ class SnapshotActor:
 @asynccontextmanager
 async def lease(mail: Mailboxes, *, is_query: bool) -> AsyncIterator[int]:
     """Borrow the snapshot, and learn its generation. Whatever a query changes is reverted afterwards."""
-    returned = Reply[None]()
+    returned: Reply[None] = Reply()
     try:
         yield await mail.snapshot.ask(lambda granted: Borrow(granted, returned, is_query))
     finally:

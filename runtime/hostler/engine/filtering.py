@@ -13,10 +13,10 @@ from hostler.engine.drivers import SyncDriver
 from hostler.engine.feasibility import Feasibility, Rejection
 from hostler.engine.hooks import Hook
 from hostler.engine.plans import Plan
+from hostler.engine.trials import NodeTrial, outranking
 from hostler.framework.cycle_state import CycleState
 from hostler.framework.status import Code, Status
 from hostler.snapshot.nodes import Nodes
-from hostler.snapshot.placement import Placement
 from hostler.snapshot.pod_info import PodInfo
 from hostler.snapshot.store import SnapshotStore
 
@@ -55,7 +55,7 @@ class Filtering:
             among = self._store.nodes.take(
                 sorted(rows if among.rows is None else rows.intersection(among.rows))
             )
-        outcome = await self._filter(plan, pod, state, among, thorough)
+        outcome = await self.filter(plan, pod, state, among, thorough)
         if names is not None:
             reason = f"node(s) didn't satisfy plugin(s) [{' '.join(sorted(narrowed_by))}]"
             outcome.others = narrowed_by[0], Status.unresolvable(reason)
@@ -89,9 +89,10 @@ class Filtering:
                     break
         return rejection, names, narrowed_by
 
-    async def _filter(
+    async def filter(
         self, plan: Plan, pod: PodInfo, state: CycleState, nodes: Nodes, thorough: bool
     ) -> Feasibility:
+        """The filters alone, on the nodes as they stand."""
         outcome, skipped = Feasibility(self._store, nodes), state.skip_filters
         whole, is_huge = nodes.rows is None, len(nodes) >= self._thread_rows
         answers: list[tuple[str, Verdicts]] = []
@@ -150,72 +151,13 @@ class Filtering:
         self, plan: Plan, pod: PodInfo, state: CycleState, outcome: Feasibility, positions: list[int]
     ) -> None:
         for position in sorted(positions):
-            if self._outranking(pod, name := outcome.tried[position].name):
+            if outranking(self._store, pod, name := outcome.tried[position].name):
                 with self.trial(plan, pod, name, state) as trial:
                     trial.add_nominated()
                     if rejection := await trial.as_it_stands():
                         outcome.crowd_out(position, rejection)
 
-    def _outranking(self, pod: PodInfo, node_name: str) -> list[PodInfo]:
-        nominees = (nomination.pod for nomination in self._store.nominated_for(node_name))
-        return [other for other in nominees if other.priority >= pod.priority and other.uid != pod.uid]
-
     @contextmanager
-    def trial(self, plan: Plan, pod: PodInfo, node_name: str, state: CycleState) -> Iterator["NodeTrial"]:
+    def trial(self, plan: Plan, pod: PodInfo, node_name: str, state: CycleState) -> Iterator[NodeTrial]:
         with self._store.forked():
-            yield NodeTrial(self, plan, pod, node_name, state.clone())
-
-
-class NodeTrial:
-    """A plugin with ``add_pod`` and ``remove_pod`` keeps its own state current. For the others,
-    ``pre_filter`` simply runs again on the fork, which is cheap where it reads the snapshot's counts.
-    As in kube-scheduler, a filter that the cycle skipped stays skipped, whichever pods are added."""
-
-    def __init__(
-        self, filtering: Filtering, plan: Plan, pod: PodInfo, node_name: str, state: CycleState
-    ) -> None:
-        self._filtering, self._store = filtering, filtering._store
-        self._plan, self._pod, self._state = plan, pod, state
-        state.on_trial = True
-        self._node = self._store.node(node_name)
-        self._nodes = self._store.nodes.take([self._store._table.row_of[node_name]])
-        self._removed: dict[str, Placement | None] = {}
-        incremental = {hook.plugin for hook in plan.hooks["add_pod"] + plan.hooks["remove_pod"]}
-        left_alone = incremental | state.skip_filters
-        self._rerun = tuple(hook for hook in plan.hooks["pre_filter"] if hook.plugin not in left_alone)
-        self._nominated = filtering._outranking(pod, node_name)
-
-    def remove(self, other: PodInfo) -> None:
-        self._removed[other.uid] = self._store.placement(other.uid)
-        self._store.release(other.uid)
-        self._tell("remove_pod", other)
-
-    def add(self, other: PodInfo) -> None:
-        self._store.place(self._removed.pop(other.uid, None) or Placement(other, self._node.name))
-        self._tell("add_pod", other)
-
-    def add_nominated(self) -> None:
-        for other in self._nominated:
-            self.add(other)
-
-    def _tell(self, method: str, other: PodInfo) -> None:
-        for hook in self._plan.hooks[method]:
-            if hook.plugin not in self._state.skip_filters:
-                hook.call(self._pod, other, self._node, self._state)
-
-    async def as_it_stands(self) -> Rejection | None:
-        rejection, _, _ = await self._filtering.pre_filter(self._rerun, self._pod, self._state)
-        if not rejection:
-            outcome = await self._filtering._filter(self._plan, self._pod, self._state, self._nodes, False)
-            rejection = None if outcome.failed is None else outcome.rejection(self._node.name)
-        self._state.skip_filters.difference_update([hook.plugin for hook in self._rerun])
-        return rejection
-
-    async def rejection(self) -> Status | None:
-        rejection = None
-        if self._nominated:
-            with self._filtering.trial(self._plan, self._pod, self._node.name, self._state) as crowded:
-                crowded.add_nominated()
-                rejection = await crowded.as_it_stands()
-        rejection = rejection or await self.as_it_stands()
-        return rejection and rejection[1]
+            yield NodeTrial(self, self._store, plan, pod, node_name, state.clone())

@@ -7,7 +7,6 @@ room is freed. The same trace and seed give the same result.
 import heapq
 from collections import deque
 from collections.abc import Callable, Sequence
-from functools import partial
 from operator import attrgetter
 
 import anyio
@@ -15,13 +14,14 @@ import msgspec
 
 from hostler.actors.scheduler import Scheduler
 from hostler.cluster.embedded import EmbeddedCluster
-from hostler.controllers import Controllers, run_controllers
+from hostler.controllers import Controllers
 from hostler.errors import InputError
 from hostler.framework.profile import Profile
 from hostler.framework.settings import Settings
 from hostler.load.trace_objects import NAMESPACE, cluster_objects, gpu_indexes, pod_objects
 from hostler.load.traces import Trace, TracePod
 from hostler.objects import Pod, ResourceClaim, ResourceSlice
+from hostler.planning.rounds import in_rounds
 from hostler.planning.simulate import Pending
 from hostler.scheduling.outcomes import Decision
 
@@ -60,17 +60,11 @@ async def replay(
     if not allocates and any(pod.gpu_count for pod in trace.pods):
         raise InputError(f"the profile {profile.name!r} cannot allocate GPUs without DynamicResources")
     cluster = EmbeddedCluster(cluster_objects(trace), history_size=50_000 + 4 * len(trace.pods))
-    scheduler = Scheduler(cluster, [profile], settings, every_pod=True, rounds=True)
     run = _Run(trace, cluster, on_progress)
-    scheduler.observe(run.hear)
     if not trace.timed:
         run.arrive(trace.pods)
-    async with scheduler, anyio.create_task_group() as tasks:
-        controllers: Controllers = await tasks.start(
-            partial(run_controllers, cluster, offline=True, paced=True)
-        )
+    async with in_rounds(cluster, [profile], settings, run.hear) as (scheduler, controllers):
         await (run.in_time if trace.timed else run.at_once)(scheduler, controllers)
-        tasks.cancel_scope.cancel()
     return Replay(run.placed, [Pending(*each) for each in run.refusals.items()])
 
 

@@ -2,18 +2,16 @@
 moves."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
 from operator import attrgetter
 
-import anyio
 import msgspec
 
-from hostler.actors.scheduler import Scheduler
 from hostler.cluster.embedded import EmbeddedCluster
-from hostler.controllers import Controllers, run_controllers
+from hostler.controllers import Controllers
 from hostler.framework.profile import Profile
 from hostler.framework.settings import Settings
 from hostler.objects import Object, Pod
+from hostler.planning.rounds import in_rounds
 from hostler.scheduling.outcomes import Decision
 
 
@@ -60,16 +58,14 @@ async def simulate(
     """
     cluster = objects if isinstance(objects, EmbeddedCluster) else EmbeddedCluster(objects)
     decisions: list[Decision] = []
-    scheduler = Scheduler(cluster, profiles, settings, every_pod=True, rounds=True)
-    scheduler.observe(decisions.extend)
-    if on_progress:
-        scheduler.observe(lambda made: on_progress(len(made)))
-    async with scheduler, anyio.create_task_group() as tasks:
-        controllers: Controllers = await tasks.start(
-            partial(run_controllers, cluster, offline=True, paced=True)
-        )
+
+    def hear(made: Sequence[Decision]) -> None:
+        decisions.extend(made)
+        if on_progress:
+            on_progress(len(made))
+
+    async with in_rounds(cluster, profiles, settings, hear) as (scheduler, controllers):
         await scheduler.settle(controllers.step)
-        tasks.cancel_scope.cancel()
     return _outcome(cluster, decisions, controllers)
 
 

@@ -125,7 +125,7 @@ class Modeler:
             self._tell(Released(placement.pod.uid, placement.attempt))
 
     def next_timer(self) -> float | None:
-        return next(iter(self._timers), None)
+        return self._timers.peekitem(0)[0] if self._timers else None
 
     def due(self, now: float) -> builtins.list[Placement]:
         """The assumptions to check now. Each keeps its room, and is not due again until `check_at`."""

@@ -1,15 +1,4 @@
-"""The pods that wait to be scheduled. Each is in exactly one stage:
-
-=========  ===================================  ===========================================================
-stage      it is                                it leaves
-=========  ===================================  ===========================================================
-HELD       waiting for the queue to open        on `admit`
-ACTIVE     next, by sort key and then by turn   in a batch
-IN_FLIGHT  being tried or bound                 on a rejection or a release; never on an update
-PARKED     unschedulable, or gated              on an event that could help, an update, or after 5 minutes
-BACKOFF    woken too soon after its last try    when its time is up, or when nothing else waits
-PENALTY    backing off from an error            when its time is up
-=========  ===================================  ===========================================================
+"""The pods that wait to be scheduled, and the rules by which they move between `stages`.
 
 In `rounds`, as offline, time plays no part. New and woken pods are held until the next `admit`, a pod keeps
 its first turn for good, and a preemption ends the round, so the order is the same whatever the timing.
@@ -17,31 +6,14 @@ its first turn for good, and a preemption ends the round, so the order is the sa
 
 from collections.abc import Callable, Iterable, Sequence
 from itertools import count
-from typing import Any
-
-import msgspec
-from sortedcontainers import SortedList
 
 from hostler.framework.events import Change, Event, pod_changed
 from hostler.framework.settings import Settings
 from hostler.scheduling.outcomes import Decision, Rejection
-from hostler.scheduling.parking import Parking
-from hostler.scheduling.rules import Group, QueueRules
-from hostler.scheduling.waiting import QueueStatistics, Stage, Traffic, Waiting
+from hostler.scheduling.rules import Group, GroupKey, QueueRules
+from hostler.scheduling.stages import Entry, Stages
+from hostler.scheduling.waiting import QueueStatistics, Stage, Waiting
 from hostler.snapshot.pod_info import PodInfo
-
-
-class _Entry(msgspec.Struct, eq=False, gc=False):
-    pod: PodInfo
-    stage: Stage = Stage.IN_FLIGHT
-    position: Any = None  # in the stage's sorted list: (key or time, turn, UID)
-    turn: int = -1
-    group: tuple[str, str, str] | None = None
-    failures: int = 0
-    ready_at: float = 0.0
-    changed_in_flight: bool = False
-    refusal: Decision | None = None
-    first_active_at: float | None = None
 
 
 class SchedulingQueue:
@@ -56,56 +28,48 @@ class SchedulingQueue:
         rounds: bool = False,
     ) -> None:
         self._rules, self._settings, self._on_gated, self._rounds = rules, settings, on_gated, rounds
-        self._entries: dict[str, _Entry] = {}
-        self._held: dict[str, _Entry] = {}
-        self._gated: set[str] = set()
-        self._lists: dict[Stage, SortedList[Any]] = {
-            stage: SortedList() for stage in (Stage.ACTIVE, Stage.PARKED, Stage.BACKOFF, Stage.PENALTY)
-        }
-        self._parking = Parking()
-        self._groups: dict[tuple[str, str, str], dict[str, _Entry]] = {}
+        self._stages = Stages()
+        self._entries, self.traffic = self._stages.entries, self._stages.traffic
         self._turns = count()
         self._open = self._ever_opened = False
         self._missed: list[tuple[int, Sequence[Change]]] | None = None  # while a batch is out
-        self.traffic = Traffic()
 
     def put(self, pod: PodInfo, now: float) -> None:
         """Add a pending pod, or update one."""
         entry = self._entries.get(pod.uid)
         self.traffic.cause = "UnschedulablePodAdd" if entry is None else "UnschedulablePodUpdate"
         if entry is None:
-            entry = self._entries[pod.uid] = _Entry(pod)
+            entry = self._entries[pod.uid] = Entry(pod)
             self._activate(entry, now)
             return
         changed, entry.pod = pod_changed(entry.pod, pod), pod
         if changed and entry.stage is Stage.IN_FLIGHT:
             entry.changed_in_flight = True
         elif changed and entry.stage is not Stage.PENALTY:
-            self._leave(entry)
+            self._stages.leave(entry)
             self._retry(entry, now)
 
     def remove(self, uid: str) -> None:
         """The pod was bound or deleted. An unknown one is no error."""
         if entry := self._entries.pop(uid, None):
             if entry.stage is not Stage.IN_FLIGHT:
-                self._leave(entry)
+                self._stages.leave(entry)
             elif self.traffic.on_leaving and entry.first_active_at is not None:
                 self.traffic.on_leaving(entry.failures + 1, entry.first_active_at)
             if entry.group:
-                self._join(entry, None)
+                self._stages.join(entry, None)
 
     def admit(self, now: float) -> bool:
         """Open the queue, or begin a round. Returns whether any pod can be tried."""
-        held = list(self._held.values())
+        held = self._stages.take_held()
         # Later arrivals come from controllers that run side by side, so only their names give a stable order.
         by_name = self._rounds and self._ever_opened
         held.sort(key=lambda e: e.pod.key if by_name else e.pod.pod.metadata.creation_timestamp or "~")
-        self._held.clear()
         self._open = self._ever_opened = True
         self.traffic.cause = "UnschedulablePodAdd"
         for entry in held:
             self._enqueue(entry, now)
-        return bool(self._lists[Stage.ACTIVE])
+        return self._stages.has_active()
 
     def close(self) -> None:
         """Hand out nothing more until `admit`."""
@@ -114,13 +78,9 @@ class SchedulingQueue:
     def take(self, limit: int) -> list[PodInfo | Group]:
         """The next batch, which may be empty. A pod of a group brings all the members that wait."""
         batch: list[PodInfo | Group] = []
-        source = self._lists[Stage.ACTIVE] or self._lists[Stage.BACKOFF]
-        if not self._open or not source:
+        entries = self._stages.take_next(limit) if self._open else []
+        if not entries:
             return batch
-        entries = [self._entries[position[-1]] for position in source.islice(0, limit)]
-        del source[:limit]
-        for entry in entries:
-            entry.stage, entry.changed_in_flight = Stage.IN_FLIGHT, False
         in_batch, gathered = set(entries), set()
         for entry in entries:
             if entry.group is None:
@@ -131,14 +91,14 @@ class SchedulingQueue:
         self._missed = []
         return batch
 
-    def _gather(self, key: tuple[str, str, str], in_batch: set[_Entry]) -> Group:
+    def _gather(self, key: GroupKey, in_batch: set[Entry]) -> Group:
         members = [
             entry
-            for entry in self._groups[key].values()
+            for entry in self._stages.groups[key].values()
             if entry in in_batch or entry.stage not in (Stage.IN_FLIGHT, Stage.HELD)
         ]
         for entry in members:
-            self._leave(entry)
+            self._stages.leave(entry)
             entry.changed_in_flight = False
         return Group(key, [entry.pod for entry in sorted(members, key=lambda entry: entry.turn)])
 
@@ -163,7 +123,7 @@ class SchedulingQueue:
         self._wake(changes, now)
         self._wake([change for at, later in missed if at > generation for change in later], now)
 
-    def _in_flight(self, uid: str) -> _Entry | None:
+    def _in_flight(self, uid: str) -> Entry | None:
         """None for a pod that was removed since it was taken, even if it has been put back."""
         entry = self._entries.get(uid)
         return entry if entry and entry.stage is Stage.IN_FLIGHT else None
@@ -174,19 +134,19 @@ class SchedulingQueue:
         if entry := self._in_flight(rejection.pod.uid):
             self._count_failure(entry, rejection.decision, now)
             if rejection.decision.error:
-                self._enter(entry, Stage.PENALTY, entry.ready_at)
+                self._stages.enter(entry, Stage.PENALTY, entry.ready_at)
             elif entry.changed_in_flight:
                 self._retry(entry, now)
             else:
-                self._park(entry, rejection.decision.plugins, now)
+                self._park(entry, rejection.decision, now)
 
     def release(self, uid: str, now: float, *, nominated: bool = False) -> None:
         """The snapshot has freed the room of a pod whose binding, or whose victims' eviction, failed."""
         entry = self._entries.get(uid)
         if entry and (entry.stage is Stage.IN_FLIGHT) != nominated:
-            self._leave(entry)
+            self._stages.leave(entry)
             self._count_failure(entry, entry.refusal if nominated else None, now)
-            self._enter(entry, Stage.PENALTY, entry.ready_at)
+            self._stages.enter(entry, Stage.PENALTY, entry.ready_at)
 
     def wake(self, generation: int, changes: Sequence[Change], now: float) -> None:
         """The snapshot has applied these changes, and so reached that generation."""
@@ -203,33 +163,30 @@ class SchedulingQueue:
             entry = self._entries.get(uid)
             if entry and entry.stage in (Stage.PARKED, Stage.BACKOFF):
                 self.traffic.cause = Event.POD_REMOVED
-                self._leave(entry)
+                self._stages.leave(entry)
                 self._enqueue(entry, now, keep_turn=True)
 
     def _wake(self, changes: Sequence[Change], now: float) -> None:
-        for uid, change in self._parking.helped_by(changes).items() if changes else ():
+        for uid, change in self._stages.parking.helped_by(changes).items() if changes else ():
             self.traffic.cause = change.event
-            self._leave(self._entries[uid])
+            self._stages.leave(self._entries[uid])
             self._retry(self._entries[uid], now)
 
     def next_timer(self) -> float | None:
-        timed = [] if self._rounds else [self._lists[s] for s in (Stage.PARKED, Stage.BACKOFF, Stage.PENALTY)]
-        return min((waiting[0][0] for waiting in timed if waiting), default=None)
+        return None if self._rounds else self._stages.next_due()
 
     def tick(self, now: float) -> None:
         """Activate the pods whose time is up."""
-        for stage in () if self._rounds else (Stage.PENALTY, Stage.BACKOFF, Stage.PARKED):
-            while (waiting := self._lists[stage]) and waiting[0][0] <= now:
-                self.traffic.cause = "UnschedulableTimeout" if stage is Stage.PARKED else "BackoffComplete"
-                entry = self._entries[waiting[0][-1]]
-                self._leave(entry)
-                self._activate(entry, now)
+        for entry in () if self._rounds else self._stages.due(now):
+            self.traffic.cause = "UnschedulableTimeout" if entry.stage is Stage.PARKED else "BackoffComplete"
+            self._stages.leave(entry)
+            self._activate(entry, now)
 
     def set_rules(self, rules: QueueRules, now: float) -> None:
         """Give every waiting pod a try under new profiles."""
         waiting = [entry for entry in self._entries.values() if entry.stage is not Stage.IN_FLIGHT]
         for entry in waiting:
-            self._leave(entry)
+            self._stages.leave(entry)
         self._rules, self.traffic.cause = rules, "ForceActivate"
         for entry in self._entries.values():
             entry.changed_in_flight = True
@@ -240,78 +197,47 @@ class SchedulingQueue:
         return [Waiting(e.pod, e.stage, e.failures, e.refusal) for e in self._entries.values()]
 
     def statistics(self) -> QueueStatistics:
-        active = len(self._lists[Stage.ACTIVE]) + len(self._held)
-        backoff = len(self._lists[Stage.BACKOFF]) + len(self._lists[Stage.PENALTY])
-        parked, gated = len(self._parking), len(self._gated)
-        return QueueStatistics(
-            active, backoff, parked - gated, gated, len(self._entries) - active - backoff - parked
-        )
+        return self._stages.statistics()
 
-    def _count_failure(self, entry: _Entry, refusal: Decision | None, now: float) -> None:
+    def _count_failure(self, entry: Entry, refusal: Decision | None, now: float) -> None:
         entry.refusal, self.traffic.cause = refusal, "ScheduleAttemptFailure"
         delay_s = self._settings.initial_backoff_s * 2 ** min(entry.failures, 32)
         entry.failures, entry.ready_at = entry.failures + 1, now + min(delay_s, self._settings.max_backoff_s)
 
-    def _retry(self, entry: _Entry, now: float) -> None:
+    def _retry(self, entry: Entry, now: float) -> None:
         if entry.ready_at > now and not self._rounds:
-            self._enter(entry, Stage.BACKOFF, entry.ready_at)
+            self._stages.enter(entry, Stage.BACKOFF, entry.ready_at)
         else:
             self._activate(entry, now)
 
-    def _activate(self, entry: _Entry, now: float) -> None:
+    def _activate(self, entry: Entry, now: float) -> None:
         if self._rounds or not self._ever_opened:
-            entry.stage, self._held[entry.pod.uid] = Stage.HELD, entry
+            self._stages.hold(entry)
         else:
             self._enqueue(entry, now)
 
-    def _enqueue(self, entry: _Entry, now: float, *, keep_turn: bool = False) -> None:
+    def _enqueue(self, entry: Entry, now: float, *, keep_turn: bool = False) -> None:
         if entry.turn < 0 or not (keep_turn or self._rounds):
             entry.turn = next(self._turns)
         verdict = self._rules.admit(entry.pod)
         if not isinstance(verdict, Decision):
             key, group = verdict
             try:
-                self._enter(entry, Stage.ACTIVE, key)
+                self._stages.enter(entry, Stage.ACTIVE, key)
             except (TypeError, ValueError) as error:
                 verdict = self._rules.unsortable(entry.pod, error)
             else:
                 if entry.first_active_at is None:
                     entry.first_active_at, entry.refusal = now, None
                 if group != entry.group:
-                    self._join(entry, group)
+                    self._stages.join(entry, group)
                 return
-        self._join(entry, None)
+        self._stages.join(entry, None)
         entry.ready_at = 0.0  # so that it passes its gates again, and does not slip out of BACKOFF
         entry.refusal = verdict
-        self._gated.add(entry.pod.uid)
-        self._park(entry, verdict.plugins, now)
+        self._park(entry, verdict, now, gated=True)
         self._on_gated(verdict)
 
-    def _park(self, entry: _Entry, plugins: frozenset[str], now: float) -> None:
-        self._parking.add(entry.pod, self._rules.wakers(entry.pod, plugins))
-        self._enter(entry, Stage.PARKED, now + self._settings.max_parked_s)
-
-    def _join(self, entry: _Entry, group: tuple[str, str, str] | None) -> None:
-        if entry.group is not None:
-            del self._groups[entry.group][entry.pod.uid]
-            if not self._groups[entry.group]:
-                del self._groups[entry.group]
-        entry.group = group
-        if group is not None:
-            self._groups.setdefault(group, {})[entry.pod.uid] = entry
-
-    def _enter(self, entry: _Entry, stage: Stage, key: object) -> None:
-        entry.position = key, entry.turn, entry.pod.uid
-        self._lists[stage].add(entry.position)
-        entry.stage = stage
-        self.traffic.entered[self.traffic.cause, stage] += 1
-
-    def _leave(self, entry: _Entry) -> None:
-        if entry.stage is Stage.HELD:
-            del self._held[entry.pod.uid]
-        elif entry.stage is not Stage.IN_FLIGHT:
-            self._lists[entry.stage].remove(entry.position)
-        if entry.stage is Stage.PARKED:
-            self._parking.remove(entry.pod.uid)
-            self._gated.discard(entry.pod.uid)
-        entry.stage = Stage.IN_FLIGHT
+    def _park(self, entry: Entry, refusal: Decision, now: float, *, gated: bool = False) -> None:
+        wakers = self._rules.wakers(entry.pod, refusal.plugins)
+        self._stages.park(entry, wakers, now + self._settings.max_parked_s, gated=gated)

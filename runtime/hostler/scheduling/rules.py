@@ -16,11 +16,14 @@ from hostler.snapshot.pod_info import PodInfo, PodTemplate
 
 _log = structlog.get_logger()
 
+GroupKey = tuple[str, str, str]
+"""The profile, the plugin and its name for the group."""
+
 
 class Group(msgspec.Struct, frozen=True):
-    """Pods that a plugin places together. `key` is the profile, the plugin and its name for the group."""
+    """Pods that a plugin places together."""
 
-    key: tuple[str, str, str]
+    key: GroupKey
     pods: list[PodInfo]
 
 
@@ -33,7 +36,7 @@ class QueueRules:
         self._groupers = {engine: engine.plans.hooks_at("group", "group_of") for engine in engines}
         self._sorts = engines.first.plans.hooks_at("queue_sort", "sort_key")[-1:]
 
-    def admit(self, pod: PodInfo) -> tuple[Any, tuple[str, str, str] | None] | Decision:
+    def admit(self, pod: PodInfo) -> tuple[Any, GroupKey | None] | Decision:
         """The pod's sort key and group, or the decision that it may not be tried yet."""
         engine, state = self._engines.of(pod), self._state
         try:

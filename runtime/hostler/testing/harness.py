@@ -1,18 +1,14 @@
 """Objects and a plugin in, decisions out."""
 
 from collections.abc import Iterable
-from functools import partial
 from operator import attrgetter
 
-import anyio
-
-from hostler.actors.scheduler import Scheduler
 from hostler.cluster.embedded import EmbeddedCluster
-from hostler.controllers import Controllers, run_controllers
 from hostler.framework.plugin import Plugin
 from hostler.framework.profile import Profile
 from hostler.framework.settings import Settings
 from hostler.objects import Object
+from hostler.planning.rounds import in_rounds
 from hostler.scheduling.outcomes import Decision
 from hostler.testing.virtual_time import run_virtually
 
@@ -36,18 +32,12 @@ def schedule(
     They are filed by ``namespace/name``, in the order in which the pods were tried. The call runs its own
     event loop on virtual time, so async plugins work and their sleeps and deadlines cost nothing.
     """
-    cluster = EmbeddedCluster(objects)
-    scheduler = Scheduler(cluster, [as_profile(under_test)], settings, every_pod=True, rounds=True)
+    cluster, profiles = EmbeddedCluster(objects), [as_profile(under_test)]
     decisions: list[Decision] = []
-    scheduler.observe(decisions.extend)
 
     async def main() -> None:
-        async with scheduler, anyio.create_task_group() as tasks:
-            controllers: Controllers = await tasks.start(
-                partial(run_controllers, cluster, offline=True, paced=True)
-            )
+        async with in_rounds(cluster, profiles, settings, decisions.extend) as (scheduler, controllers):
             await scheduler.settle(controllers.step)
-            tasks.cancel_scope.cancel()
 
     run_virtually(main, seed=task_order)
     last = {decision.pod.key: decision for decision in sorted(decisions, key=attrgetter("sequence"))}
