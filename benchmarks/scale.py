@@ -1,20 +1,26 @@
-"""How Hostler's costs grow, and what else is not a ratio to kube-scheduler: ``python -m
-benchmarks.scale``."""
+"""How Hostler's costs grow, and what else is not a ratio to kube-scheduler.
+
+``python -m benchmarks.scale`` runs all parts, and rewrites their table in docs/performance.md.
+"""
 
 import argparse
 import dataclasses
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 
 from msgspec.structs import replace
 
-from benchmarks import offline
+from benchmarks import figures, offline
 from hostler import Depends, Plugin, Status
 from hostler.load import Stream, make_stream
 from hostler.objects import Pod
 
 NODES, PODS = 5000, 20_000
+
+Row = tuple[str, str, str]
+"""What was measured, the figure and its goal."""
 
 
 class Plain(Plugin):
@@ -50,49 +56,60 @@ def with_residents(stream: Stream, count: int) -> Stream:
     return dataclasses.replace(stream, setup=[*stream.setup, *residents])
 
 
-def start_up(rounds: int) -> None:
-    print(
-        f"hostler --help: {median(offline.hostler('--help').elapsed_s for _ in range(2 * rounds + 1)):.2f} s"
-    )
+def start_up(rounds: int) -> Iterator[Row]:
+    times_s = [offline.hostler("--help").elapsed_s for _ in range(2 * rounds + 1)]
+    yield "`hostler --help`", f"{median(times_s):.2f} s", "under 0.5 s"
 
 
-def latency(rounds: int) -> None:
-    for shape in "basic", "mixed":
-        p99 = [offline.load(shape, NODES, 10_000, "--rate", 2000)["latency_ms"]["p99"] for _ in range(rounds)]
-        print(f"{shape} at 2,000 pods a second: p99 {median(p99):.1f} ms")
+def latency(rounds: int) -> Iterator[Row]:
+    for shape in "basic", "spread", "mixed":
+        p99 = [offline.load(shape, NODES, PODS, "--rate", 2000)["latency_ms"]["p99"] for _ in range(rounds)]
+        yield f"`{shape}` at 2,000 pods a second, p99 to binding", f"{median(p99):.1f} ms", "under 10 ms"
 
 
-def large_input(rounds: int) -> None:
+def large_input(rounds: int) -> Iterator[Row]:
     stream = with_residents(stream_of("basic", pod_count=1), 150_000)
     with tempfile.TemporaryDirectory() as folder:
         offline.write([*stream.nodes, *stream.setup, *stream.pods()], path := Path(folder, "cluster.json"))
-        del stream
         runs = [offline.hostler("simulate", "-f", path, "-o", "json") for _ in range(rounds)]
-    print(f"150,000 placed pods: {median(r.elapsed_s for r in runs):.1f} s, {runs[0].peak_mib:.0f} MiB")
+    took = f"{median(run.elapsed_s for run in runs):.1f} s, {runs[0].peak_mib:.0f} MiB"
+    yield "`simulate` of one pod beside 150,000 placed ones, from JSON", took, "under 10 s, 1 GiB"
 
 
-def placed_pods(rounds: int) -> None:
+def placed_pods(rounds: int) -> Iterator[Row]:
     for shape in "services", "spread", "anti-affinity", "preferred-affinity":
-        empty, full = (
-            cost_us(stream_of(shape), rounds),
-            cost_us(with_residents(stream_of(shape), 100_000), rounds),
-        )
-        print(f"{shape} beside 100,000 placed pods: {full:.0f} µs, {full / empty:.2f} times as much")
+        empty = cost_us(stream_of(shape), rounds)
+        full = cost_us(with_residents(stream_of(shape), 100_000), rounds)
+        yield f"`{shape}` beside 100,000 placed pods", _growth(empty, full), "1.5 times at most"
 
 
-def many_nodes(rounds: int) -> None:
-    for shape, count in ("basic", PODS), ("unique", 5000), ("spread", 10_000), ("mixed", 10_000):
+def many_nodes(rounds: int) -> Iterator[Row]:
+    for shape, count, most in (
+        ("basic", PODS, 3),
+        ("unique", 5000, 10),
+        ("spread", PODS, 10),
+        ("mixed", 10_000, 10),
+    ):
         few, many = (cost_us(stream_of(shape, nodes, count), rounds) for nodes in (NODES, 10 * NODES))
-        print(f"{shape} at 50,000 nodes: {many:.0f} µs, {many / few:.1f} times as much")
+        yield f"`{shape}` at 50,000 nodes", _growth(few, many), f"{most} times at most"
 
 
-def python_filter(rounds: int) -> None:
-    for plugin, count in (Plain, 2000), (Declared, PODS):
+def _growth(before_us: float, after_us: float) -> str:
+    return f"{after_us:,.0f} µs a pod, {after_us / before_us:.1f} times as much"
+
+
+def python_filter(rounds: int) -> Iterator[Row]:
+    for plugin, count, note in (Plain, 2000, ""), (Declared, PODS, " that declares what it reads"):
         with tempfile.TemporaryDirectory() as folder:
             use = f"benchmarks.scale:{plugin.__name__}"
-            (config := Path(folder, "team.toml")).write_text(f'[[profiles]]\nplugins.Team.use = "{use}"\n')
+            config = Path(folder, "team.toml")
+            config.write_text(f'version = 1\n[[profiles]]\nplugins.Team.use = "{use}"\n')
             cost = cost_us(stream_of("basic", pod_count=count), rounds, "--config", config)
-        print(f"basic with a {plugin.__name__.lower()} per-node filter: {cost:.0f} µs")
+        yield (
+            f"`basic` with a per-node Python filter{note}",
+            f"{cost:,.0f} µs a pod",
+            "under kube-scheduler's",
+        )
 
 
 def main() -> None:
@@ -103,9 +120,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=[*parts])
     parser.add_argument("--rounds", type=int, default=3)
-    options = parser.parse_args()
+    options, lines = parser.parse_args(), ["| what | measured | goal |", "| --- | --- | --- |"]
     for name in options.parts:
-        parts[name](options.rounds)
+        for row in parts[name](options.rounds):
+            lines.append(f"| {' | '.join(row)} |")
+            print(lines[-1], flush=True)
+    if options == parser.parse_args([]):
+        figures.publish("scale", "\n".join(lines))
 
 
 if __name__ == "__main__":

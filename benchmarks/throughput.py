@@ -4,12 +4,10 @@ At the default size and with every shape, it rewrites the table and the chart of
 """
 
 import argparse
-import re
 from dataclasses import dataclass
-from pathlib import Path
 from statistics import median
 
-from benchmarks import offline, peer
+from benchmarks import figures, offline, peer
 from hostler.load import make_stream
 
 TARGETS = {
@@ -21,7 +19,6 @@ TARGETS = {
     "preferred-affinity": 30,
     **dict.fromkeys(["mixed", "daemonset", "backlog", "churn", "preemption"], 10),
 }
-_DOCS = Path(__file__).parents[1] / "docs"
 _HEADER = (
     "| shape | Hostler, µs a pod | kube-scheduler | times as fast | goal |\n| --- | --- | --- | --- | --- |"
 )
@@ -77,9 +74,8 @@ def chart(results: list[Result]) -> str:
 
 
 def publish(results: list[Result]) -> None:
-    page, table = _DOCS / "performance.md", "\n".join([_HEADER, *map(str, results)])
-    page.write_text(re.sub(r"(?<=<!-- table -->\n).*(?=\n<!-- end -->)", table, page.read_text(), flags=re.S))
-    (_DOCS / "performance.svg").write_text(chart(results))
+    figures.publish("table", "\n".join([_HEADER, *map(str, results)]))
+    (figures.DOCS / "performance.svg").write_text(chart(results))
 
 
 def main() -> None:
