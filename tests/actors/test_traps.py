@@ -3,7 +3,8 @@
 import anyio
 import pytest
 
-from hostler import Scheduler, Settings, Status
+from hostler import Profile, Scheduler, Settings, Status
+from hostler.actors.messages import Pending
 from hostler.cluster.errors import Unavailable
 from hostler.objects import Pod
 from hostler.testing import make_node
@@ -107,5 +108,42 @@ async def test_an_event_that_the_watch_repeats_does_not_turn_back_time(autojump_
         await anyio.sleep(1)
         cluster.remove(ghost)
         cluster.add([pod("new")])
+        await anyio.sleep(1)
+        assert cluster.bound() == {"new": "n"}
+
+
+def delay_next_news(scheduler):
+    """A sender that finds the queue's mailbox full can be overtaken by a later one."""
+    mailbox = scheduler._mail.queue
+    send, delays_s = mailbox.send, [5]
+
+    async def send_late(message):
+        if isinstance(message, Pending) and delays_s:
+            await anyio.sleep(delays_s.pop())
+        await send(message)
+
+    mailbox.send = send_late
+
+
+async def test_a_reload_brings_back_no_pod_that_left_meanwhile(autojump_clock):
+    cluster = Stage(make_node("n", cpu=1), huge := pod("huge", cpu=2))
+    async with Scheduler(cluster) as scheduler, anyio.create_task_group() as tasks:
+        await anyio.sleep(1)
+        delay_next_news(scheduler)
+        tasks.start_soon(scheduler.reload, [Profile.default()])
+        await anyio.sleep(1)
+        cluster.remove(huge)
+        await anyio.sleep(10)
+        assert await scheduler.inspection.waiting() == []
+
+
+async def test_a_pod_that_arrives_during_a_reload_is_sorted_by_the_new_names(autojump_clock):
+    async with Scheduler(cluster := Stage(make_node("n", cpu=1)), paused=True) as scheduler:
+        delay_next_news(scheduler)
+        cluster.add([pod("new", scheduler_name="batch")])
+        await anyio.sleep(1)
+        await scheduler.reload([Profile.default("batch")])
+        await anyio.sleep(10)
+        await scheduler.resume()
         await anyio.sleep(1)
         assert cluster.bound() == {"new": "n"}

@@ -1,6 +1,6 @@
 """The informer: it follows the cluster, and routes each change to the actor that owns it."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 import anyio
@@ -67,8 +67,11 @@ class Informer:
     async def set_names(self, names: Collection[str] | None) -> None:
         """Sort the pending pods anew."""
         self._names, pods = names, self._followers[Pod].known.values()
-        news = [self._for_queue(pod) for pod in pods if not pod.spec.node_name and not pod.finished]
-        await self._mail.queue.send(Pending(news))
+        await self._mail.queue.send(Pending(self._pending(pods)))
+
+    def _pending(self, pods: Iterable[Pod]) -> Iterator[PodInfo | str]:
+        """It runs when the queue reads it. A list made earlier could be overtaken by a pod's deletion."""
+        yield from (self._for_queue(pod) for pod in pods if not pod.spec.node_name and not pod.finished)
 
     def known(self, kind: type[K]) -> Mapping[str, K]:
         """The objects of a followed kind by key, as last seen."""
@@ -101,6 +104,7 @@ class Informer:
         pending: list[PodInfo | str] = []
         seen: list[tuple[Pod, bool]] = []
         nominated: list[Update] = []
+        names = self._names
         for old, new in transitions:
             if new is not None and not new.spec.node_name and not new.finished:
                 pending.append(news := self._for_queue(new))
@@ -115,6 +119,8 @@ class Informer:
             await self._mail.snapshot.send(nominated)
         if pending:
             await self._mail.queue.send(Pending(pending))
+            if self._names is not names:  # a reload overtook this news
+                await self.set_names(self._names)
         if seen:
             await self._mail.modeler.send(Seen(seen))
         self._notify(transitions)

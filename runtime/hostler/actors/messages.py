@@ -1,6 +1,6 @@
 """Everything that actors say to each other, by receiver. Messages carry batches."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -46,7 +46,7 @@ class Barrier(msgspec.Struct, frozen=True):
 class Pending(msgspec.Struct, frozen=True):
     """New or changed pending pods, and the UIDs of those that no longer are, in order."""
 
-    pods: list[PodInfo | str]
+    pods: Iterable[PodInfo | str]
 
 
 class Take(msgspec.Struct, frozen=True):
