@@ -141,7 +141,9 @@ def test_preemption_reads_and_counts_as_with_kube_scheduler(plane, hostler):
     our_shapes, their_shapes = shapes(hostler.get("/metrics").text), shapes(their_metrics)
     stable = re.findall(r"# HELP (scheduler_\w+?)(?:_total)? \[STABLE\]", their_metrics)
     assert len(stable) >= 8
-    for name in {*stable, *(name for name in our_shapes if name.startswith("scheduler_"))}:
+    missed_by_their_sample = {"scheduler_plugin_execution_duration_seconds"} - their_shapes.keys()
+    ours_too = {name for name in our_shapes if name.startswith("scheduler_")} - missed_by_their_sample
+    for name in {*stable, *ours_too}:
         assert our_shapes[name] == their_shapes[name], name
     assert hostler.metric("scheduler_preemption_victims_sum") == 1
     assert hostler.metric("scheduler_queue_incoming_pods_total", event="AssignedPodDelete") >= 1
@@ -308,7 +310,7 @@ def test_the_cluster_says_who_may_use_the_api(deployed, plane):
 
 def test_stopping_leaves_a_long_line_to_the_next_leader_and_releases_the_lease(deployed, plane):
     plane.create([make_node("a"), *(make_pod(f"pod-{n}", scheduler_name="hostler") for n in range(100))])
-    hostler = deployed.start(more_config="[client]\nqps = 2\nburst = 1\n")
+    hostler = deployed.start(more_config="[client]\nqps = 1\nburst = 40\n")
     wait_until(lambda: any_pod(plane, bound=True))
     hostler.process.terminate()
     assert hostler.process.wait(30) == 0
