@@ -55,7 +55,8 @@ def _container(dice, name):
 def _pod_level(dice, containers, namespace):
     """The API server wants at least what the containers ask for together.
 
-    It works out requests from limits before a LimitRange adds to the containers', and would then refuse them.
+    Given pod-level limits, it works out the missing requests before it rounds the containers' and before a
+    LimitRange adds to them, and would then refuse its own figures. So such pods leave none missing.
     """
 
     def total(name):
@@ -67,10 +68,11 @@ def _pod_level(dice, containers, namespace):
         "memory": str(total("memory") // 1000 + dice.pick(9, 2**20, 2**30)),
     }
     chosen = {name: amounts[name] for name in dice.some(amounts)}
+    may_grow = namespace == LIMITED or str(containers).count("0.0015") > 1
     if total("hugepages-2Mi") and dice.chance(0.5):
         pages = {"hugepages-2Mi": str(total("hugepages-2Mi") // 1000 + 2**22)}
-        return {"requests": chosen | pages, "limits": pages}
-    return {"limits" if dice.chance(0.33) and namespace != LIMITED else "requests": chosen}
+        return {"requests": (amounts if may_grow else chosen) | pages, "limits": pages}
+    return {"limits" if dice.chance(0.33) and not may_grow else "requests": chosen}
 
 
 def resize_status(dice, spec):
