@@ -11,7 +11,6 @@ targets are meant for the default size, and a run at that size rewrites its figu
 
 import argparse
 import os
-import re
 import sys
 import threading
 import time
@@ -23,6 +22,7 @@ from pathlib import Path
 
 import httpx
 
+from benchmarks import figures
 from hostler.load import make_stream
 from tests.cluster.control_plane import ControlPlane, Program, wait_until
 from tests.cluster.serving import Deployed, any_pod, lease_withheld
@@ -31,7 +31,6 @@ TARGETS = {"basic": (1.2, 0.6), "spread": (3.0, 0.2), "anti-affinity": (3.0, 0.2
 """The least ratio of pods a second, and the greatest of CPU a pod."""
 MAX_SLOWDOWN = 0.25
 
-_PAGE = Path(__file__).parents[1] / "docs/performance.md"
 _HEADER = """| shape | scheduler | pods/s | its CPU, ms a pod | API server and etcd, ms a pod | events |
 | --- | --- | --: | --: | --: | --: |"""
 _EVENTS = "/api/v1/namespaces/default/events"
@@ -147,15 +146,6 @@ def _asking(url: str) -> Iterator[list[int]]:
             thread.join()
 
 
-def publish(report: str) -> None:
-    block = re.compile(r"(?<=<!-- live -->\n).*?(?=<!-- end live -->)", re.S)
-    text, count = block.subn(lambda _: f"{report}\n", _PAGE.read_text() if _PAGE.exists() else "")
-    if count:
-        _PAGE.write_text(text)
-    else:
-        print(f"{_PAGE} has no block for these figures", file=sys.stderr)
-
-
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--nodes", type=int, default=5000)
@@ -187,7 +177,7 @@ def main() -> int:
     for text, met in verdicts:
         say(f"| {text} | {'met' if met else 'missed'} |")
     if options == parser.parse_args([]):
-        publish("\n".join(lines))
+        figures.publish("live", "\n".join(lines))
     return 0 if all(met for _, met in verdicts) else 1
 
 
