@@ -39,7 +39,7 @@ def excuse(pod, engine, ours, theirs):
 
 
 def _may_evict_an_uncounted_pod(pod, engine, ours, theirs):
-    defaults = engine.planner.plugins["PodTopologySpread"].args.defaults
+    defaults = next(use.args.defaults for use in engine.profile.plugins if use.name == "PodTopologySpread")
     is_hard = any(
         c.when_unsatisfiable == "DoNotSchedule" for c in pod.spec.topology_spread_constraints or defaults
     )

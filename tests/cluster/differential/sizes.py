@@ -69,9 +69,11 @@ def _pod_level(dice, containers, namespace):
     }
     chosen = {name: amounts[name] for name in dice.some(amounts)}
     may_grow = namespace == LIMITED or str(containers).count("0.0015") > 1
+    if may_grow and total("hugepages-2Mi"):  # the containers' huge pages become a pod-level limit
+        chosen = amounts
     if total("hugepages-2Mi") and dice.chance(0.5):
         pages = {"hugepages-2Mi": str(total("hugepages-2Mi") // 1000 + 2**22)}
-        return {"requests": (amounts if may_grow else chosen) | pages, "limits": pages}
+        return {"requests": chosen | pages, "limits": pages}
     return {"limits" if dice.chance(0.33) and not may_grow else "requests": chosen}
 
 

@@ -1,6 +1,6 @@
 """Hostler and the real kube-scheduler must agree on every probe of seeded random clusters.
 
-``HOSTLER_DIFFERENTIAL_SEEDS=100:200`` runs those seeds in place of the first few.
+``HOSTLER_DIFFERENTIAL_SEEDS=7,100:200`` runs those seeds in place of the usual ones.
 """
 
 import os
@@ -15,7 +15,13 @@ from tests.cluster.differential.oracle import API_SERVER_FLAGS, Oracle
 from tests.cluster.differential.scenario import Scenario
 from tests.cluster.differential.stage import staged
 
-SEEDS = range(*map(int, os.environ.get("HOSTLER_DIFFERENTIAL_SEEDS", "0:6").split(":")))
+USUAL_SEEDS = "125,130,134,140,145,149"
+"""Between them they cover every scorer, volumes, devices and preemption, as long as the generator stays."""
+
+
+def seeds():
+    for part in os.environ.get("HOSTLER_DIFFERENTIAL_SEEDS", USUAL_SEEDS).split(","):
+        yield from range(*map(int, part.split(":"))) if ":" in part else [int(part)]
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +35,7 @@ def oracle(plane):
     return Oracle(plane)
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", list(seeds()))
 def test_verdicts_are_those_of_kube_scheduler(plane, oracle, seed, tmp_path, record_property):
     scenario = Scenario(seed)
     with staged(plane, scenario.documents) as dump:
