@@ -73,6 +73,12 @@ def test_priority(spec, others, expected):
     assert (admitted.priority, admitted.preemption_policy) == expected
 
 
+def test_huge_pages_become_a_pod_level_limit_and_so_bring_the_requests():
+    spec = sized(requests={"cpu": 1, "memory": 5}, limits={"hugepages-2Mi": "4Mi"})
+    [admitted] = pods(pod(resources={"requests": {"cpu": 2}}, **spec))
+    assert amounts_of(admitted.spec.resources.requests) == {"cpu": 2000, "memory": 5, "hugepages-2Mi": 2**22}
+
+
 def test_ports_selector_and_tolerations():
     own = {"key": "node.kubernetes.io/not-ready"}
     server = container() | {"ports": [{"containerPort": 80, "protocol": ""}]}

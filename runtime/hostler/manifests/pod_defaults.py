@@ -30,7 +30,7 @@ def with_defaults(spec: PodSpec) -> PodSpec:
     spec = with_containers(spec, _on_host_network if spec.host_network else _container)
     if not spec.scheduler_name:
         spec = replace(spec, scheduler_name=PodSpec().scheduler_name)
-    if spec.resources.limits:
+    if spec.resources.limits or spec.resources.requests:
         spec = replace(spec, resources=_pod_level(spec))
     if not spec.tolerations:
         return replace(spec, tolerations=_DEFAULT_TOLERATIONS)
@@ -68,14 +68,24 @@ def _on_host_network(container: Container) -> Container:
 
 
 def _pod_level(spec: PodSpec) -> Resources:
-    """A missing pod-level request is what the containers ask for, or else the pod-level limit."""
-    summed = pod_requests(replace(spec, overhead={}), pod_level=False)
+    """A missing pod-level request is what the containers ask for, or else the pod-level limit.
+
+    That goes only for a pod with pod-level limits, which the containers' huge pages become.
+    """
+    written, summed = spec.resources, pod_requests(replace(spec, overhead={}), pod_level=False)
+    pages = {
+        name: Quantity(amount)
+        for name, amount in summed.items()
+        if name.startswith("hugepages-") and name not in written.requests
+    }
+    if not (limits := pages | written.limits):
+        return written
     from_containers = {
         name: Quantity.from_nano(summed[name] * unit_nano)
         for name, unit_nano in (("cpu", _MILLI), ("memory", 10**9))
         if name in summed
     }
-    return replace(spec.resources, requests=spec.resources.limits | from_containers | spec.resources.requests)
+    return Resources(limits | from_containers | written.requests, limits)
 
 
 def label_keys(spec: PodSpec) -> tuple[str, ...]:
