@@ -188,3 +188,14 @@ def test_an_empty_choice_of_nodes_can_be_narrowed_and_read():
     nothing = SnapshotStore([make_node("a")]).nodes.take([0]).take([])
     assert nothing.allocatable("cpu").tolist() == []
     assert nothing.take([]).allocatable("cpu").tolist() == []
+
+
+def test_counts_by_domain_stay_right_while_domains_come_and_go():
+    old = make_pod("old", labels={"app": "web"}, node_name="c")
+    store, template = SnapshotStore([make_node("a"), make_node("b"), old]), PodInfo(old).template
+    tally = store.count(PodQuery(Selector.of({"app": "web"})), template)
+    for number in range(60):
+        for name in "bc":
+            store.put(make_node(name, labels={"rack": f"rack-{number}"}))
+        assert tally.around(store.nodes.take([0, 1]), "rack").tolist() == [0, 1]
+        assert store.nodes.label("rack").size < 30

@@ -105,6 +105,15 @@ class NodeTable:
         self.node_changes.record(row)
         self.all_changes.record(row)
         self.derived.clear()
+        if self._codes:
+            self._drop_spent_codes()
+
+    def _drop_spent_codes(self) -> None:
+        """Values get new codes only when a node changes, so that all who read in between agree on them."""
+        for key, codes in list(self._codes.items()):
+            if key not in self._columns or len(codes) > 2 * len(self.views) + 16:
+                self._columns.pop(key, None)
+                del self._codes[key]
 
     def _put(self, view: NodeView, row: int) -> None:
         self.views[row], self.row_of[view.name] = view, row
@@ -116,7 +125,7 @@ class NodeTable:
         column = self._columns.get(key)
         if column is None:
             if len(self._columns) >= _MAX_KEPT:
-                self._forget(next(iter(self._columns)))
+                del self._columns[next(iter(self._columns))]
             column = self._columns[key] = _Column(dtype)
         journal = self.all_changes if reads_pods else self.node_changes
         if column.version != journal.version:
@@ -125,8 +134,6 @@ class NodeTable:
 
     def coded(self, key: Hashable, read: Callable[[NodeView], Hashable]) -> tuple[Ints, dict[Any, int]]:
         """A column of small codes, one for each distinct value, and the code of each value. None is 0."""
-        if len(self._codes.get(key, ())) > 2 * len(self.views) + 16:
-            self._forget(key)  # most codes stand for nodes that have gone
         codes = self._codes.setdefault(key, {None: 0})
         return self.column(key, lambda node: codes.setdefault(read(node), len(codes)), np.int64, False), codes
 
@@ -135,8 +142,3 @@ class NodeTable:
         if len(kept) >= _MAX_KEPT:
             kept.clear()
         kept[key] = value
-
-    def _forget(self, key: Hashable) -> None:
-        self._columns.pop(key, None)
-        self._codes.pop(key, None)
-        self.derived.clear()
