@@ -68,7 +68,9 @@ class Engine:
             is_open = prelude[0] is None and prelude[1] is None
             if is_open and (left := standing.narrowed(rest.filters, pod, state)):
                 self.filtering.hits += standing.filter_count
-                return await self._best(rest, pod, state, left[0], left[1])
+                fit = await self._best(rest, pod, state, left[0], left[1])
+                if standing.scorer_names.isdisjoint(state.skip_scores):  # a plugin may skip another's score
+                    return fit
             outcome = await self.filtering.after(prelude, plan, pod, state, store.nodes, False)
         feasible = outcome.passed()
         return await self._best(plan, pod, state, feasible, None) if len(feasible) else outcome

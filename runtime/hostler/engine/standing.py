@@ -36,6 +36,7 @@ class Standing:
     ) -> None:
         self._table, self._everywhere, self._dtype = table, Nodes(table), dtype
         self._filter_names, self.filter_count = frozenset(step.name for step in filters), len(filters)
+        self.scorer_names = frozenset(step.name for step in scorers)
         self._fixed_filters = [step for step in filters if not _moves(step)]
         self._moving_filters = [(step, step.one) for step in filters if _moves(step) and step.one]
         self._fixed_scorers = [step for step in scorers if not _moves(step)]
