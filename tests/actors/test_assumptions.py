@@ -122,3 +122,15 @@ async def test_operations_in_one_message_have_nothing_in_between(autojump_clock)
         assert cluster.bound() == {}
         await anyio.sleep(2)  # the cluster knows no pod "two"
         assert cluster.bound() == {"waiting": "n"}
+
+
+@pytest.mark.parametrize("count", range(1, 5))
+async def test_the_room_follows_the_last_of_the_operations_in_a_message(count, autojump_clock):
+    def assume_and_forget_by_turns(modeler):
+        for operation in ([modeler.assume, modeler.forget] * 2)[:count]:
+            operation(pod("a", node_name="n"))
+
+    async with Scheduler(Stage(make_node("n"))) as scheduler:
+        await scheduler.with_modeler(assume_and_forget_by_turns)
+        await anyio.sleep(1)
+        assert scheduler.statistics().placed_pods == count % 2

@@ -110,3 +110,8 @@ def test_ties_favour_no_node_and_follow_the_seed():
     first = list(choices(0))
     assert all(70 < first.count(name) < 130 for name in "abcd")
     assert list(choices(0)) == first != list(choices(1))
+
+
+def test_the_message_says_so_if_no_node_matches():
+    with pytest.raises(NoNodePassed, match="0/1 nodes are available: none was offered"):
+        ClusterSnapshot([make_node()]).schedule_pod_on_any_node_matching(make_pod(), lambda node: False)

@@ -157,3 +157,9 @@ def test_a_pod_that_is_removed_and_put_back_in_flight_waits_once(queue, rejected
     queue.finish(0, [rejection(tried)] * rejected, [tried] * (not rejected), 0)
     queue.tick(1000)
     assert names(queue) == ["a"]
+
+
+def test_an_update_does_not_cost_a_pod_its_turn(queue):
+    for each in pod("first"), pod("second"), pod("first", labels={"new": "label"}):
+        queue.put(each, 0)
+    assert names(queue) == ["first", "second"]

@@ -1,7 +1,11 @@
 """The fork on which a plugin places a group of pods."""
 
+from collections.abc import Sequence
+
 from hostler.engine.engine import Engine, Fit
+from hostler.engine.errors import PluginError
 from hostler.framework.cycle_state import CycleState
+from hostler.framework.status import Status
 from hostler.snapshot.placement import Placement
 from hostler.snapshot.pod_info import PodInfo
 from hostler.snapshot.table import Mask
@@ -20,6 +24,17 @@ class GroupFork:
         self.victims: dict[str, tuple[PodInfo, ...]] = {}
         self.refusals: dict[str, str] = {}
         self.plugins: set[str] = set()
+
+    async def run(self, plugin: str, pods: Sequence[PodInfo]) -> Status | None:
+        """Have the plugin place its group here. Returns its refusal, if any. Raises `PluginError`."""
+        for hook in self._engine.plans.hooks_at("group", "place_group"):
+            if hook.plugin == plugin:
+                state = CycleState(dry_run=self._dry_run)
+                return hook.status(await self._engine.driver.call(hook, pods, self, state))
+        raise PluginError(plugin, "place_group", "the profile no longer has it")
+
+    def why_left_out(self, pod: PodInfo) -> str:
+        return self.refusals.get(pod.uid, "its group left it out")
 
     async def place(self, pod: PodInfo, among: Mask | None = None, *, preempt: bool = False) -> str | None:
         engine, store, state = self._engine, self._store, CycleState(dry_run=self._dry_run)

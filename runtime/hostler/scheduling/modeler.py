@@ -8,6 +8,7 @@ watch would then overcommit nodes: one that is `due` must be checked against the
 import builtins
 import time
 from collections.abc import Callable, Mapping
+from itertools import count
 
 import msgspec
 from sortedcontainers import SortedDict
@@ -17,8 +18,6 @@ from hostler.scheduling.updates import Gone, Released, Update
 from hostler.snapshot.placement import Placement
 from hostler.snapshot.pod_info import PodInfo
 
-_NO_ATTEMPT = -1
-
 
 class _Assumption(msgspec.Struct, gc=False):
     placement: Placement
@@ -26,14 +25,19 @@ class _Assumption(msgspec.Struct, gc=False):
 
 
 class Modeler:
-    """`on_update` hears of each change that the snapshot must follow. Times are in seconds, on any one
-    clock."""
+    """Which pods are on nodes: those that the cluster shows there, and those that are assumed to be.
+
+    A scheduler's own (see `Scheduler.with_modeler`) holds room for each assumption, and checks it against the
+    cluster after ``Settings.assumption_s``. A ``Modeler()`` that you make has no cluster, and so no timer.
+    """
 
     def __init__(self, assumption_s: float = 30.0, on_update: Callable[[Update], None] | None = None) -> None:
+        """`on_update` hears of each change that the snapshot must follow."""
         self.assumption_s, self._tell = assumption_s, on_update or (lambda update: None)
         self._scheduled: dict[str, PodInfo] = {}
         self._assumed: dict[str, _Assumption] = {}
         self._timers: SortedDict[float, dict[str, _Assumption]] = SortedDict()  # a batch shares its time
+        self._attempts = count(-1, -1)  # for `assume`, apart from the cycle's numbers
         self.clock: Callable[[], float] = time.monotonic
         """Gives the time where a call does not."""
 
@@ -41,7 +45,7 @@ class Modeler:
         """Record a pod as placed on its ``spec.nodeName``, unless it is known to be scheduled."""
         if not pod.spec.node_name:
             raise ValueError(f"cannot assume pod {pod.key}: it has no spec.nodeName")
-        placement = Placement(PodInfo(pod), pod.spec.node_name, _NO_ATTEMPT)
+        placement = Placement(PodInfo(pod), pod.spec.node_name, next(self._attempts))
         if self.track(placement):
             self.check_at(placement, (self.clock() if now is None else now) + self.assumption_s)
             self._tell(placement)

@@ -77,12 +77,8 @@ class Placer:
         engine, numbers = self.engines.of(pods[0]), {pod.uid: next(self._attempts) for pod in pods}
         trial, refusal = GroupFork(engine, dry_run=self._dry_run), None
         try:
-            hooks = [h for h in engine.plans.hooks_at("group", "place_group") if h.plugin == group.key[1]]
-            if not hooks:
-                raise PluginError(group.key[1], "place_group", "the profile no longer has it")
             with self._store.forked():
-                state = CycleState(dry_run=self._dry_run)
-                status = hooks[0].status(await engine.driver.call(hooks[0], pods, trial, state))
+                status = await trial.run(group.key[1], pods)
             attempts = [
                 self._attempt(engine, pod, *trial.placed[pod.uid], numbers[pod.uid], started)
                 for pod in pods
@@ -101,7 +97,7 @@ class Placer:
         for pod in pods:
             attempt, number = by_uid.get(pod.uid), numbers[pod.uid]
             if attempt is None:
-                message = refusal[1] if refusal else trial.refusals.get(pod.uid, "its group left it out")
+                message = refusal[1] if refusal else trial.why_left_out(pod)
                 self._reject(batch, pod, number, started, message, plugins, self._stale(pod))
             elif awaited:
                 nomination = Nomination(attempt.placement.node_name, trial.victims.get(pod.uid, ()))

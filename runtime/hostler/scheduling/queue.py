@@ -45,6 +45,9 @@ class SchedulingQueue:
         changed, entry.pod = pod_changed(entry.pod, pod), pod
         if changed and entry.stage is Stage.IN_FLIGHT:
             entry.changed_in_flight = True
+        elif changed and entry.stage is Stage.ACTIVE and not self._rounds:
+            self._stages.leave(entry)
+            self._enqueue(entry, now, keep_turn=True)
         elif changed and entry.stage is not Stage.PENALTY:
             self._stages.leave(entry)
             self._retry(entry, now)

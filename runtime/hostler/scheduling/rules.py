@@ -28,10 +28,13 @@ class Group(msgspec.Struct, frozen=True):
 
 
 class QueueRules:
-    """All profiles share one queue, which the first profile's sort orders."""
+    """All profiles share one queue, which the first profile's sort orders.
 
-    def __init__(self, engines: Engines) -> None:
-        self._engines, self._state = engines, CycleState()
+    A plugin's failure holds that pod back, or with `raises` is raised as `PluginError`.
+    """
+
+    def __init__(self, engines: Engines, *, raises: bool = False) -> None:
+        self._engines, self._state, self._raises = engines, CycleState(), raises
         self._gates = {engine: engine.plans.hooks_at("pre_enqueue", "pre_enqueue") for engine in engines}
         self._groupers = {engine: engine.plans.hooks_at("group", "group_of") for engine in engines}
         self._sorts = engines.first.plans.hooks_at("queue_sort", "sort_key")[-1:]
@@ -59,6 +62,8 @@ class QueueRules:
         return self._failed(pod, blame(self._sorts[0].plugin, "sort_key", error))
 
     def _failed(self, pod: PodInfo, error: PluginError) -> Decision:
+        if self._raises:
+            raise error
         return Decision(pod.pod, self._engines.of(pod).profile.name, message=str(error), error=True)
 
     def wakers(self, pod: PodInfo, names: frozenset[str]) -> list[Plugin | None]:

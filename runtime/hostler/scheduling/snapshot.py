@@ -48,6 +48,8 @@ class ClusterSnapshot(SnapshotStore):
         self._refuse_if_placed(info)
         if matches is not None:
             among = self.nodes.take([row for row, node in enumerate(self.nodes) if matches(node)])
+            if not len(among):
+                raise NoNodePassed(f"0/{len(self.nodes)} nodes are available: none was offered.")
         with self.forked() as fork:
             self._add_missing_claims(info)
             fit = finish(self._engines.of(info).choose(info, CycleState(dry_run=True), among))

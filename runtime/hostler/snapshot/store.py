@@ -122,6 +122,7 @@ class SnapshotStore(Ledger):
     def unschedule_pod(self, namespace: str, name: str, node_name: str) -> None:
         """Take a pod off its node and release its claims, so that it can be scheduled elsewhere.
 
+        A pod whose ``spec.nodeName`` is set fits only that node, so clear it before scheduling the pod again.
         A claim that other pods use stays allocated. Raises `NodeNotFound` or `PodNotFound`.
         """
         self._remove(self._find(namespace, name, node_name), drop_owned_claims=False)
