@@ -5,7 +5,8 @@ import anyio
 import pytest
 
 from hostler import DecisionsLost, Depends, InputError, Profile, Scheduler, SchedulerStopped, Settings, Status
-from hostler.objects import Pod
+from hostler.cluster.errors import Refused
+from hostler.objects import LimitRange, Pod
 from hostler.scheduling.modeler import Modeler
 from hostler.scheduling.placer import Placer
 from hostler.scheduling.queue import SchedulingQueue
@@ -162,3 +163,33 @@ async def test_a_reload_changes_which_pods_are_ours_and_a_bad_one_changes_nothin
         cluster.add([pod("disowned")])
         await anyio.sleep(1)
         assert cluster.bound() == {"theirs": "n"}
+
+
+async def test_outside_its_block_a_scheduler_says_that_it_is_not_running(autojump_clock):
+    scheduler = Scheduler(Stage())
+    with pytest.raises(SchedulerStopped):
+        scheduler.statistics()
+    with pytest.raises(SchedulerStopped):
+        await scheduler.pause()
+    async with scheduler:
+        pass
+    with pytest.raises(SchedulerStopped):
+        await scheduler.reload([Profile.default()])
+    with anyio.fail_after(1):
+        assert [decision async for decision in scheduler.decisions()] == []
+
+
+async def test_plugins_of_a_reload_that_the_cluster_refuses_are_closed(autojump_clock):
+    class Strict(Stage):
+        async def list(self, kind):
+            if kind is LimitRange:
+                raise Refused("forbidden")
+            return await super().list(kind)
+
+    closed = []
+    async with Scheduler(Strict()) as scheduler:
+        with pytest.raises(Refused):
+            await scheduler.reload(
+                [profile_with(plugin(watches=(LimitRange,), close=lambda: closed.append(1)))]
+            )
+        assert closed == [1]

@@ -147,3 +147,19 @@ async def test_a_pod_that_arrives_during_a_reload_is_sorted_by_the_new_names(aut
         await scheduler.resume()
         await anyio.sleep(1)
         assert cluster.bound() == {"new": "n"}
+
+
+async def test_queries_leave_scheduling_most_of_the_time(autojump_clock):
+    async def keep_asking():
+        while True:
+            async with scheduler.inspection.query():
+                await anyio.sleep(0.1)
+
+    cluster = Stage(make_node("n", cpu=99), *(pod(f"slow{number}") for number in range(50)))
+    profiles = slow_for("slow", "pre_filter", 0.1)
+    async with Scheduler(cluster, profiles) as scheduler, anyio.create_task_group() as askers:
+        for _ in range(3):
+            askers.start_soon(keep_asking)
+        await anyio.sleep(6)
+        askers.cancel_scope.cancel()
+    assert len(cluster.bound()) == 50

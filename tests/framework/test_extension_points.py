@@ -4,7 +4,8 @@ import anyio
 import numpy as np
 import pytest
 
-from hostler import InputError, Nomination, Plugin, Profile, StateKey, Status, blocking
+from hostler import Depends, InputError, Nomination, Plugin, Profile, StateKey, Status, blocking
+from hostler.objects import LimitRange, ObjectMeta
 from hostler.testing import make_node, make_pod, schedule
 from tests.framework.plugins import nodes_of, plugin, profile_with
 
@@ -194,3 +195,22 @@ def test_a_binder_added_in_python_goes_before_the_default_one():
 
     binders = Profile.default().with_plugin(OwnBinder).at("bind")
     assert [use.name for use in binders] == ["OwnBinder", "DefaultBinder"]
+
+
+def test_timings_cover_per_node_and_blocking_methods():
+    mine = plugin(filter=lambda pod, node: None, score=blocking(lambda pod, node: 1))
+    timings = schedule([*NODES, make_pod()], mine)["default/pod"].timings
+    assert [method for name, method, _ in timings if name == "Mine"] == ["filter", "score"]
+
+
+def test_the_kinds_that_a_plugin_depends_on_are_watched():
+    seen = []
+
+    class Reader(Plugin):
+        depends = Depends(kinds=(LimitRange,))
+
+        def pre_filter(self, pod):
+            seen.extend(self.handle.snapshot.all(LimitRange))
+
+    schedule([*NODES, LimitRange(ObjectMeta("limits")), make_pod()], Reader)
+    assert seen == ["default/limits"]

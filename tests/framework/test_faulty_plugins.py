@@ -1,11 +1,26 @@
 """A plugin at fault fails one pod's attempt, by name. The pod is unreserved, and its room goes to the
 next."""
 
+import asyncio
+from datetime import timedelta
+
 import anyio
 import numpy as np
 import pytest
 
-from hostler import Depends, Status
+from hostler import (
+    ClusterSnapshot,
+    Depends,
+    EmbeddedCluster,
+    Event,
+    InputError,
+    Nomination,
+    Scheduler,
+    StateKey,
+    Status,
+    blocking,
+)
+from hostler.objects import Namespace
 from hostler.testing import make_node, make_pod, schedule
 from tests.framework.plugins import plugin, profile_with
 
@@ -44,13 +59,8 @@ def attempt(method, function, **members):
     )
     profile = profile_with(books, plugin(**{method: function}, **members), without=["DefaultBinder"])
     pods = [make_pod("bad", cpu=4, labels={"bad": ""}), make_pod("one", cpu=4), make_pod("two", cpu=4)]
-    bad, *good = (
-        decisions[pod.key]
-        for decisions in [
-            schedule([make_node("a"), make_node("b"), *pods], profile.with_plugin("DefaultBinder"))
-        ]
-        for pod in pods
-    )
+    decisions = schedule([make_node("a"), make_node("b"), *pods], profile.with_plugin("DefaultBinder"))
+    bad, *good = (decisions[pod.key] for pod in pods)
     assert sorted(decision.node_name for decision in good) == ["a", "b"]
     assert (sorted(reserved), bad.node_name, bad.error) == (["one", "two"], "", True)
     return bad.message
@@ -125,3 +135,69 @@ def test_a_failed_unreserve_stops_no_other_and_a_failed_post_bind_unbinds_nothin
     pods = make_pod("bad", labels={"bad": ""}), make_pod("good")
     decisions = schedule([make_node("a"), *pods], profile_with(first, last))
     assert (undone, decisions["default/good"].node_name) == (["bad"], "a")
+
+
+@pytest.mark.parametrize(
+    ("method", "answer"),
+    [
+        ("permit", lambda: Status.unschedulable(ValueError("no"))),
+        ("permit", lambda: Status.wait(timedelta(seconds=1))),
+        ("filter", lambda: Status.unresolvable(["no"])),
+        ("pre_bind", lambda: Status.error(503)),
+    ],
+)
+def test_a_status_made_of_the_wrong_things(method, answer):
+    message = attempt(method, lambda pod, *rest: answer() if is_bad(pod) else None)
+    assert message.startswith(f"plugin Mine failed in {method}: TypeError")
+
+
+@pytest.mark.parametrize("fields", [("node", (make_pod(),)), (make_node(),), ("", (), None)])
+def test_a_nomination_made_of_the_wrong_things(fields):
+    decisions = schedule([make_node(), make_pod(cpu=9)], plugin(post_filter=lambda *_: Nomination(*fields)))
+    assert decisions["default/pod"].message.startswith("plugin Mine failed in post_filter: TypeError")
+
+
+def test_a_value_in_the_state_that_fails_to_clone():
+    class Brittle:
+        def clone(self):
+            raise ValueError
+
+    def remember(pod, state):
+        state.write(StateKey("mine"), Brittle() if is_bad(pod) else pod.labels)
+
+    assert "'mine' failed to clone" in attempt(
+        "pre_filter", remember, filter=blocking(lambda pod, node: None)
+    )
+
+
+@pytest.mark.parametrize("method", ["filter", "pre_bind"])
+def test_awaiting_a_cancelled_future_on_asyncio(method):
+    async def wait(*arguments):
+        (future := asyncio.Future()).cancel()
+        await future
+
+    async def main():
+        cluster = EmbeddedCluster([make_node("a"), make_node("b")])
+        async with Scheduler(cluster, [profile_with(plugin(**{method: wait}))], every_pod=True) as scheduler:
+            decisions = scheduler.decisions()
+            cluster.add([make_pod()])
+            return await asyncio.wait_for(anext(decisions), 30)
+
+    assert asyncio.run(main()).message == f"plugin Mine failed in {method}: what it awaited was cancelled"
+
+
+@pytest.mark.parametrize(
+    ("members", "problem"),
+    [
+        ({"wakes_on": Event.NODE_LABELS}, "wakes_on must be"),
+        ({"watches": ("Namespace",)}, "watches must be"),
+        ({"depends": True}, "depends must be"),
+        ({"depends": Depends(kinds=Namespace)}, "depends.kinds must be"),
+        ({"timeout_s": "5"}, "timeout_s must be"),
+        ({"applies": hanging("applies")}, "applies cannot be async"),
+        ({"preFilter": lambda pod: NO}, "preFilter would never be called; did you mean 'pre_filter'"),
+    ],
+)
+def test_a_slip_in_a_declaration_stops_the_start(members, problem):
+    with pytest.raises(InputError, match=f"plugin Mine cannot start: {problem}"):
+        ClusterSnapshot([], [profile_with(plugin(**members))])

@@ -84,6 +84,8 @@ class Informer:
             await self._mail.modeler.ask(Barrier)
 
     async def until(self, kind: type[K], key: str, done: Callable[[K | None], bool]) -> K | None:
+        if kind not in self._followers:
+            raise LookupError(f"{kind.__name__} is not watched; add it to the plugin's watches")
         while not done(found := self._followers[kind].known.get(key)):
             changed, waiters = anyio.Event(), self._awaited.setdefault((kind, key), set())
             waiters.add(changed)

@@ -18,6 +18,7 @@ from hostler.actors.decisions import DecisionStream
 from hostler.actors.evictor import Evictor
 from hostler.actors.informer import Informer
 from hostler.actors.inspection import Inspection, Statistics
+from hostler.actors.mailbox import SchedulerStopped
 from hostler.actors.messages import Barrier, Mailboxes, Publish, WhenIdle, run_on
 from hostler.actors.modeler import ModelerActor
 from hostler.actors.queue import run_queue
@@ -52,6 +53,9 @@ class Scheduler(anyio.AsyncContextManagerMixin):
     with `every_pod` all pending ones. One that starts `paused` follows the cluster but binds nothing until
     `resume`. With `rounds` it moves only during `settle`, and then always the same way for the same cluster
     and seed.
+
+    Entering raises `InputError` if a plugin cannot start, and `Refused` if the cluster may not be listed.
+    Outside the block, the async methods raise `SchedulerStopped`.
     """
 
     _tasks: TaskGroup
@@ -71,10 +75,12 @@ class Scheduler(anyio.AsyncContextManagerMixin):
         self._every_pod, self._paused, self._rounds = every_pod, paused, rounds
         self._observers: list[Publish] = []
         self._streams: WeakSet[DecisionStream] = WeakSet()
+        self._has_started = self._has_stopped = False
 
     @asynccontextmanager
     async def __asynccontextmanager__(self) -> AsyncIterator[Self]:
         self._assemble()
+        self._has_started, self._has_stopped = True, False
         try:
             async with anyio.create_task_group() as self._tasks:
                 for actor in self._modeler, self._snapshot, self._binder, self._evictor, self._reporter:
@@ -90,6 +96,7 @@ class Scheduler(anyio.AsyncContextManagerMixin):
             error = sole_error(group)
             raise error from error.__cause__
         finally:
+            self._has_stopped = True
             for mailbox in self._mail.by_name().values():
                 mailbox.close()
             for stream in self._streams:
@@ -106,11 +113,8 @@ class Scheduler(anyio.AsyncContextManagerMixin):
 
     def _assemble(self) -> None:
         cluster, settings = self.cluster, self.settings
-        self._store, self._driver, self._mail = (
-            SnapshotStore(),
-            AsyncDriver(),
-            Mailboxes(settings.mailbox_size),
-        )
+        self._store, self._driver = SnapshotStore(), AsyncDriver()
+        self._mail = Mailboxes(settings.mailbox_size)
         self._informer = Informer(cluster, self._mail, self._names(self.profiles))
         self._binder = Binder(settings, self._mail, self._publish)
         self._placer = Placer(self._engines(self.profiles))
@@ -150,24 +154,32 @@ class Scheduler(anyio.AsyncContextManagerMixin):
         for hear in self._reporter.hear, *self._observers, *(stream._hear for stream in self._streams):
             hear(decisions)
 
+    def _check_running(self) -> None:
+        if self._has_stopped or not self._has_started:
+            raise SchedulerStopped("the scheduler is not running; use it inside `async with`")
+
     def observe(self, observer: Callable[[Sequence[Decision]], None]) -> None:
-        """Have a quick function called with every decision from now on. It may be added before entering."""
+        """Have a quick function called with each batch of decisions. It may be added before entering."""
         self._observers.append(observer)
 
     def decisions(self, limit: int = 100_000) -> DecisionStream:
         """Every decision from now on, for ``async for``. Raises `DecisionsLost` if over `limit` go unread."""
         self._streams.add(stream := DecisionStream(limit))
+        if self._has_stopped:
+            stream._end()
         return stream
 
     async def resume(self, seen: Mapping[type[Object], str] | None = None) -> None:
         """Try pods. When taking over from another scheduler, give the resource versions that must have been
         `seen` first, or its last bindings may be missing from the snapshot."""
+        self._check_running()
         for kind, version in (seen or {}).items():
             await self._informer.catch_up(kind, version)
         await self._admit()
 
     async def pause(self) -> None:
         """Try no more pods, and return when the bindings in flight have ended."""
+        self._check_running()
         await run_on(self._mail.queue, SchedulingQueue.close)
         await self._mail.queue.ask(WhenIdle)
         await self.with_modeler(lambda modeler: None)  # by now the last batch has gone on to the binder
@@ -181,6 +193,7 @@ class Scheduler(anyio.AsyncContextManagerMixin):
 
         `between_rounds` runs whenever all is at rest, and returns whether it changed the cluster.
         """
+        self._check_running()
         while True:
             await self._mail.queue.ask(WhenIdle)
             await anyio.wait_all_tasks_blocked()
@@ -196,30 +209,42 @@ class Scheduler(anyio.AsyncContextManagerMixin):
                 await progress.wait()
 
     async def reload(self, profiles: Sequence[Profile]) -> None:
-        """Switch to other profiles, and give every waiting pod a try. On `InputError` the old ones stay."""
+        """Switch to other profiles, and give every waiting pod a try.
+
+        On `InputError` or `Refused`, the old ones stay.
+        """
+        self._check_running()
         engines = self._engines(profiles)
-        await self._informer.follow(self._tasks, watched_kinds(profiles))
+        try:
+            await self._informer.follow(self._tasks, watched_kinds(profiles))
+        except BaseException:
+            await self._close(engines)
+            raise
         async with lease(self._mail, is_query=True):
             old, self._placer.engines, self.profiles = self._placer.engines, engines, list(profiles)
-        await run_on(
-            self._mail.queue, lambda queue: queue.set_rules(QueueRules(engines), anyio.current_time())
-        )
+        rules = QueueRules(engines)
+        await run_on(self._mail.queue, lambda queue: queue.set_rules(rules, anyio.current_time()))
         await self._informer.set_names(self._names(profiles))
         await self._close(old)
 
     async def with_modeler(self, operations: Callable[[Modeler], T]) -> T:
         """Run a function on the modeler in one message, so that nothing happens between its operations."""
+        self._check_running()
         return await run_on(self._mail.modeler, operations)
 
     def statistics(self) -> Statistics:
+        """Counts of what is inside, at once even if an actor is stuck. After the block, the last ones."""
+        if not self._has_started:
+            self._check_running()
         return self.inspection.statistics()
 
 
 def watched_kinds(profiles: Sequence[Profile]) -> list[type[Object]]:
     """The kinds, besides nodes and pods, that the profiles' plugins read."""
-    return list(
-        dict.fromkeys(kind for profile in profiles for use in profile.plugins for kind in use.plugin.watches)
-    )
+    kinds: list[type[Object]] = []
+    for plugin in (use.plugin for profile in profiles for use in profile.plugins):
+        kinds += [*plugin.watches, *(plugin.depends.kinds if plugin.depends else ())]
+    return list(dict.fromkeys(kinds))
 
 
 def sole_error(group: BaseException) -> BaseException:

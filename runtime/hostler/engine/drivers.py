@@ -8,12 +8,13 @@ import math
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from functools import partial
+from time import perf_counter
 from typing import Any, TypeVar
 
 import anyio
 
 from hostler.engine.errors import DeadlineMissed, PluginError
-from hostler.engine.hooks import Hook
+from hostler.engine.hooks import Hook, cloned
 from hostler.framework.clock import virtual_clock
 from hostler.framework.cycle_state import CycleState
 from hostler.snapshot.nodes import Nodes
@@ -57,7 +58,7 @@ class AsyncDriver(SyncDriver):
         if hook.blocking:
             if isinstance(args[1] if len(args) > 2 else None, Nodes):
                 # What pre_score writes is meant for the scorers, so it gets the state itself.
-                state = args[2] if hook.method == "pre_score" else args[2].clone()
+                state = args[2] if hook.method == "pre_score" else _for_thread(args[2])
                 args = args[0], args[1].detached(), state
             return await self._in_thread(hook, partial(hook.call, *args))
         if not hook.is_async:
@@ -71,7 +72,7 @@ class AsyncDriver(SyncDriver):
     async def call_each(self, hook: Hook, pod: PodInfo, nodes: Nodes, state: CycleState) -> list[Any]:
         if hook.blocking:
             return await self._in_thread(
-                hook, partial(_call_each, hook, pod, nodes.detached(), state.clone())
+                hook, partial(_call_each, hook, pod, nodes.detached(), _for_thread(state))
             )
         if not hook.is_async:
             return _call_each(hook, pod, nodes, state)
@@ -136,10 +137,20 @@ class _Flag:
 
 def _call_each(hook: Hook, pod: PodInfo, nodes: Nodes, state: CycleState) -> list[Any]:
     function, extra = hook.function, (state,) if hook.takes_state else ()
+    started = state.record_timings and perf_counter()
     try:
-        return [function(pod, node, *extra) for node in nodes]
+        answers = [function(pod, node, *extra) for node in nodes]
     except Exception as error:
         raise hook.blame(error) from error
+    if started:
+        state.timings.append((hook.plugin, hook.method, perf_counter() - started))
+    return answers
+
+
+def _for_thread(state: CycleState) -> CycleState:
+    twin = cloned(state)
+    twin.timings = state.timings
+    return twin
 
 
 def _late(hook: Hook) -> DeadlineMissed:

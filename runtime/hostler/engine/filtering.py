@@ -11,7 +11,7 @@ from functools import partial
 from hostler.engine.answers import Verdicts
 from hostler.engine.drivers import SyncDriver
 from hostler.engine.feasibility import Feasibility, Rejection
-from hostler.engine.hooks import Hook
+from hostler.engine.hooks import Hook, cloned
 from hostler.engine.plans import Plan
 from hostler.engine.trials import NodeTrial, outranking
 from hostler.framework.cycle_state import CycleState
@@ -160,4 +160,4 @@ class Filtering:
     @contextmanager
     def trial(self, plan: Plan, pod: PodInfo, node_name: str, state: CycleState) -> Iterator[NodeTrial]:
         with self._store.forked():
-            yield NodeTrial(self, self._store, plan, pod, node_name, state.clone())
+            yield NodeTrial(self, self._store, plan, pod, node_name, cloned(state))

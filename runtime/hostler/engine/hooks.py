@@ -1,10 +1,13 @@
 """One method of one plugin, behind a uniform call that blames the plugin for whatever goes wrong in it."""
 
+import asyncio
 import inspect
+import math
 from collections.abc import Callable
 from time import perf_counter
 from typing import Any
 
+import anyio
 import numpy as np
 
 from hostler.engine.errors import PluginError
@@ -59,6 +62,10 @@ class Hook:
             answer = await (self.function(*args) if self.takes_state else self.function(*args[:-1]))
         except Exception as error:
             raise self.blame(error) from error
+        except asyncio.CancelledError as error:
+            if _is_being_cancelled():
+                raise
+            raise PluginError(self.plugin, self.method, "what it awaited was cancelled") from error
         if started:
             args[-1].timings.append((self.plugin, self.method, perf_counter() - started))
         return answer
@@ -85,6 +92,20 @@ class Hook:
         raise PluginError(
             self.plugin, self.method, answer.message or f"{answer.code.name} has no meaning here"
         )
+
+
+def _is_being_cancelled() -> bool:
+    """On asyncio, a task that awaits a cancelled future gets the same error as one that is cancelled."""
+    task = asyncio.current_task()
+    return bool(task and task.cancelling()) or anyio.current_effective_deadline() == -math.inf
+
+
+def cloned(state: CycleState) -> CycleState:
+    """Nothing records which plugin wrote a value, so the error can name only its key."""
+    try:
+        return state.clone()
+    except RuntimeError as error:
+        raise PluginError("(unknown)", "clone", str(error)) from error
 
 
 def blame(plugin: str, method: str, error: Exception) -> PluginError:

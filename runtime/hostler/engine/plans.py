@@ -15,6 +15,7 @@ from hostler.engine.standing import Standing, is_steady
 from hostler.engine.steps import Step
 from hostler.engine.support import unsupported
 from hostler.errors import InputError
+from hostler.framework.declarations import slips
 from hostler.framework.handle import Handle
 from hostler.framework.plugin import MAX_SCORE, POINTS, Plugin
 from hostler.framework.profile import MAX_TOTAL_WEIGHT, PluginUse, Profile
@@ -163,9 +164,12 @@ class Plans:
 
 def _start(use: PluginUse, handle: Handle) -> Plugin:
     try:
-        return use.plugin(use.args, handle)
+        plugin = use.plugin(use.args, handle)
     except Exception as error:
         raise InputError(f"plugin {use.name} cannot start: {error}") from error
+    if slip := next(slips(plugin), None):
+        raise InputError(f"plugin {use.name} cannot start: {slip}")
+    return plugin
 
 
 def _signature(name: str, plugin: Plugin, template: PodTemplate) -> bytes | None:

@@ -23,7 +23,7 @@ class StateNotFound(LookupError):
 class CycleState:
     """`skip_filters` and `skip_scores` hold plugin names. `dry_run` is true when the answer is only looked
     at, as in ``explain``, so nothing may be written to the cluster. While `record_timings` is true, each call
-    of a plugin adds (plugin, extension point, seconds) to `timings`. `on_trial` is true in a `Trial`, where
+    of a plugin adds (plugin, method, seconds) to `timings`. `on_trial` is true in a `Trial`, where
     the node's pods are not those that the cluster has."""
 
     __slots__ = ("_values", "dry_run", "on_trial", "record_timings", "skip_filters", "skip_scores", "timings")
@@ -55,11 +55,21 @@ class CycleState:
         return key in self._values
 
     def clone(self) -> "CycleState":
-        """An independent state. Each value is asked to ``clone()`` itself; one that cannot is copied
-        shallowly."""
+        """An independent state. Each value is asked to ``clone()`` itself. One with no such method is copied
+        shallowly, or shared if it cannot be copied either, as a lock or ``pod.labels`` cannot."""
         twin = CycleState(record_timings=self.record_timings, dry_run=self.dry_run)
         twin.on_trial = self.on_trial
         twin.skip_filters, twin.skip_scores = set(self.skip_filters), set(self.skip_scores)
         for key, value in self._values.items():
-            twin._values[key] = value.clone() if hasattr(value, "clone") else copy.copy(value)
+            try:
+                twin._values[key] = value.clone() if hasattr(value, "clone") else _copied(value)
+            except Exception as error:
+                raise RuntimeError(f"the value under {key.name!r} failed to clone: {error!r}") from error
         return twin
+
+
+def _copied(value: T) -> T:
+    try:
+        return copy.copy(value)
+    except TypeError:
+        return value

@@ -40,6 +40,14 @@ class Nomination(msgspec.Struct, frozen=True):
     victims: tuple[PodInfo, ...] = ()
     reason: str = ""
 
+    def __post_init__(self) -> None:
+        if not (isinstance(self.node_name, str) and isinstance(self.reason, str)):
+            raise TypeError("a nomination's node_name and reason must be strings")
+        if not isinstance(self.victims, tuple | list) or not all(
+            isinstance(v, PodInfo) for v in self.victims
+        ):
+            raise TypeError("a nomination's victims must be a tuple of PodInfo, such as those in node.pods")
+
 
 class Trial(Protocol):
     """One pod and one node on a fork, which is reverted when the block ends."""

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from hostler.errors import InputError, did_you_mean
 from hostler.framework.plugin import POINTS, Plugin
 from hostler.framework.registry import find_plugin
-from hostler.objects import from_data
+from hostler.framework.strict import convert
+from hostler.manifests.problems import FieldError
 
 DEFAULT_PLUGINS = {
     "SchedulingGates": 1,
@@ -55,16 +56,23 @@ class PluginUse(msgspec.Struct, frozen=True):
         cls, plugin: str | type[Plugin], args: Mapping[str, Any] | None = None, weight: int = 1
     ) -> "PluginUse":
         """Find a plugin and check its arguments. Raises `InputError`."""
-        found = find_plugin(plugin) if isinstance(plugin, str) else plugin
-        name = plugin.rpartition(":")[2] if isinstance(plugin, str) else plugin.__name__
+        name, found = _name_of(plugin), find_plugin(plugin) if isinstance(plugin, str) else plugin
         try:
-            return cls(name, found, from_data(found.args_type(), dict(args or {})), weight)
-        except msgspec.ValidationError as error:
-            raise InputError(f"the arguments of {name}: {error}") from None
+            return cls(name, found, convert(found.args_type(), dict(args or {})), weight)
+        except FieldError as fault:
+            raise fault.about(f"the arguments of {name}") from None
 
     def serves(self, point: str) -> bool:
         has_method = any(hasattr(self.plugin, method) for method in POINTS[point])
         return has_method and point not in self.plugin.idle_at(self.args)
+
+
+def _name_of(plugin: str | type[Plugin]) -> str:
+    if isinstance(plugin, str):
+        return plugin.rpartition(":")[2]
+    if not (isinstance(plugin, type) and issubclass(plugin, Plugin)):
+        raise InputError(f"{plugin!r} is not a subclass of hostler.Plugin")
+    return plugin.__name__
 
 
 class Profile(msgspec.Struct, frozen=True, kw_only=True):
@@ -90,20 +98,23 @@ class Profile(msgspec.Struct, frozen=True, kw_only=True):
     def with_plugin(
         self, plugin: str | type[Plugin], args: Mapping[str, Any] | None = None, *, weight: int | None = None
     ) -> "Profile":
-        """A profile with one more plugin, or with new arguments and weight for one that it has.
+        """A profile with one more plugin, or with new arguments or a new weight for one that it has.
 
         A new plugin comes last, except that DefaultBinder, which takes every pod, stays behind it.
+        Raises `InputError`.
         """
-        use, by_name = PluginUse.of(plugin, args), {use.name: use for use in self.plugins}
-        points = self.points
-        if use.name not in by_name:
+        by_name, points = {use.name: use for use in self.plugins}, self.points
+        known = by_name.get(_name_of(plugin))
+        if known and args is None and plugin in (known.name, known.plugin):
+            use = known
+        else:
+            use = PluginUse.of(plugin, args, known.weight if known else 1)
+        if not known:
             points = {point: (*names, use.name) for point, names in points.items()}
             if use.serves("bind"):
                 binders = [*(other.name for other in self.at("bind")), use.name]
                 points["bind"] = tuple(sorted(binders, key=lambda name: name == LAST_BINDER))
-        by_name[use.name] = replace(
-            use, weight=by_name.get(use.name, use).weight if weight is None else weight
-        )
+        by_name[use.name] = use if weight is None else replace(use, weight=weight)
         return replace(self, plugins=tuple(by_name.values()), points=points)
 
     def without(self, *names: str) -> "Profile":

@@ -1,14 +1,18 @@
-"""The scheduler's own settings. Only `seed` bears on where a pod goes."""
+"""The scheduler's own settings."""
 
 from typing import Annotated
 
 import msgspec
+
+from hostler.errors import InputError
 
 Count = Annotated[int, msgspec.Meta(ge=1)]
 Seconds = Annotated[float, msgspec.Meta(gt=0)]
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """Only `seed` bears on where a pod goes. A count or a time that is not above 0 raises `InputError`."""
+
     seed: int = 0
     """Breaks ties between nodes."""
     cache: bool = True
@@ -30,3 +34,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     """Pods at ``permit`` or ``pre_bind``."""
     thread_rows: Count = 100_000
     """An array filter that must redo at least this many rows runs in a worker thread, beside the others."""
+
+    def __post_init__(self) -> None:
+        for name, value in msgspec.structs.asdict(self).items():
+            if name not in ("seed", "cache") and not value > 0:
+                raise InputError(f"the setting {name} must be above 0, not {value}")

@@ -16,7 +16,7 @@ class Code(enum.Enum):
 
 
 class Status(msgspec.Struct, frozen=True, cache_hash=True):
-    """Wherever a Status is expected, None means `Status.OK`."""
+    """A plugin's answer. Make one with the class methods. Wherever one is expected, None means `OK`."""
 
     OK: ClassVar["Status"]
     SKIP: ClassVar["Status"]
@@ -27,6 +27,12 @@ class Status(msgspec.Struct, frozen=True, cache_hash=True):
     timeout_s: float = 0.0
     detail: str = ""
     """Of a rejection from ``pre_filter``: sentences that follow kube-scheduler's own in the pod's message."""
+
+    def __post_init__(self) -> None:
+        # Raised here, a slip is the plugin's failure. Later it would be the scheduler's.
+        for text in self.detail, *self.reasons:
+            if not isinstance(text, str):
+                raise TypeError(f"a reason must be a string, not {text!r}")
 
     @classmethod
     def unschedulable(cls, *reasons: str) -> "Status":
@@ -46,7 +52,7 @@ class Status(msgspec.Struct, frozen=True, cache_hash=True):
     @classmethod
     def wait(cls, timeout_s: float) -> "Status":
         """From ``permit``: hold the pod until it is allowed, and reject it after this long."""
-        return cls(Code.WAIT, timeout_s=timeout_s)
+        return cls(Code.WAIT, timeout_s=float(timeout_s))
 
     @property
     def rejects(self) -> bool:

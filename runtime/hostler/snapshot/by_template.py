@@ -28,8 +28,9 @@ class ByTemplate(dict["ref[PodTemplate]", T]):
         return value
 
     def _sweep(self) -> None:
-        for gone in [token for token in self if token() is None]:
-            del self[gone]
+        for token in list(self):  # a copy, as a blocking plugin may be here too, in its thread
+            if token() is None:
+                self.pop(token, None)
         self._sweep_at = 2 * len(self) + 8
         if self._limit:
             limit = self._limit()

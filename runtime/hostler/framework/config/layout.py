@@ -11,11 +11,11 @@ import msgspec
 from hostler.errors import InputError, did_you_mean
 from hostler.framework.config.model import Client, Config, LeaderElection
 from hostler.framework.config.rules import arranged
-from hostler.framework.config.strict import convert, under
 from hostler.framework.plugin import POINTS, Plugin
 from hostler.framework.profile import DEFAULT_PLUGINS, LAST_BINDER, PluginUse, Profile
 from hostler.framework.registry import find_plugin
 from hostler.framework.settings import Seconds, Settings
+from hostler.framework.strict import convert, under
 from hostler.manifests.problems import FieldError
 
 VERSION = 1

@@ -8,10 +8,10 @@ import msgspec
 
 from hostler.framework.config.durations import seconds
 from hostler.framework.config.model import Client, Config, LeaderElection
-from hostler.framework.config.strict import camel, convert, under
 from hostler.framework.config.upstream_arguments import Extender, extender_use
 from hostler.framework.config.upstream_profiles import UpstreamProfile, to_profile
 from hostler.framework.settings import Count, Settings
+from hostler.framework.strict import camel, convert, under
 from hostler.manifests.documents import parse_documents
 from hostler.manifests.problems import FieldError
 from hostler.objects import Document

@@ -6,9 +6,9 @@ from typing import Annotated, Any
 import msgspec
 
 from hostler.framework.config.durations import seconds
-from hostler.framework.config.strict import camel, convert
 from hostler.framework.profile import PluginUse
 from hostler.framework.registry import find_plugin
+from hostler.framework.strict import camel, convert
 from hostler.manifests.problems import FieldError
 from hostler.objects import Document, to_data
 

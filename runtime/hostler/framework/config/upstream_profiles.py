@@ -13,11 +13,11 @@ from msgspec.structs import replace
 
 from hostler.errors import did_you_mean
 from hostler.framework.config.rules import PREPARED_BY, arranged
-from hostler.framework.config.strict import camel, under
 from hostler.framework.config.upstream_arguments import arguments
 from hostler.framework.plugin import POINTS
 from hostler.framework.profile import DEFAULT_PLUGINS, PluginUse, Profile
 from hostler.framework.registry import find_plugin, installed
+from hostler.framework.strict import camel, under
 from hostler.manifests.problems import FieldError
 from hostler.objects import Document
 
