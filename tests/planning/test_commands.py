@@ -82,6 +82,12 @@ def test_a_release_that_runs_already_is_copied_in_full(run):
     assert run("capacity -f cluster.json -f web.json --of web.json -o json")[1]["copies"] == 2
 
 
+def test_pods_that_stay_pending_are_not_passed_over_in_silence(run):
+    warning = "keeps no room for pods that stay pending: default/new"
+    assert warning in run("consolidate -f cluster.json -f pending.json")[1]
+    assert warning not in run("scale-up -f cluster.json -f pending.json --node-groups groups.json")[1]
+
+
 def test_compare(run):
     save([group("a", 1), group("b", 1), make_pod("p", cpu=1), make_pod("q", cpu=1)], "two.json")
     _, result = run("compare -f two.json --config default --config binpack -o json")

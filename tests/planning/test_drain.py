@@ -93,6 +93,12 @@ async def test_drain(objects, move_count, reasons):
         assert reason in blocked.reason
 
 
+@pytest.mark.parametrize("kind", ["Deployment", "StatefulSet"])
+async def test_a_template_that_names_its_node_blocks(kind):
+    plan = await checked(read(A, B, workload(kind, "pinned", 1, pod={"nodeName": "a"})))
+    assert (plan.moves, ["nodeName: a" in each.reason for each in plan.blocked]) == ([], [True])
+
+
 async def test_terminating_pods_need_no_place():
     plan = await drain([A, *on_a(1, metadata={"deletionTimestamp": "2025-01-01T00:00:00Z"})], ["a"])
     assert (plan.moves, plan.blocked) == ([], [])
@@ -169,6 +175,15 @@ async def test_async_plugins_have_their_say_and_their_failures_are_not_verdicts(
     assert [m.to for m in (await drain([A, B, C, *on_a(2, cpu=1)], ["a"], profiles)).moves] == ["c", "c"]
     with pytest.raises(PluginError, match="Remote"):
         await drain([A, B, *on_a(1)], ["a"], profiles)
+
+
+async def test_nor_is_the_failure_of_a_gate():
+    class Gate(Plugin):
+        def pre_enqueue(self, pod):
+            raise ValueError
+
+    with pytest.raises(PluginError, match="Gate"):
+        await drain([A, B, *on_a(1)], ["a"], [Profile.default().with_plugin(Gate)])
 
 
 async def test_an_unknown_node_is_named():

@@ -10,6 +10,7 @@ from hostler.objects import Pod
 from hostler.planning import simulate
 from hostler.planning.explain import explain, explain_pod
 from hostler.testing import make_node, make_pod, random_objects
+from tests.planning.plans import DISK, document, read, storage_class
 
 
 async def test_every_failing_filter_is_listed_and_the_message_counts_the_first():
@@ -122,3 +123,12 @@ async def test_the_node_it_names_is_where_the_pod_goes():
     for settings in (replace(Settings(), seed=seed) for seed in range(3)):
         (found,) = await explain([*nodes, pod], settings=settings)
         assert found.node == (await simulate([*nodes, pod], settings=settings)).placed[0].node
+
+
+async def test_a_typed_claim_is_bound_first_as_a_controller_would_bind_it():
+    volumes = [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
+    claim = document("PersistentVolumeClaim", "data", spec=DISK)
+    (found,) = await explain(
+        read(make_node("a"), storage_class("Immediate"), claim, make_pod(volumes=volumes))
+    )
+    assert found.node == "a"

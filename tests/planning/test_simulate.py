@@ -1,3 +1,4 @@
+import json
 from random import Random
 
 import pytest
@@ -6,6 +7,7 @@ from hostler import Settings
 from hostler.manifests import loads
 from hostler.planning import simulate
 from hostler.testing import make_node, make_pod, random_objects
+from tests.planning.plans import workload
 
 SET = """
 apiVersion: apps/v1
@@ -76,3 +78,14 @@ async def test_the_same_input_and_seed_give_the_same_result(seed):
     ]
     assert one.placed
     assert (one.placed, one.pending, one.preempted) == (two.placed, two.pending, two.preempted)
+
+
+@pytest.mark.parametrize("kind", ["Deployment", "StatefulSet"])
+async def test_a_victim_that_is_pinned_to_its_node_waits_for_it(kind):
+    pinned = json.dumps(workload(kind, "pinned", 1, pod={"nodeName": "a"}))
+    urgent = make_pod("urgent", cpu=4, priority=9, node_selector={"kubernetes.io/hostname": "a"})
+    result = await simulate([make_node("a"), make_node("b"), *loads(pinned, "pinned").objects, urgent])
+    assert ([each.pod for each in result.placed], len(result.preempted)) == (["default/urgent"], 1)
+    [pending] = result.pending
+    assert "pinned" in pending.pod
+    assert "1 Insufficient cpu" in pending.message

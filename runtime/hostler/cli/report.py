@@ -66,13 +66,11 @@ class Report:
 async def scene_of(inputs: Inputs, pending: Iterable[Pending]) -> Document:
     """The cluster that the inputs' objects make."""
     pods = (obj for obj in inputs.objects if isinstance(obj, Pod))
-    messages = ((each.pod, each.message) for each in pending)
-    return await _scene(inputs, SnapshotStore(inputs.objects), messages, pods)
+    return await _scene(inputs, SnapshotStore(inputs.objects), pending, pods)
 
 
 async def scene_before_plan(inputs: Inputs, sandbox: Sandbox) -> Document:
-    messages = ((pod.key, message) for pod, message in sandbox.pending.items())
-    return await _scene(inputs, sandbox.store, messages, (pod.pod for pod in sandbox.pending))
+    return await _scene(inputs, sandbox.store, sandbox.pending, (pod.pod for pod in sandbox.unplaced))
 
 
 async def scene_in(inspection: Inspection) -> Document:
@@ -86,10 +84,10 @@ async def scene_in(inspection: Inspection) -> Document:
 
 
 async def _scene(
-    inputs: Inputs, store: SnapshotStore, messages: Iterable[tuple[str, str]], pods: Iterable[Pod]
+    inputs: Inputs, store: SnapshotStore, pending: Iterable[Pending], pods: Iterable[Pod]
 ) -> Document:
     from hostler.service.page.scene import scene
     from hostler.service.views import Refusal
 
     engines = Engines(inputs.profiles, store, AsyncDriver(), inputs.settings)
-    return await scene(engines, [Refusal(*pair) for pair in messages], pods)
+    return await scene(engines, [Refusal(each.pod, each.message) for each in pending], pods)

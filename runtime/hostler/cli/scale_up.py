@@ -27,7 +27,7 @@ async def scale_up(
     """
     read = manifests.load([node_groups])
     report_reading(read)
-    async with opened(options) as (inputs, sandbox, advance):
+    async with opened(options, serves_pending=True) as (inputs, sandbox, advance):
         try:
             result = await planning.scale_up(sandbox, read.objects, on_progress=advance)
         except InputError as error:

@@ -13,6 +13,7 @@ from hostler.errors import InputError
 from hostler.objects import Selector
 from hostler.planning.evictions import Move, Obstacle
 from hostler.planning.sandbox import Progress, Sandbox
+from hostler.wording import some
 
 ShowAll = Annotated[bool, Parameter(name="--all", help="Every row, however many there are.")]
 Labels = Annotated[str | None, Parameter(alias="-l", metavar="LABELS")]
@@ -22,8 +23,13 @@ Ignored = Annotated[
 
 
 @asynccontextmanager
-async def opened(options: Options) -> AsyncIterator[tuple[Inputs, Sandbox, Progress]]:
-    """The input with its pending pods placed, under a progress bar."""
+async def opened(
+    options: Options, *, serves_pending: bool = False
+) -> AsyncIterator[tuple[Inputs, Sandbox, Progress]]:
+    """The input with its pending pods placed, under a progress bar.
+
+    Unless the planner `serves_pending`, a warning names the pods that found no node.
+    """
     inputs = await read_inputs(options)
     calm_collector()
     with progress("Trying placements", None) as advance:
@@ -31,6 +37,9 @@ async def opened(options: Options) -> AsyncIterator[tuple[Inputs, Sandbox, Progr
         yield inputs, sandbox, advance
     if sandbox.placed:
         say(f"note: the scheduler first placed {counted(len(sandbox.placed), 'pending pod')}")
+    if sandbox.pending and not serves_pending:
+        names = some([each.pod for each in sandbox.pending])
+        say(f"warning: the answer keeps no room for pods that stay pending: {names}")
 
 
 def selected(sandbox: Sandbox, labels: str) -> list[str]:

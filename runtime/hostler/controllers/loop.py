@@ -88,10 +88,13 @@ class ControlLoop:
         self._delivery_count = 0
         self._woken = anyio.Event()
 
-    def follow(self, kind: type[K], observe: Callable[[list[Transition[K]]], None]) -> Mapping[str, K]:
+    def follow(
+        self, kind: type[K], observe: Callable[[list[Transition[K]]], None] | None = None
+    ) -> Mapping[str, K]:
         """Have `observe` called with each batch of changes. Returns a live view of the objects, by key."""
         observers = self._observers.setdefault(kind, [])
-        observers.append(observe)
+        if observe:
+            observers.append(observe)
 
         async def deliver(transitions: list[Transition[K]]) -> None:
             self._delivery_count += 1

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from hostler.cluster.errors import Conflict, NotFound
 from hostler.cluster.follow import Transition
 from hostler.controllers.loop import ControlLoop
+from hostler.controllers.pinning import OWNER_KINDS, pinned_node, waiting_for
 from hostler.manifests.templates import generated_name
 from hostler.objects import Node, ObjectMeta, Pod, StatefulSet
 
@@ -42,7 +43,7 @@ class Replacements:
         self._lost: dict[str, Pod] = {}
         self._pods = loop.follow(Pod, self._observe_pods)
         self._nodes = loop.follow(Node, self._observe_nodes)
-        self._sets = loop.follow(StatefulSet, lambda _: None)
+        self._owners = {kind: loop.follow(kind) for kind in OWNER_KINDS.values()}
         self._lost_nodes, self._lost_pods = loop.agenda(self._clear_node), loop.agenda(self._replace)
 
     def _observe_pods(self, transitions: list[Transition[Pod]]) -> None:
@@ -53,7 +54,8 @@ class Replacements:
             if owner is None or owner.kind == "Node" or old.finished:
                 continue
             # A pod that keeps its name must be gone first. Others are replaced as they begin to terminate.
-            if new is None if owner.kind == "StatefulSet" else not old.metadata.deletion_timestamp:
+            keeps_name = owner.kind == "StatefulSet"
+            if (keeps_name and new is None) or not (keeps_name or old.metadata.deletion_timestamp):
                 self._lost[old.key] = old
                 self._lost_pods.mark(old.key)
 
@@ -73,12 +75,13 @@ class Replacements:
             new = replacement_for(lost)
             while new.key in self._pods and new.key != key:
                 new = replacement_for(lost, new.name)
-            await self._cluster.create(new)
+            node_name = pinned_node(lost, self._owners.__getitem__)
+            await self._cluster.create(waiting_for(node_name, new) if node_name else new)
         self._lost.pop(key, None)
 
     def _is_wanted(self, pod: Pod) -> bool:
         owner = pod.metadata.controller
         assert owner is not None
         if owner.kind == "StatefulSet":
-            return pod.key not in self._pods and pod.sibling_key(owner.name) not in self._sets
+            return pod.key not in self._pods and pod.sibling_key(owner.name) not in self._owners[StatefulSet]
         return owner.kind != "DaemonSet" or not pod.spec.node_name or pod.spec.node_name in self._nodes

@@ -106,8 +106,8 @@ class Volumes:
         self._storage = Storage(
             loop.follow(PersistentVolume, self._observe),
             loop.follow(StorageClass, self._observe),
-            loop.follow(Node, lambda _: None),
-            loop.follow(CSINode, lambda _: None),
+            loop.follow(Node),
+            loop.follow(CSINode),
         )
         self._binds, self._reclaims = loop.agenda(self._bind_all), loop.agenda(self._reclaim)
 

@@ -58,7 +58,7 @@ class Copies:
             for each in objects
             if isinstance(each, StatefulSet)
         }
-        self._taken = {pod.key for pod in (*sandbox.pending, *(each.pod for each in store.placements))}
+        self._taken = {pod.key for pod in (*sandbox.unplaced, *(each.pod for each in store.placements))}
         self._next_ordinals = Counter[str]()
         for pod in reversed(self.pods):
             if (ordinal := pod.name.rpartition("-")[2]).isdigit():

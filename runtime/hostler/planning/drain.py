@@ -7,7 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from hostler.engine.engine import Fit
-from hostler.errors import InputError, did_you_mean
+from hostler.errors import InputError
 from hostler.framework.profile import Profile
 from hostler.framework.settings import Settings
 from hostler.objects import Object, Taint
@@ -48,11 +48,12 @@ async def drain(
 ) -> Drain:
     """Where the scheduler would put each pod of these nodes, or what keeps it there.
 
+    `ignore` may hold ``budget``, ``no-controller``, ``local-storage`` and ``safe-to-evict``.
     Raises `InputError` for a node that does not exist.
     """
     sandbox = await Sandbox.of(objects, profiles, settings, on_progress=on_progress)
     names = list(dict.fromkeys(nodes))
-    _check_names(sandbox, names)
+    sandbox.check_nodes(names)
     with sandbox.question(on_progress):
         return await _Draining(sandbox, names).run(Evictions(sandbox.store, ignore))
 
@@ -72,7 +73,7 @@ async def drain_each(
     `among` names the only nodes to consider. Raises `InputError` if none has the label.
     """
     sandbox = await Sandbox.of(objects, profiles, settings, on_progress=on_progress)
-    _check_names(sandbox, among or ())
+    sandbox.check_nodes(among or ())
     domains, evictions, drains = defaultdict(list), Evictions(sandbox.store, ignore), {}
     for node in sandbox.store.nodes:
         if (by is None or by in node.labels) and (among is None or node.name in among):
@@ -86,14 +87,9 @@ async def drain_each(
     return drains
 
 
-def _check_names(sandbox: Sandbox, names: Iterable[str]) -> None:
-    for name in names:
-        if sandbox.store.row(name) is None:
-            hint = did_you_mean(name, (node.name for node in sandbox.store.nodes))
-            raise InputError(f"there is no node {name!r}{hint if len(hint) < 200 else ''}")
-
-
 class _Draining:
+    """One drain, carried out on the sandbox. The caller reverts it."""
+
     def __init__(self, sandbox: Sandbox, names: list[str]) -> None:
         self._sandbox, self._store, self._names = sandbox, sandbox.store, names
         self._staying = ~self._store.nodes.names().is_in(names)
@@ -117,8 +113,7 @@ class _Draining:
         while True:
             turns, refused = self._sandbox.line_up(pods)
             stuck = list(refused)
-            for turn in turns:
-                members = turn.pods if isinstance(turn, Group) else [turn]
+            for members in map(_members, turns):
                 if await self._move(members):
                     stuck += members
             if len(stuck) in (0, len(pods)):
@@ -138,8 +133,7 @@ class _Draining:
     async def _move(self, pods: list[PodInfo]) -> set[str]:
         """One step: all of these pods move, or none does. Returns the UIDs of those that found no node."""
         with self._store.forked() as fork:
-            new = [self._sandbox.upkeep.evict(pod) for pod in pods]
-            placements, left_out = await self._sandbox.schedule(new, self._elsewhere)
+            placements, left_out = await self._sandbox.schedule(self._evict(pods), self._elsewhere)
             if left_out:
                 return {pod.uid for pod in left_out}
             fork.commit()
@@ -156,21 +150,33 @@ class _Draining:
         return fit if isinstance(fit, Fit) else None
 
     async def _explain(self, stuck: list[PodInfo]) -> dict[PodInfo, str]:
+        turns, refused = self._sandbox.line_up(stuck)
         reasons = {}
-        for turn in [*(line := self._sandbox.line_up(stuck))[0], *line[1]]:
-            members = turn.pods if isinstance(turn, Group) else [turn]
+        for members in map(_members, [*turns, *refused]):
             with self._store.forked():
-                _, refused = await self._sandbox.schedule([self._sandbox.upkeep.evict(p) for p in members])
-            said = {pod.uid: f"no room: {message}" for pod, message in refused.items()}
-            for pod in members:
-                otherwise = "its group does not fit" if said else "only a node that is to go would take it"
-                reasons[pod] = said.get(pod.uid, f"no room: {otherwise}")
-        # A cordoned node still counts as a place to spread over, which surprises many.
-        if any(pod.spec.topology_spread_constraints for pod in stuck):
-            new = [self._sandbox.upkeep.evict(pod) for pod in stuck]
+                _, left_out = await self._sandbox.schedule(self._evict(members))
+            messages = {pod.uid: message for pod, message in left_out.items()}
+            otherwise = "its group does not fit" if left_out else "only a node that is to go would take it"
+            reasons |= {pod: f"no room: {messages.get(pod.uid, otherwise)}" for pod in members}
+        for pod in await self._freed_by_deletion(stuck):
+            reasons[pod] += " It would fit once the drained nodes are deleted."
+        return reasons
+
+    async def _freed_by_deletion(self, stuck: list[PodInfo]) -> list[PodInfo]:
+        """A cordoned node still counts as a place to spread over, which surprises many."""
+        if not any(pod.spec.topology_spread_constraints for pod in stuck):
+            return []
+        with self._store.forked():
+            replacements = self._evict(stuck)
             for name in self._names:
                 self._store.remove_node_info(name)
-            freed = {placement.pod.uid for placement in (await self._sandbox.schedule(new))[0]}
-            for pod in stuck:
-                reasons[pod] += " It would fit once the drained nodes are deleted." * (pod.uid in freed)
-        return reasons
+            placements, _ = await self._sandbox.schedule(replacements)
+        freed = {placement.pod.uid for placement in placements}
+        return [pod for pod in stuck if pod.uid in freed]
+
+    def _evict(self, pods: list[PodInfo]) -> list[PodInfo]:
+        return [self._sandbox.upkeep.evict(pod) for pod in pods]
+
+
+def _members(turn: PodInfo | Group) -> list[PodInfo]:
+    return turn.pods if isinstance(turn, Group) else [turn]

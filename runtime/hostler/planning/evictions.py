@@ -10,6 +10,7 @@ from typing import Literal, get_args
 import msgspec
 
 from hostler.controllers.budgets import covering
+from hostler.controllers.pinning import pinned_node
 from hostler.errors import InputError, did_you_mean
 from hostler.objects import PodDisruptionBudget, Volume
 from hostler.snapshot.node_info import NodeView
@@ -44,19 +45,27 @@ def _goes_with_node(pod: PodInfo) -> bool:
 
 
 class Evictions:
+    """Judges evictions by the budgets as they are now. The obstacles in `ignore` do not count."""
+
     def __init__(self, snapshot: SnapshotView, ignore: Collection[Obstacle]) -> None:
         for name in ignore:
             if name not in get_args(Obstacle):
                 raise InputError(f"unknown obstacle {name!r}{did_you_mean(name, get_args(Obstacle))}")
-        self._ignore = ignore
+        self._snapshot, self._ignore = snapshot, ignore
         self._budgets = {} if "budget" in ignore else dict(snapshot.all(PodDisruptionBudget))
         self._budgets_of = covering(self._budgets.values())
 
     def forbidden(self, pods: Iterable[PodInfo], spent: Counter[str]) -> dict[PodInfo, str]:
         """Why each of the pods that cannot be evicted cannot. The others are added to `spent`, by budget."""
-        return {pod: why for pod in pods if (why := self._by_itself(pod) or self._by_budget(pod, spent))}
+        reasons = {}
+        for pod in pods:
+            if reason := self._by_itself(pod) or self._by_budget(pod, spent):
+                reasons[pod] = reason
+        return reasons
 
     def _by_itself(self, pod: PodInfo) -> str | None:
+        if node_name := pinned_node(pod.pod, self._snapshot.all):
+            return f"its controller's template has nodeName: {node_name}, so the next pod would go there"
         safe = pod.annotations.get(_SAFE_TO_EVICT)
         if safe == "true":
             return None
@@ -76,9 +85,8 @@ class Evictions:
         if not keys:
             return None
         if len(keys) > 1:
-            return (
-                f"it has more than one disruption budget, which eviction refuses: {', '.join(sorted(keys))}"
-            )
+            listed = ", ".join(sorted(keys))
+            return f"it has more than one disruption budget, which eviction refuses: {listed}"
         budget, ready = self._budgets[keys[0]], pod.pod.status.condition("Ready")
         status = budget.status
         if ready is not None and ready.status != "True":

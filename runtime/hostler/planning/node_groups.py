@@ -125,7 +125,7 @@ def _max_count(template: Node) -> float:
 def _daemon_sets(sandbox: Sandbox) -> list[DaemonSet]:
     """The cluster's, and those that a dump shows only by their pods."""
     found = dict(sandbox.store.all(DaemonSet))
-    for info in (*(placement.pod for placement in sandbox.store.placements), *sandbox.pending):
+    for info in (*(placement.pod for placement in sandbox.store.placements), *sandbox.unplaced):
         pod, owner = info.pod, info.template.controller
         if owner and owner.kind == "DaemonSet" and pod.sibling_key(owner.name) not in found:
             affinity = pod.spec.affinity

@@ -11,11 +11,12 @@ from hostler.controllers import settle
 from hostler.engine.drivers import AsyncDriver
 from hostler.engine.engine import Engine, Engines, Fit
 from hostler.engine.feasibility import Feasibility
+from hostler.errors import InputError, did_you_mean
 from hostler.framework.cycle_state import CycleState
 from hostler.framework.profile import Profile
 from hostler.framework.settings import Settings
 from hostler.objects import Object, Pod
-from hostler.planning.simulate import Placed
+from hostler.planning.simulate import Pending, Placed
 from hostler.planning.upkeep import Upkeep
 from hostler.scheduling.groups import GroupFork
 from hostler.scheduling.outcomes import Decision
@@ -31,7 +32,11 @@ Progress = Callable[[int], None]
 Steer = Callable[[PodInfo, Mask], Awaitable[Fit | None]]
 """A planner's own choice among the nodes of a mask."""
 
+Placing = tuple[list[Placement], dict[PodInfo, str]]
+"""Placements in the order made, and why each other pod was left out."""
+
 _TRIES_PER_PAUSE = 128
+_MAX_HINT_LENGTH = 200
 _NO_ROOM = "no node has room"
 
 
@@ -47,11 +52,12 @@ class Sandbox:
         self.upkeep = Upkeep(self.store)
         peaceful = [replace(profile, points={**profile.points, "post_filter": ()}) for profile in profiles]
         self._engines = Engines(peaceful, self.store, AsyncDriver(), settings)
-        self._rules = QueueRules(self._engines)
+        self._rules = QueueRules(self._engines, raises=True)
         self._on_progress: Progress | None = None
         self.tries = 0
         self.placed: list[Placed] = []
-        self.pending: dict[PodInfo, str] = {}
+        self.pending: list[Pending] = []
+        self.unplaced: list[PodInfo] = []
 
     @classmethod
     async def of(
@@ -69,10 +75,12 @@ class Sandbox:
         sandbox = cls(settled, profiles or [Profile.default()], settings or Settings())
         pods = [obj for obj in settled if isinstance(obj, Pod) and not obj.spec.node_name]
         pods = [pod for pod in pods if not pod.finished and not pod.metadata.deletion_timestamp]
-        pods.sort(key=lambda pod: pod.metadata.creation_timestamp or "~")
+        pods.sort(key=lambda pod: pod.metadata.creation_timestamp or "~")  # typed pods are the youngest
         with sandbox.reporting(on_progress):
-            placements, sandbox.pending = await sandbox.schedule(map(PodInfo, pods))
+            placements, refused = await sandbox.schedule(map(PodInfo, pods))
         sandbox.placed = [Placed(each.pod.key, each.node_name) for each in placements]
+        sandbox.pending = [Pending(pod.key, message) for pod, message in refused.items()]
+        sandbox.unplaced = list(refused)
         sandbox.upkeep.start(placements)
         return sandbox
 
@@ -90,6 +98,13 @@ class Sandbox:
         self.tries = 0
         with self.reporting(on_progress), self.store.forked():
             yield
+
+    def check_nodes(self, names: Iterable[str]) -> None:
+        """Raises `InputError` for a node that does not exist."""
+        for name in names:
+            if self.store.row(name) is None:
+                hint = did_you_mean(name, (node.name for node in self.store.nodes))
+                raise InputError(f"there is no node {name!r}{hint if len(hint) < _MAX_HINT_LENGTH else ''}")
 
     async def fit(self, pod: PodInfo, rows: Sequence[int] | None = None) -> Fit | Feasibility:
         """The profile's choice among these nodes (default: all), or why none fits. Changes nothing."""
@@ -135,10 +150,8 @@ class Sandbox:
                 turn.pods.append(pod)
         return list(turns.values()), refused
 
-    async def place(
-        self, turn: PodInfo | Group, steer: Steer | None = None
-    ) -> tuple[list[Placement], dict[PodInfo, str]]:
-        """Place a pod or a group. Returns the placements in order, and why each pod left out was."""
+    async def place(self, turn: PodInfo | Group, steer: Steer | None = None) -> Placing:
+        """Place a pod or a group."""
         if isinstance(turn, Group):
             return await self._place_group(turn, steer)
         fit = await (steer(turn, np.ones(len(self.store.nodes), bool)) if steer else self.fit(turn))
@@ -146,27 +159,18 @@ class Sandbox:
             return [self.take(turn, fit)], {}
         return [], {turn: _NO_ROOM if fit is None else fit.message}
 
-    async def _place_group(
-        self, group: Group, steer: Steer | None
-    ) -> tuple[list[Placement], dict[PodInfo, str]]:
-        engine = self._engines.by_name[group.key[0]]
-        [hook] = (h for h in engine.plans.hooks_at("group", "place_group") if h.plugin == group.key[1])
-        trial = _SteeredFork(engine, steer)
+    async def _place_group(self, group: Group, steer: Steer | None) -> Placing:
+        profile, plugin, _ = group.key
+        trial = _SteeredFork(self._engines.by_name[profile], steer)
         await self._count_try()
         with self.store.forked() as fork:
-            status = hook.status(await engine.driver.call(hook, group.pods, trial, CycleState(dry_run=True)))
-            if status:
-                return [], dict.fromkeys(group.pods, status.message)
+            if refusal := await trial.run(plugin, group.pods):
+                return [], dict.fromkeys(group.pods, refusal.message)
             fork.commit()
-        left_out = (pod for pod in group.pods if pod.uid not in trial.placed)
-        return (
-            [placement for uid in trial.placed if (placement := self.store.placement(uid))],
-            {pod: trial.refusals.get(pod.uid, "its group left it out") for pod in left_out},
-        )
+        placements = [placement for uid in trial.placed if (placement := self.store.placement(uid))]
+        return placements, {pod: trial.why_left_out(pod) for pod in group.pods if pod.uid not in trial.placed}
 
-    async def schedule(
-        self, pods: Iterable[PodInfo], steer: Steer | None = None
-    ) -> tuple[list[Placement], dict[PodInfo, str]]:
+    async def schedule(self, pods: Iterable[PodInfo], steer: Steer | None = None) -> Placing:
         """As `place` for many pods. Those that fail get another turn for as long as any other succeeds."""
         placements: list[Placement] = []
         while True:

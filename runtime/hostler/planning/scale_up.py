@@ -75,7 +75,7 @@ async def scale_up(
     return ScaleUp(
         add,
         None if offered[0].price is None else total_of(each.cost for each in add),
-        [Pending(pod.key, refused[pod]) for pod in sandbox.pending if pod in refused],
+        [Pending(pod.key, refused[pod]) for pod in sandbox.unplaced if pod in refused],
         sandbox.placed + [Placed(each.pod.key, each.node_name) for each in purchase.placements],
     )
 
@@ -84,9 +84,9 @@ async def _purchase(
     sandbox: Sandbox, groups: list[NodeGroup], effort: int
 ) -> tuple[Purchase, dict[PodInfo, str]]:
     """The searches take a group's members one by one, so a group that fails as a whole is given up."""
-    turns, refused = sandbox.line_up(sandbox.pending)
+    turns, refused = sandbox.line_up(sandbox.unplaced)
     gangs = [turn.pods for turn in turns if isinstance(turn, Group)]
-    while pods := [pod for pod in sandbox.pending if pod not in refused]:
+    while pods := [pod for pod in sandbox.unplaced if pod not in refused]:
         market = Market(sandbox, groups, pods)
         await market.survey()
         purchase = await _first_purchase(market)

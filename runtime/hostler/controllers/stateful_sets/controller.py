@@ -10,12 +10,13 @@ from hostler.cluster.errors import Conflict, NotFound
 from hostler.cluster.follow import Transition
 from hostler.controllers.groups import PodGroups
 from hostler.controllers.loop import ControlLoop
+from hostler.controllers.pinning import waiting_for
 from hostler.controllers.stateful_sets.baseline import Baseline
 from hostler.controllers.stateful_sets.ownership import by_ordinal, owning
 from hostler.controllers.stateful_sets.rollout import Rollout
 from hostler.controllers.stateful_sets.status import write_replica_count
 from hostler.manifests.stateful_sets import stateful_claims, stateful_pod
-from hostler.objects import Pod, StatefulSet
+from hostler.objects import Object, Pod, StatefulSet, from_data
 
 
 @dataclass
@@ -26,6 +27,7 @@ class _Progress:
     rollout: Rollout | None = None
     blocker: Pod | None = None
     """The blocking pod as we last saw or wrote it, which may be ahead of the watch."""
+    ordinals_seen: set[int] = field(default_factory=set)
     ready_since_s: dict[tuple[str, str], float] = field(default_factory=dict)
 
 
@@ -88,14 +90,13 @@ class StatefulSets:
     async def _advance(self, stateful_set: StatefulSet, seen: list[Pod]) -> None:
         key = stateful_set.key
         if key not in self._progress:
-            self._progress[key] = _Progress(
-                Baseline.stored_in(stateful_set) or Baseline.of(stateful_set, seen)
-            )
+            baseline = Baseline.stored_in(stateful_set) or Baseline.of(stateful_set, seen)
+            self._progress[key] = _Progress(baseline)
         progress = self._progress[key]
-        ahead = (
-            [progress.blocker] if progress.blocker and await self._is_ahead(progress.blocker, seen) else []
-        )
-        pods = by_ordinal(stateful_set, seen + ahead)
+        if progress.blocker and await self._is_ahead(progress.blocker, seen):
+            seen = [*seen, progress.blocker]
+        pods = by_ordinal(stateful_set, seen)
+        progress.ordinals_seen.update(pods)
         healthy = self._healthy(stateful_set, pods, progress)
         rollout = progress.rollout = Rollout(stateful_set, progress.baseline, pods, healthy)
         if rollout.complete:
@@ -103,14 +104,17 @@ class StatefulSets:
         if not self._offline and progress.baseline != Baseline.stored_in(stateful_set):
             metadata = {"uid": stateful_set.metadata.uid, "annotations": progress.baseline.as_annotation()}
             await self._cluster.patch(StatefulSet, key, {"metadata": metadata})
+        await self._take_steps(stateful_set, rollout, dict(pods), progress)
 
+    async def _take_steps(
+        self, stateful_set: StatefulSet, rollout: Rollout, pods: dict[int, Pod], progress: _Progress
+    ) -> None:
+        """The blocking pod is noted before the writes, which may fail, and again after them."""
         blocking_uid = progress.blocker and progress.blocker.metadata.uid
         steps = rollout.steps(next((n for n, pod in pods.items() if pod.metadata.uid == blocking_uid), None))
-        pods = dict(pods)
         progress.blocker = None if steps.blocker is None else pods.get(steps.blocker)
         for ordinal in steps.create:
-            baseline = progress.baseline if rollout.is_held_back(ordinal) else None
-            pods[ordinal] = await self._create(stateful_set, ordinal, baseline)
+            pods[ordinal] = await self._create(stateful_set, ordinal, rollout, progress)
         for ordinal in steps.delete:
             pods[ordinal] = await self._delete(pods[ordinal])
         progress.blocker = None if steps.blocker is None else pods[steps.blocker]
@@ -142,14 +146,22 @@ class StatefulSets:
             self._agenda.mark_after(stateful_set.key, min(later_s) - now_s)
         return {ordinal for ordinal, each in due_s.items() if each <= now_s}
 
-    async def _create(self, stateful_set: StatefulSet, ordinal: int, baseline: Baseline | None) -> Pod:
+    async def _create(
+        self, stateful_set: StatefulSet, ordinal: int, rollout: Rollout, progress: _Progress
+    ) -> Pod:
         for claim in stateful_claims(stateful_set, ordinal):
             with suppress(Conflict):
                 await self._cluster.create(claim)
-        source, revision = (
-            (baseline.applied_to(stateful_set), baseline.revision) if baseline else (stateful_set, None)
-        )
-        pod = await self._cluster.create(stateful_pod(source, ordinal, revision))
+        if rollout.is_held_back(ordinal):
+            baseline = progress.baseline
+            document = stateful_pod(baseline.applied_to(stateful_set), ordinal, baseline.revision)
+        else:
+            document = stateful_pod(stateful_set, ordinal)
+        node_name = document["spec"].get("nodeName")
+        if node_name and self._offline and ordinal in progress.ordinals_seen:
+            pod: Object = await self._cluster.create(waiting_for(node_name, from_data(Pod, document)))
+        else:
+            pod = await self._cluster.create(document)
         assert isinstance(pod, Pod)
         return pod
 

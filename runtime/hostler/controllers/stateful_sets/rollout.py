@@ -66,8 +66,8 @@ class Rollout:
         missing = next((ordinal for ordinal in self._wanted if ordinal not in self._pods), None)
         if missing is not None:
             return Steps(create=(missing,), blocker=missing)
-        for ordinal in surplus or self._next_to_update():
-            return Steps(delete=(ordinal,), blocker=ordinal)
+        if unwanted := surplus or self._next_to_update():
+            return Steps(delete=(unwanted[0],), blocker=unwanted[0])
         return Steps()
 
     def _is_staying(self, ordinal: int) -> bool:

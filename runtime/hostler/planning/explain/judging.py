@@ -5,6 +5,7 @@ from difflib import get_close_matches
 
 from msgspec.structs import replace
 
+from hostler.controllers import settle
 from hostler.engine.drivers import AsyncDriver
 from hostler.engine.engine import Engine, Engines
 from hostler.engine.errors import PluginError
@@ -38,7 +39,7 @@ async def explain(
     A name is ``namespace/name``, or a name that only one pod has. An unknown one raises `InputError`.
     Replicas' explanations share their lists, so do not change them.
     """
-    objects = list(objects)
+    objects = settle(objects)
     judge = Judge.over(objects, profiles, settings)
     return [await judge.explain(pod) for pod in chosen(objects, pods)]
 
