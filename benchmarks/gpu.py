@@ -1,6 +1,6 @@
 """GPU allocation on the openb traces, inflated to 1.3: the table in docs/gpu-packing.md.
 
-python benchmarks/gpu.py FOLDER [--seeds 10] [--config NAME ...] [--trace NAME ...]
+python -m benchmarks.gpu FOLDER [--seeds 10] [--config NAME ...] [--trace NAME ...]
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """Does the scheduler slow down or grow when nothing that it has seen ever comes back?
 
-    python benchmarks/soak.py [--pods 1000000]
+    python -m benchmarks.soak [--pods 1000000]
 
 Apps with new labels and sizes arrive, the oldest leave, and nodes are replaced by ones with new names. The
 exit status is 1 unless memory and throughput in the last tenth are within 10% of those in the second.

@@ -10,7 +10,8 @@ from hostler.objects import Object
 _MAX_SHOWN = 500
 _HINTS = (
     (re.compile(r"expected `str( \| null)?`, got `(int|float|bool)`"), "; put the value in quotes"),
-    (re.compile(r"expected `(int|bool)( \| null)?`, got `str`"), "; write the value without quotes"),
+    (re.compile(r"expected `int( \| null)?`, got `str`"), "; write a whole number, without quotes"),
+    (re.compile(r"expected `bool( \| null)?`, got `str`"), "; write true or false, without quotes"),
     (re.compile(r"expected `array( \| null)?`, got `object`"), "; start each item of a list with '- '"),
 )
 _FORMS = {

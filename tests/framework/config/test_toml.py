@@ -127,7 +127,7 @@ def test_switching_off_a_hard_constraint_gets_a_note(load):
 FAULTS = {
     "empty": ("", "the file is empty"),
     "no version": ("[settings]", "version: missing"),
-    "quoted version": ('version = "1"', "write the value without quotes"),
+    "quoted version": ('version = "1"', "write a whole number, without quotes"),
     "no-break space": ("#\rversion =\xa01", "(at line 2, column 10): version =\\xa01"),
     "later version": ("version = 2\nnew = 1", "version: this release cannot read version 2"),
     "syntax": ("version = 1\n[settings", "not valid TOML"),
