@@ -42,7 +42,7 @@ ANSWERS = {
         {"add": [{"group": "big", "count": 1, "cost": 2.5, "nodes": ["big-new-1"]}], "pending": []},
         "Add 1 node at a cost of 2.5 for 1 pod; 0 left pending.",
     ),
-    "scale-up -f pending.json --node-groups cluster.json": (1, {"add": []}, "a: Insufficient cpu"),
+    "scale-up -f pending.json --node-groups cluster.json": (1, {"add": []}, "a, b, c: Insufficient cpu"),
     "consolidate": (0, {"remove": ["c"], "saving": 4}, "1 of 3 nodes can go after 1 move, saving 4."),
     "consolidate -l topology.kubernetes.io/zone=east": (0, {"remove": ["b"], "moves": []}, "saving 2"),
 }

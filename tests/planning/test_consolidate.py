@@ -3,6 +3,7 @@ from random import Random
 import pytest
 
 from benchmarks.planners import consolidate_case
+from hostler import InputError
 from hostler.objects import ZONE_LABEL
 from hostler.planning import consolidate
 from hostler.testing import make_node, make_pod
@@ -81,6 +82,13 @@ async def test_devices_limit_it():
     pods = [replica(f"p{i}", resource_claims=WANTS_GPU) for i in range(3)]
     plan = await checked(read(*NODES, *gpu_class(), *(gpus(name, 2) for name in "abc"), *pods))
     assert (len(plan.placed), len(plan.remove)) == (3, 1)
+
+
+async def test_only_the_nodes_that_may_go_are_judged_and_they_must_exist():
+    objects = [*NODES, make_pod("bare", node_name="a")]
+    assert (await consolidate(objects, among=["b"])).kept == []
+    with pytest.raises(InputError, match="no node 'd'"):
+        await consolidate(objects, among=["d"])
 
 
 async def test_no_nodes():

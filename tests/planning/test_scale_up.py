@@ -74,7 +74,7 @@ CASES = {
         pods(1, cpu=9) + pods(1, "ok", cpu=1),
         [SMALL, LARGE],
         {"small": 1},
-        ["small: Insufficient cpu; large: Insufficient cpu"],
+        ["small, large: Insufficient cpu"],
     ),
     "taints": (pods(1), [group("t", 1, taints=["gpu:NoSchedule"]), LARGE], {"large": 1}, []),
     "selectors": (pods(1, node_selector={ZONE_LABEL: "west"}), ZONAL, {"west": 1}, []),
@@ -124,6 +124,24 @@ async def test_even_those_that_a_dump_shows_only_as_pods():
     assert mix(await checked([make_node("old", cpu=1), agent, *pods(4, cpu=1)], [group("g")])) == {"g": 2}
 
 
+async def test_and_those_of_a_set_beside_the_templates():
+    assert mix(await scale_up(pods(4, cpu=1), read(group("g"), workload("DaemonSet", "agent")))) == {"g": 2}
+
+
+async def test_and_the_static_pods_of_a_template_that_is_in_the_cluster():
+    proxy = replica("proxy-old", "old", app="old", kind="Node", cpu=1)
+    objects = [make_node("old"), proxy, replica("filler", "old", cpu=3), *pods(4, cpu=1)]
+    assert mix(await scale_up(objects, [group("old")])) == {"old": 2}
+
+
+async def test_a_label_that_names_the_template_names_each_new_node():
+    labels = {"topology.topolvm.io/node": "g", "pool": "g"}
+    objects = [replica(key[:4], node_selector={key: "g"}) for key in labels]
+    plan = await scale_up(objects, [group("g", labels=labels)])
+    assert [each.pod for each in (*plan.placed, *plan.pending)] == ["default/pool", "default/topo"]
+    assert "selector" in plan.pending[0].message
+
+
 async def test_new_nodes_have_devices_of_their_own():
     groups = read(SMALL, group("gpu", 9), gpus("gpu", 2))
     objects = read(*gpu_class(), *pods(3, resource_claims=WANTS_GPU))
@@ -152,6 +170,8 @@ FAULTS = {
     "'nan' is not a number": [group("g", "nan")],
     r"hostler/max-count\]: '1.5'": [group("g", 1, 1.5)],
     "Node g: .* missing, though other groups have it": [SMALL, group("g")],
+    "did you mean 'hostler/max-count'": [make_node("g", annotations={"hostler/maxCount": "1"})],
+    "it must be an annotation": [group("g", labels={"hostler/price": "1"})],
     "status.allocatable.pods": [group("g", pods=0)],
 }
 

@@ -7,10 +7,10 @@ from cyclopts import Parameter
 
 from hostler import manifests
 from hostler.cli.inputs import report_reading
-from hostler.cli.options import FileName, Options
+from hostler.cli.options import FileName, Options, ShowAll
 from hostler.cli.output import counted, print_json, print_line, print_section
 from hostler.cli.report import Report, ReportFile, Tables, scene_before_plan
-from hostler.cli.what_if import ShowAll, opened
+from hostler.cli.what_if import opened
 from hostler.errors import InputError
 from hostler.manifests.workloads import WORKLOADS
 from hostler.objects import PersistentVolumeClaim, Pod, ResourceClaim
@@ -46,21 +46,18 @@ async def capacity(
     if options.output == "json":
         print_json(result)
     else:
-        print_section(
-            ["NODE", "NEW PODS"], sorted(by_node.items(), key=lambda row: (-row[1], row[0])), show_all
-        )
+        rows = sorted(by_node.items(), key=lambda row: (-row[1], row[0]))
+        print_section(["NODE", "NEW PODS"], rows, show_all)
         print_line(verdict, style="bold")
-        print_line(
-            f"The next stops at {result.stopped_by}: {result.message}"
-            if result.stopped_by
-            else f"{result.message.capitalize()}."
-        )
+        if result.stopped_by:
+            print_line(f"The next stops at {result.stopped_by}: {result.message}")
+        else:
+            print_line(f"{result.message.capitalize()}.")
     if report is not None:
         tables: Tables = {
             "What stops the next copy": [{"pod": result.stopped_by, "message": result.message}],
             "Nodes that take copies": [{"node": name, "new_pods": n} for name, n in by_node.most_common()],
         }
-        Report("capacity", verdict, tables=tables, marked=list(by_node), mark_meaning="takes copies").write(
-            report, await scene_before_plan(inputs, sandbox)
-        )
+        page = Report("capacity", verdict, tables=tables, marked=list(by_node), mark_meaning="takes copies")
+        page.write(report, await scene_before_plan(inputs, sandbox))
     return result.copies > 0

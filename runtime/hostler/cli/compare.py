@@ -7,9 +7,8 @@ from cyclopts import Parameter
 
 from hostler import planning
 from hostler.cli.inputs import calm_collector, read_config, read_inputs
-from hostler.cli.options import FileName, Options, ProfileOptions
-from hostler.cli.output import counted, print_json, print_line, print_section, print_table, progress
-from hostler.cli.what_if import ShowAll
+from hostler.cli.options import FileName, Options, ProfileOptions, ShowAll
+from hostler.cli.output import counted, money, print_json, print_line, print_section, print_table, progress
 from hostler.errors import InputError
 
 
@@ -26,10 +25,10 @@ async def compare(*, options: CompareOptions = CompareOptions(), show_all: ShowA
     """What would another configuration change? Simulates the same input under each."""
     if not options.config:
         raise InputError("say what to compare: --config A --config B")
-    sources = [None] * (len(options.config) == 1) + [*options.config]
-    configs = [
-        (each or "default", *read_config(ProfileOptions(config=each, seed=options.seed))) for each in sources
-    ]
+    configs = []
+    for source in options.config if len(options.config) > 1 else (None, *options.config):
+        profiles, settings = read_config(ProfileOptions(config=source, seed=options.seed))
+        configs.append((source or "default", profiles, settings))
     where = {field.name: getattr(options, field.name) for field in fields(Options) if field.name != "config"}
     inputs = await read_inputs(Options(**where), runs_controllers=True)
     calm_collector()
@@ -53,7 +52,7 @@ def _print_tables(result: planning.Comparison, show_all: bool) -> None:
     for resource in sorted({name for each in outcomes for name, use in each.use.items() if use}):
         rows.append([f"use of {resource}", *(f"{each.use.get(resource, 0):.1%}" for each in outcomes)])
     if any(each.cost is not None for each in outcomes):
-        rows.append(["cost", *("-" if each.cost is None else f"{each.cost:,.10g}" for each in outcomes)])
+        rows.append(["cost", *(money(each.cost) for each in outcomes)])
     differences = [(each.pod, *(node or "-" for node in each.nodes)) for each in result.differences]
     print_section(["POD", *names], differences, show_all)
     print_table(["", *names], rows)

@@ -1,11 +1,11 @@
 """``hostler config``."""
 
 import sys
-from typing import Annotated, Literal
+from typing import Annotated
 
 from cyclopts import App, Parameter
 
-from hostler.cli.options import FileName
+from hostler.cli.options import FileName, Output
 from hostler.cli.output import counted, log_to_stderr, print_json, print_line, say
 from hostler.cli.plugin import loadable_plugins
 from hostler.errors import InputError
@@ -24,7 +24,6 @@ Source = Annotated[
         help="A TOML file, a bundled profile's name, or a KubeSchedulerConfiguration.",
     ),
 ]
-Output = Annotated[Literal["table", "json"], Parameter(alias="-o", help="The form of the result.")]
 
 
 @app.command

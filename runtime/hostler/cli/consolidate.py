@@ -1,10 +1,10 @@
 """``hostler consolidate``."""
 
 from hostler import planning
-from hostler.cli.options import Options
-from hostler.cli.output import counted, print_json, print_line, print_section
+from hostler.cli.options import Options, ShowAll
+from hostler.cli.output import counted, money, print_json, print_line, print_section
 from hostler.cli.report import Report, ReportFile, Tables, scene_before_plan
-from hostler.cli.what_if import Ignored, Labels, ShowAll, opened, print_moves, selected
+from hostler.cli.what_if import Ignored, Labels, opened, print_moves, selected
 
 
 async def consolidate(
@@ -23,7 +23,7 @@ async def consolidate(
     async with opened(options) as (inputs, sandbox, advance):
         among = None if selector is None else set(selected(sandbox, selector))
         result = await planning.consolidate(sandbox, among=among, ignore=ignore, on_progress=advance)
-    saving = f", saving {result.saving:,.10g}" if result.saving else ""
+    saving = f", saving {money(result.saving)}" if result.saving else ""
     nodes, moves = counted(len(sandbox.store.nodes), "node"), counted(len(result.moves), "move")
     verdict = f"{len(result.remove):,} of {nodes} can go after {moves}{saving}."
     if options.output == "json":
@@ -36,6 +36,5 @@ async def consolidate(
     if report is not None:
         removed = [{"node": name} for name in result.remove]
         tables: Tables = {"Remove": removed, "Moves": result.moves, "Must stay": result.kept}
-        Report("consolidate", verdict, tables=tables, marked=result.remove, mark_meaning="can go").write(
-            report, await scene_before_plan(inputs, sandbox)
-        )
+        page = Report("consolidate", verdict, tables=tables, marked=result.remove, mark_meaning="can go")
+        page.write(report, await scene_before_plan(inputs, sandbox))

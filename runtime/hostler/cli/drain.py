@@ -1,16 +1,22 @@
 """``hostler drain``."""
 
+from collections.abc import Sequence
 from typing import Annotated
 
 from cyclopts import Parameter
 
 from hostler import planning
-from hostler.cli.options import Options
+from hostler.cli.options import Options, ShowAll
 from hostler.cli.output import counted, print_json, print_line, print_section
 from hostler.cli.report import Report, ReportFile, Tables, scene_before_plan
-from hostler.cli.what_if import Ignored, Labels, ShowAll, opened, print_moves, selected
+from hostler.cli.what_if import Ignored, Labels, opened, print_moves, selected
 from hostler.errors import InputError
 from hostler.objects import ZONE_LABEL
+from hostler.planning.evictions import Obstacle
+from hostler.planning.sandbox import Progress, Sandbox
+
+_Losses = dict[tuple[str, str], planning.Drain]
+"""By ``node`` and a node's name, or by a label and one of its values."""
 
 
 async def drain(
@@ -38,22 +44,27 @@ async def drain(
     async with opened(options) as (inputs, sandbox, advance):
         names = [*nodes, *([] if selector is None else selected(sandbox, selector))]
         if each:
-            has_zones = not names and any(ZONE_LABEL in node.labels for node in sandbox.store.nodes)
-            losses = {
-                (label or "node", name): loss
-                for label in ([by] if by else [None, ZONE_LABEL] if has_zones else [None])
-                for name, loss in (
-                    await planning.drain_each(
-                        sandbox, by=label, among=names or None, ignore=ignore, on_progress=advance
-                    )
-                ).items()
-            }
+            losses = await _losses(sandbox, names, by, ignore, advance)
         else:
             result = await planning.drain(sandbox, names, ignore=ignore, on_progress=advance)
     page = _print_losses(losses, options, show_all) if each else _print_drain(result, options, show_all)
     if report is not None:
         page.write(report, await scene_before_plan(inputs, sandbox))
     return not page.tables["Blocked"]
+
+
+async def _losses(
+    sandbox: Sandbox, names: list[str], by: str | None, ignore: Sequence[Obstacle], advance: Progress
+) -> _Losses:
+    labels = [by]
+    if by is None and not names and any(ZONE_LABEL in node.labels for node in sandbox.store.nodes):
+        labels.append(ZONE_LABEL)
+    among = names or None
+    losses: _Losses = {}
+    for label in labels:
+        drains = await planning.drain_each(sandbox, by=label, among=among, ignore=ignore, on_progress=advance)
+        losses |= {(label or "node", name): loss for name, loss in drains.items()}
+    return losses
 
 
 def _print_drain(result: planning.Drain, options: Options, show_all: bool) -> Report:
@@ -63,15 +74,14 @@ def _print_drain(result: planning.Drain, options: Options, show_all: bool) -> Re
         print_json(result)
     else:
         print_moves(result.moves, show_all)
-        print_section(
-            ["BLOCKED", "NODE", "WHY"], [(b.pod, b.node, b.reason) for b in result.blocked], show_all
-        )
+        rows = [(each.pod, each.node, each.reason) for each in result.blocked]
+        print_section(["BLOCKED", "NODE", "WHY"], rows, show_all)
         print_line(verdict, style="bold")
     tables: Tables = {"Blocked": result.blocked, "Moves": result.moves}
     return Report("drain", verdict, tables=tables, marked=result.nodes, mark_meaning="drained")
 
 
-def _print_losses(losses: dict[tuple[str, str], planning.Drain], options: Options, show_all: bool) -> Report:
+def _print_losses(losses: _Losses, options: Options, show_all: bool) -> Report:
     fatal = {key: loss.blocked for key, loss in losses.items() if loss.blocked}
     verdict = f"The cluster survives {len(losses) - len(fatal):,} of {len(losses):,} losses."
     rows = [

@@ -9,9 +9,10 @@ from typing import Annotated
 import msgspec
 from cyclopts import Parameter
 
-from hostler.cli.inputs import calm_collector, read_inputs
+from hostler.cli.inputs import Inputs, calm_collector, read_inputs
 from hostler.cli.options import Options
 from hostler.cli.output import counted, print_line, print_table, progress
+from hostler.objects import Object
 from hostler.planning.explain.judging import Judge, chosen
 from hostler.planning.explain.new_node import NEW_NODE
 from hostler.planning.explain.report import Explanation
@@ -36,27 +37,22 @@ async def explain(
     """
     inputs = await read_inputs(options, runs_controllers=after_simulate)
     calm_collector()
-    objects, unmade = inputs.objects, []
+    objects, unmade = inputs.objects, list[Explanation]()
     if after_simulate:
-        from hostler.cli.simulate import simulated
-
-        result = await simulated(inputs)
-        objects = result.cluster.objects()
-        made = {pod.key for pod in chosen(objects, ())}
-        unmade = [
-            Explanation(pod=each.pod, message=each.message, profile=inputs.profiles[0].name, gated=True)
-            for each in result.pending
-            if each.pod not in made and (not pods or {each.pod, each.pod.partition("/")[2]} & set(pods))
-        ]
-    names = [name for name in pods if not any(name in (u.pod, u.pod.partition("/")[2]) for u in unmade)]
-    subjects = chosen(objects, names) if names or not pods else []
+        objects, unmade = await _after_simulation(inputs)
+    if pods:
+        unmade = [each for each in unmade if _spellings(each.pod) & set(pods)]
+        unmade_names = {name for each in unmade for name in _spellings(each.pod)}
+        names = [name for name in pods if name not in unmade_names]
+        subjects = chosen(objects, names) if names else []
+    else:
+        subjects = chosen(objects, ())
     judge = Judge.over(objects, inputs.profiles, inputs.settings)
     report = _JsonReport() if options.output == "json" else _TableReport(show_all)
     fitting = 0
     prints_meanwhile = options.output == "json" and sys.stdout.isatty()
-    with (
-        nullcontext(lambda _: None) if prints_meanwhile else progress("Explaining", len(subjects)) as advance
-    ):
+    bar = nullcontext(lambda _: None) if prints_meanwhile else progress("Explaining", len(subjects))
+    with bar as advance:
         for pod in subjects:
             found = await judge.explain(pod)
             report.add(found)
@@ -66,6 +62,21 @@ async def explain(
         report.add(found)
     report.finish()
     return fitting == len(subjects) + len(unmade)
+
+
+async def _after_simulation(inputs: Inputs) -> tuple[list[Object], list[Explanation]]:
+    """The objects that are left, and the replicas of StatefulSets that wait to be made."""
+    from hostler.cli.simulate import simulated
+
+    result = await simulated(inputs)
+    objects, profile = result.cluster.objects(), inputs.profiles[0].name
+    made = {pod.key for pod in chosen(objects, ())}
+    waiting = (each for each in result.pending if each.pod not in made)
+    return objects, [Explanation(pod=w.pod, message=w.message, profile=profile, gated=True) for w in waiting]
+
+
+def _spellings(key: str) -> set[str]:
+    return {key, key.partition("/")[2]}
 
 
 class _JsonReport:
@@ -123,10 +134,8 @@ class _TableReport:
         found = group.first
         print_line(f"{found.pod}: {_verdict(group)}", style="bold green" if found.node else "bold red")
         if len(group.pods) > 1:
-            print_line(
-                f"The same goes{', but for ties,' if found.node else ''} for {some(group.pods[1:])}.",
-                indent=2,
-            )
+            caveat = ", but for ties," if found.node else ""
+            print_line(f"The same goes{caveat} for {some(group.pods[1:])}.", indent=2)
         if found.message:
             print_line(found.message, indent=2, style="dim" if found.blockers else "")
         if found.preemption:

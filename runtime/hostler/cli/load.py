@@ -70,9 +70,8 @@ async def load(
             )
 
     result = await (_as_guest(kubeconfig, context, run) if is_live else run(None))
-    title = (
-        f"{shape} on {counted(nodes, 'node')}, {f'{rate:,g} pods a second' if rate else 'all pods at once'}"
-    )
+    pace = f"{rate:,g} pods a second" if rate else "all pods at once"
+    title = f"{shape} on {counted(nodes, 'node')}, {pace}"
     if options.output == "json":
         print_json(result)
     else:

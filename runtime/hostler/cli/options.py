@@ -13,6 +13,8 @@ else:  # cyclopts takes the first type that fits, and has the shell complete fil
 
 File = Annotated[FileName | None, Parameter(metavar="FILE")]
 Name = Annotated[str | None, Parameter(metavar="NAME")]
+Output = Annotated[Literal["table", "json"], Parameter(alias="-o", help="The form of the result.")]
+ShowAll = Annotated[bool, Parameter(name="--all", help="Every row, however many there are.")]
 
 
 @Parameter(name="*")
@@ -24,8 +26,7 @@ class ProfileOptions:
     """A TOML file, a bundled profile's name, or a KubeSchedulerConfiguration. Default: upstream's plugins."""
     seed: int | None = None
     """Breaks ties between nodes, and picks generated streams."""
-    output: Annotated[Literal["table", "json"], Parameter(alias="-o")] = "table"
-    """The form of the result."""
+    output: Output = "table"
 
 
 @Parameter(name="*")

@@ -29,6 +29,11 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def money(amount: float | None) -> str:
+    """In whatever unit the prices have. A dash if it is not known."""
+    return "-" if amount is None else f"{amount:,.10g}"
+
+
 def print_json(result: object) -> None:
     """Structs, dicts and lists, on one line."""
     import msgspec

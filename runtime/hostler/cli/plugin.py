@@ -2,11 +2,12 @@
 
 import json
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal
+from typing import Any
 
 import msgspec
-from cyclopts import App, Parameter
+from cyclopts import App
 
+from hostler.cli.options import Output
 from hostler.cli.output import print_json, print_line, print_table, say
 from hostler.cli.scaffold import write_package
 from hostler.errors import InputError
@@ -36,7 +37,7 @@ def new(name: str, /) -> None:
 
 
 @app.command(name="list")
-def list_plugins(*, output: Annotated[Literal["table", "json"], Parameter(alias="-o")] = "table") -> None:
+def list_plugins(*, output: Output = "table") -> None:
     """Which plugins are installed? Lists their extension points, arguments and defaults.
 
     Args:

@@ -6,10 +6,10 @@ from cyclopts import Parameter
 
 from hostler import manifests, planning
 from hostler.cli.inputs import report_reading
-from hostler.cli.options import FileName, Options
-from hostler.cli.output import counted, print_json, print_line, print_section
+from hostler.cli.options import FileName, Options, ShowAll
+from hostler.cli.output import counted, money, print_json, print_line, print_section
 from hostler.cli.report import Report, ReportFile, Tables, scene_before_plan
-from hostler.cli.what_if import ShowAll, opened
+from hostler.cli.what_if import opened
 from hostler.errors import InputError
 
 
@@ -33,16 +33,14 @@ async def scale_up(
         except InputError as error:
             raise InputError(f"{node_groups}: {error}") from None
     nodes = counted(sum(each.count for each in result.add), "node")
-    cost = f" at a cost of {result.cost:,.10g}" if result.cost else ""
+    cost = f" at a cost of {money(result.cost)}" if result.cost else ""
     helped = result.placed[len(sandbox.placed) :]
     advice = f"Add {nodes}{cost} for {counted(len(helped), 'pod')}" if result.add else "Add no node"
     verdict = f"{advice}; {len(result.pending):,} left pending."
     if options.output == "json":
         print_json(result)
     else:
-        rows = [
-            (each.group, each.count, "" if each.cost is None else f"{each.cost:,.10g}") for each in result.add
-        ]
+        rows = [(each.group, each.count, money(each.cost)) for each in result.add]
         print_section(["GROUP", "ADD", "COST"], rows, show_all)
         print_section(["PENDING", "WHY"], [(each.pod, each.message) for each in result.pending], show_all)
         print_line(verdict, style="bold")

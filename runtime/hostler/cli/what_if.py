@@ -15,7 +15,6 @@ from hostler.planning.evictions import Move, Obstacle
 from hostler.planning.sandbox import Progress, Sandbox
 from hostler.wording import some
 
-ShowAll = Annotated[bool, Parameter(name="--all", help="Every row, however many there are.")]
 Labels = Annotated[str | None, Parameter(alias="-l", metavar="LABELS")]
 Ignored = Annotated[
     tuple[Obstacle, ...], Parameter(show_default=False, help="Evict pods in spite of this. Repeatable.")

@@ -1,5 +1,6 @@
 """The status of disruption budgets: how many of their pods may be evicted."""
 
+import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -71,7 +72,7 @@ def _is_healthy(pod: Pod) -> bool:
 def _amount(amount: int | str, *, of: int, if_malformed: int) -> int:
     if isinstance(amount, int):
         return amount
-    return -(-int(amount[:-1]) * of // 100) if re.fullmatch("[0-9]{1,3}%", amount) else if_malformed
+    return math.ceil(int(amount[:-1]) * of / 100) if re.fullmatch("[0-9]{1,3}%", amount) else if_malformed
 
 
 def _wanted_count(pods: Sequence[Pod], owners: Owners) -> int:
@@ -131,6 +132,5 @@ class Budgets:
     async def _reconcile(self, key: str) -> None:
         if budget := self._budgets.get(key):
             self._groups = self._groups or PodGroups(covering(self._budgets.values()), self._pods.values())
-            await update(
-                self._loop.cluster, budget, with_status(budget, self._groups.members(key), self._owners)
-            )
+            counted = with_status(budget, self._groups.members(key), self._owners)
+            await update(self._loop.cluster, budget, counted)

@@ -73,10 +73,8 @@ class Storage:
                 return None
         else:
             wanted = Selector.of(claim.spec.selector or {})
-            fitting = [
-                each for each in free.values() if _suits(each, claim) and wanted.matches(each.metadata.labels)
-            ]
-            if fitting:
+            suitable = (each for each in free.values() if _suits(each, claim))
+            if fitting := [each for each in suitable if wanted.matches(each.metadata.labels)]:
                 return min(fitting, key=lambda each: (len(each.spec.access_modes), each.size_bytes))
         if storage_class and can_provision(storage_class, claim):
             return provision(claim, storage_class, node, self.csi_nodes.get(node.name) if node else None)

@@ -48,7 +48,8 @@ async def capacity(
         limit = limit or max(1, MAX_MADE_OBJECTS // len(copies.pods))
         for count in range(limit):
             placements, refused = await sandbox.schedule(copies.make())
-            for pod, message in refused.items():
+            if refused:
+                pod, message = next(iter(refused.items()))
                 return Capacity(count, message, pod.key, pods, sandbox.placed)
             pods += (Placed(placement.pod.key, placement.node_name) for placement in placements)
     return Capacity(limit, "the count stopped at its limit, and more may fit", None, pods, sandbox.placed)

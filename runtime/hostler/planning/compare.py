@@ -62,10 +62,6 @@ def _outcome(name: str, result: Simulation, store: SnapshotStore) -> Outcome:
     for view in used:
         offered.update(view.allocatable)
         free.update({resource: view.free(resource) for resource in view.allocatable})
-    use = {
-        resource: round(1 - free[resource] / amount, 6)
-        for resource, amount in sorted(offered.items())
-        if amount
-    }
+    use = {name: round(1 - free[name] / amount, 6) for name, amount in sorted(offered.items()) if amount}
     cost = total_of(price_of(view.node) for view in used if view.node) if used else None
     return Outcome(name, len(result.placed), len(result.pending), len(result.preempted), len(used), use, cost)

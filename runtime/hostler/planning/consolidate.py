@@ -1,13 +1,13 @@
 """Which nodes can be emptied together?
 
 Greedy passes in several orders give a first plan. Then a few of its nodes at a time are traded for others,
-for as long as that saves more or moves less. Every plan is made by doing its moves in order on a fork, and
-only to nodes that stay, so the order works and no pod moves twice.
+for as long as that saves more or moves less. This module chooses the nodes, and `emptying` moves their pods.
 """
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import combinations
+from statistics import fmean
 
 import msgspec
 import numpy as np
@@ -15,23 +15,21 @@ import numpy as np
 from hostler.framework.profile import Profile
 from hostler.framework.settings import Settings
 from hostler.objects import Object
-from hostler.planning.evictions import Evictions, Move, Obstacle, tenants
-from hostler.planning.packing import Packer, Rule, best_aligned, first, tightest
+from hostler.planning.emptying import Emptying, Steps
+from hostler.planning.evictions import Evictions, Move, Obstacle
+from hostler.planning.packing import best_aligned, first, tightest
 from hostler.planning.prices import price_of, total_of
 from hostler.planning.sandbox import Progress, Sandbox
 from hostler.planning.simulate import Placed
-from hostler.scheduling.rules import Group
 from hostler.snapshot.node_info import NodeView
-from hostler.snapshot.placement import Placement
 from hostler.snapshot.pod_info import PodInfo
-from hostler.snapshot.table import Mask
 
 _KEEP = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 _CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
 _TRADES = (0, 1), (1, 2), (1, 1), (2, 3), (2, 2), (2, 1), (3, 3), (3, 2), (3, 1), (1, 3), (3, 4)
 """How many nodes leave a plan, and how many join it."""
-
-_Steps = list[list[Placement]]
+_LOOKS_PER_TRY = 16
+"""Looking at this many sets of nodes takes about as long as one run of the filters."""
 
 
 class Kept(msgspec.Struct, frozen=True, gc=False):
@@ -63,178 +61,113 @@ async def consolidate(
     """The greatest saving that it can find, with the fewest moves. Nodes with no price count as the mean.
 
     `among` names the only nodes that may go. After the first plan, the search ends once the filters have run
-    `effort` times, so the result does not depend on the machine.
+    `effort` times, so the result does not depend on the machine. Raises `InputError`.
     """
     sandbox = await Sandbox.of(objects, profiles, settings, on_progress=on_progress)
+    sandbox.check_nodes(among or ())
+    views, evictions = list(sandbox.store.nodes), Evictions(sandbox.store, ignore)
+    prices = [price_of(view.node) if view.node else None for view in views]
+    emptying, candidates, kept = Emptying(sandbox, evictions), [], []
+    for row, view in sorted(enumerate(views), key=lambda entry: entry[1].name):
+        if among is None or view.name in among:
+            if reason := _why_kept(view, emptying.pods[row], evictions):
+                kept.append(Kept(view.name, reason))
+            else:
+                candidates.append(row)
+    search = _Search(sandbox, emptying, _worths(prices), effort)
     with sandbox.question(on_progress):
-        search = _Search(sandbox, Evictions(sandbox.store, ignore), among, effort)
-        await search.start()
-        while await search.trade():
-            pass
+        await search.run(candidates)
+    origins = {pod.uid: views[row].name for row in search.emptied for pod in emptying.pods[row]}
     moves = [
-        Move(placement.pod.key, search.origins[placement.pod.uid], placement.node_name, step)
+        Move(placement.pod.key, origins[placement.pod.uid], placement.node_name, step)
         for step, placements in enumerate(search.steps, 1)
         for placement in placements
     ]
-    names = sorted(sandbox.store.nodes[row].name for row in search.emptied)
-    is_priced = any(price is not None for price in search.prices)
-    saving = total_of(search.prices[row] for row in search.emptied) if is_priced else None
-    return Consolidation(names, moves, saving, search.kept, sandbox.placed)
+    is_priced = any(price is not None for price in prices)
+    saving = total_of(prices[row] for row in search.emptied) if is_priced else None
+    return Consolidation(
+        sorted(views[row].name for row in search.emptied), moves, saving, kept, sandbox.placed
+    )
+
+
+def _why_kept(view: NodeView, pods: list[PodInfo], evictions: Evictions) -> str | None:
+    if view.node and view.node.metadata.annotations.get(_KEEP) == "true":
+        return f'it has the annotation {_KEEP}: "true"'
+    if _CONTROL_PLANE in view.labels:
+        return "it is part of the control plane"
+    forbidden = evictions.forbidden(pods, Counter())
+    return next((f"pod {pod.key}: {reason}" for pod, reason in forbidden.items()), None)
+
+
+def _worths(prices: list[float | None]) -> list[float]:
+    mean = fmean([price for price in prices if price is not None] or [1.0])
+    return [mean if price is None else price for price in prices]
 
 
 class _Search:
     """Nodes go by their rows. `emptied` and `steps` are the best plan so far."""
 
-    def __init__(
-        self, sandbox: Sandbox, evictions: Evictions, among: Collection[str] | None, effort: int
-    ) -> None:
-        self._sandbox, self._store, self._evictions, self._effort = sandbox, sandbox.store, evictions, effort
-        views = list(self._store.nodes)
-        self._pods = [tenants(view) for view in views]
-        self.origins = {pod.uid: pod.spec.node_name for pods in self._pods for pod in pods}
-        everyone = [pod for pods in self._pods for pod in pods]
-        self._packer = packer = Packer(sandbox, everyone, (view.allocatable for view in views))
-        self.prices = [price_of(view.node) for view in views if view.node]
-        known = [price for price in self.prices if price is not None]
-        self._worth = [(float(np.mean(known)) if known else 1.0) if p is None else p for p in self.prices]
-        self.kept: list[Kept] = []
-        self._candidates: list[int] = []
-        for row, view in sorted(enumerate(views), key=lambda entry: entry[1].name):
-            if reason := self._why_kept(view, self._pods[row]):
-                self.kept.append(Kept(view.name, reason))
-            elif among is None or view.name in among:
-                self._candidates.append(row)
-        # A node that goes takes its free room with it, and its pods take that of others.
-        free = packer.free()
-        self._loads = [packer.total(pods) for pods in self._pods]
-        self._slack, self._costs = free.sum(1), free.T + np.reshape(self._loads, free.T.shape)
+    def __init__(self, sandbox: Sandbox, emptying: Emptying, worths: list[float], effort: int) -> None:
+        self._sandbox, self._emptying, self._worths, self._effort = sandbox, emptying, worths, effort
         self._failed: list[frozenset[int]] = []
         self._looks = 0
         self.emptied: frozenset[int] = frozenset()
-        self.steps: _Steps = []
+        self.steps: Steps = []
 
-    def _why_kept(self, view: NodeView, pods: list[PodInfo]) -> str | None:
-        if view.node and view.node.metadata.annotations.get(_KEEP) == "true":
-            return f'it has the annotation {_KEEP}: "true"'
-        if _CONTROL_PLANE in view.labels:
-            return "it is part of the control plane"
-        forbidden = self._evictions.forbidden(pods, Counter())
-        return next((f"pod {pod.key}: {reason}" for pod, reason in forbidden.items()), None)
+    async def run(self, candidates: list[int]) -> None:
+        emptying, worths = self._emptying, self._worths
+        loads, costs = emptying.loads @ emptying.packer.weights, emptying.costs @ emptying.packer.weights
+        by_load = sorted(candidates, key=lambda row: loads[row])
+        by_count = sorted(by_load, key=lambda row: len(emptying.pods[row]))
+        by_yield = sorted(by_count, key=lambda row: -worths[row] / (costs[row] + 1e-12))
+        by_price = sorted(by_load, key=lambda row: -worths[row])
+        self._offer(*await emptying.greedily(by_yield, best_aligned))
+        for order, rule in (by_load, first), (by_yield, tightest), (by_price, tightest):
+            if self._has_effort():
+                self._offer(*await emptying.greedily(order, rule))
+        while await self._trade(by_yield):
+            pass
 
     def _merit(self, rows: Collection[int]) -> tuple[float, int, int]:
-        saving = round(sum(self._worth[row] for row in rows), 9)
-        return saving, len(rows), -sum(len(self._pods[row]) for row in rows)
+        saving = round(sum(self._worths[row] for row in rows), 9)
+        return saving, len(rows), -sum(len(self._emptying.pods[row]) for row in rows)
 
-    def _offer(self, rows: frozenset[int], steps: _Steps) -> None:
+    def _offer(self, rows: frozenset[int], steps: Steps) -> None:
         if self._merit(rows) > self._merit(self.emptied):
             self.emptied, self.steps = rows, steps
 
-    def _has_effort(self, moves: int) -> bool:
-        return self._sandbox.tries + self._looks // 16 + moves <= self._effort
+    def _has_effort(self) -> bool:
+        """Whether enough is left to make one more plan of the present size."""
+        return self._sandbox.tries + self._looks // _LOOKS_PER_TRY + len(self.steps) <= self._effort
 
-    async def start(self) -> None:
-        weights, worth = self._packer.weights, self._worth
-        by_load = sorted(self._candidates, key=lambda row: float(self._loads[row] @ weights))
-        by_count = sorted(by_load, key=lambda row: len(self._pods[row]))
-        by_yield = sorted(by_count, key=lambda row: -worth[row] / (float(self._costs[row] @ weights) + 1e-12))
-        by_price = sorted(by_load, key=lambda row: -worth[row])
-        passes = (by_yield, best_aligned), (by_load, first), (by_yield, tightest), (by_price, tightest)
-        for number, (order, rule) in enumerate(passes):
-            if number == 0 or self._has_effort(len(self.steps)):
-                with self._store.forked():
-                    self._offer(*await self._greedy(order, rule))
-        self._candidates = by_yield
-
-    async def _greedy(self, order: list[int], rule: Rule) -> tuple[frozenset[int], _Steps]:
-        """Empty one node after another. Nodes whose turn may yet come take pods only as a last resort."""
-        remaining, staying = np.ones(len(self._pods), bool), np.ones(len(self._pods), bool)
-        slack = self._slack
-        for row in order:
-            if (self._costs[row] <= slack).all():
-                slack, staying[row] = slack - self._costs[row], False
-        steps: _Steps = []
-        slack, spent, receivers = self._slack, Counter[str](), set[str]()
-        for row in order:
-            if self._store.nodes[row].name in receivers or (self._costs[row] > slack).any():
-                staying[row] = True
-                continue
-            budgets, made = spent.copy(), None
-            remaining[row] = staying[row] = False
-            if not self._evictions.forbidden(self._pods[row], budgets):
-                made = await self._empty(row, staying, remaining, rule)
-            if made is None:
-                remaining[row] = staying[row] = True
-                continue
-            slack, spent = slack - self._costs[row], budgets
-            steps += made
-            for name in {placement.node_name for step in made for placement in step} - receivers:
-                receivers.add(name)
-                staying[self._store.row(name)] = True
-        return frozenset((~remaining).nonzero()[0].tolist()), steps
-
-    async def _empty(self, row: int, staying: Mask, remaining: Mask, rule: Rule) -> _Steps | None:
-        packer, sandbox = self._packer, self._sandbox
-        with self._store.forked() as fork:
-            begun = await self._move_groups(self._pods[row], remaining, rule)
-            if begun is None:
-                return None
-            steps, lone = begun
-            for pod in map(sandbox.upkeep.evict, lone):
-                fit = await packer.best(pod, staying, rule) or await packer.best(pod, remaining & ~staying)
-                if fit is None:
-                    return None
-                steps.append([sandbox.take(pod, fit)])
-            fork.commit()
-        return steps
-
-    async def _move_groups(
-        self, pods: list[PodInfo], among: Mask, rule: Rule
-    ) -> tuple[_Steps, list[PodInfo]] | None:
-        """Move those that are in groups, and return the others, largest first. None means failure."""
-        turns, refused = self._sandbox.line_up(pods)
-        steps = []
-        for group in (turn for turn in turns if isinstance(turn, Group)):
-            members = [self._sandbox.upkeep.evict(pod) for pod in group.pods]
-            if (step := await self._packer.place_group(Group(group.key, members), among, rule)) is None:
-                return None
-            steps.append(step)
-        lone = self._packer.largest_first(turn for turn in turns if isinstance(turn, PodInfo))
-        return None if refused else (steps, lone)
-
-    async def trade(self) -> bool:
+    async def _trade(self, candidates: list[int]) -> bool:
         """Take the first better set of nodes that can be emptied. False if there is none."""
-        for rows in self._better_sets():
-            pods = [pod for row in sorted(rows) for pod in self._pods[row]]
-            among = np.ones(len(self._pods), bool)
-            among[list(rows)] = False
-            self._looks += len(pods)
-            with self._store.forked():
-                allowed = not self._evictions.forbidden(pods, Counter())
-                if allowed and (begun := await self._move_groups(pods, among, tightest)):
-                    lone = await self._packer.pack(begun[1], among, self._sandbox.upkeep.evict)
-                    if lone is not None:
-                        self._offer(rows, begun[0] + [[placement] for placement in lone])
-                        return True
+        for rows in self._better_sets(candidates):
+            self._looks += sum(len(self._emptying.pods[row]) for row in rows)
+            if (steps := await self._emptying.exactly(rows)) is not None:
+                self._offer(rows, steps)
+                return True
             self._failed.append(rows)
         return False
 
-    def _better_sets(self) -> Iterator[frozenset[int]]:
+    def _better_sets(self, candidates: list[int]) -> Iterator[frozenset[int]]:
         """Those that the free room allows, and that hold no set which has failed."""
-        inside = [row for row in reversed(self._candidates) if row in self.emptied]
-        outside = [row for row in self._candidates if row not in self.emptied]
-        slack = self._slack - self._costs[inside].sum(0)
+        inside = [row for row in reversed(candidates) if row in self.emptied]
+        outside = [row for row in candidates if row not in self.emptied]
+        costs = self._emptying.costs
+        slack = self._emptying.slack - costs[inside].sum(0)
         for leaving_count, joining_count in _TRADES:
             for leaving in combinations(inside, leaving_count):
-                loss, room = self._merit(leaving), slack + self._costs[list(leaving)].sum(0)
-                small = np.compress((self._costs[outside] <= room).all(1), outside).tolist()
+                loss, room = self._merit(leaving), slack + costs[list(leaving)].sum(0)
+                small = np.compress((costs[outside] <= room).all(1), outside).tolist()
                 self._looks += 1 + len(outside) // 16
-                if not self._has_effort(len(self.steps)):
+                if not self._has_effort():
                     return
                 for joining in combinations(small, joining_count):
                     self._looks += 1
-                    if not self._has_effort(len(self.steps)):
+                    if not self._has_effort():
                         return
-                    if self._merit(joining) > loss and (self._costs[list(joining)].sum(0) <= room).all():
+                    if self._merit(joining) > loss and (costs[list(joining)].sum(0) <= room).all():
                         rows = self.emptied.difference(leaving).union(joining)
                         if not any(failed <= rows for failed in self._failed):
                             yield rows

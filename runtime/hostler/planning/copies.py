@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
+from hostler.cluster.protocol import K
 from hostler.errors import InputError
 from hostler.manifests.templates import uid_for
 from hostler.objects import (
@@ -49,11 +50,11 @@ class Copies:
             if isinstance(obj, own_kinds) and not _is_owned_by(obj, "Pod")
         }
         shared = (obj for obj in objects if not isinstance(obj, (Pod, Node, *own_kinds)))
-        in_use = store.all(PersistentVolume)
+        known = store.all(PersistentVolume)
         self._upkeep.create(
-            [obj for obj in shared if type(obj) is not PersistentVolume or obj.key not in in_use]
+            obj for obj in shared if type(obj) is not PersistentVolume or obj.key not in known
         )
-        self._stems = {
+        self._claim_prefixes = {
             each.key: [f"{claim['metadata']['name']}-" for claim in each.spec.volume_claim_templates]
             for each in objects
             if isinstance(each, StatefulSet)
@@ -67,12 +68,7 @@ class Copies:
 
     def make(self) -> list[PodInfo]:
         """The pods of one more copy, whose other objects are then in the store."""
-        while True:
-            self._count += 1
-            suffix = f"-copy-{self._count}"
-            is_free = all(self._store.get(kind, key + suffix) is None for kind, key in self._own)
-            if is_free and self._taken.isdisjoint(pod.key + suffix for pod in self.pods):
-                break
+        suffix = self._next_suffix()
         names: _Names = {address: obj.name + suffix for address, obj in self._own.items()}
         pod_names = [self._name(pod, suffix, names) for pod in self.pods]
         copies = (_renamed(obj, names[address]) for address, obj in self._own.items())
@@ -80,17 +76,26 @@ class Copies:
         self._upkeep.create([obj for obj in copies if self._store.get(type(obj), obj.key) is None])
         return [self._copy(pod, name, suffix, names) for pod, name in zip(self.pods, pod_names, strict=True)]
 
+    def _next_suffix(self) -> str:
+        """One that gives no pod or claim a name that is taken."""
+        while True:
+            self._count += 1
+            suffix = f"-copy-{self._count}"
+            is_free = all(self._store.get(kind, key + suffix) is None for kind, key in self._own)
+            if is_free and self._taken.isdisjoint(pod.key + suffix for pod in self.pods):
+                return suffix
+
     def _name(self, pod: Pod, suffix: str, names: _Names) -> str:
         """The name of the pod's copy. A StatefulSet's claims follow it in `names`."""
         owner = _set_of(pod)
-        if owner not in self._stems:
+        if owner not in self._claim_prefixes:
             return pod.name + suffix
         while (key := f"{owner}-{self._next_ordinals[owner]}") in self._taken:
             self._next_ordinals[owner] += 1
         self._next_ordinals[owner] += 1
         name = key.partition("/")[2]
-        for stem in self._stems[owner]:
-            names[PersistentVolumeClaim, pod.sibling_key(stem + pod.name)] = stem + name
+        for prefix in self._claim_prefixes[owner]:
+            names[PersistentVolumeClaim, pod.sibling_key(prefix + pod.name)] = prefix + name
         return name
 
     def _copy(self, pod: Pod, name: str, suffix: str, names: _Names) -> PodInfo:
@@ -98,10 +103,8 @@ class Copies:
         if _NAME_LABEL in labels:
             labels = labels | {_NAME_LABEL: name, _INDEX_LABEL: name.rpartition("-")[2]}
         labels, notes = (self._regrouped(pod, each, suffix) for each in (labels, pod.metadata.annotations))
-        copy = Pod(
-            replace(pod.metadata, name=name, labels=labels, annotations=notes), _with_claims(pod, names)
-        )
-        return self._upkeep.with_claims(replace(copy, metadata=replace(copy.metadata, uid=uid_for(copy))))
+        meta = replace(pod.metadata, name=name, labels=labels, annotations=notes)
+        return self._upkeep.with_claims(_with_uid(Pod(meta, _with_claims(pod, names))))
 
     def _regrouped(self, pod: Pod, marks: dict[str, str], suffix: str) -> dict[str, str]:
         """Labels or annotations that name the copy's own gang, unless only the cluster has its PodGroup."""
@@ -144,17 +147,19 @@ def _unplaced(pod: Pod) -> Pod:
 
 
 def _unused(obj: Object) -> Object:
+    """A claim from a dump, without its volume or devices."""
     if isinstance(obj, PersistentVolumeClaim) and obj.status.phase:
         notes = {k: v for k, v in obj.metadata.annotations.items() if not k.startswith(_BINDING_ANNOTATIONS)}
-        return PersistentVolumeClaim(
-            replace(obj.metadata, annotations=notes), replace(obj.spec, volume_name="")
-        )
+        meta = replace(obj.metadata, annotations=notes)
+        return PersistentVolumeClaim(meta, replace(obj.spec, volume_name=""))
     return ResourceClaim(obj.metadata, obj.spec) if isinstance(obj, ResourceClaim) else obj
 
 
 def _renamed(obj: Object, name: str) -> Object:
-    meta = obj.metadata
-    obj = replace(
-        obj, metadata=ObjectMeta(name, "", meta.namespace, labels=meta.labels, annotations=meta.annotations)
-    )
+    old = obj.metadata
+    meta = ObjectMeta(name, namespace=old.namespace, labels=old.labels, annotations=old.annotations)
+    return _with_uid(replace(obj, metadata=meta))
+
+
+def _with_uid(obj: K) -> K:
     return replace(obj, metadata=replace(obj.metadata, uid=uid_for(obj)))

@@ -1,5 +1,4 @@
-"""Fitting pods tightly into nodes. The columns propose a node, and the profile's filters have the last
-word."""
+"""Fitting pods tightly into nodes. Sizes propose a node, and the profile's filters have the last word."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
@@ -25,10 +24,12 @@ _PATIENCE = 250
 
 
 def first(free: Floats, size: Floats) -> Floats:
+    """All nodes tie, so the first wins."""
     return np.zeros(free.shape[1])
 
 
 def tightest(free: Floats, size: Floats) -> Floats:
+    """The node with least room left afterwards."""
     ranks: Floats = np.square(free - size[:, None]).sum(0)
     return ranks
 
@@ -60,6 +61,7 @@ class Packer:
         self._sizes: dict[PodTemplate, Floats] = {}
         self._patience = 0
         supply = np.maximum(sum((self.vector(offer) for offer in offers), self.vector({})), 1)
+        # One over the mean node's amount puts resources on one scale, and the root of their use ranks them.
         self.weights: Floats = np.sqrt(self.total(pods) / supply) / supply * len(offers)
 
     def vector(self, amounts: Mapping[str, int]) -> Floats:

@@ -19,9 +19,8 @@ def price_of(node: Node) -> float | None:
     except ValueError:
         price = math.nan
     if not 0 <= price < math.inf:
-        raise InputError(
-            f"Node {node.name}: metadata.annotations[{PRICE}]: {text!r} is not a number from 0 up"
-        )
+        field = f"metadata.annotations[{PRICE}]"
+        raise InputError(f"Node {node.name}: {field}: {text!r} is not a number from 0 up")
     return price
 
 

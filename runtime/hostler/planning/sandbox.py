@@ -112,6 +112,13 @@ class Sandbox:
         among = None if rows is None else self.store.nodes.take(rows)
         return await self._engines.of(pod).choose(pod, CycleState(dry_run=True), among)
 
+    async def fit_newest(self, pod: PodInfo) -> Fit | Feasibility:
+        """As `fit`, on the node that was added last."""
+        return await self.fit(pod, [len(self.store.nodes) - 1])
+
+    def everywhere(self) -> Mask:
+        return np.ones(len(self.store.nodes), bool)
+
     async def passing(self, pod: PodInfo) -> Mask:
         """Which nodes pass the filters."""
         await self._count_try()
@@ -154,7 +161,7 @@ class Sandbox:
         """Place a pod or a group."""
         if isinstance(turn, Group):
             return await self._place_group(turn, steer)
-        fit = await (steer(turn, np.ones(len(self.store.nodes), bool)) if steer else self.fit(turn))
+        fit = await (steer(turn, self.everywhere()) if steer else self.fit(turn))
         if isinstance(fit, Fit):
             return [self.take(turn, fit)], {}
         return [], {turn: _NO_ROOM if fit is None else fit.message}

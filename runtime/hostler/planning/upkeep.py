@@ -1,10 +1,10 @@
 """The API server's and the controllers' part, for the objects that a planner makes up."""
 
 from collections.abc import Iterable, Sequence
-from typing import TypeVar
 
 from msgspec.structs import replace
 
+from hostler.cluster.protocol import K
 from hostler.controllers import budgets
 from hostler.controllers.groups import PodGroups
 from hostler.controllers.volumes import Storage
@@ -28,10 +28,6 @@ from hostler.objects import (
 from hostler.snapshot.placement import Placement
 from hostler.snapshot.pod_info import PodInfo
 from hostler.snapshot.store import SnapshotStore
-
-K = TypeVar("K", bound=Object)
-
-_SELECTED_NODE = "volume.kubernetes.io/selected-node"
 
 
 class Upkeep:
@@ -123,10 +119,9 @@ class Upkeep:
     def _bind(self, claims: list[PersistentVolumeClaim]) -> None:
         store = self._store
         claims = [claim for claim in claims if claim.status.phase != "Bound"]
-        volumes = {
-            name: found for name in self._unbound_volumes if (found := store.get(PersistentVolume, name))
-        }
-        selected = (claim.metadata.annotations.get(_SELECTED_NODE, "") for claim in claims)
+        stored = store.all(PersistentVolume)
+        volumes = {name: stored[name] for name in self._unbound_volumes if name in stored}
+        selected = (claim.selected_node or "" for claim in claims)
         nodes = {name: node for name in selected if (node := store.find_node(name))}
         storage = Storage(volumes, store.all(StorageClass), nodes, store.all(CSINode))
         for pair in list(storage.bindings(claims)):

@@ -138,10 +138,8 @@ class StatefulSets:
         # Spells of readiness are timed on our own clock, since a kubelet's may differ.
         now_s, spells = anyio.current_time(), {n: _spell(pod) for n, pod in ready.items()}
         progress.ready_since_s = {each: progress.ready_since_s.get(each, now_s) for each in spells.values()}
-        due_s = {
-            n: progress.ready_since_s[each] + stateful_set.spec.min_ready_seconds
-            for n, each in spells.items()
-        }
+        wait_s = stateful_set.spec.min_ready_seconds
+        due_s = {ordinal: progress.ready_since_s[spell] + wait_s for ordinal, spell in spells.items()}
         if later_s := [each for each in due_s.values() if each > now_s]:
             self._agenda.mark_after(stateful_set.key, min(later_s) - now_s)
         return {ordinal for ordinal, each in due_s.items() if each <= now_s}

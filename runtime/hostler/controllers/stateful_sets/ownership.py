@@ -32,10 +32,9 @@ def owning(sets: Iterable[StatefulSet]) -> Callable[[Pod], list[str]]:
 
 def by_ordinal(stateful_set: StatefulSet, pods: Iterable[Pod]) -> dict[int, Pod]:
     """The pods that have a replica's name, lowest first."""
-    parts = ((pod.name.rpartition("-"), pod) for pod in pods)
-    found = {
-        int(end): pod
-        for (stem, _, end), pod in parts
-        if stem == stateful_set.name and _ORDINAL.fullmatch(end)
-    }
+    found = {}
+    for pod in pods:
+        stem, _, end = pod.name.rpartition("-")
+        if stem == stateful_set.name and _ORDINAL.fullmatch(end):
+            found[int(end)] = pod
     return dict(sorted(found.items()))

@@ -22,8 +22,6 @@ def blockers(case: Case, verdicts: Sequence[NodeVerdict]) -> list[Blocker]:
         details.append((each.reason, [node for node in nodes if node not in described]))
         for detail, members in details:
             if members:
-                blocker = found.setdefault(
-                    (each.plugin, detail), Blocker(each.plugin, each.reason, detail, [])
-                )
-                blocker.nodes.extend(node.name for node in members)
+                empty = Blocker(each.plugin, each.reason, detail, [])
+                found.setdefault((each.plugin, detail), empty).nodes.extend(node.name for node in members)
     return sorted(found.values(), key=lambda blocker: -len(blocker.nodes))

@@ -49,9 +49,9 @@ class Case:
     def movable(self, other: PodInfo) -> bool:
         """A daemon or a static pod would come back, and a replica would only inherit the problem."""
         owner = other.template.controller
-        return not owner or (
-            owner.kind not in ("DaemonSet", "Node") and owner != self.pod.template.controller
-        )
+        if owner is None:
+            return True
+        return owner.kind not in ("DaemonSet", "Node") and owner != self.pod.template.controller
 
     def moving(self, others: Sequence[PodInfo], cause: str) -> Iterator[Change]:
         """Taking pods out of the way, if they are few and movable."""

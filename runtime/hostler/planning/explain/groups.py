@@ -9,7 +9,7 @@ from hostler.objects import Pod
 from hostler.planning.explain.report import Explanation, Preemption
 from hostler.scheduling.outcomes import Decision, Rejection
 from hostler.scheduling.placer import Batch, Placer
-from hostler.scheduling.rules import Group, QueueRules
+from hostler.scheduling.rules import Group, GroupKey, QueueRules
 from hostler.snapshot.pod_info import PodInfo
 
 
@@ -18,7 +18,7 @@ class Groups:
 
     def __init__(self, engines: Engines, pods: Iterable[Pod]) -> None:
         self._engines, self._rules, self._pods = engines, QueueRules(engines), pods
-        self._members: dict[tuple[str, str, str], list[PodInfo]] | None = None
+        self._members: dict[GroupKey, list[PodInfo]] | None = None
         self._decisions: dict[str, Decision] = {}
 
     async def amend(self, found: Explanation, pod: PodInfo) -> Explanation:
@@ -33,15 +33,14 @@ class Groups:
             return replace(found, node=decision.node_name)
         node, victims = decision.nominated_node_name, [victim.key for victim in decision.victims]
         message = " ".join(dict.fromkeys(filter(None, [found.message, decision.message])))
-        return replace(
-            found, node=None, message=message, preemption=Preemption(node, victims) if node else None
-        )
+        preemption = Preemption(node, victims) if node else None
+        return replace(found, node=None, message=message, preemption=preemption)
 
-    def _key(self, pod: PodInfo) -> tuple[str, str, str] | None:
+    def _key(self, pod: PodInfo) -> GroupKey | None:
         verdict = self._rules.admit(pod)
         return None if isinstance(verdict, Decision) else verdict[1]
 
-    def _waiting(self) -> dict[tuple[str, str, str], list[PodInfo]]:
+    def _waiting(self) -> dict[GroupKey, list[PodInfo]]:
         if self._members is None:
             self._members = {}
             for pod in self._pods:
@@ -54,7 +53,6 @@ class Groups:
         batch = Batch()
         with self._engines.first.store.forked():
             await Placer(self._engines, dry_run=True).place_group(group, batch)
+        rejections = (event for event in batch.events if isinstance(event, Rejection))
         self._decisions |= {attempt.placement.pod.uid: attempt.decision() for attempt in batch.attempts}
-        self._decisions |= {
-            each.pod.uid: each.decision for each in batch.events if isinstance(each, Rejection)
-        }
+        self._decisions |= {rejection.pod.uid: rejection.decision for rejection in rejections}

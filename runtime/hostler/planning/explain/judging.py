@@ -123,10 +123,8 @@ class Judge:
         outcome, scores, best = await engine.examine(pod, state)
         node = None if held else best
         has_own_claims = pod.spec.resource_claims or any(volume.ephemeral for volume in pod.spec.volumes)
-        answers = (
-            outcome.failed is not None and outcome.failed.tobytes(),
-            *(s.tobytes() for s in scores.values()),
-        )
+        failed = None if outcome.failed is None else outcome.failed.tobytes()
+        answers = failed, *(column.tobytes() for column in scores.values())
         key = pod.uid if is_special or has_own_claims else (pod.template, held, outcome.message, answers)
         if kept := self._kept.get(key):
             return replace(kept, pod=pod.key, node=node)

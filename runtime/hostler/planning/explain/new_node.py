@@ -7,9 +7,9 @@ from msgspec.structs import replace
 from hostler import objects as o
 from hostler.planning.explain.advisers.room import amount_text
 from hostler.planning.explain.advisers.spread import hard_constraints
-from hostler.planning.explain.advisers.taints import CONDITION_PREFIX
 from hostler.planning.explain.advisers.volumes import volume_places
 from hostler.planning.explain.case import Case, Change
+from hostler.planning.twins import twin, twin_drivers
 from hostler.snapshot.node_info import NodeView
 
 NEW_NODE = "(the new node)"
@@ -29,22 +29,22 @@ def additions(case: Case, model: NodeView) -> Iterator[Change]:
     larger = {name: amount for name, amount in needed.items() if amount > model.allocatable.get(name, 0)}
     text = f"add a node like {model.name}"
     if larger:
-        text += (
-            f", but with at least {' and '.join(amount_text(*each) for each in larger.items())} allocatable"
-        )
+        amounts = " and ".join(amount_text(name, amount) for name, amount in larger.items())
+        text += f", but with at least {amounts} allocatable"
     assert model.node is not None
+    node = twin(model.node, NEW_NODE)
     room = {name: o.Quantity(f"{amount}m" if name == "cpu" else amount) for name, amount in larger.items()}
-    status = o.NodeStatus(allocatable=model.node.status.allocatable | room)
-    spec = o.NodeSpec(taints=tuple(t for t in model.taints if not t.key.startswith(CONDITION_PREFIX)))
-    labels = {k: NEW_NODE if k == o.HOSTNAME_LABEL or v == model.name else v for k, v in model.labels.items()}
+    status = o.NodeStatus(allocatable=node.status.allocatable | room)
+    labels = node.metadata.labels
     if wanted := _wanted_labels(case, model):
         text += f", {'and ' if larger else ''}with {','.join(f'{k}={v}' for k, v in wanted.items())}"
-        labels |= wanted
-    company = [*(_moved(daemon.pod) for daemon in daemons), *_drivers(case, model)]
+        labels = labels | wanted
+    drivers = twin_drivers(NEW_NODE, model.slices, case.snapshot.get(o.CSINode, model.name))
+    company = [*(_moved(daemon.pod) for daemon in daemons), *drivers]
 
     def addition(text: str, cost: float, labels: dict[str, str]) -> Change:
-        node = o.Node(o.ObjectMeta(NEW_NODE, labels=labels), spec, status)
-        return Change(text, "add a node", cost + 0.5 * (len(larger) + len(wanted)), put=(node, *company))
+        new = o.Node(replace(node.metadata, labels=labels), node.spec, status)
+        return Change(text, "add a node", cost + 0.5 * (len(larger) + len(wanted)), put=(new, *company))
 
     yield addition(text, _COST, labels)
     keys = {term.topology_key for term in case.pod.spec.affinity.pod_anti_affinity.required}
@@ -72,13 +72,3 @@ def _wanted_labels(case: Case, model: NodeView) -> dict[str, str]:
 def _moved(daemon: o.Pod) -> o.Pod:
     meta = replace(daemon.metadata, name=f"{daemon.name} {NEW_NODE}", uid="")
     return o.Pod(meta, replace(daemon.spec, node_name=NEW_NODE))
-
-
-def _drivers(case: Case, model: NodeView) -> Iterator[o.Object]:
-    """What the node's storage and device drivers would publish for its twin."""
-    if storage := case.snapshot.get(o.CSINode, model.name):
-        yield replace(storage, metadata=o.ObjectMeta(NEW_NODE))
-    for piece in model.slices:
-        pool = replace(piece.spec.pool, name=f"{piece.spec.pool.name} {NEW_NODE}")
-        spec = replace(piece.spec, node_name=NEW_NODE, pool=pool)
-        yield replace(piece, metadata=o.ObjectMeta(f"{piece.name} {NEW_NODE}"), spec=spec)

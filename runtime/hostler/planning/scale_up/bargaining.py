@@ -7,14 +7,16 @@ from itertools import combinations, islice
 
 import numpy as np
 
-from hostler.planning.node_groups import NodeGroup
 from hostler.planning.packing import MAX_BACKTRACKED_PODS
-from hostler.planning.purchases import Market, Purchase, cost_of
+from hostler.planning.scale_up.node_groups import NodeGroup
+from hostler.planning.scale_up.purchases import Market, Purchase, cost_of
 from hostler.snapshot.pod_info import PodInfo
 
 _WORST_NODES = 7
 _MIXES_TRIED = 24
 _MIXES_CONSIDERED = 1500
+_PLACEMENTS_PER_TRY = 8
+"""Placing this many pods without the filters takes about as long as one try."""
 
 
 async def bargain(market: Market, purchase: Purchase, max_tries: int) -> Purchase:
@@ -28,36 +30,40 @@ async def bargain(market: Market, purchase: Purchase, max_tries: int) -> Purchas
 
 
 async def _trade(market: Market, purchase: Purchase, max_tries: int) -> Purchase | None:
-    store, pods_on = market.store, defaultdict[str, list[PodInfo]](list)
+    """The first better purchase that is found."""
+    pods_on = defaultdict[str, list[PodInfo]](list)
     for placement in purchase.placements:
         pods_on[placement.node_name].append(placement.pod)
     for returned in _returns(market, purchase, pods_on):
         if market.sandbox.tries > max_tries:
             break
-        kept = {name: group for name, group in purchase.nodes.items() if name not in returned}
-        staying = [each for each in purchase.placements if each.node_name not in returned]
+        nodes = {name: group for name, group in purchase.nodes.items() if name not in returned}
+        kept = Purchase(nodes, [each for each in purchase.placements if each.node_name not in returned], {})
         pods = market.packer.largest_first(pod for name in returned for pod in pods_on[name])
         refund = cost_of(purchase.nodes[name] for name in returned)
-        proposal = None
-        with store.forked():
-            for name, group in kept.items():
-                await group.add(name)
-            for placement in staying:
-                store.place(placement)
-            market.sandbox.tries += len(staying) // 8  # setting the stage counts as work too
-            for mix in islice(_mixes(market, pods, refund, kept.values()), _MIXES_TRIED):
-                nodes = dict(kept)
-                with store.forked():
-                    for group in mix:
-                        nodes[name := next(group.free_names())] = group
-                        await group.add(name)
-                    packed = await market.packer.pack(pods, market.everywhere())
-                if packed is not None:
-                    proposal = nodes, staying + packed
-                if proposal or market.sandbox.tries > max_tries:
-                    break
-        if proposal and (confirmed := await market.confirm(*proposal)).rank < purchase.rank:
-            return confirmed
+        if proposal := await _repack(market, kept, pods, refund, max_tries):
+            confirmed = await market.confirm(proposal.nodes, proposal.placements)
+            if confirmed.rank < purchase.rank:
+                return confirmed
+    return None
+
+
+async def _repack(
+    market: Market, kept: Purchase, pods: list[PodInfo], refund: float, max_tries: int
+) -> Purchase | None:
+    """What is kept, with the cheapest mix under the refund into which the pods could be packed."""
+    sandbox, store = market.sandbox, market.store
+    with store.forked():
+        await kept.carry_out(store)
+        sandbox.tries += len(kept.placements) // _PLACEMENTS_PER_TRY
+        for mix in islice(_mixes(market, pods, refund, kept.nodes.values()), _MIXES_TRIED):
+            with store.forked():
+                added = {await group.add_next(): group for group in mix}
+                packed = await market.packer.pack(pods, sandbox.everywhere())
+            if packed is not None:
+                return Purchase(kept.nodes | added, kept.placements + packed, {})
+            if sandbox.tries > max_tries:
+                break
     return None
 
 
@@ -79,12 +85,10 @@ def _mixes(
     market: Market, pods: list[PodInfo], refund: float, kept: Collection[NodeGroup]
 ) -> Iterator[list[NodeGroup]]:
     """The mixes of new nodes that cost less than the refund and whose room might do, cheapest first."""
-    sizes, free, owned = (
-        np.array([market.packer.size(pod) for pod in pods]),
-        market.packer.free(),
-        Counter(kept),
-    )
-    lacking = sizes.sum(0) - free @ (free >= sizes.min(0)[:, None]).all(0)
+    sizes = np.array([market.packer.size(pod) for pod in pods])
+    free, owned = market.packer.free(), Counter(kept)
+    usable = (free >= sizes.min(0)[:, None]).all(0)
+    lacking = sizes.sum(0) - free @ usable
     homeless = np.array([not (free >= size[:, None]).all(0).any() for size in sizes])
     groups = sorted(market.groups, key=lambda group: group.cost)
     rooms = np.array([market.rooms[group] for group in groups])
@@ -96,6 +100,8 @@ def _mixes(
         cost, mix = heapq.heappop(heap)
         if (rooms[list(mix)].sum(0) >= lacking).all() and takes[:, list(mix)].any(1).all():
             yield [groups[index] for index in mix]
-        for index in range(mix[-1] if mix else 0, len(groups)) if len(mix) < len(pods) else ():
+        if len(mix) == len(pods):
+            continue
+        for index in range(mix[-1] if mix else 0, len(groups)):  # rising indexes, so each mix comes once
             if owned[groups[index]] + mix.count(index) < groups[index].max_count:
                 heapq.heappush(heap, (cost + groups[index].cost, (*mix, index)))

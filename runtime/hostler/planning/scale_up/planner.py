@@ -8,24 +8,25 @@ import math
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from functools import partial
+from itertools import product
 
 import msgspec
 import numpy as np
 
-from hostler.engine.engine import Fit
 from hostler.framework.profile import Profile
 from hostler.framework.settings import Settings
 from hostler.objects import Object
-from hostler.planning.bargaining import bargain
-from hostler.planning.buying import Buying
-from hostler.planning.node_groups import NodeGroup, node_groups
 from hostler.planning.packing import best_aligned, follows_others, tightest
 from hostler.planning.prices import total_of
-from hostler.planning.purchases import Market, Purchase
 from hostler.planning.sandbox import Progress, Sandbox
+from hostler.planning.scale_up.bargaining import bargain
+from hostler.planning.scale_up.buying import Buying
+from hostler.planning.scale_up.node_groups import NodeGroup, node_groups
+from hostler.planning.scale_up.purchases import Market, Purchase
+from hostler.planning.scale_up.refusals import refusals
 from hostler.planning.simulate import Pending, Placed
 from hostler.scheduling.rules import Group
-from hostler.snapshot.pod_info import PodInfo, PodTemplate
+from hostler.snapshot.pod_info import PodInfo
 
 _MAX_KINDS_IN_ROUNDS = 200
 
@@ -65,13 +66,11 @@ async def scale_up(
     with sandbox.question(on_progress):
         offered = node_groups(sandbox, groups)
         purchase, refused = await _purchase(sandbox, offered, effort)
-        refused |= await _explain(sandbox, offered, purchase)
-    bought = {group: [name for name, its in purchase.nodes.items() if its is group] for group in offered}
-    add = [
-        Addition(g.name, len(names), total_of([g.price] * len(names)), names)
-        for g, names in bought.items()
-        if names
-    ]
+        refused |= await refusals(sandbox, offered, purchase)
+    add = []
+    for group in offered:
+        if names := [name for name, its_group in purchase.nodes.items() if its_group is group]:
+            add.append(Addition(group.name, len(names), total_of([group.price] * len(names)), names))
     return ScaleUp(
         add,
         None if offered[0].price is None else total_of(each.cost for each in add),
@@ -94,31 +93,33 @@ async def _purchase(
         if not failed:
             return await bargain(market, purchase, sandbox.tries + effort), refused
         for gang in failed[len(failed) // 2 :]:  # the others may fit once these no longer compete
-            refused |= await _explain(sandbox, groups, purchase, gang)
+            refused |= await refusals(sandbox, groups, purchase, gang)
     return Purchase({}, [], {}), refused
 
 
 async def _first_purchase(market: Market) -> Purchase:
-    packer = market.packer
+    """The best that any heuristic makes."""
     best = await market.confirm({}, [])
 
     async def attempt(pods: list[PodInfo], run: Callable[[Buying], Awaitable[Purchase | None]]) -> None:
         nonlocal best
-        purchase = await run(Buying(market, pods, math.inf if best.left_out else best.rank[1]))
-        best = purchase if purchase and purchase.rank <= best.rank else best
+        ceiling = math.inf if best.left_out else best.cost
+        purchase = await run(Buying(market, pods, ceiling))
+        if purchase and purchase.rank <= best.rank:
+            best = purchase
 
-    pods = packer.largest_first(market.pods)
-    spreading = {pod.template for pod in pods if pod.spec.topology_spread_constraints}
-    if spreading and len({pod.template for pod in pods}) <= _MAX_KINDS_IN_ROUNDS:
+    pods = market.packer.largest_first(market.pods)
+    spreads = any(pod.spec.topology_spread_constraints for pod in pods)
+    if spreads and len({pod.template for pod in pods}) <= _MAX_KINDS_IN_ROUNDS:
         await attempt(pods, Buying.in_rounds)
     for rule in best_aligned, tightest:
         await attempt(pods, partial(Buying.best_value, rule=rule))
     for group in market.groups:
-        if best.left_out or _least_cost(market, group) < best.rank[1]:
+        if best.left_out or _least_cost(market, group) < best.cost:
             await attempt(_decreasing(market, group), partial(Buying.first_fit, favourite=group))
     if any(count >= group.max_count for group, count in Counter(best.nodes.values()).items()):
-        for order in pods, pods[::-1]:  # there may not be room for all, so see to the most important
-            for group in market.groups if best.left_out else ():
+        for order, group in product([pods, pods[::-1]], market.groups):
+            if best.left_out:  # there may not be room for all, so see to the most important
                 by_priority = sorted(order, key=lambda pod: -pod.priority)
                 await attempt(by_priority, partial(Buying.first_fit, favourite=group))
     return best
@@ -134,36 +135,7 @@ def _decreasing(market: Market, group: NodeGroup) -> list[PodInfo]:
 def _least_cost(market: Market, group: NodeGroup) -> float:
     """A bound on buying from this group alone, or 0 if it cannot hold every pod and others must help."""
     room, packer = market.rooms[group], market.packer
-    count = np.ceil(((packer.total(market.pods) - packer.free().sum(1)) / np.maximum(room, 1)).max() - 1e-9)
+    lacking = packer.total(market.pods) - packer.free().sum(1)
+    count = np.ceil((lacking / np.maximum(room, 1)).max() - 1e-9)
     fits = count <= group.max_count and all((packer.size(pod) <= room).all() for pod in market.pods)
     return float(count * group.cost) if fits else 0.0
-
-
-async def _explain(
-    sandbox: Sandbox, groups: list[NodeGroup], purchase: Purchase, gang: Sequence[PodInfo] = ()
-) -> dict[PodInfo, str]:
-    """For each pod left out, or of this gang, what one more node of each group would say to it."""
-    store, counts, pods = sandbox.store, Counter(purchase.nodes.values()), gang or list(purchase.left_out)
-    samples = {pod.template: pod for pod in pods}
-    verdicts: dict[PodTemplate, list[str]] = {template: [] for template in samples}
-    with store.forked():
-        for name, group in purchase.nodes.items() if pods else ():
-            await group.add(name)
-        for placement in purchase.placements if pods else ():
-            store.place(placement)
-        for group in groups:
-            with store.forked():
-                await group.add(name := next(group.free_names()))
-                for template, pod in samples.items():
-                    fit = await sandbox.fit(pod, [len(store.nodes) - 1])
-                    if not isinstance(fit, Fit):
-                        rejection = fit.rejection(name)
-                        verdict = rejection[1].message if rejection else fit.message
-                    elif gang:
-                        verdict = f"it would fit, but {purchase.left_out[pod].rstrip('.')}"
-                    elif counts[group] >= group.max_count:
-                        verdict = f"it is at its maximum of {group.max_count:.0f}"
-                    else:
-                        verdict = "it would fit, but the new node would upset the placement of others"
-                    verdicts[template].append(f"{group.name}: {verdict}")
-    return {pod: f"no node group helps: {'; '.join(verdicts[pod.template])}" for pod in pods}

@@ -6,11 +6,12 @@ import msgspec
 import numpy as np
 
 from hostler.engine.engine import Fit
-from hostler.planning.node_groups import NodeGroup
 from hostler.planning.packing import Floats, Packer
-from hostler.planning.sandbox import Sandbox
+from hostler.planning.sandbox import Placing, Sandbox
+from hostler.planning.scale_up.node_groups import NodeGroup
 from hostler.snapshot.placement import Placement
 from hostler.snapshot.pod_info import PodInfo, PodTemplate
+from hostler.snapshot.store import SnapshotStore
 from hostler.snapshot.table import Mask
 
 FREE = 1e-9
@@ -26,10 +27,20 @@ class Purchase(msgspec.Struct, frozen=True):
 
     @property
     def rank(self) -> tuple[list[int], float, int]:
-        """Lower is better: pods come before money, and those of higher priority before any number of
-        others."""
+        """Lower is better. Pods come before money, and high priority before any number of lower."""
         missed = sorted((pod.priority for pod in self.left_out), reverse=True)
-        return missed, cost_of(self.nodes.values()), len(self.nodes)
+        return missed, self.cost, len(self.nodes)
+
+    @property
+    def cost(self) -> float:
+        return cost_of(self.nodes.values())
+
+    async def carry_out(self, store: SnapshotStore) -> None:
+        """Add the nodes and place the pods, without asking the filters again."""
+        for name, group in self.nodes.items():
+            await group.add(name)
+        for placement in self.placements:
+            store.place(placement)
 
 
 def cost_of(groups: Iterable[NodeGroup]) -> float:
@@ -37,7 +48,10 @@ def cost_of(groups: Iterable[NodeGroup]) -> float:
 
 
 class Market:
-    """`rooms` has what an empty node of each group leaves free beside its DaemonSet pods."""
+    """The `pods` to buy for, and the `groups` to buy from.
+
+    After `survey`, `rooms` has what a new node of each group leaves free beside its DaemonSet pods.
+    """
 
     def __init__(self, sandbox: Sandbox, groups: list[NodeGroup], pods: list[PodInfo]) -> None:
         self.sandbox, self.store, self.pods = sandbox, sandbox.store, pods
@@ -49,11 +63,8 @@ class Market:
     async def survey(self) -> None:
         for group in self.groups:
             with self.store.forked():
-                await group.add(next(group.free_names()))
+                await group.add_next()
                 self.rooms[group] = self.packer.free()[:, -1]
-
-    def everywhere(self) -> Mask:
-        return np.ones(len(self.store.nodes), bool)
 
     def worth(self, pod: PodInfo) -> float:
         """The least that the pod's share of a node could cost."""
@@ -88,7 +99,9 @@ class Market:
             if nodes.keys() <= {placement.node_name for placement in placements}:
                 return Purchase(dict(nodes), placements, left_out)
 
-    async def _grant(self, wishes: dict[PodInfo, str]) -> tuple[list[Placement], dict[PodInfo, str]]:
+    async def _grant(self, wishes: dict[PodInfo, str]) -> Placing:
+        """Place each pod on the node wished for it, and then those that failed wherever they fit."""
+
         async def as_wished(pod: PodInfo, allowed: Mask) -> Fit | None:
             row = self.store.row(wishes.get(pod, ""))
             fit = await self.sandbox.fit(pod, [row]) if row is not None and allowed[row] else None

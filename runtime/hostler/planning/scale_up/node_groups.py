@@ -2,40 +2,19 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from difflib import get_close_matches
 from itertools import count
 
-from msgspec.structs import replace
-
 from hostler.engine.engine import Fit
-from hostler.errors import InputError
+from hostler.errors import InputError, did_you_mean
 from hostler.manifests.daemon_sets import daemon_pod
-from hostler.manifests.templates import uid_for
-from hostler.objects import (
-    HOSTNAME_LABEL,
-    CSINode,
-    DaemonSet,
-    DaemonSetSpec,
-    Node,
-    NodeSpec,
-    Object,
-    ObjectMeta,
-    Pod,
-    PodTemplateSpec,
-    ResourceSlice,
-    amounts_of,
-)
+from hostler.objects import CSINode, DaemonSet, Node, Object, Pod, ResourceSlice, amounts_of
 from hostler.planning.prices import PRICE, price_of
 from hostler.planning.sandbox import Sandbox
+from hostler.planning.scale_up.daemons import daemon_sets, static_pods
+from hostler.planning.twins import twin, twin_drivers
 
 MAX_COUNT = "hostler/max-count"
-
-_PASSING_TAINTS = (
-    "node.kubernetes.io/",
-    "node.cloudprovider.kubernetes.io/",
-    "ToBeDeletedBy",
-    "DeletionCandidateOf",
-)
-"""A template may be a dump of a node that was ailing, starting or about to go."""
 
 
 class NodeGroup:
@@ -48,6 +27,7 @@ class NodeGroup:
     def __init__(
         self, sandbox: Sandbox, template: Node, others: list[Object], daemons: list[DaemonSet]
     ) -> None:
+        _refuse_misspellings(template)
         self._sandbox, self._store, self._template, self._daemons = sandbox, sandbox.store, template, daemons
         self.name, self.price, self.max_count = template.name, price_of(template), _max_count(template)
         self.cost = 1.0 if self.price is None else self.price
@@ -67,31 +47,28 @@ class NodeGroup:
         return (name for name in names if self._store.row(name) is None)
 
     async def add(self, name: str) -> None:
-        """Put a new node in the sandbox, with those of its DaemonSet pods that fit."""
+        """Put a new node in the sandbox, with those of its static and DaemonSet pods that fit."""
         if name not in self._made:
             self._made[name] = self._make(name)
         objects, pods = self._made[name]
         for obj in objects:
             self._store.put(obj)
         for pod in map(self._sandbox.upkeep.with_claims, pods):
-            if isinstance(fit := await self._sandbox.fit(pod, [len(self._store.nodes) - 1]), Fit):
+            if isinstance(fit := await self._sandbox.fit_newest(pod), Fit):
                 self._sandbox.take(pod, fit)
 
+    async def add_next(self, after: int = 0) -> str:
+        """As `add`, under the first free name with a number above `after`. Returns the name."""
+        name = next(self.free_names(after))
+        await self.add(name)
+        return name
+
     def _make(self, name: str) -> tuple[list[Object], list[Pod]]:
-        template = self._template
-        labels = template.metadata.labels | {HOSTNAME_LABEL: name}
-        taints = tuple(taint for taint in template.spec.taints if not taint.key.startswith(_PASSING_TAINTS))
-        meta = ObjectMeta(name, labels=labels, annotations=template.metadata.annotations)
-        node = Node(meta, NodeSpec(taints=taints), template.status)
-        objects: list[Object] = [node]
-        for piece in self._slices:
-            pool = replace(piece.spec.pool, name=f"{name}/{piece.spec.pool.name}")
-            spec = replace(piece.spec, node_name=name, pool=pool)
-            objects.append(ResourceSlice(metadata=ObjectMeta(f"{name}-{piece.name}"), spec=spec))
-        if self._csi_node:
-            objects.append(replace(self._csi_node, metadata=replace(self._csi_node.metadata, name=name)))
+        node = twin(self._template, name)
         pods = [self._admitted(pod) for daemon in self._daemons if (pod := daemon_pod(daemon, node))]
-        return objects, sorted(pods, key=lambda pod: -(pod.spec.priority or 0))
+        pods.sort(key=lambda pod: -(pod.spec.priority or 0))
+        objects = [node, *twin_drivers(name, self._slices, self._csi_node)]
+        return objects, static_pods(self._sandbox, self.name, name) + pods
 
     def _admitted(self, pod: Pod) -> Pod:
         try:
@@ -102,15 +79,15 @@ class NodeGroup:
 
 def node_groups(sandbox: Sandbox, objects: Iterable[Object]) -> list[NodeGroup]:
     """A group for each Node among the objects. Raises `InputError`."""
-    others, daemons = list(objects), _daemon_sets(sandbox)
+    others = list(objects)
+    daemons = daemon_sets(sandbox, others)
     groups = [NodeGroup(sandbox, obj, others, daemons) for obj in others if isinstance(obj, Node)]
     if not groups:
         raise InputError("there is no node group: give a Node as the template of each")
     unpriced = [group.name for group in groups if group.price is None]
     if 0 < len(unpriced) < len(groups):
-        raise InputError(
-            f"Node {unpriced[0]}: metadata.annotations[{PRICE}]: missing, though other groups have it"
-        )
+        field = f"metadata.annotations[{PRICE}]"
+        raise InputError(f"Node {unpriced[0]}: {field}: missing, though other groups have it")
     return groups
 
 
@@ -122,19 +99,13 @@ def _max_count(template: Node) -> float:
     return math.inf if text is None else float(text)
 
 
-def _daemon_sets(sandbox: Sandbox) -> list[DaemonSet]:
-    """The cluster's, and those that a dump shows only by their pods."""
-    found = dict(sandbox.store.all(DaemonSet))
-    for info in (*(placement.pod for placement in sandbox.store.placements), *sandbox.unplaced):
-        pod, owner = info.pod, info.template.controller
-        if owner and owner.kind == "DaemonSet" and pod.sibling_key(owner.name) not in found:
-            affinity = pod.spec.affinity
-            anywhere = replace(affinity, node_affinity=replace(affinity.node_affinity, required=None))
-            template = PodTemplateSpec(pod.metadata, replace(pod.spec, node_name="", affinity=anywhere))
-            daemon = DaemonSet(
-                ObjectMeta(owner.name, namespace=info.namespace), DaemonSetSpec(template=template)
-            )
-            found[daemon.key] = replace(
-                daemon, metadata=replace(daemon.metadata, uid=owner.uid or uid_for(daemon))
-            )
-    return [daemon for _, daemon in sorted(found.items()) if not daemon.metadata.deletion_timestamp]
+def _refuse_misspellings(template: Node) -> None:
+    """They would lift a maximum or drop a price in silence."""
+    meta, known = template.metadata, (PRICE, MAX_COUNT)
+    for key in known:
+        if key in meta.labels and key not in meta.annotations:
+            raise InputError(f"Node {template.name}: metadata.labels[{key}]: it must be an annotation")
+    for key in meta.annotations:
+        if key not in known and get_close_matches(key.lower(), known, cutoff=0.85):
+            field = f"metadata.annotations[{key}]"
+            raise InputError(f"Node {template.name}: {field}: unknown{did_you_mean(key, known)}")

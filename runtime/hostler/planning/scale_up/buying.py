@@ -1,5 +1,6 @@
 """First purchases: pods go in order to the nodes at hand, and a node is added for one that fits none."""
 
+import math
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
@@ -7,12 +8,14 @@ from functools import partial
 import numpy as np
 
 from hostler.engine.engine import Fit
-from hostler.planning.node_groups import NodeGroup
 from hostler.planning.packing import Floats, Rule, best_aligned, first
-from hostler.planning.purchases import FREE, Market, Purchase
+from hostler.planning.scale_up.node_groups import NodeGroup
+from hostler.planning.scale_up.purchases import FREE, Market, Purchase
 from hostler.snapshot.placement import Placement
 from hostler.snapshot.pod_info import PodInfo, PodTemplate
 from hostler.snapshot.table import Mask
+
+_SHORTLIST = 3
 
 
 class Buying:
@@ -43,21 +46,31 @@ class Buying:
     async def best_value(self, rule: Rule) -> Purchase | None:
         """Each group's node is filled on trial, and the one that holds most for its price is kept.
 
-        While many pods are left, the last winner stays on for as long as its nodes are as good.
+        All groups are tried each time that a tenth of the pods has been placed. In between, the last winner
+        stays on for as long as its nodes are as good, and then only the best few of the others are tried.
         """
-        winner: NodeGroup | None = None
-        standard = review_at = 0.0
+        ranking = list(self._market.groups)
+        standard, review_at = math.inf, math.inf
 
         async def add_node(kind: int) -> bool:
-            nonlocal winner, standard, review_at
-            if winner and self._left.sum() > review_at and await self._buy(winner, kind, rule, standard):
+            nonlocal standard, review_at
+            is_review = self._left.sum() <= review_at
+            if not is_review and await self._buy(ranking[0], kind, rule, standard):
                 return True
-            offers = {group: await self._offer(group, kind, rule) for group in self._market.groups}
-            winner = max(offers, key=offers.__getitem__, default=None)
-            if winner is None or not offers[winner]:
+            offers: dict[NodeGroup, tuple[float, float]] = {}
+            for group in self._market.groups if is_review else ranking:
+                if offer := await self._offer(group, kind, rule):
+                    offers[group] = offer
+                if not is_review and len(offers) == _SHORTLIST:
+                    break
+            if not offers:
                 return False
-            standard, review_at = 0.98 * offers[winner][0], 0.9 * self._left.sum()
-            return await self._buy(winner, kind, rule)
+            best_first = sorted(offers, key=offers.__getitem__, reverse=True)
+            ranking[:] = best_first + [group for group in ranking if group not in offers]
+            standard = 0.98 * offers[ranking[0]][0]
+            if is_review:
+                review_at = 0.9 * self._left.sum()
+            return await self._buy(ranking[0], kind, rule)
 
         return await self._run(add_node)
 
@@ -67,28 +80,37 @@ class Buying:
         The kinds take turns, and a node is added when none can go on. It is valued by sizes alone.
         """
         with self._sandbox.store.forked():
-            while self._is_cheap():
-                room = self._packer.free().max(1, initial=0)
-                kinds = ((self._left > 0) & (self._sizes <= room).all(1)).nonzero()[0]
-                if not any([await self._at_hand(kind, best_aligned) for kind in kinds]):
-                    for kind in self._left.nonzero()[0].tolist():
-                        if await self._add_by_size(kind):
-                            break
-                    else:
-                        break
+            while self._is_cheap() and (await self._one_of_each_kind() or await self._add_by_size()):
+                pass
         return await self._confirmed()
 
-    async def _add_by_size(self, kind: int) -> bool:
-        def value(group: NodeGroup) -> float:
-            left, room, chosen = self._left.copy(), self._market.rooms[group], kind
-            while chosen >= 0:
-                left[chosen], room = left[chosen] - 1, room - self._sizes[chosen]
-                chosen = self._choose(left > 0, room, best_aligned)
-            return float((self._left - left) @ self._worth) / max(group.cost, FREE)
+    async def _one_of_each_kind(self) -> bool:
+        room = self._packer.free().max(1, initial=0)
+        kinds = ((self._left > 0) & (self._sizes <= room).all(1)).nonzero()[0]
+        placed = [await self._at_hand(kind, best_aligned) for kind in kinds]
+        return any(placed)
 
-        return await self._add_first(sorted(self._market.groups, key=value, reverse=True), kind)
+    async def _add_by_size(self) -> bool:
+        """Add a node for the first kind that one helps."""
+        rooms = {group: tuple(room) for group, room in self._market.rooms.items()}  # zones' groups share one
+        for kind in self._left.nonzero()[0].tolist():
+            held = {room: self._worth_held(kind, np.array(room)) for room in set(rooms.values())}
+            values = {group: held[room] / max(group.cost, FREE) for group, room in rooms.items()}
+            if await self._add_first(sorted(values, key=values.__getitem__, reverse=True), kind):
+                return True
+        return False
+
+    def _worth_held(self, kind: int, room: Floats) -> float:
+        """The worth of the pods that would fill this room, starting with one of this kind."""
+        left = self._left.copy()
+        while kind >= 0:
+            left[kind], room = left[kind] - 1, room - self._sizes[kind]
+            kind = self._choose(left > 0, room, best_aligned)
+        return float((self._left - left) @ self._worth)
 
     async def _run(self, add_node: Callable[[int], Awaitable[bool]]) -> Purchase | None:
+        """`add_node` adds a node with a pod of that kind on it, if it can. Kinds that fail get another turn
+        for as long as any pod is placed."""
         with self._sandbox.store.forked():
             before = -1
             while self._left.any() and len(self._placements) > before:
@@ -105,14 +127,14 @@ class Buying:
     async def _confirmed(self) -> Purchase | None:
         return await self._market.confirm(self._nodes, self._placements) if self._is_cheap() else None
 
-    async def _offer(self, group: NodeGroup, kind: int, rule: Rule) -> tuple[float, ...]:
-        """The worth that one more node would hold, for its price and in all. Empty if it refuses the pod."""
+    async def _offer(self, group: NodeGroup, kind: int, rule: Rule) -> tuple[float, float] | None:
+        """The worth that one more node would hold, for its price and in all. None if it refuses the pod."""
         left, count = self._left.copy(), len(self._placements)
         with self._sandbox.store.forked():
             is_filled = await self._open(group, kind) and await self._fill(kind, rule)
         held = float((left - self._left) @ self._worth)
         self._left, self._placements[count:] = left, []
-        return (round(held / max(group.cost, FREE), 6), held) if is_filled else ()
+        return (round(held / max(group.cost, FREE), 6), held) if is_filled else None
 
     async def _buy(self, group: NodeGroup, kind: int, rule: Rule, standard: float = 0) -> bool:
         """Add a node and fill it, unless it holds less than the standard for its price."""
@@ -131,7 +153,7 @@ class Buying:
         """Add a node of the first group that takes the pod, with the pod on it."""
         for group in groups:
             with self._sandbox.store.forked() as fork:
-                if (name := await self._open(group, kind)) and await self._try(kind):
+                if (name := await self._open(group, kind)) and await self._on_newest(kind):
                     fork.commit()
                     self._keep(name, group)
                     return True
@@ -147,21 +169,16 @@ class Buying:
         return isinstance(fit, Fit)
 
     async def _at_hand(self, kind: int, rule: Rule) -> bool:
-        return self._take(kind, await self._packer.best(self._next(kind), self._market.everywhere(), rule))
+        return self._take(kind, await self._packer.best(self._next(kind), self._sandbox.everywhere(), rule))
 
-    async def _try(self, kind: int) -> bool:
-        """On the newest node."""
-        return self._take(
-            kind, await self._sandbox.fit(self._next(kind), [len(self._sandbox.store.nodes) - 1])
-        )
+    async def _on_newest(self, kind: int) -> bool:
+        return self._take(kind, await self._sandbox.fit_newest(self._next(kind)))
 
     async def _open(self, group: NodeGroup, kind: int) -> str:
         """Add a node and return its name, unless the group is at its maximum or too small for the pod."""
         if self._counts[group] >= group.max_count or (self._sizes[kind] > self._market.rooms[group]).any():
             return ""
-        name = next(group.free_names(self._counts[group]))
-        await group.add(name)
-        return name
+        return await group.add_next(after=self._counts[group])
 
     def _keep(self, name: str, group: NodeGroup) -> None:
         self._nodes[name] = group
@@ -170,11 +187,11 @@ class Buying:
 
     async def _fill(self, kind: int, rule: Rule) -> bool:
         """Put this kind of pod on the newest node, and then whatever else fits."""
-        if not await self._try(kind):
+        if not await self._on_newest(kind):
             return False
         welcome, room = np.ones(len(self._kinds), bool), self._packer.free()[:, -1]
         while (kind := self._choose(welcome & (self._left > 0), room, rule)) >= 0:
-            if await self._try(kind):
+            if await self._on_newest(kind):
                 room = room - self._sizes[kind]
             else:
                 welcome[kind] = False
@@ -183,4 +200,7 @@ class Buying:
     def _choose(self, among: Mask, room: Floats, rule: Rule) -> int:
         """The kind that suits the room best, or -1. The rules for nodes serve, with the sides swapped."""
         kinds, weights = (among & (self._sizes <= room).all(1)).nonzero()[0], self._packer.weights
-        return kinds[rule((self._sizes[kinds] * weights).T, room * weights).argmin()] if len(kinds) else -1
+        if not len(kinds):
+            return -1
+        ranks = rule((self._sizes[kinds] * weights).T, room * weights)
+        return int(kinds[ranks.argmin()])

@@ -1,0 +1,46 @@
+"""Why no node group helps a pod: what one more node of each group would say to it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from hostler.engine.engine import Fit
+from hostler.planning.sandbox import Sandbox
+from hostler.planning.scale_up.node_groups import NodeGroup
+from hostler.planning.scale_up.purchases import Purchase
+from hostler.snapshot.pod_info import PodInfo, PodTemplate
+from hostler.wording import some
+
+
+async def refusals(
+    sandbox: Sandbox, groups: list[NodeGroup], purchase: Purchase, gang: Sequence[PodInfo] = ()
+) -> dict[PodInfo, str]:
+    """The message of each member of the gang, or else of each pod that the purchase leaves out."""
+    pods = gang or list(purchase.left_out)
+    if not pods:
+        return {}
+    store, counts = sandbox.store, Counter(purchase.nodes.values())
+    samples = {pod.template: pod for pod in pods}
+    groups_by_verdict: dict[PodTemplate, dict[str, list[str]]] = {each: defaultdict(list) for each in samples}
+    with store.forked():
+        await purchase.carry_out(store)
+        for group in groups:
+            with store.forked():
+                name = await group.add_next()
+                for template, pod in samples.items():
+                    fit = await sandbox.fit_newest(pod)
+                    if not isinstance(fit, Fit):
+                        rejection = fit.rejection(name)
+                        verdict = rejection[1].message if rejection else fit.message
+                    elif gang:
+                        verdict = f"it would fit, but {purchase.left_out[pod].rstrip('.')}"
+                    elif counts[group] >= group.max_count:
+                        verdict = f"it is at its maximum of {group.max_count:.0f}"
+                    else:
+                        verdict = "it would fit, but the new node would upset the placement of others"
+                    groups_by_verdict[template][verdict].append(group.name)
+    return {pod: _message(groups_by_verdict[pod.template]) for pod in pods}
+
+
+def _message(groups_by_verdict: dict[str, list[str]]) -> str:
+    verdicts = (f"{some(names)}: {verdict}" for verdict, names in groups_by_verdict.items())
+    return f"no node group helps: {'; '.join(verdicts)}"

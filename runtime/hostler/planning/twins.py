@@ -1,0 +1,42 @@
+"""A new node like an existing one, and what its drivers would publish."""
+
+from collections.abc import Iterable, Iterator
+
+from msgspec.structs import replace
+
+from hostler.objects import HOSTNAME_LABEL, CSINode, Node, NodeSpec, Object, ObjectMeta, ResourceSlice
+
+_PASSING_TAINTS = (
+    "node.kubernetes.io/",
+    "node.cloudprovider.kubernetes.io/",
+    "ToBeDeletedBy",
+    "DeletionCandidateOf",
+    "karpenter.sh/disrupted",
+)
+"""The model may be ailing, starting or about to go."""
+
+_IDENTITIES = "hostname", "node", "nodename", "nodeid"
+"""Drivers of local storage repeat a node's name under keys that end so, as ``topology.topolvm.io/node``."""
+
+
+def twin(model: Node, name: str) -> Node:
+    """A healthy node of the model's size, labels and taints. Labels that name the model name the twin."""
+    labels = model.metadata.labels
+    own_names = model.name, labels.get(HOSTNAME_LABEL)
+    identities = [
+        key for key, value in labels.items() if value in own_names and key.rpartition("/")[2] in _IDENTITIES
+    ]
+    labels = labels | dict.fromkeys([HOSTNAME_LABEL, *identities], name)
+    taints = tuple(taint for taint in model.spec.taints if not taint.key.startswith(_PASSING_TAINTS))
+    meta = ObjectMeta(name, labels=labels, annotations=model.metadata.annotations)
+    return Node(meta, NodeSpec(taints=taints), model.status)
+
+
+def twin_drivers(name: str, slices: Iterable[ResourceSlice], csi_node: CSINode | None) -> Iterator[Object]:
+    """The model's devices, in pools of their own, and its volume limits, for the node of this name."""
+    for piece in slices:
+        pool = replace(piece.spec.pool, name=f"{name}/{piece.spec.pool.name}")
+        spec = replace(piece.spec, node_name=name, pool=pool)
+        yield ResourceSlice(metadata=ObjectMeta(f"{name}-{piece.name}"), spec=spec)
+    if csi_node:
+        yield replace(csi_node, metadata=replace(csi_node.metadata, name=name))
