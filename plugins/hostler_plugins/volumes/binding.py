@@ -44,7 +44,7 @@ _HANDOVERS = StateKey[list[Handover]]("claims to bind")
 
 
 class VolumeBindingArgs(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    bind_timeout_seconds: Annotated[int, msgspec.Meta(ge=0)] = 600
+    bind_timeout_s: Annotated[int, msgspec.Meta(ge=0)] = 600
     shape: tuple[ShapePoint, ...] = ()
     """Scores by the share of a node's storage that the claims would use. Without it, nothing is scored."""
 
@@ -104,7 +104,7 @@ class VolumeBinding(Plugin):
         handovers = state.read(_HANDOVERS)
         try:
             written = [await handover.request(self.handle) for handover in handovers]
-            with anyio.fail_after(self.args.bind_timeout_seconds):
+            with anyio.fail_after(self.args.bind_timeout_s):
                 for handover, obj in zip(handovers, written, strict=True):
                     await handover.wait(self.handle, obj)
         except BindingFailed as failure:

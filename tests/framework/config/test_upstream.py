@@ -96,6 +96,13 @@ def test_no_plugin_fails_for_want_of_a_point(convert, points):
     ] == []
 
 
+def test_volume_bindings_timeout_gets_our_name(convert):
+    config = convert("profiles: [{pluginConfig: [{name: VolumeBinding, args: {bindTimeoutSeconds: 7}}]}]")
+    assert [use.args.bind_timeout_s for use in config.profiles[0].plugins if use.name == "VolumeBinding"] == [
+        7
+    ]
+
+
 def test_arguments(convert):
     config = convert("""
 profiles:
@@ -195,6 +202,10 @@ FAULTS = {
     "argument": (
         "profiles: [{pluginConfig: [{name: NodeResourcesFit, args: {scoringStrategie: {}}}]}]",
         "pluginConfig[0].args.scoringStrategie: unknown key; did you mean 'scoringStrategy'",
+    ),
+    "renamed argument": (
+        "profiles: [{pluginConfig: [{name: VolumeBinding, args: {bindTimeoutSeconds: -1}}]}]",
+        "args.bindTimeoutSeconds: expected `int` >= 0",
     ),
     "no strategy": (
         "profiles: [{pluginConfig: [{name: NodeResourcesFit, args: {scoringStrategy: {type: null}}}]}]",

@@ -62,7 +62,7 @@ def test_a_claim_that_nothing_provisions_ends_a_simulation_with_the_cause():
 async def running(*objects):
     """A scheduler with no controllers: the test plays their part. Gives the cluster and the messages."""
     cluster, messages = EmbeddedCluster([NODES[0], LOCAL, MADE, *objects]), []
-    profile = Profile.default().with_plugin("VolumeBinding", {"bind_timeout_seconds": 60})
+    profile = Profile.default().with_plugin("VolumeBinding", {"bind_timeout_s": 60})
     scheduler = Scheduler(cluster, [profile], every_pod=True)
     scheduler.observe(lambda decisions: messages.extend(d.message for d in decisions if d.message))
     async with scheduler:

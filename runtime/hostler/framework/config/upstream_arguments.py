@@ -8,9 +8,11 @@ import msgspec
 from hostler.framework.config.durations import seconds
 from hostler.framework.profile import PluginUse
 from hostler.framework.registry import find_plugin
-from hostler.framework.strict import camel, convert
+from hostler.framework.strict import camel, convert, under
 from hostler.manifests.problems import FieldError
 from hostler.objects import Document, to_data
+
+_WholeSeconds: Any = Annotated[int, msgspec.Meta(ge=0)]
 
 
 class _Managed(msgspec.Struct, frozen=True):
@@ -52,6 +54,10 @@ def arguments(name: str, given: Document, note: Callable[[str], None]) -> Any:
             args["scoringStrategy"] = _strategy(strategy, note)
         case "NodeResourcesBalancedAllocation", _:
             args = _with_default_weights(args)
+        case "VolumeBinding", {"bindTimeoutSeconds": timeout}:
+            del args["bindTimeoutSeconds"]
+            with under("bindTimeoutSeconds"):
+                args["bindTimeoutS"] = None if timeout is None else convert(_WholeSeconds, timeout)
         case "DynamicResources", {"filterTimeout": timeout}:
             del args["filterTimeout"]
             if timeout is not None:
@@ -92,9 +98,8 @@ def extender_use(name: str, given: Extender) -> PluginUse:
     args["managed_resources"] = [resource.name for resource in given.managed_resources]
     args["tls"] = to_data(tls) | {"insecure": insecure}
     args["timeout_s"] = seconds(given.http_timeout, "httpTimeout") or None
+    weight = given.weight if given.prioritize_verb else 1
     try:
-        return PluginUse(
-            name, plugin, convert(plugin.args_type(), args), given.weight if given.prioritize_verb else 1
-        )
+        return PluginUse(name, plugin, convert(plugin.args_type(), args), weight)
     except FieldError as fault:
         raise FieldError(camel(fault.path).replace("tls", "tlsConfig"), camel(fault.problem)) from None
