@@ -58,6 +58,12 @@ from hostler.objects.node import (
     Taint,
     Toleration,
 )
+from hostler.objects.persistent_volumes import (
+    CSISource,
+    PersistentVolume,
+    PersistentVolumeSpec,
+    VolumeNodeAffinity,
+)
 from hostler.objects.pod import (
     Container,
     ContainerPort,
@@ -88,36 +94,34 @@ from hostler.objects.policy import (
 from hostler.objects.quantity import Quantity, ResourceList, format_amount
 from hostler.objects.requests import Amounts, amounts_of, pod_requests
 from hostler.objects.selectors import LabelSelector, NodeSelector, NodeSelectorTerm, Requirement, Selector
-from hostler.objects.volumes import (
-    BIND_COMPLETED,
+from hostler.objects.storage import (
     CSI_DRIVERS,
-    SELECTED_NODE,
     AttachmentSource,
-    ClaimSource,
     CSIDriver,
     CSIDriverSpec,
     CSINode,
     CSINodeDriver,
     CSINodeSpec,
-    CSISource,
     CSIStorageCapacity,
-    EphemeralSource,
-    InTreeDisks,
-    ObjectReference,
-    PersistentVolume,
-    PersistentVolumeClaim,
-    PersistentVolumeClaimSpec,
-    PersistentVolumeClaimTemplate,
-    PersistentVolumeSpec,
     StorageClass,
-    StorageStatus,
     TopologyRequirement,
     TopologyTerm,
-    Volume,
     VolumeAttachment,
     VolumeAttachmentSpec,
     VolumeCount,
-    VolumeNodeAffinity,
+)
+from hostler.objects.volumes import (
+    BIND_COMPLETED,
+    SELECTED_NODE,
+    ClaimSource,
+    EphemeralSource,
+    InTreeDisks,
+    ObjectReference,
+    PersistentVolumeClaim,
+    PersistentVolumeClaimSpec,
+    PersistentVolumeClaimTemplate,
+    StorageStatus,
+    Volume,
     VolumeResources,
 )
 from hostler.objects.workloads import (
