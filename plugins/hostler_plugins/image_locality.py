@@ -21,7 +21,7 @@ class ImageLocality(Plugin):
 
     def score_nodes(self, pod: PodInfo, nodes: Nodes) -> Ints | int:
         everywhere, images = self.handle.snapshot.nodes, _images(pod.spec)
-        holders = self.handle.snapshot.nodes.derived("image holders", lambda: _holders(everywhere))
+        holders = everywhere.derived("image holders", lambda: _holders(everywhere))
         if not any(image in holders for image in images):
             return 0
         held_bytes = np.zeros(len(everywhere), np.int64)

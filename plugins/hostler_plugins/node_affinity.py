@@ -38,9 +38,7 @@ class NodeAffinity(Plugin):
 
     def applies(self, pod: PodTemplate) -> bool:
         own, added = pod.spec.affinity.node_affinity, self.args.added_affinity
-        return bool(
-            pod.spec.node_selector or own.required or own.preferred or added.required or added.preferred
-        )
+        return any((pod.spec.node_selector, own.required, own.preferred, added.required, added.preferred))
 
     def signature(self, pod: PodTemplate) -> object:
         return None if _named_nodes(pod.spec) else (pod.spec.node_selector, pod.spec.affinity.node_affinity)
@@ -75,9 +73,8 @@ class NodeAffinity(Plugin):
         return scores * MAX_SCORE // max(1, int(scores.max()))
 
     def could_help(self, pod: PodTemplate, change: Change) -> bool:
-        return change.node is not None and pod.spec.accepts_node(
-            change.node.name, change.node.metadata.labels
-        )
+        node = change.node
+        return node is not None and pod.spec.accepts_node(node.name, node.metadata.labels)
 
 
 def accepted_nodes(spec: PodSpec, nodes: Nodes) -> Mask:

@@ -8,7 +8,6 @@ class SchedulingGates(Plugin):
 
     def pre_enqueue(self, pod: PodInfo) -> Status | None:
         if gates := pod.template.spec.scheduling_gates:
-            return Status.unresolvable(
-                f"waiting for scheduling gates: [{' '.join(gate.name for gate in gates)}]"
-            )
+            names = " ".join(gate.name for gate in gates)
+            return Status.unresolvable(f"waiting for scheduling gates: [{names}]")
         return None

@@ -1,5 +1,4 @@
-"""Keeps pods off nodes whose taints they do not tolerate, and away from those that would rather not have
-them."""
+"""Keeps pods off nodes whose taints they do not tolerate, and scores PreferNoSchedule taints down."""
 
 import numpy as np
 

@@ -58,20 +58,23 @@ async def test_a_cached_answer_waits_for_nothing(autojump_clock):
         await engine.choose(POD, CycleState())
 
 
-async def test_a_hung_thread_has_a_copy_and_such_threads_are_capped():
+@pytest.mark.parametrize("method", ["filter", "filter_nodes"])
+async def test_a_hung_thread_has_a_copy_and_such_threads_are_capped(method):
     go_on, seen, entered = threading.Event(), [], threading.Semaphore(0)
     ended = threading.Semaphore(0)
 
-    def hang(pod, nodes):
-        entered.release()
-        go_on.wait(10)
-        seen.append(nodes.free("cpu").tolist())
-        ended.release()
+    def hang(pod, given):
+        node = given if method == "filter" else given[0]
+        if node.name == "a":
+            entered.release()
+            go_on.wait(10)
+            seen.append(node.free("cpu") if method == "filter" else given.free("cpu")[0])
+            ended.release()
 
-    engine = engine_with(plugin(filter_nodes=blocking(hang), timeout_s=0.05))
+    engine = engine_with(plugin(**{method: blocking(hang)}, timeout_s=0.05))
     try:
         for _ in range(MAX_ABANDONED_THREADS):
-            with pytest.raises(PluginError, match="Mine failed in filter_nodes: no answer"):
+            with pytest.raises(PluginError, match=f"Mine failed in {method}: no answer"):
                 await engine.choose(POD, CycleState())
             assert entered.acquire(timeout=10)
         with pytest.raises(PluginError, match="earlier calls have still not returned"):
@@ -80,7 +83,7 @@ async def test_a_hung_thread_has_a_copy_and_such_threads_are_capped():
     finally:
         go_on.set()
     assert all(ended.acquire(timeout=10) for _ in range(MAX_ABANDONED_THREADS))
-    assert seen == [[4000, 4000]] * MAX_ABANDONED_THREADS
+    assert seen == [4000] * MAX_ABANDONED_THREADS
 
 
 async def threads_used(wrap, **settings):

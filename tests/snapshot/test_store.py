@@ -1,7 +1,7 @@
 import pytest
 
 from hostler import Index, NodeInfo, NodeNotFound, PodInfo, PodNotFound, PodQuery, SnapshotStore
-from hostler.objects import ResourceClaim, ResourceSlice, Selector
+from hostler.objects import Requirement, ResourceClaim, ResourceSlice, Selector
 from hostler.snapshot.counts import PodCounts
 from hostler.snapshot.placement import Placement
 from hostler.testing import make_node, make_pod
@@ -199,3 +199,20 @@ def test_counts_by_domain_stay_right_while_domains_come_and_go():
             store.put(make_node(name, labels={"rack": f"rack-{number}"}))
         assert tally.around(store.nodes.take([0, 1]), "rack").tolist() == [0, 1]
         assert store.nodes.label("rack").size < 30
+
+
+def test_what_is_derived_from_some_nodes_lasts_until_a_node_changes(store):
+    some, builds = store.nodes.take([0]), iter(range(9))
+    first = some.derived("mine", builds.__next__)
+    store.put(make_pod("new", node_name="a"))
+    second = some.derived("mine", builds.__next__)
+    store.put(make_node("a", cpu=9))
+    assert (first, second, some.derived("mine", builds.__next__)) == (0, 0, 1)
+
+
+@pytest.mark.parametrize("operator", ["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"])
+@pytest.mark.parametrize("values", [(), ("1",), ("1", "2")])
+def test_a_selector_matches_many_nodes_as_it_does_one(operator, values):
+    nodes = SnapshotStore([make_node("bare"), *(make_node(v, labels={"k": v}) for v in "012x")]).nodes
+    selector = Selector((Requirement("k", operator, values),))
+    assert nodes.matching(selector).tolist() == [selector.matches(node.labels) for node in nodes]

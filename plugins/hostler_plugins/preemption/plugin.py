@@ -2,8 +2,7 @@
 
 kube-scheduler tries a random tenth of the nodes, and at least 100. Here they are tried best prospect first,
 until no other can be cheaper. So on clusters where it tries them all, the choice is the same. On larger ones
-the search also ends once other nodes could win only by the age of their victims, or at the size of its
-sample.
+the search also ends at the size of its sample, or once others could win only by the age of their victims.
 """
 
 import math
@@ -28,8 +27,7 @@ NO_VICTIMS = "No preemption victims found for incoming pod"
 class PreemptionArgs(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     min_candidate_nodes_percentage: Annotated[int, msgspec.Meta(ge=0, le=100)] = 10
     min_candidate_nodes_absolute: Annotated[int, msgspec.Meta(ge=0)] = 100
-    """The search gives up on a cheaper node after this many that would do, or that percentage if it is
-    more."""
+    """The search ends after this many nodes that would do, or that percentage if it is more."""
 
 
 class DefaultPreemption(Plugin):
@@ -79,22 +77,18 @@ class DefaultPreemption(Plugin):
                 reason = "Too many pods" if name == "pods" else f"Insufficient {name}"
                 reasons[reason] += int(np.count_nonzero(short & with_victims))
                 hopeful &= ~short
-        sample = max(
-            potential * args.min_candidate_nodes_percentage // 100, args.min_candidate_nodes_absolute, 1
-        )
-        criteria = 5 if potential <= sample else 4
+        share = potential * args.min_candidate_nodes_percentage // 100
+        sample = max(share, args.min_candidate_nodes_absolute, 1)
+        criteria = 5 if potential <= sample else 4  # the fifth part of a cost is the victims' age
         extenders = self.handle.plugins("narrow_victims")
         found: list[Eviction] = []
         lowest = None
         for row, bound in prospects.best_first(hopeful):
             if lowest and not extenders and lowest[:criteria] <= bound[:criteria]:
                 break
-            if lowest and not lowest[0] and len(found) >= sample:
+            if lowest and not lowest[0] and len(found) >= sample:  # and the cheapest breaks no budget
                 break
-            shortfall = {
-                name: int(short[row]) for name, short in prospects.shortfalls.items() if short[row] > 0
-            }
-            outcome = await self._try(pod, state, snapshot.nodes[row], shortfall)
+            outcome = await self._try(pod, state, snapshot.nodes[row], prospects.shortfall_at(row))
             if isinstance(outcome, Status):
                 reasons.update(outcome.reasons)
             elif outcome.victims:
@@ -102,25 +96,21 @@ class DefaultPreemption(Plugin):
                 lowest = min(outcome.cost, lowest or outcome.cost)
         for extender in extenders if found else ():
             kept = await extender.narrow_victims(pod, {e.node_name: (e.victims, e.violations) for e in found})
-            found = [
-                Eviction(name, list(victims), violations) for name, (victims, violations) in kept.items()
-            ]
+            found = [Eviction(name, list(victims), broken) for name, (victims, broken) in kept.items()]
         return found
 
     def _needs(self, pod: PodInfo) -> dict[str, int]:
-        fits = self.handle.plugins("checked_requests", at="filter")
-        return {
-            name: amount
-            for fit in fits
-            for name, amount in [*fit.checked_requests(pod.template), ("pods", 1)]
-        }
+        """The amounts that the profile's filters need to be free."""
+        needs: dict[str, int] = {}
+        for fit in self.handle.plugins("checked_requests", at="filter"):
+            needs.update(fit.checked_requests(pod.template), pods=1)
+        return needs
 
     async def _try(
         self, pod: PodInfo, state: CycleState, node: NodeView, shortfall: Mapping[str, int]
     ) -> Eviction | Status:
-        lower = sorted(
-            (other for other in node.pods if other.template.priority < pod.priority), key=importance
-        )
+        lower = [other for other in node.pods if other.template.priority < pod.priority]
+        lower.sort(key=importance)
         protected = self.handle.snapshot.index(Budgets).protected(lower)
         if protected:
             lower.sort(key=lambda other: other.uid not in protected)

@@ -12,6 +12,7 @@ from hostler import Index, Ints, Mask, NodeView, PodInfo, SnapshotView
 from hostler_plugins.preemption.victims import PRIORITY_OFFSET, Cost, start_time
 
 _MAX_LEVELS = 8
+_INT64_SAFE = 2**55
 
 
 class Priorities(Index):
@@ -46,7 +47,10 @@ class Prospects:
             row = snapshot.row(other.node_name)
             if row is not None and other.pod.priority >= pod.priority and other.pod.uid != pod.uid:
                 for name, shortfall in self.shortfalls.items():
-                    shortfall[row] += min(_amount(other.pod, name), 2**55)
+                    shortfall[row] += min(_amount(other.pod, name), _INT64_SAFE)
+
+    def shortfall_at(self, row: int) -> dict[str, int]:
+        return {name: int(short[row]) for name, short in self.shortfalls.items() if short[row] > 0}
 
     def _freed(self, resource: str, level: int) -> Ints:
         """What evicting every pod up to that priority would free."""
@@ -62,12 +66,15 @@ class Prospects:
     def best_first(self, hopeful: Mask) -> Iterator[tuple[int, Cost]]:
         """Each of these rows, with a cost that no eviction on it can beat, in order of that cost."""
         nodes, levels = self._nodes, self._levels
-        top, count = np.full(len(nodes), levels[:_MAX_LEVELS][-1]), np.ones(len(nodes), np.int64)
+        # The least that the top victim's priority can be: the lowest level whose eviction frees enough.
+        top = np.full(len(nodes), levels[:_MAX_LEVELS][-1])
         for level in reversed(levels[:_MAX_LEVELS][:-1]):
             enough = self._freed("pods", level) > 0
             for name, short in self.shortfalls.items():
                 enough &= self._freed(name, level) >= short
             top[enough] = level
+        # The fewest victims there can be: as if each were as large as the node's largest.
+        count = np.ones(len(nodes), np.int64)
         for name, short in self.shortfalls.items():
             if np.count_nonzero(short > 0):
                 key = "largest", name, levels[-1]
@@ -88,7 +95,7 @@ class Prospects:
 
 
 def _shortfall(free: Ints, amount: int) -> Ints:
-    return amount - (free.astype(object) if amount > 2**55 else free)
+    return amount - (free.astype(object) if amount > _INT64_SAFE else free)
 
 
 def _amount(pod: PodInfo, resource: str) -> int:

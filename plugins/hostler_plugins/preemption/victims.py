@@ -83,10 +83,8 @@ class Budgets(Index):
 def by_resources(in_order: Sequence[PodInfo], shortfall: Mapping[str, int]) -> list[PodInfo]:
     """The victims if only resources count: remove all, then give back each pod that still leaves enough."""
     sizes = [[1 if name == "pods" else pod.requests.get(name, 0) for name in shortfall] for pod in in_order]
-    spare = [
-        sum(column) - short
-        for column, short in zip(zip(*sizes, strict=True), shortfall.values(), strict=True)
-    ]
+    freed = map(sum, zip(*sizes, strict=True))
+    spare = [amount - short for amount, short in zip(freed, shortfall.values(), strict=True)]
     victims = []
     for pod, size in zip(in_order, sizes, strict=True):
         left = [room - amount for room, amount in zip(spare, size, strict=True)]

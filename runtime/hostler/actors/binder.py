@@ -83,9 +83,8 @@ class Binder:
         self._add_worker()
 
     def _line_up(self, attempt: Attempt) -> None:
-        heapq.heappush(
-            self._ready, (-attempt.placement.pod.template.priority, attempt.placement.attempt, attempt)
-        )
+        placement = attempt.placement
+        heapq.heappush(self._ready, (-placement.pod.template.priority, placement.attempt, attempt))
 
     def _add_worker(self) -> None:
         if self._ready and self._workers < self._max_workers:
@@ -134,8 +133,7 @@ class Binder:
             self._add_worker()
 
     async def _permit(self, attempt: Attempt) -> Failure | None:
-        """The pod is among the waiting ones from the start, so that no plugin's `allow` can come too
-        early."""
+        """The pod is among the waiting ones from the start, so that no `allow` can come too early."""
         pod, node_name, deadlines = attempt.placement.pod, attempt.placement.node_name, []
         waiting = self.waiting_pods[pod.uid] = WaitingPod(pod, node_name)
         try:

@@ -1,5 +1,4 @@
-"""The cycle: take a batch, borrow the snapshot, place each pod, give the snapshot back, and only then
-tell."""
+"""The cycle: take a batch, borrow the snapshot, place each pod, return the snapshot, and then report."""
 
 from functools import partial
 from typing import NoReturn
@@ -22,9 +21,8 @@ async def run_cycle(placer: Placer, settings: Settings, mail: Mailboxes, publish
         batch = Batch()
         async with lease(mail, is_query=False) as generation:
             tried = await _place(placer, waiting, batch, anyio.current_time() + settings.batch_time_s)
-        untried = [
-            pod for unit in waiting[tried:] for pod in (unit.pods if isinstance(unit, Group) else [unit])
-        ]
+        untried = _pods_of(waiting[tried:])
+        # Handing pods back costs time, so ask for little more than the last batch got through.
         limit = min(settings.batch_size, tried + tried // 8 + 1 if untried else 2 * limit)
 
         await mail.queue.send(Tried(generation, batch.events, untried))
@@ -46,3 +44,7 @@ async def _place(placer: Placer, waiting: list[PodInfo | Group], batch: Batch, d
         if batch.nominated or anyio.current_time() >= deadline:
             return tried
     return len(waiting)
+
+
+def _pods_of(units: list[PodInfo | Group]) -> list[PodInfo]:
+    return [pod for unit in units for pod in (unit.pods if isinstance(unit, Group) else [unit])]

@@ -23,7 +23,7 @@ _MAX_PREEMPTIONS = 16
 class Evictor:
     """If an eviction fails, or its pod is no longer pending, the nomination is released.
 
-    So it is when more preemptions wait than there are pods, as they can when the cluster stalls.
+    A stalled cluster could pile up preemptions without end, so one also fails if more wait than pods exist.
     """
 
     def __init__(

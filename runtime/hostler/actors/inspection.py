@@ -20,8 +20,7 @@ from hostler.scheduling.waiting import QueueStatistics, Traffic, Waiting
 
 
 class Statistics(msgspec.Struct, frozen=True):
-    """`foreign_pods` are pending for other schedulers. `lease_age_s` is how long the snapshot has been on
-    loan."""
+    """`foreign_pods` wait for other schedulers. `lease_age_s` is how long the snapshot has been on loan."""
 
     queue: QueueStatistics
     nodes: int

@@ -34,8 +34,7 @@ class Run(msgspec.Struct, Generic[S], frozen=True):
 
 
 class Barrier(msgspec.Struct, frozen=True):
-    """Follows what was sent before it from the modeler to the snapshot, and is answered once that is
-    applied."""
+    """Goes through the modeler to the snapshot, and is answered once all that came before is applied."""
 
     reply: Reply[None]
 
@@ -68,8 +67,7 @@ class Wake(msgspec.Struct, frozen=True):
 
 
 class WhenIdle(msgspec.Struct, frozen=True):
-    """The queue answers when the cycle waits for a batch in vain, and the binder when nothing is in
-    flight."""
+    """The queue answers once it has no batch for the cycle, and the binder once nothing is in flight."""
 
     reply: Reply[None]
 

@@ -28,7 +28,7 @@ from hostler.framework.settings import Settings
 from hostler.objects import Pod
 from hostler.scheduling.modeler import Modeler
 from hostler.scheduling.outcomes import Attempt
-from hostler.scheduling.placer import unreserve
+from hostler.scheduling.reserving import unreserve
 from hostler.scheduling.updates import Update
 from hostler.snapshot.placement import Placement
 
@@ -109,10 +109,8 @@ class ModelerActor:
             return
         self._publish([attempt.decision(failure.message, error=failure.error)])
         if failure.check_first:
-            self._in_doubt[placement.pod.uid] = (
-                attempt,
-                now + self.modeler.assumption_s * failure.may_yet_land,
-            )
+            safe_at = now + self.modeler.assumption_s if failure.may_yet_land else now
+            self._in_doubt[placement.pod.uid] = attempt, safe_at
             self.modeler.check_at(placement, now)
         else:
             self._errands.start_soon(self._release, placement, attempt)

@@ -59,18 +59,14 @@ class Reporter:
 
     async def _write(self, decision: Decision) -> None:
         pod, nominated = decision.pod, decision.nominated_node_name
-        new = Condition(
-            "PodScheduled", "False", "SchedulerError" if decision.error else "Unschedulable", decision.message
-        )
+        reason = "SchedulerError" if decision.error else "Unschedulable"
         if (known := self._known_pods().get(pod.key)) and known.spec.node_name:
             return  # it has been bound since, and must not be called unscheduled
         old = pod.status.condition("PodScheduled")
-        if old and (old.reason, old.message, pod.status.nominated_node_name) == (
-            new.reason,
-            new.message,
-            nominated,
-        ):
+        says_the_same = old is not None and (old.reason, old.message) == (reason, decision.message)
+        if says_the_same and pod.status.nominated_node_name == nominated:
             return
+        new = Condition("PodScheduled", "False", reason, decision.message)
         try:
             await self._cluster.set_pod_condition(pod, new, nominated_node_name=nominated)
         except (NotFound, Conflict):

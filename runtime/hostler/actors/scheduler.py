@@ -1,5 +1,4 @@
-"""The supervisor: it starts the actors in one task group, so if one crashes, all stop and the error
-surfaces."""
+"""The supervisor: the actors run in one task group, so if one crashes, all stop and the error surfaces."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
@@ -119,9 +118,7 @@ class Scheduler(anyio.AsyncContextManagerMixin):
         self._binder = Binder(settings, self._mail, self._publish)
         self._placer = Placer(self._engines(self.profiles))
         rules = QueueRules(self._placer.engines)
-        self._queue = SchedulingQueue(
-            rules, settings, lambda gated: self._publish([gated]), rounds=self._rounds
-        )
+        self._queue = SchedulingQueue(rules, settings, self._publish, rounds=self._rounds)
         self._modeler = ModelerActor(cluster, settings, self._mail, self._publish)
         self._snapshot = SnapshotActor(self._store, self._mail)
         known_pods = partial(self._informer.known, Pod)

@@ -49,6 +49,7 @@ from hostler.snapshot.table import Mask
 F = TypeVar("F", bound=Callable[..., Any])
 
 MAX_SCORE = 100
+"""The highest score that a plugin can give, before its weight."""
 
 Rejections = Mapping[Status, Mask]
 """For each reason, the nodes that it rules out. A node may have several."""
@@ -73,7 +74,9 @@ POINTS = {
 SYNCHRONOUS = ("pre_enqueue", "sort_key", "group_of", "add_pod", "remove_pod", "normalize_score", "hold")
 
 ROW = "<row>"
+"""For `Depends.reach`: a change on one node alters only that node's answer."""
 EVERY_NODE = "<every node>"
+"""For `Depends.reach`: a change on one node can alter the answer for any."""
 
 
 class Depends(msgspec.Struct, frozen=True, kw_only=True):
@@ -128,9 +131,9 @@ class Plugin:
         return True
 
     def signature(self, pod: PodTemplate) -> object:
-        """All that its filter and score read of the pod, as plain data. Pods that agree on it share answers.
+        """All that its filter, score and ``normalize_score`` read of the pod, as plain data.
 
-        None means that this pod's answers are not cached.
+        Pods that agree on it share answers. None means that this pod's answers are not cached.
         """
         return None
 
@@ -140,7 +143,6 @@ class Plugin:
 
 
 def blocking(method: F) -> F:
-    """Mark a method that blocks, so that it runs in a worker thread, under a deadline, on a copy of the
-    nodes."""
+    """Mark a method that blocks. It runs in a worker thread, under a deadline, on a copy of the nodes."""
     method.__dict__["blocking"] = True
     return method

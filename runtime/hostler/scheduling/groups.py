@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from hostler.engine.engine import Engine, Fit
 from hostler.engine.errors import PluginError
 from hostler.framework.cycle_state import CycleState
+from hostler.framework.handle import Nomination
 from hostler.framework.status import Status
 from hostler.snapshot.placement import Placement
 from hostler.snapshot.pod_info import PodInfo
@@ -29,37 +30,52 @@ class GroupFork:
         """Have the plugin place its group here. Returns its refusal, if any. Raises `PluginError`."""
         for hook in self._engine.plans.hooks_at("group", "place_group"):
             if hook.plugin == plugin:
-                state = CycleState(dry_run=self._dry_run)
-                return hook.status(await self._engine.driver.call(hook, pods, self, state))
+                return hook.status(await self._engine.driver.call(hook, pods, self, self._new_state()))
         raise PluginError(plugin, "place_group", "the profile no longer has it")
 
     def why_left_out(self, pod: PodInfo) -> str:
         return self.refusals.get(pod.uid, "its group left it out")
 
     async def place(self, pod: PodInfo, among: Mask | None = None, *, preempt: bool = False) -> str | None:
-        engine, store, state = self._engine, self._store, CycleState(dry_run=self._dry_run)
-        fit = await engine.choose(pod, state, None if among is None else store.nodes.take(among.nonzero()[0]))
-        if not isinstance(fit, Fit):
-            self.plugins |= fit.plugins
-            message, nomination = (
-                await engine.post_filter(pod, fit, state) if preempt else (fit.message, None)
-            )
-            row = store.row(nomination.node_name) if nomination else None
-            if nomination and row is not None:
-                with store.forked() as fork:
-                    for victim in nomination.victims:
-                        store.release(victim.uid)
-                    state = CycleState(dry_run=self._dry_run)
-                    fit = await engine.choose(pod, state, store.nodes.take([row]))
-                    if isinstance(fit, Fit) and not any(v.uid in self.placed for v in nomination.victims):
-                        self.victims[pod.uid] = nomination.victims
-                        fork.commit()
-            if not isinstance(fit, Fit) or pod.uid not in self.victims:
-                self.refusals[pod.uid] = message
-                return message
-        store.place(Placement(pod, fit.node_name, held=fit.held))
+        nodes = None if among is None else self._store.nodes.take(among.nonzero()[0])
+        state = self._new_state()
+        fit = await self._engine.choose(pod, state, nodes)
+        if isinstance(fit, Fit):
+            self._keep(pod, fit, state)
+            return None
+        self.plugins |= fit.plugins
+        if preempt:
+            message, nomination = await self._engine.post_filter(pod, fit, state)
+            if nomination and await self._place_by_evicting(pod, nomination):
+                return None
+        else:
+            message = fit.message
+        self.refusals[pod.uid] = message
+        return message
+
+    async def _place_by_evicting(self, pod: PodInfo, nomination: Nomination) -> bool:
+        """False, with nothing changed, if the pod would still not fit or a victim is of its own group."""
+        store, state = self._store, self._new_state()
+        row = store.row(nomination.node_name)
+        if row is None or any(victim.uid in self.placed for victim in nomination.victims):
+            return False
+        with store.forked() as fork:
+            for victim in nomination.victims:
+                store.release(victim.uid)
+            fit = await self._engine.choose(pod, state, store.nodes.take([row]))
+            if not isinstance(fit, Fit):
+                return False
+            self._keep(pod, fit, state)
+            self.victims[pod.uid] = nomination.victims
+            fork.commit()
+        return True
+
+    def _keep(self, pod: PodInfo, fit: Fit, state: CycleState) -> None:
+        self._store.place(Placement(pod, fit.node_name, held=fit.held))
         self.placed[pod.uid] = fit, state
-        return None
+
+    def _new_state(self) -> CycleState:
+        return CycleState(dry_run=self._dry_run)
 
     def clear(self) -> None:
         self._store.revert()

@@ -11,6 +11,7 @@ from collections.abc import Callable, Mapping
 from itertools import count
 
 import msgspec
+from msgspec.structs import replace
 from sortedcontainers import SortedDict
 
 from hostler.objects import Pod, Selector
@@ -67,9 +68,7 @@ class Modeler:
         pods = {info.key: info.pod for info in self._scheduled.values()}
         for assumption in self._assumed.values():
             pod, node_name = assumption.placement.pod.pod, assumption.placement.node_name
-            pods[pod.key] = msgspec.structs.replace(
-                pod, spec=msgspec.structs.replace(pod.spec, node_name=node_name)
-            )
+            pods[pod.key] = replace(pod, spec=replace(pod.spec, node_name=node_name))
         return [pod for pod in pods.values() if selector.matches(pod.metadata.labels)]
 
     def observe(self, pod: Pod) -> None:

@@ -7,21 +7,21 @@ from collections.abc import Sequence
 from itertools import count
 from time import perf_counter
 
-import structlog
-
 from hostler.engine.engine import Engine, Engines, Fit
 from hostler.engine.errors import PluginError
 from hostler.framework.cycle_state import CycleState
 from hostler.framework.events import Change
 from hostler.framework.handle import Nomination
 from hostler.scheduling.groups import GroupFork
+from hostler.scheduling.nominations import awaits_victims, has_lapsed, nominate
 from hostler.scheduling.outcomes import Attempt, Decision, Rejection
+from hostler.scheduling.reserving import reserve
 from hostler.scheduling.rules import Group
 from hostler.scheduling.updates import set_record
 from hostler.snapshot.placement import Placement
 from hostler.snapshot.pod_info import PodInfo
 
-_log = structlog.get_logger()
+_DROP_NOMINATION = Nomination()
 
 _TIMED_CYCLES = 32
 """One cycle in this many records how long each plugin took."""
@@ -56,11 +56,12 @@ class Placer:
             if not isinstance(fit, Fit):
                 plugins = fit.plugins
                 message, nomination = await engine.post_filter(pod, fit, state)
-                nomination = nomination or self._hopeless(pod)
+                if nomination is None and has_lapsed(self._store, pod):
+                    nomination = _DROP_NOMINATION
                 self._reject(batch, pod, number, started, message, plugins, nomination, timings=state.timings)
                 return
             attempt = self._attempt(engine, pod, fit, state, number, started)
-            if attempt.plan.hooks["reserve"] and (refusal := await self._reserve([attempt])):
+            if attempt.plan.hooks["reserve"] and not self._dry_run and (refusal := await reserve([attempt])):
                 self._reject(batch, pod, number, started, refusal[1], frozenset([refusal[0]]))
                 return
         except PluginError as error:
@@ -75,50 +76,39 @@ class Placer:
         if not pods:
             return
         engine, numbers = self.engines.of(pods[0]), {pod.uid: next(self._attempts) for pod in pods}
-        trial, refusal = GroupFork(engine, dry_run=self._dry_run), None
+        fork = GroupFork(engine, dry_run=self._dry_run)
         try:
             with self._store.forked():
-                status = await trial.run(group.key[1], pods)
-            attempts = [
-                self._attempt(engine, pod, *trial.placed[pod.uid], numbers[pod.uid], started)
+                status = await fork.run(group.plugin, pods)
+            refusal = (group.plugin, status.message) if status else None
+            attempts = {
+                pod.uid: self._attempt(engine, pod, *fork.placed[pod.uid], numbers[pod.uid], started)
                 for pod in pods
-                if pod.uid in trial.placed and not status
-            ]
-            refusal = (
-                ("", status.message) if status else None if trial.victims else await self._reserve(attempts)
-            )
+                if pod.uid in fork.placed
+            }
+            if not (refusal or fork.victims or self._dry_run):
+                refusal = await reserve(list(attempts.values()))
         except PluginError as error:
             for pod in pods:
                 self._reject(batch, pod, numbers[pod.uid], started, str(error), None)
             return
-        plugins = frozenset([*trial.plugins, group.key[1], *(refusal or ())[:1]]) - {""}
-        awaited = tuple(victim for victims in trial.victims.values() for victim in victims)
-        by_uid = {} if refusal else {attempt.placement.pod.uid: attempt for attempt in attempts}
+        if refusal:
+            fork.plugins.add(refusal[0])
+        plugins = frozenset([*fork.plugins, group.plugin])
+        awaited = [victim for victims in fork.victims.values() for victim in victims]
         for pod in pods:
-            attempt, number = by_uid.get(pod.uid), numbers[pod.uid]
-            if attempt is None:
-                message = refusal[1] if refusal else trial.why_left_out(pod)
-                self._reject(batch, pod, number, started, message, plugins, self._stale(pod))
+            attempt, number = attempts.get(pod.uid), numbers[pod.uid]
+            if refusal or attempt is None:
+                message = refusal[1] if refusal else fork.why_left_out(pod)
+                nomination = None if awaits_victims(self._store, pod) else _DROP_NOMINATION
+                self._reject(batch, pod, number, started, message, plugins, nomination)
             elif awaited:
-                nomination = Nomination(attempt.placement.node_name, trial.victims.get(pod.uid, ()))
+                nomination = Nomination(attempt.placement.node_name, fork.victims.get(pod.uid, ()))
                 message = "its group waits for pods of lower priority to be evicted"
                 self._reject(batch, pod, number, started, message, plugins, nomination, awaited)
             else:
                 batch.events += set_record(self._store, pod.uid, attempt.placement)
                 batch.attempts.append(attempt)
-
-    def _stale(self, pod: PodInfo) -> Nomination | None:
-        """A group that does not fit holds nothing, unless its victims are still on their way out."""
-        record = self._store.placement(pod.uid)
-        return None if record and any(map(self._store.placement, record.victims)) else Nomination()
-
-    def _hopeless(self, pod: PodInfo) -> Nomination | None:
-        """A nomination that no plugin renews, as when preemption has been turned off, lasts only while pods
-        are leaving its node. Otherwise it would hold that room for good."""
-        record = self._store.placement(pod.uid)
-        row = self._store.row(record.node_name) if record else None
-        is_leaving = row is not None and any(other.terminating for other in self._store.nodes[row].pods)
-        return self._stale(pod) if record and not is_leaving else None
 
     def _is_placed(self, pod: PodInfo) -> bool:
         """Somebody else may have bound it since it left the queue."""
@@ -130,22 +120,6 @@ class Placer:
     ) -> Attempt:
         placement = Placement(pod, fit.node_name, number, fit.held)
         return Attempt(placement, engine, fit.plan, state, perf_counter() - started, started)
-
-    async def _reserve(self, attempts: Sequence[Attempt]) -> tuple[str, str] | None:
-        """The plugin that refused and why, or None. After a refusal or an error, nothing stays reserved."""
-        begun: list[Attempt] = []
-        try:
-            for attempt in () if self._dry_run else attempts:
-                begun.append(attempt)
-                for hook in attempt.plan.hooks["reserve"]:
-                    arguments = attempt.placement.pod, attempt.placement.node_name, attempt.state
-                    if status := hook.status(await attempt.engine.driver.call(hook, *arguments)):
-                        return hook.plugin, f"{hook.plugin} did not reserve: {status.message}"
-            begun.clear()
-            return None
-        finally:
-            for attempt in reversed(begun):
-                await unreserve(attempt)
 
     def _reject(
         self,
@@ -159,11 +133,12 @@ class Placer:
         awaited: Sequence[PodInfo] = (),
         timings: Sequence[tuple[str, str, float]] = (),
     ) -> None:
-        """`plugins` is None after an error."""
+        """`plugins` is None after an error. A group's member has `awaited` victims beyond its own."""
         victims = nomination.victims if nomination else ()
         anew = bool(nomination and nomination.node_name)
         if nomination and anew:
-            self._nominate(batch, pod, nomination.node_name, number, awaited or victims)
+            batch.events += nominate(self._store, pod, nomination.node_name, number, awaited or victims)
+            batch.nominated = True
         elif nomination:
             batch.events += set_record(self._store, pod.uid, None)
         record, took_s = self._store.placement(pod.uid), perf_counter() - started
@@ -181,25 +156,3 @@ class Placer:
             error=plugins is None,
         )
         batch.events.append(Rejection(pod, decision, victims, anew))
-
-    def _nominate(
-        self, batch: Batch, pod: PodInfo, node_name: str, number: int, victims: Sequence[PodInfo]
-    ) -> None:
-        """Pods of lower priority that were nominated for the node may no longer fit it, so they look
-        again."""
-        for other in list(self._store.nominated_for(node_name)):
-            if other.pod.priority < pod.priority:
-                batch.events += set_record(self._store, other.pod.uid, None)
-        uids = tuple(victim.uid for victim in victims)
-        batch.events += set_record(self._store, pod.uid, Placement(pod, node_name, number, (), True, uids))
-        batch.nominated = True
-
-
-async def unreserve(attempt: Attempt) -> None:
-    """Tell every plugin, last first, that the pod will not be bound. A failure here stops no other plugin."""
-    pod, node_name = attempt.placement.pod, attempt.placement.node_name
-    for hook in reversed(attempt.plan.hooks["unreserve"]):
-        try:
-            await attempt.engine.driver.call(hook, pod, node_name, attempt.state)
-        except PluginError as error:
-            _log.warning("unreserve failed", pod=pod.key, error=str(error))

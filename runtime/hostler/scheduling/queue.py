@@ -23,7 +23,7 @@ class SchedulingQueue:
         self,
         rules: QueueRules,
         settings: Settings,
-        on_gated: Callable[[Decision], None] = lambda decision: None,
+        on_gated: Callable[[Sequence[Decision]], None] = lambda decisions: None,
         *,
         rounds: bool = False,
     ) -> None:
@@ -108,8 +108,7 @@ class SchedulingQueue:
     def finish(
         self, generation: int, events: Sequence[Rejection | Change], untried: Iterable[PodInfo], now: float
     ) -> None:
-        """Take a batch back. `events` are what the cycle did, in order, to the snapshot of that
-        `generation`."""
+        """Take a batch back. `events` are what the cycle did, in order, to that `generation`'s snapshot."""
         missed, self._missed = self._missed or [], None
         self.traffic.cause = ""
         for pod in untried:
@@ -239,7 +238,7 @@ class SchedulingQueue:
         entry.ready_at = 0.0  # so that it passes its gates again, and does not slip out of BACKOFF
         entry.refusal = verdict
         self._park(entry, verdict, now, gated=True)
-        self._on_gated(verdict)
+        self._on_gated([verdict])
 
     def _park(self, entry: Entry, refusal: Decision, now: float, *, gated: bool = False) -> None:
         wakers = self._rules.wakers(entry.pod, refusal.plugins)

@@ -26,6 +26,10 @@ class Group(msgspec.Struct, frozen=True):
     key: GroupKey
     pods: list[PodInfo]
 
+    @property
+    def plugin(self) -> str:
+        return self.key[1]
+
 
 class QueueRules:
     """All profiles share one queue, which the first profile's sort orders.
@@ -46,10 +50,8 @@ class QueueRules:
             for hook in self._gates[engine]:
                 answer = hook.ask(pod, None, state)
                 if answer is not None and (status := hook.status(answer)):
-                    plugins = frozenset([hook.plugin])
-                    return Decision(
-                        pod.pod, engine.profile.name, message=status.message, plugins=plugins, gated=True
-                    )
+                    profile, plugins = engine.profile.name, frozenset([hook.plugin])
+                    return Decision(pod.pod, profile, message=status.message, plugins=plugins, gated=True)
             key = self._sorts[0].ask(pod, None, state) if self._sorts else 0
             for hook in self._groupers[engine]:
                 if (name := hook.ask(pod.template, None, state)) is not None:

@@ -70,8 +70,7 @@ class ClusterSnapshot(SnapshotStore):
         raise FilterFailed(pod.key, node_name, rejection[0], rejection[1].reasons)
 
     def _take(self, pod: PodInfo, fit: Fit) -> None:
-        """Claims are written through, as on a cluster, because they may outlive the pod that allocated
-        them."""
+        """Claims are written through, as on a cluster, because they may outlive this pod."""
         for obj in fit.held:
             if isinstance(obj, ResourceClaim):
                 self.put(obj)

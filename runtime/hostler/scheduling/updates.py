@@ -125,12 +125,11 @@ def set_record(store: SnapshotStore, uid: str, new: Placement | None) -> list[Ch
         if not stays:
             changes.append(Change(Event.POD_REMOVED, old.pod.pod, None, store.find_node(old.node_name)))
     if new is not None and not new.nominated:
+        node = store.find_node(new.node_name)
         if old is None or not stays or old.nominated:
-            changes.append(Change(Event.POD_ADDED, None, new.pod.pod, store.find_node(new.node_name)))
+            changes.append(Change(Event.POD_ADDED, None, new.pod.pod, node))
         elif pod_changed(old.pod, new.pod):
-            changes.append(
-                Change(Event.POD_CHANGED, old.pod.pod, new.pod.pod, store.find_node(new.node_name))
-            )
+            changes.append(Change(Event.POD_CHANGED, old.pod.pod, new.pod.pod, node))
     return changes
 
 

@@ -61,8 +61,7 @@ class Tally:
         return sums
 
     def around(self, nodes: Nodes, topology_key: str) -> Ints:
-        """For each of the nodes, the sum over its domain; 0 if it lacks the label. Do not change the
-        array."""
+        """For each node, the sum over its domain; 0 if it lacks the label. Do not change the array."""
         everywhere = self._everywhere
         domains = everywhere.derived(
             ("shared", topology_key), lambda: _shared(everywhere.label(topology_key))
@@ -88,9 +87,8 @@ class PodQuery(msgspec.Struct, frozen=True, cache_hash=True):
     with_terminating: bool = True
 
     def covers(self, namespace: str, terminating: bool) -> bool:
-        return (self.namespaces is None or namespace in self.namespaces) and (
-            self.with_terminating or not terminating
-        )
+        in_namespace = self.namespaces is None or namespace in self.namespaces
+        return in_namespace and (self.with_terminating or not terminating)
 
 
 class _Alike:

@@ -39,9 +39,8 @@ class Ledger(SnapshotView):
     """`view` reads the same contents, and has no method that changes them."""
 
     def __init__(self) -> None:
-        shared = SnapshotView()
-        self.__dict__.update(shared.__dict__)
-        self.view = shared
+        self.view = SnapshotView()
+        self.__dict__.update(self.view.__dict__)  # both hold the same containers, and neither replaces one
         self._observed: dict[_Address, Object] = {}
         self._holders: dict[_Address, _Holders] = {}
         self._undo: list[tuple[Callable[..., object], *tuple[Any, ...]]] = []
@@ -52,8 +51,7 @@ class Ledger(SnapshotView):
         return len(self._marks)
 
     def fork(self) -> None:
-        """Start changes that `revert` takes back or `commit` keeps. Forks nest, and cost the same at any
-        size."""
+        """Start changes that `revert` takes back or `commit` keeps. Forks nest, and copy nothing."""
         self._marks.append(len(self._undo))
 
     def revert(self) -> None:
@@ -154,7 +152,8 @@ class Ledger(SnapshotView):
         if holders:
             self._holders[address] = holders
         kind, key = address
-        old, new = self._objects[kind].pop(key, None), holders[-1][1] if holders and observed else observed
+        old = self._objects[kind].pop(key, None)
+        new = holders[-1][1] if holders and observed else observed
         if new is not None:
             self._objects[kind][key] = new
         if new is old:
@@ -173,7 +172,9 @@ class Ledger(SnapshotView):
         for piece, comes in (old, False), (new, True):
             if isinstance(piece, ResourceSlice) and piece.spec.node_name:
                 view = self._view_of(piece.spec.node_name)
-                slices = [other for other in view.slices if other.name != piece.name] + [piece] * comes
+                slices = [other for other in view.slices if other.name != piece.name]
+                if comes:
+                    slices.append(piece)
                 view.slices = tuple(sorted(slices, key=lambda each: each.name))
                 if view.node is None:
                     self._drop_if_empty(view)

@@ -86,8 +86,7 @@ class NodeView:
 
 
 class NodeInfo(NodeView):
-    """A `NodeView` of your own, which you can change. A snapshot copies what it is given and what it
-    returns."""
+    """A `NodeView` of your own, which you can change. A snapshot takes and returns only copies."""
 
     __slots__ = ()
 

@@ -66,9 +66,9 @@ class Nodes:
         return self._table.views[position if self.rows is None else self.rows[position]]
 
     def take(self, positions: Ints | Sequence[int]) -> "Nodes":
-        return Nodes(
-            self._table, positions if self.rows is None else np.asarray(self.rows, np.int64).take(positions)
-        )
+        """The nodes at these positions among these."""
+        rows = positions if self.rows is None else np.asarray(self.rows, np.int64).take(positions)
+        return Nodes(self._table, rows)
 
     def narrow(self, per_row: NDArray[Any]) -> NDArray[Any]:
         """These nodes' entries of an array over all of the snapshot's nodes."""
@@ -83,14 +83,15 @@ class Nodes:
         reads_pods: bool = False,
     ) -> NDArray[Any]:
         """A column of your own. `read` is called once for each node, and again only when that node changes
-        (or, with `reads_pods`, its pods do). `key` must be unique to what `read` computes."""
+        (or, with `reads_pods`, its pods do). `key` must be unique to what `read` computes, among all
+        plugins and their arguments."""
         values = self._table.column(key, read, dtype, reads_pods)
         return values if self.rows is None else values.take(self.rows)
 
     def derived(self, key: Hashable, build: Callable[[], T]) -> T:
         """Whatever `build` makes of these nodes' Node objects, kept until any Node object changes.
 
-        While the same nodes pass the filters, the engine often gives a scorer the same `Nodes` again.
+        All plugins share the keys, so put your own name in yours, and every argument that `build` reads.
         """
         table = self._table
         if self.rows is None:
@@ -163,6 +164,6 @@ def _meets(column: Categories[str], requirement: Requirement) -> Mask:
             return column.is_in(requirement.values)
         case "NotIn" if requirement.values:
             return ~column.is_in(requirement.values)
-        case "Exists":
+        case "Exists" if not requirement.values:
             return column.ids > 0
     return column.map(requirement.accepts, bool)

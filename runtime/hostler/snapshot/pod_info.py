@@ -149,8 +149,9 @@ def _template_of(pod: Pod) -> PodTemplate:
 class PodInfo:
     """A pod with the ResourceClaims that it needs. It never changes.
 
-    It has its template's attributes too. `uid` falls back on `key` for a pod that has no UID. A snapshot
-    keeps claims apart from pods, so inside a plugin read them with ``snapshot.claims_of(pod)``.
+    `pod` is the object itself, and `template` what it shares with its replicas. `uid` falls back on `key`
+    (``namespace/name``) for a pod that has no UID. A snapshot keeps claims apart from pods, so inside a
+    plugin read them with ``snapshot.claims_of(pod)``.
     """
 
     __slots__ = ("claims", "key", "pod", "template", "uid")
@@ -175,13 +176,8 @@ class PodInfo:
         ):
             return PodInfo(pod, self.claims)
         new = object.__new__(PodInfo)
-        new.pod, new.claims, new.key, new.uid, new.template = (
-            pod,
-            self.claims,
-            self.key,
-            self.uid,
-            self.template,
-        )
+        new.pod, new.claims, new.template = pod, self.claims, self.template
+        new.key, new.uid = self.key, self.uid
         return new
 
     @property

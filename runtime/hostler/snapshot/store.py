@@ -83,12 +83,11 @@ class SnapshotStore(Ledger):
                 self._add(pod, pod.spec.node_name)
 
     def add_node_info(self, info: NodeView) -> None:
-        """Add a node with its slices, pods and their claims. Raises ValueError if any of it is there
-        already."""
-        if info.node is None or self.row(info.name) is not None:
-            raise ValueError(
-                f"node {info.name!r} is in the snapshot already" if info.node else "there is no node"
-            )
+        """Add a node with its slices, pods and their claims. Raises ValueError if any is there already."""
+        if info.node is None:
+            raise ValueError("there is no node")
+        if self.row(info.name) is not None:
+            raise ValueError(f"node {info.name!r} is in the snapshot already")
         with self.forked() as fork:
             for obj in info.node, *info.slices:
                 self.put(obj)
@@ -147,13 +146,11 @@ class SnapshotStore(Ledger):
                 self.put(replace(claim, status=ResourceClaimStatus(allocation, users)))
 
     def _brought_allocation(self, pod: PodInfo, claim_key: str, node_name: str) -> Allocation | None:
-        """What the pod's own copy of a claim was given, if this node can use it: the pod is being put
-        back."""
+        """For a pod that is being put back: what its own copy of a claim had, if this node can use it."""
         allocation = next((claim.status.allocation for claim in pod.claims if claim.key == claim_key), None)
         selector = allocation.node_selector if allocation else None
-        return (
-            allocation if not selector or selector.matches(node_name, self._views[node_name].labels) else None
-        )
+        is_usable = not selector or selector.matches(node_name, self._views[node_name].labels)
+        return allocation if is_usable else None
 
     def _find(self, namespace: str, name: str, node_name: str) -> PodInfo:
         key = f"{namespace}/{name}"

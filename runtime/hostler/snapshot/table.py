@@ -16,7 +16,9 @@ from numpy.typing import DTypeLike, NDArray
 from hostler.snapshot.node_info import NodeView
 
 Mask = NDArray[np.bool_]
+"""A NumPy array with a boolean for each node."""
 Ints = NDArray[np.int64]
+"""A NumPy array of integers. Where a column has a value beyond 2**55, its dtype is ``object``."""
 
 EXACT_LIMIT = 2**55
 """Integer columns stay int64 up to here, where times 100 still fits. Beyond, they hold Python's integers."""

@@ -81,9 +81,8 @@ class EmbeddedCluster:
 
     async def create(self, obj: Object | Document) -> Object:
         new = obj if isinstance(obj, Object) else _decoded(obj)
-        new = replace(
-            new, metadata=replace(new.metadata, uid="", creation_timestamp="", deletion_timestamp="")
-        )
+        unstamped = replace(new.metadata, uid="", creation_timestamp="", deletion_timestamp="")
+        new = replace(new, metadata=unstamped)
         if new.key in self._tables[type(new)].objects:
             raise Conflict(f'{new.plural} "{new.key}" already exists')
         try:
@@ -152,9 +151,8 @@ class EmbeddedCluster:
             self._write(old, deleted=True)
         meta = self._stamps.created(obj.metadata, key)
         if type(obj) is Pod:
-            obj = Pod(
-                meta, obj.spec, pod_status.when_created(obj, self._stamps.now, start=self._instant_pods)
-            )
+            status = pod_status.when_created(obj, self._stamps.now, start=self._instant_pods)
+            obj = Pod(meta, obj.spec, status)
         else:
             obj = replace(obj, metadata=meta)
             self._gate.observe(obj)
