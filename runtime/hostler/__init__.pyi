@@ -4,8 +4,12 @@ from .actors.scheduler import Scheduler as Scheduler
 from .cluster.embedded import EmbeddedCluster as EmbeddedCluster
 from .cluster.errors import ClusterError as ClusterError
 from .cluster.errors import Conflict as Conflict
+from .cluster.errors import Expired as Expired
+from .cluster.errors import KindNotServed as KindNotServed
 from .cluster.errors import NotFound as NotFound
 from .cluster.errors import OutcomeUnknown as OutcomeUnknown
+from .cluster.errors import Refused as Refused
+from .cluster.errors import Unavailable as Unavailable
 from .cluster.kubernetes import KubernetesCluster as KubernetesCluster
 from .cluster.protocol import Cluster as Cluster
 from .engine.errors import FilterFailed as FilterFailed

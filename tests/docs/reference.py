@@ -16,22 +16,39 @@ HEAD = """\
 # API reference
 
 A program that uses only what this page lists keeps working in later releases. So does one that uses the
-built-in plugins' names and arguments, the commands' flags and JSON, or the HTTP routes. Any other name or
-module may change. Records may gain fields, so make them with keywords. [Embedding](embedding.md) and
-[writing plugins](plugins.md) show the parts at work.
+[extension points](plugins.md#extension-points), the built-in plugins' names and arguments, the commands'
+flags and JSON, or the HTTP routes. Any other name, parameter or module may change, and so may a parameter
+whose type is not listed here. Records may gain fields, so make them with keywords. `Cluster`, `Handle` and
+the other protocols may gain methods. [Embedding](embedding.md) and [writing plugins](plugins.md) show the
+parts at work.
 
 `python -m tests.docs.reference` writes this page from the source.
 """
 HANDED_OUT = {"Categories", "NodeView", "Nodes", "PodTemplate", "SnapshotView", "WaitingPod"}
+HANDED_OUT |= {"FilterFailed", "PluginError"}
 """Classes that only Hostler makes."""
 ONLY = {
     "KubernetesCluster": {"connect", "may_write"},
-    "Modeler": {"__init__", "assume", "forget", "forget_by_key", "list", "observe", "delete"},
+    "Modeler": {"assume", "forget", "forget_by_key", "list", "observe", "delete"},
     "Sandbox": {"of", "placed", "pending"},
     "Scheduler": {"__init__", "cluster", "profiles", "settings", "observe", "decisions", "resume", "pause"}
     | {"settle", "reload", "with_modeler", "statistics"},
 }
 """Classes whose other members are for Hostler itself."""
+LEFT_OUT = {
+    "Nodes": {"detached"},
+    "Placement": {"attempt", "held"},
+    "Plugin": {"args_type"},
+    "PluginUse": {"of", "serves"},
+    "PodInfo": {"updated"},
+    "Profile": {"points"},
+    "SnapshotStore": {"place", "release", "observed", "view"},
+    "Statistics": {"mailbox_depths", "messages_received"},
+    "Status": {"timeout_s"},
+}
+"""Members that are for Hostler itself."""
+OWN_PARAMETERS = re.compile(r"(, )?\b(rounds: bool=False|(between_rounds|seen|now): [^=]*=None)")
+"""Parameters that only Hostler passes."""
 INTERNAL = {"Engines", "Guest", "Inspection", "NodeTable", "Timeline", "Update"}
 """Types that only Hostler passes."""
 
@@ -92,6 +109,7 @@ def _members_of(cls, mentioned):
             break
         for name, (node, doc) in _names(_definition(base.__module__, base.__name__)[1]).items():
             is_public = name[0] != "_" or (name == "__init__" and cls.__name__ not in HANDED_OUT)
+            is_public &= name not in LEFT_OUT.get(cls.__name__, ())
             if is_public and name in ONLY.get(cls.__name__, [name]) and name not in members:
                 members[name] = node, doc
                 mentioned += _types_in(node, base.__module__)
@@ -129,7 +147,8 @@ def _names(scope):
     for node, after in zip(scope.body, [*scope.body[1:], None], strict=True):
         if isinstance(node, ast.Assign | ast.AnnAssign):
             says = isinstance(after, ast.Expr) and isinstance(after.value, ast.Constant)
-            names[re.match(r"\w*", ast.unparse(node))[0] or "_"] = node, after.value.value if says else None
+            target = re.match(r"[\w.]*", ast.unparse(node))[0]  # ``Status.OK = ...`` must not hide the class
+            names[target or "_"] = node, after.value.value if says else None
         elif hasattr(node, "name"):
             names[node.name] = node, ast.get_docstring(node)
     for node in ast.walk(scope) if isinstance(scope, ast.ClassDef) else ():
@@ -150,6 +169,7 @@ def _head(node):
     if "property" in decorators:
         return f"{node.name}: {returns}"
     arguments = re.sub(r"^(self|cls)(, |$)", "", ast.unparse(node.args)).replace("'", '"')
+    arguments = OWN_PARAMETERS.sub("", arguments)
     lead = "async " * isinstance(node, ast.AsyncFunctionDef)
     if "contextmanager" in decorators:
         lead, returns = f"{lead}with ", re.sub(r"^\w+\[(.*)\]$", r"\1", returns)

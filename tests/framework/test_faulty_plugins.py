@@ -171,19 +171,24 @@ def test_a_value_in_the_state_that_fails_to_clone():
 
 
 @pytest.mark.parametrize("method", ["filter", "pre_bind"])
-def test_awaiting_a_cancelled_future_on_asyncio(method):
+@pytest.mark.parametrize("problem", ["what it awaited was cancelled", "no answer within 0.01 s"])
+def test_on_asyncio_a_cancelled_future_is_told_from_a_missed_deadline(method, problem):
     async def wait(*arguments):
-        (future := asyncio.Future()).cancel()
+        future = asyncio.Future()
+        if "cancelled" in problem:
+            future.cancel()
         await future
+
+    profile = profile_with(plugin(**{method: wait}, timeout_s=30 if "cancelled" in problem else 0.01))
 
     async def main():
         cluster = EmbeddedCluster([make_node("a"), make_node("b")])
-        async with Scheduler(cluster, [profile_with(plugin(**{method: wait}))], every_pod=True) as scheduler:
+        async with Scheduler(cluster, [profile], every_pod=True) as scheduler:
             decisions = scheduler.decisions()
             cluster.add([make_pod()])
             return await asyncio.wait_for(anext(decisions), 30)
 
-    assert asyncio.run(main()).message == f"plugin Mine failed in {method}: what it awaited was cancelled"
+    assert asyncio.run(main()).message == f"plugin Mine failed in {method}: {problem}"
 
 
 @pytest.mark.parametrize(

@@ -92,3 +92,11 @@ def test_the_fake_calls_the_callbacks_that_it_has():
         fake.forget(pod("b"))
         fake.forget_by_key("default/c")
     assert (calls, silent.list("d"), heard.list("d")) == ([pod("a"), pod("b"), "default/c"], [], [pod("d")])
+
+
+@pytest.mark.parametrize("operation", ["observe", "delete"])
+def test_the_fake_hears_the_clusters_news_too(operation):
+    heard = []
+    for fake in FakeModeler(), FakeModeler(**{f"on_{operation}": heard.append}):
+        getattr(fake, operation)(pod())
+    assert heard == [pod()]

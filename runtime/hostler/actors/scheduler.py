@@ -50,10 +50,9 @@ class Scheduler(anyio.AsyncContextManagerMixin):
 
     Entering returns once the cluster has been listed. It takes the pods that name one of its `profiles`, or
     with `every_pod` all pending ones. One that starts `paused` follows the cluster but binds nothing until
-    `resume`. With `rounds` it moves only during `settle`, and then always the same way for the same cluster
-    and seed.
+    `resume`.
 
-    Entering raises `InputError` if a plugin cannot start, and `Refused` if the cluster may not be listed.
+    Entering raises `InputError` if a plugin cannot start, and `Refused` if it may not list the cluster.
     Outside the block, the async methods raise `SchedulerStopped`.
     """
 
@@ -67,7 +66,7 @@ class Scheduler(anyio.AsyncContextManagerMixin):
         *,
         every_pod: bool = False,
         paused: bool = False,
-        rounds: bool = False,
+        rounds: bool = False,  # move only during `settle`, and then the same way for the same input and seed
     ) -> None:
         self.cluster, self.settings = cluster, settings or Settings()
         self.profiles = list(profiles or [Profile.default()])
@@ -167,9 +166,9 @@ class Scheduler(anyio.AsyncContextManagerMixin):
         return stream
 
     async def resume(self, seen: Mapping[type[Object], str] | None = None) -> None:
-        """Try pods. When taking over from another scheduler, give the resource versions that must have been
-        `seen` first, or its last bindings may be missing from the snapshot."""
+        """Try pods again, after `pause` or a `paused` start."""
         self._check_running()
+        # A new leader names the resource versions that include the last leader's bindings.
         for kind, version in (seen or {}).items():
             await self._informer.catch_up(kind, version)
         await self._admit()
@@ -188,7 +187,7 @@ class Scheduler(anyio.AsyncContextManagerMixin):
     async def settle(self, between_rounds: Callable[[], Awaitable[bool]] | None = None) -> None:
         """Run until only a timer could move a pod. The program's other tasks must come to rest as well.
 
-        `between_rounds` runs whenever all is at rest, and returns whether it changed the cluster.
+        It ends a pause.
         """
         self._check_running()
         while True:
@@ -197,7 +196,7 @@ class Scheduler(anyio.AsyncContextManagerMixin):
             if self._snapshot.lent_since is not None:
                 await self._mail.snapshot.ask(Barrier)  # the lease is held by something that waits
                 continue
-            if between_rounds and await between_rounds():
+            if between_rounds and await between_rounds():  # it says whether it changed the cluster
                 continue
             binding, progress = self._binder.in_flight, self._binder.progress
             if not await self._admit():

@@ -1,4 +1,4 @@
-"""Data that plugins share during one pod's attempt."""
+"""The cycle's state, and its typed keys."""
 
 import copy
 from typing import Any, Generic, TypeVar
@@ -21,10 +21,13 @@ class StateNotFound(LookupError):
 
 
 class CycleState:
-    """`skip_filters` and `skip_scores` hold plugin names. `dry_run` is true when the answer is only looked
-    at, as in ``explain``, so nothing may be written to the cluster. While `record_timings` is true, each call
-    of a plugin adds (plugin, method, seconds) to `timings`. `on_trial` is true in a `Trial`, where
-    the node's pods are not those that the cluster has."""
+    """Data that plugins share during one pod's attempt. ``key in state`` says whether a value is there.
+
+    `skip_filters` and `skip_scores` hold the names of plugins to leave out. `dry_run` is true when the answer
+    is only looked at, as in ``explain``, so nothing may be written to the cluster. `on_trial` is true in a
+    `Trial`, where the node's pods are not those that the cluster has. While `record_timings` is true, each
+    call of a plugin adds (plugin, method, seconds) to `timings`.
+    """
 
     __slots__ = ("_values", "dry_run", "on_trial", "record_timings", "skip_filters", "skip_scores", "timings")
 

@@ -29,7 +29,7 @@ class Event(enum.Enum):
 
 
 class Change(msgspec.Struct, frozen=True, gc=False):
-    """`old` and `new` are None where the object did not, or does not, exist.
+    """What `Plugin.could_help` is asked about. `old` and `new` are None where there was, or is, no object.
 
     `node` is the node that changed, or that the pod is or was on, as it is now; None if it is absent.
     """

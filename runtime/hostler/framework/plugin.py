@@ -96,7 +96,10 @@ class NoArgs(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Plugin:
-    """Annotate ``args`` with a msgspec Struct, and the profile's arguments arrive checked against it."""
+    """Subclass it, with a method for each extension point that you need.
+
+    Annotate ``args`` with a msgspec Struct, and the profile's arguments arrive checked against it.
+    """
 
     args: Any
 
@@ -104,7 +107,7 @@ class Plugin:
     """Set this, and define `signature`, to have filter and score answers cached."""
 
     watches: ClassVar[tuple[type[Object], ...]] = ()
-    """The kinds, other than nodes and pods, that it reads from the snapshot."""
+    """The kinds, other than nodes and pods, that it reads from the snapshot. Others look empty there."""
 
     wakes_on: ClassVar[Collection[Event | type[Object]] | None] = None
     """The events after which a pod that it rejected may fit. None means any."""

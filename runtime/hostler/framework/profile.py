@@ -1,4 +1,4 @@
-"""A profile: a scheduler name, and the plugins that decide for it."""
+"""Profiles, and the default one."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -76,12 +76,15 @@ def _name_of(plugin: str | type[Plugin]) -> str:
 
 
 class Profile(msgspec.Struct, frozen=True, kw_only=True):
-    """Plugins run at every extension point that they serve, in order, except where `points` lists the
-    names to run at a point. `plugin_timeout_s` is the deadline of each async or blocking call."""
+    """A scheduler name, and the plugins that decide for it. Start from `default`, or from `load_config`.
+
+    `plugin_timeout_s` is the deadline of each async or blocking call.
+    """
 
     name: str = "hostler"
     plugins: tuple[PluginUse, ...] = ()
     points: dict[str, tuple[str, ...]] = {}
+    """The names to run at a point, where those are not all that serve it, in order."""
     plugin_timeout_s: float = 5.0
 
     @classmethod

@@ -45,7 +45,10 @@ class Categories(Generic[T]):
 
 class Nodes:
     """Some of a snapshot's nodes, or all. Every array has one entry for each, in the same order, and is
-    read-only and valid until the snapshot changes. Iterating gives their `NodeView`s."""
+    read-only and valid until the snapshot changes. Iterating and indexing give their `NodeView`s.
+
+    `rows` says where these are among all nodes, and is None if they are all.
+    """
 
     __slots__ = ("_derived", "_table", "rows")
 
@@ -53,7 +56,6 @@ class Nodes:
         self._table = table
         self._derived: tuple[int, dict[Hashable, Any]] | None = None
         self.rows = rows
-        """Where these nodes are among all nodes, or None if they are all."""
 
     def __len__(self) -> int:
         return len(self._table.views if self.rows is None else self.rows)

@@ -17,6 +17,8 @@ class FakeModeler:
     on_forget: Callable[[Pod], object] | None = None
     on_forget_by_key: Callable[[str], object] | None = None
     on_list: Callable[[_AnySelector], _Pods] | None = None
+    on_observe: Callable[[Pod], object] | None = None
+    on_delete: Callable[[Pod], object] | None = None
 
     def assume(self, pod: Pod, now: float | None = None) -> None:
         if self.on_assume:
@@ -32,3 +34,11 @@ class FakeModeler:
 
     def list(self, selector: _AnySelector = "") -> _Pods:
         return self.on_list(selector) if self.on_list else []
+
+    def observe(self, pod: Pod) -> None:
+        if self.on_observe:
+            self.on_observe(pod)
+
+    def delete(self, pod: Pod) -> None:
+        if self.on_delete:
+            self.on_delete(pod)
