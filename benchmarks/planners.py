@@ -17,7 +17,7 @@ from time import process_time
 import trio
 
 from hostler import PodInfo, SnapshotStore
-from hostler.objects import Node, Object, Pod
+from hostler.objects import ZONE_LABEL, Node, Object, Pod
 from hostler.planning import Sandbox, consolidate, drain, scale_up
 from hostler.testing import make_node, make_pod
 
@@ -29,17 +29,30 @@ Offer = tuple[Size, float, int]
 _SHAPES = [(cpus * 1000, cpus * ratio * 1024) for cpus in (2, 4, 8, 16) for ratio in (2, 4, 8)]
 
 
-def _pod(name: str, size: Size, node: str = "") -> Pod:
+def _pod(name: str, size: Size, node: str = "", *, spreads: bool = False) -> Pod:
     app = f"app-{size[0]}-{size[1]}"
     owner = {"ownerReferences": [{"kind": "ReplicaSet", "name": app, "controller": True}]}
+    rule = {"maxSkew": 1, "topologyKey": ZONE_LABEL, "whenUnsatisfiable": "DoNotSchedule"}
     return make_pod(
-        name, cpu=f"{size[0]}m", memory=f"{size[1]}Mi", labels={"app": app}, metadata=owner, node_name=node
+        name,
+        cpu=f"{size[0]}m",
+        memory=f"{size[1]}Mi",
+        labels={"app": app},
+        metadata=owner,
+        node_name=node,
+        topology_spread_constraints=[{**rule, "labelSelector": {"matchLabels": {"app": app}}}]
+        if spreads
+        else [],
     )
 
 
-def _node(name: str, size: Size, **annotations: object) -> Node:
+def _node(name: str, size: Size, zone: str = "a", **annotations: object) -> Node:
     notes = {f"hostler/{key.replace('_', '-')}": str(value) for key, value in annotations.items()}
-    return make_node(name, cpu=f"{size[0]}m", memory=f"{size[1]}Mi", annotations=notes)
+    return make_node(name, cpu=f"{size[0]}m", memory=f"{size[1]}Mi", zone=zone, annotations=notes)
+
+
+def _price(size: Size) -> float:
+    return size[0] * 0.03 + size[1] * 0.004
 
 
 def _fits(size: Size, room: Size) -> bool:
@@ -88,12 +101,7 @@ async def scale_up_case(seed: int) -> tuple[float, float, float]:
     rng = random.Random(seed)
     shapes = [*rng.sample(_SHAPES[:9], rng.randint(2, 3)), rng.choice(_SHAPES[9:])]
     offers: list[Offer] = [
-        (
-            size,
-            round((size[0] * 0.03 + size[1] * 0.004) * rng.uniform(0.85, 1.15), 2),
-            rng.choice((2, 3, 5, 5)),
-        )
-        for size in shapes
+        (size, round(_price(size) * rng.uniform(0.85, 1.15), 2), rng.choice((2, 3, 5, 5))) for size in shapes
     ]
     pods = [(rng.randint(2, 36) * 100, rng.randint(1, 40) * 256) for _ in range(rng.randint(8, 13))]
     offers[-1] = *offers[-1][:2], 5
@@ -123,7 +131,7 @@ async def consolidate_case(seed: int) -> tuple[float, float, float]:
     """
     rng = random.Random(seed)
     shapes = [rng.choice(_SHAPES[3:9]) for _ in range(rng.randint(6, 9))]
-    prices = [round(size[0] * 0.03 + size[1] * 0.004, 2) if seed % 2 else 1.0 for size in shapes]
+    prices = [round(_price(size), 2) if seed % 2 else 1.0 for size in shapes]
     rooms, tenants = list(shapes), [list[Size]() for _ in shapes]
     for at in range(len(shapes)):
         for size in [(rng.randint(2, 22) * 100, rng.randint(1, 24) * 256) for _ in range(rng.randint(1, 5))]:
@@ -159,12 +167,16 @@ def _emptiest_first(shapes: list[Size], rooms: list[Size], tenants: list[list[Si
             yield at
 
 
+def _gap(value: float, optimum: float) -> float:
+    return abs(value - optimum) / (optimum or 1)
+
+
 async def gaps(cases: int) -> None:
     print("planner      cases  optimal  mean gap  worst gap  first-fit's gap  worse than it  s a case")
-    for name, case, sign in ("scale-up", scale_up_case, 1), ("consolidate", consolidate_case, -1):
+    for name, case in ("scale-up", scale_up_case), ("consolidate", consolidate_case):
         started = process_time()
         results = [await case(seed) for seed in range(cases)]
-        ours, theirs = ([sign * (row[at] - row[1]) / (row[1] or 1) for row in results] for at in (0, 2))
+        ours, theirs = ([_gap(row[at], row[1]) for row in results] for at in (0, 2))
         worse = sum(a > b + 1e-9 for a, b in zip(ours, theirs, strict=True))
         print(
             f"{name:12} {cases:5} {sum(gap < 1e-9 for gap in ours):8} {statistics.mean(ours):9.2%}"
@@ -184,7 +196,7 @@ def _large_cluster(node_count: int, pods_a_node: int) -> list[Object]:
     ]
 
 
-async def timings() -> None:
+async def time_drain_and_consolidate() -> None:
     objects = _large_cluster(1000, 30)
     gc.freeze()
     started = process_time()
@@ -202,16 +214,25 @@ async def timings() -> None:
         f"consolidate: {elapsed_s:.1f} s, {len(plan.remove)} of at most {bound} go, {len(plan.moves):,} moves"
     )
 
-    pending = [_pod(f"p{i}", (c, m)) for i, (c, m) in enumerate(_pending_sizes(2000))]
+
+async def time_scale_up(pod_count: int, zones: str) -> None:
+    """With several zones, each has its own groups and a full node, and every app must spread over them."""
+    sizes, spreads = _pending_sizes(pod_count), len(zones) > 1
+    full = [_node(f"full-{zone}", (0, 0), zone) for zone in zones]
+    pending = [_pod(f"p{i}", size, spreads=spreads) for i, size in enumerate(sizes)]
     groups = [
-        _node(f"g{i}", size, price=size[0] * 0.03 + size[1] * 0.004) for i, size in enumerate(_SHAPES[6:])
+        _node(f"g{i}{zone}", size, zone, price=_price(size))
+        for i, size in enumerate(_SHAPES[6:])
+        for zone in zones
     ]
     started = process_time()
-    bought = await scale_up(pending, groups)
-    least = sum(cpu * 0.03 + memory * 0.004 for cpu, memory in _pending_sizes(2000))
-    over = (bought.cost or 0) / least - 1
-    print(f"scale-up, 2,000 pods, 6 groups: {process_time() - started:.1f} s, {over:.1%} over the bound")
+    plan = await scale_up([*full, *pending], groups)
+    elapsed_s, over = process_time() - started, (plan.cost or 0) / sum(map(_price, sizes)) - 1
+    case = f"{pod_count:,} pods, {len(groups)} groups{', spread' if spreads else ''}"
+    print(f"scale-up, {case}: {elapsed_s:.1f} s, {over:.1%} over the bound, {len(plan.pending)} pending")
 
+
+def time_forks() -> None:
     for node_count in 500, 50_000:
         store, pod = SnapshotStore(_large_cluster(node_count, 0)), PodInfo(_pod("p", (100, 100)))
         gc.freeze()
@@ -237,4 +258,8 @@ if __name__ == "__main__":
     if arguments.part != "timings":
         trio.run(gaps, arguments.cases)
     if arguments.part != "gaps":
-        trio.run(timings)
+        trio.run(time_drain_and_consolidate)
+        trio.run(time_scale_up, 2000, "a")
+        trio.run(time_scale_up, 10_000, "a")
+        trio.run(time_scale_up, 2000, "abc")
+        time_forks()

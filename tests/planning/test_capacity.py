@@ -118,3 +118,12 @@ async def test_it_ends_where_nothing_runs_out(monkeypatch):
 async def test_there_must_be_a_pod():
     with pytest.raises(InputError, match="no pod to copy"):
         await capacity(NODES, read(workload("Deployment", "web", 0)))
+
+
+async def test_the_workloads_may_bring_the_default_storage_class():
+    disks = storage_class()
+    disks["metadata"]["annotations"] = {"storageclass.kubernetes.io/is-default-class": "true"}
+    claim = {"spec": {key: value for key, value in DISK.items() if key != "storageClassName"}}
+    pod = make_pod(cpu=1, volumes=[{"name": "tmp", "ephemeral": {"volumeClaimTemplate": claim}}])
+    assert (await capacity([make_node()], read(disks, pod))).copies == 4
+    assert "has no StorageClass" in (await capacity([make_node()], read(pod))).message

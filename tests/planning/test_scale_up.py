@@ -158,6 +158,12 @@ async def test_new_nodes_have_volume_limits():
     assert mix(await checked(objects, read(SMALL, *limits("small")), limits)) == {"small": 3}
 
 
+async def test_a_claim_that_nothing_can_serve_is_named():
+    claims = [{"metadata": {"name": "data"}, "spec": DISK}]
+    plan = await scale_up(read(workload("StatefulSet", "db", 1, volumeClaimTemplates=claims)), [SMALL])
+    assert "default/data-db-0" in plan.pending[0].message
+
+
 async def test_a_template_may_be_a_dump_of_a_cordoned_node():
     template = group("g", unschedulable=True, taints=["node.kubernetes.io/unschedulable:NoSchedule"])
     assert mix(await scale_up(pods(1), [template])) == {"g": 1}

@@ -38,33 +38,20 @@ def new(name: str, /) -> None:
 
 @app.command(name="list")
 def list_plugins(*, output: Output = "table") -> None:
-    """Which plugins are installed? Lists their extension points, arguments and defaults.
-
-    Args:
-        output: The form of the result.
-    """
+    """Which plugins are installed? Lists their extension points, arguments and defaults."""
     plugins = [_describe(name, plugin) for name, plugin in loadable_plugins().items()]
     if output == "json":
         print_json({"plugins": plugins})
         return
-    print_table(
-        ["PLUGIN", "PACKAGE", "DEFAULT", "WEIGHT", "EXTENSION POINTS"],
-        [
-            (
-                p["name"],
-                p["package"],
-                "on" if p["default"] else "off",
-                p["weight"] or "",
-                ", ".join(p["points"]),
-            )
-            for p in plugins
-        ],
-    )
+    print_table(["PLUGIN", "PACKAGE", "DEFAULT", "WEIGHT", "EXTENSION POINTS"], map(_row, plugins))
     print_line()
-    print_table(
-        ["PLUGIN", "ARGUMENT", "DEFAULT"],
-        [(p["name"], arg["name"], _shown(arg)) for p in plugins for arg in p["arguments"]],
-    )
+    arguments = [(each["name"], arg["name"], _shown(arg)) for each in plugins for arg in each["arguments"]]
+    print_table(["PLUGIN", "ARGUMENT", "DEFAULT"], arguments)
+
+
+def _row(plugin: Document) -> list[str | int]:
+    default = "on" if plugin["default"] else "off"
+    return [plugin["name"], plugin["package"], default, plugin["weight"] or "", ", ".join(plugin["points"])]
 
 
 def loadable_plugins() -> dict[str, type[Plugin]]:

@@ -151,7 +151,7 @@ class _Draining:
 
     async def _explain(self, stuck: list[PodInfo]) -> dict[PodInfo, str]:
         turns, refused = self._sandbox.line_up(stuck)
-        reasons = {}
+        reasons: dict[PodInfo, str] = {}
         for members in map(_members, [*turns, *refused]):
             with self._store.forked():
                 _, left_out = await self._sandbox.schedule(self._evict(members))

@@ -164,7 +164,10 @@ class Sandbox:
         fit = await (steer(turn, self.everywhere()) if steer else self.fit(turn))
         if isinstance(fit, Fit):
             return [self.take(turn, fit)], {}
-        return [], {turn: _NO_ROOM if fit is None else fit.message}
+        if fit is None:
+            return [], {turn: _NO_ROOM}
+        message, _ = await self._engines.of(turn).post_filter(turn, fit, CycleState(dry_run=True))
+        return [], {turn: message}
 
     async def _place_group(self, group: Group, steer: Steer | None) -> Placing:
         profile, plugin, _ = group.key

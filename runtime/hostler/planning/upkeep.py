@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from hostler.cluster.protocol import K
 from hostler.controllers import budgets
 from hostler.controllers.groups import PodGroups
 from hostler.controllers.volumes import Storage
@@ -35,20 +34,25 @@ class Upkeep:
 
     def __init__(self, store: SnapshotStore) -> None:
         self._store = store
-        self._admission = Admission()
+        self._admission = self._admission_under(LimitRange, PriorityClass, RuntimeClass)
         self._unbound_volumes: dict[str, None] = {}
-        for kind in LimitRange, PriorityClass, RuntimeClass, StorageClass, PersistentVolume:
-            for obj in store.all(kind).values():
-                self._note(obj)
+        for volume in store.all(PersistentVolume).values():
+            self._note(volume)
 
-    def _note(self, obj: Object) -> None:
-        if isinstance(obj, PersistentVolume) and obj.status.phase != "Bound":
-            self._unbound_volumes[obj.name] = None
-        self._admission.observe(obj)
+    def _note(self, volume: PersistentVolume) -> None:
+        if volume.status.phase != "Bound":
+            self._unbound_volumes[volume.name] = None
 
-    def admit(self, obj: K) -> K:
+    def _admission_under(self, *kinds: type[Object]) -> Admission:
+        admission = Admission()
+        for kind in kinds:
+            for obj in self._store.all(kind).values():
+                admission.observe(obj)
+        return admission
+
+    def admit(self, pod: Pod) -> Pod:
         """Raises `InputError`."""
-        return self._admission.admit(obj)
+        return self._admission.admit(pod)
 
     def create(self, objects: Iterable[Object]) -> None:
         """Store admitted objects other than pods, and bind those claims that wait for no consumer."""
@@ -66,7 +70,9 @@ class Upkeep:
         """A new pod, for which this makes ephemeral volumes and claims from templates anew."""
         if pod.spec.volumes or pod.spec.resource_claims:
             pod, claims = claims_for(pod, self._store.all(ResourceClaimTemplate))
-            self.create([self._with_new_uid(self.admit(claim)) for claim in claims])
+            if claims:
+                admission = self._admission_under(StorageClass)  # a question may have brought one
+                self.create([self._with_new_uid(admission.admit(claim)) for claim in claims])
         return PodInfo(pod)
 
     def _with_new_uid(self, claim: Object) -> Object:

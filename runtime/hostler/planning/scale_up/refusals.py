@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from hostler.engine.engine import Fit
+from hostler.engine.feasibility import Feasibility
 from hostler.planning.sandbox import Sandbox
 from hostler.planning.scale_up.node_groups import NodeGroup
 from hostler.planning.scale_up.purchases import Purchase
@@ -29,8 +30,7 @@ async def refusals(
                 for template, pod in samples.items():
                     fit = await sandbox.fit_newest(pod)
                     if not isinstance(fit, Fit):
-                        rejection = fit.rejection(name)
-                        verdict = rejection[1].message if rejection else fit.message
+                        verdict = _why_not(name, fit)
                     elif gang:
                         verdict = f"it would fit, but {purchase.left_out[pod].rstrip('.')}"
                     elif counts[group] >= group.max_count:
@@ -39,6 +39,14 @@ async def refusals(
                         verdict = "it would fit, but the new node would upset the placement of others"
                     groups_by_verdict[template][verdict].append(group.name)
     return {pod: _message(groups_by_verdict[pod.template]) for pod in pods}
+
+
+def _why_not(node_name: str, outcome: Feasibility) -> str:
+    rejection = outcome.rejection(node_name)
+    if rejection is None:
+        return outcome.message
+    _, status = rejection
+    return f"{status.message}. {status.detail.rstrip('.')}" if status.detail else status.message
 
 
 def _message(groups_by_verdict: dict[str, list[str]]) -> str:

@@ -16,9 +16,10 @@ _ADVISERS = {
     "NodeAffinity": NodeLabelAdviser(),
     "NodePorts": PortAdviser(),
     "NodeResourcesFit": ResourceAdviser(),
-    **dict.fromkeys(
-        ("VolumeRestrictions", "NodeVolumeLimits", "VolumeBinding", "VolumeZone"), VolumeAdviser()
-    ),
+    "VolumeRestrictions": VolumeAdviser(),
+    "NodeVolumeLimits": VolumeAdviser(),
+    "VolumeBinding": VolumeAdviser(),
+    "VolumeZone": VolumeAdviser(),
     "PodTopologySpread": SpreadAdviser(),
     "InterPodAffinity": PodAffinityAdviser(),
     "DynamicResources": DeviceAdviser(),

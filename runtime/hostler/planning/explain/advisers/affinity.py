@@ -71,8 +71,11 @@ def _selects(case: Case, term: PodAffinityTerm, owner: PodTemplate, other: PodTe
 
 def _selected(case: Case, terms: Sequence[PodAffinityTerm], key: str) -> Residents:
     """The pods that all of the pod's own terms select."""
-    own = case.pod.template
-    return _residents(case, lambda other: [key] * all(_selects(case, term, own, other) for term in terms))
+
+    def keys(other: PodTemplate) -> list[str]:
+        return [key] if all(_selects(case, term, case.pod.template, other) for term in terms) else []
+
+    return _residents(case, keys)
 
 
 def _refusers(case: Case) -> Residents:

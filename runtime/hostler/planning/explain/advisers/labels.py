@@ -38,9 +38,8 @@ class NodeLabelAdviser(Adviser):
         source, requirement = unmet[0]
         key, text = requirement.key, f"drop {requirement_text(requirement)} from the {source}"
         if source == _SELECTOR:
-            yield case.edit(
-                text, 1.5, node_selector={k: v for k, v in spec.node_selector.items() if k != key}
-            )
+            rest = {k: v for k, v in spec.node_selector.items() if k != key}
+            yield case.edit(text, 1.5, node_selector=rest)
         else:
             relaxed = replace(spec.affinity.node_affinity, required=_without(case, requirement))
             yield case.edit(text, 1.5, affinity=replace(spec.affinity, node_affinity=relaxed))
@@ -62,9 +61,8 @@ def _unmet(case: Case, selector: Selector, node: NodeView) -> list[tuple[str, Re
 
 
 def _unmet_in(term: NodeSelectorTerm, node: NodeView) -> list[Requirement]:
-    return [each for each in term.match_fields if not each.accepts(node.name)] + [
-        each for each in term.match_expressions if not each.accepts(node.labels.get(each.key))
-    ]
+    fields = [each for each in term.match_fields if not each.accepts(node.name)]
+    return fields + [each for each in term.match_expressions if not each.accepts(node.labels.get(each.key))]
 
 
 def _without(case: Case, dropped: Requirement) -> NodeSelector | None:

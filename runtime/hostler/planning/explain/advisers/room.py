@@ -102,8 +102,7 @@ def _free(node: NodeView, resource: str, nominated: Mapping[str, list[PodInfo]])
 
 
 def _fewest_to_move(case: Case, resource: str, node: NodeView) -> list[PodInfo]:
-    """The largest pods until one is enough for the rest, and then the smallest such; none if all are too
-    few."""
+    """The largest pods until one is enough for the rest, and then the smallest such. Empty if none do."""
 
     def size(pod: PodInfo) -> int:
         return 1 if resource == "pods" else pod.requests.get(resource, 0)

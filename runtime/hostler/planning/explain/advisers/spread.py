@@ -70,10 +70,8 @@ class _Spread:
                 self.counts[value] = self.counts.get(value, 0) + on_node.get(node.name, 0)
         self.lacks_domains = len(self.counts) < (constraint.min_domains or 1)
         if self.lacks_domains:
-            self._lowest = 0
-            self.lowest_text = (
-                f"with fewer domains ({len(self.counts)}) than minDomains, the least counts as 0"
-            )
+            self._lowest, domain_count = 0, len(self.counts)
+            self.lowest_text = f"with fewer domains ({domain_count}) than minDomains, the least counts as 0"
         else:
             emptiest, self._lowest = min(self.counts.items(), key=lambda pair: pair[1])
             self.lowest_text = f"{emptiest} has {self._lowest}"

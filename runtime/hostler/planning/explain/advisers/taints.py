@@ -8,10 +8,10 @@ from hostler.objects import NodeSpec, Taint, Toleration
 from hostler.planning.explain.case import Adviser, Case, Change, Details, grouped
 from hostler.snapshot.node_info import NodeView
 
-CONDITION_PREFIX = "node.kubernetes.io/"
+_CONDITION_PREFIX = "node.kubernetes.io/"
 """Taints that the control plane sets and clears, as a node's conditions change."""
 
-_CORDON_KEY = f"{CONDITION_PREFIX}unschedulable"
+_CORDON_KEY = f"{_CONDITION_PREFIX}unschedulable"
 
 
 class TaintAdviser(Adviser):
@@ -26,17 +26,15 @@ class TaintAdviser(Adviser):
             if taint.key == _CORDON_KEY:
                 yield _uncordon(node)
                 continue
-            is_condition = taint.key.startswith(CONDITION_PREFIX)
+            is_condition = taint.key.startswith(_CONDITION_PREFIX)
             others = tuple(t for t in node.taints if t != taint and not (is_condition and t.key == taint.key))
             cleared = (replace(node.node, spec=replace(node.node.spec, taints=others)),)
             if is_condition:  # tolerating it would put the pod on a sick node
-                yield Change(
-                    f"mend node {node.name}, so that its taint {taint.key} clears", "mend", 2, put=cleared
-                )
+                text = f"mend node {node.name}, so that its taint {taint.key} clears"
+                yield Change(text, "mend", 2, put=cleared)
                 continue
-            toleration = Toleration(
-                taint.key, "Equal" if taint.value else "Exists", taint.value, taint.effect
-            )
+            operator = "Equal" if taint.value else "Exists"
+            toleration = Toleration(taint.key, operator, taint.value, taint.effect)
             match = f'value: "{taint.value}"' if taint.value else "operator: Exists"
             yield case.edit(
                 f"add the toleration {{key: {taint.key}, {match}, effect: {taint.effect}}}",
