@@ -21,7 +21,7 @@ class NodeGroup:
     """A template, whose new nodes get their own names, slices, CSINode and DaemonSet pods.
 
     Slices and a CSINode are those of the template's name, among the groups' objects or else in the cluster.
-    `cost` is the price, or 1 where no group has one.
+    `cost` is the price, or 1 where no group has one. `nonzero_cost` is for dividing by.
     """
 
     def __init__(
@@ -31,6 +31,7 @@ class NodeGroup:
         self._sandbox, self._store, self._template, self._daemons = sandbox, sandbox.store, template, daemons
         self.name, self.price, self.max_count = template.name, price_of(template), _max_count(template)
         self.cost = 1.0 if self.price is None else self.price
+        self.nonzero_cost = max(self.cost, 1e-9)
         self.allocatable = amounts_of(template.status.allocatable)
         if not self.allocatable.get("pods"):
             raise InputError(f"Node {self.name}: status.allocatable.pods: missing, so the group holds no pod")

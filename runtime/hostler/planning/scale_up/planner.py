@@ -20,7 +20,8 @@ from hostler.planning.packing import best_aligned, follows_others, tightest
 from hostler.planning.prices import total_of
 from hostler.planning.sandbox import Progress, Sandbox
 from hostler.planning.scale_up.bargaining import bargain
-from hostler.planning.scale_up.buying import Buying
+from hostler.planning.scale_up.buying import best_value, first_fit, in_rounds
+from hostler.planning.scale_up.cart import Cart
 from hostler.planning.scale_up.node_groups import NodeGroup, node_groups
 from hostler.planning.scale_up.purchases import Market, Purchase
 from hostler.planning.scale_up.refusals import refusals
@@ -101,27 +102,29 @@ async def _first_purchase(market: Market) -> Purchase:
     """The best that any heuristic makes."""
     best = await market.confirm({}, [])
 
-    async def attempt(pods: list[PodInfo], run: Callable[[Buying], Awaitable[Purchase | None]]) -> None:
+    async def attempt(pods: list[PodInfo], buy: Callable[[Cart], Awaitable[None]]) -> None:
         nonlocal best
-        ceiling = math.inf if best.left_out else best.cost
-        purchase = await run(Buying(market, pods, ceiling))
+        cart = Cart(market, pods, ceiling=math.inf if best.left_out else best.cost)
+        with market.store.forked():
+            await buy(cart)
+        purchase = await cart.confirmed()
         if purchase and purchase.rank <= best.rank:
             best = purchase
 
     pods = market.packer.largest_first(market.pods)
     spreads = any(pod.spec.topology_spread_constraints for pod in pods)
     if spreads and len({pod.template for pod in pods}) <= _MAX_KINDS_IN_ROUNDS:
-        await attempt(pods, Buying.in_rounds)
+        await attempt(pods, in_rounds)
     for rule in best_aligned, tightest:
-        await attempt(pods, partial(Buying.best_value, rule=rule))
+        await attempt(pods, partial(best_value, rule=rule))
     for group in market.groups:
         if best.left_out or _least_cost(market, group) < best.cost:
-            await attempt(_decreasing(market, group), partial(Buying.first_fit, favourite=group))
+            await attempt(_decreasing(market, group), partial(first_fit, favourite=group))
     if any(count >= group.max_count for group, count in Counter(best.nodes.values()).items()):
         for order, group in product([pods, pods[::-1]], market.groups):
             if best.left_out:  # there may not be room for all, so see to the most important
                 by_priority = sorted(order, key=lambda pod: -pod.priority)
-                await attempt(by_priority, partial(Buying.first_fit, favourite=group))
+                await attempt(by_priority, partial(first_fit, favourite=group))
     return best
 
 

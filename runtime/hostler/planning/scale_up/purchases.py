@@ -14,9 +14,6 @@ from hostler.snapshot.pod_info import PodInfo, PodTemplate
 from hostler.snapshot.store import SnapshotStore
 from hostler.snapshot.table import Mask
 
-FREE = 1e-9
-"""What a node with a price of 0 costs, where a cost divides or multiplies."""
-
 
 class Purchase(msgspec.Struct, frozen=True):
     """New nodes by name, the placements in an order that works, and why each other pod has none."""
@@ -74,7 +71,7 @@ class Market:
 
     def _least_share(self, size: Floats) -> float:
         shares = (
-            max(group.cost, FREE) * float((size / np.maximum(room, 1)).max())
+            group.nonzero_cost * float((size / np.maximum(room, 1)).max())
             for group, room in self.rooms.items()
             if (size <= room).all()
         )
