@@ -96,9 +96,8 @@ def _check_names(plugins: _PluginSet, note: Note) -> None:
 
 def _not_installed(name: str) -> str:
     advice = "; Gangs, a default plugin, does its job" if name == "Coscheduling" else ""
-    return f"no plugin called {name!r} is installed, and those written in Go do not run" + (
-        advice or did_you_mean(name, installed())
-    )
+    advice = advice or did_you_mean(name, installed())
+    return f"no plugin called {name!r} is installed, and those written in Go do not run{advice}"
 
 
 def _order_at(point: _PluginSet, everywhere: list[str]) -> list[str]:

@@ -15,8 +15,7 @@ from hostler.objects import Document
 
 
 def to_toml(config: Config, *, whole: bool) -> str:
-    """Each profile gets a ``[[profiles]]`` line. tomli_w would inline short ones, and no table could then be
-    added to them."""
+    """Each profile gets a ``[[profiles]]`` line. tomli_w would inline short ones, which nobody can add to."""
     tables = to_tables(config, whole=whole)
     profiles = [tomli_w.dumps({"profiles": profile}) for profile in tables.pop("profiles")]
     headed = (profile.replace("[profiles]", "[[profiles]]", 1) for profile in profiles)
@@ -25,15 +24,11 @@ def to_toml(config: Config, *, whole: bool) -> str:
 
 def to_tables(config: Config, *, whole: bool) -> Document:
     """The file's data: with every value if `whole`, and otherwise only what differs from the defaults."""
-    sections = {
-        name: plain(getattr(config, name), whole) for name in ("settings", "leader_election", "client")
-    }
-    profiles = [_profile(profile, whole) for profile in config.profiles]
-    return {
-        "version": VERSION,
-        **{name: table for name, table in sections.items() if table},
-        "profiles": profiles,
-    }
+    tables: Document = {"version": VERSION}
+    for name in "settings", "leader_election", "client":
+        if table := plain(getattr(config, name), whole):
+            tables[name] = table
+    return tables | {"profiles": [_profile(profile, whole) for profile in config.profiles]}
 
 
 def plain(value: object, whole: bool = True) -> Any:
@@ -51,9 +46,8 @@ def _pruned(data: Any, source: Any) -> Any:
     fields = msgspec.structs.fields(source) if isinstance(source, msgspec.Struct) else ()
     values = {field.encode_name: getattr(source, field.name) for field in fields}
     usual = {field.encode_name for field in fields if values[field.encode_name] == default_of(field)}
-    return {
-        k: _pruned(item, values.get(k)) for k, item in data.items() if item is not None and k not in usual
-    }
+    kept = (key for key in data if data[key] is not None and key not in usual)
+    return {key: _pruned(data[key], values.get(key)) for key in kept}
 
 
 def default_of(field: msgspec.structs.FieldInfo) -> Any:
@@ -68,16 +62,13 @@ def _profile(profile: Profile, whole: bool) -> Document:
     inherited = DEFAULT_PLUGINS if from_defaults else {}
     plugins: Document = {name: {"enabled": False} for name in inherited if name not in names}
     for use in profile.plugins:
-        if (table := _plugin(use, profile, whole)) or use.name not in inherited:
-            plugins[use.name] = table
+        if (entry := _plugin(use, profile, whole)) or use.name not in inherited:
+            plugins[use.name] = entry
     order = {point: first for point in POINTS if (first := _moved_first(profile, point))}
     head = ProfileTable(default_plugins=from_defaults, plugin_timeout_s=profile.plugin_timeout_s)
-    tables = {"scheduler_name": profile.name, "plugins": plugins, "order": order}
-    return {
-        key: value
-        for key, value in {"scheduler_name": "", **plain(head, whole), **tables}.items()
-        if value != {}
-    }
+    table = {"scheduler_name": "", **plain(head, whole)}  # so that the name comes first
+    table |= {"scheduler_name": profile.name, "plugins": plugins, "order": order}
+    return {key: value for key, value in table.items() if value != {}}
 
 
 def _plugin(use: PluginUse, profile: Profile, whole: bool) -> Document:
