@@ -38,7 +38,7 @@ async def in_rounds(cart: Cart) -> None:
     """
     while cart.is_affordable:
         kinds = cart.kinds_within(cart.market.packer.free().max(1, initial=0)).nonzero()[0]
-        placed = [await cart.place_at_hand(kind, best_aligned) for kind in kinds]
+        placed = [await cart.place_at_hand(kind, best_aligned) for kind in kinds.tolist()]
         if not any(placed) and not await _add_by_size(cart):
             return
 
