@@ -1,18 +1,20 @@
 """The real kube-scheduler's algorithm time, with its stock profile, sampling and rate limit.
 
-The rate limit holds bindings back, so the API server takes next to no CPU from it. It is timed on the start
-of the stream only. That favours it, as its cycles grow with the pods placed.
+The rate limit holds bindings back, so the API server takes next to no CPU from it. All of a stream would take
+it minutes, and its cycles grow with the pods placed. So it is timed on the middle of the stream, with the
+earlier pods where Hostler puts them.
 """
 
 import re
 import time
 from contextlib import suppress
-from itertools import islice
 
+import trio
 from msgspec.structs import replace
 
-from hostler.load import make_stream
-from hostler.objects import Pod
+from hostler.load import Stream, make_stream
+from hostler.objects import Object, Pod
+from hostler.planning import simulate
 from tests.cluster.control_plane import ControlPlane, wait_until
 
 _ROUND_S = 8
@@ -24,13 +26,23 @@ def algorithm_times_s(shape: str, node_count: int, pod_count: int, sample: int, 
     stream = make_stream(
         shape, node_count=node_count, pod_count=pod_count, scheduler_name="default-scheduler"
     )
-    pods = islice(stream.pods(), sample + rounds * _ROUND_S * _QPS // 2)
+    pods, start = list(stream.pods()), max(0, pod_count - sample) // 2
+    setup = _after(stream, pods[:start])
+    pods = pods[start : start + sample + rounds * _ROUND_S * _QPS // 2]
     # It queues the pods that it lists by name, so number them to keep the stream's order.
     numbered = [replace(p, metadata=replace(p.metadata, name=f"{i:06}-{p.name}")) for i, p in enumerate(pods)]
     with ControlPlane() as plane:
-        plane.create([*stream.nodes, *(obj for obj in stream.setup if not isinstance(obj, Pod))])
-        plane.create([*(obj for obj in stream.setup if isinstance(obj, Pod)), *numbered])
+        plane.create([*stream.nodes, *(obj for obj in setup if not isinstance(obj, Pod))])
+        plane.create([*(obj for obj in setup if isinstance(obj, Pod)), *numbered])
         return [_round(plane, sample) for _ in range(rounds)]
+
+
+def _after(stream: Stream, pods: list[Pod]) -> list[Object]:
+    """The stream's setup once these pods have been scheduled."""
+    result = trio.run(simulate, [*stream.nodes, *stream.setup, *pods])
+    nodes, evicted = {each.pod: each.node for each in result.placed}, {each.pod for each in result.preempted}
+    placed = [replace(pod, spec=replace(pod.spec, node_name=nodes[pod.key])) for pod in pods]
+    return [obj for obj in stream.setup if obj.key not in evicted] + placed
 
 
 def _round(plane: ControlPlane, attempts: int) -> float:

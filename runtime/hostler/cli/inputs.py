@@ -1,5 +1,6 @@
 """From a command's options to what it works on: objects, profiles and settings."""
 
+import atexit
 import gc
 import sys
 from dataclasses import dataclass
@@ -96,3 +97,4 @@ def calm_collector() -> None:
     only a command may do this, once its input is read."""
     gc.freeze()
     gc.set_threshold(200_000, 50, 100)
+    atexit.register(gc.freeze)  # or exiting walks it all once more
