@@ -2,7 +2,7 @@ import anyio
 import pytest
 from msgspec.structs import replace
 
-from hostler import EmbeddedCluster, Plugin, Profile, Scheduler, Status
+from hostler import EmbeddedCluster, Plugin, Profile, Scheduler, Status, Unavailable
 from hostler.objects import ZONE_LABEL, ObjectMeta, Pod, PodGroup, PodGroupSpec, PriorityClass
 from hostler.planning import simulate
 from hostler.planning.explain import explain
@@ -128,6 +128,32 @@ async def test_a_member_whose_binding_fails_is_retried_while_the_others_stay(aut
         assert bound(cluster) == ["g-0", "g-2"]
         await anyio.sleep(1)
         assert bound(cluster) == ["g-0", "g-1", "g-2"]
+
+
+class Stubborn(EmbeddedCluster):
+    """It fails to delete the pod ``low1`` until `relents_at`."""
+
+    relents_at, refusals = 20, 0
+
+    async def delete(self, kind, key, **options):
+        if key == "default/low1" and anyio.current_time() < self.relents_at:
+            self.refusals += 1
+            assert self.refusals < 10, "it is tried again without backoff"
+            raise Unavailable("not now")
+        await super().delete(kind, key, **options)
+
+
+@pytest.mark.parametrize("members", [2, 3])
+async def test_a_gang_with_a_failed_eviction_backs_off_whole_and_preempts_again(members, autojump_clock):
+    residents = [make_pod(f"low{i}", cpu=2, node_name="n0") for i in range(2)]
+    urgent = gang("g", members, size=2, cpu=2, priority_class_name="high")
+    cluster = Stubborn([HIGH, *nodes(1), *residents, *urgent])
+    async with Scheduler(cluster, every_pod=True):
+        await anyio.sleep(19)
+        assert bound(cluster)[-1:] == ["low1"]
+        assert not any(name.startswith("g") for name in bound(cluster))
+        await anyio.sleep(15)
+        assert bound(cluster) == ["g-0", "g-1"]
 
 
 def test_a_refused_reservation_undoes_the_whole_gang():

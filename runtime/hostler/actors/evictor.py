@@ -21,7 +21,8 @@ _MAX_PREEMPTIONS = 16
 
 
 class Evictor:
-    """If an eviction fails, or its pod is no longer pending, the nomination is released.
+    """A message has the nomination of one pod, or those of one group, whose members wait for each other's
+    victims. If an eviction fails, or a pod is no longer pending, all of them are released.
 
     A stalled cluster could pile up preemptions without end, so one also fails if more wait than pods exist.
     """
@@ -40,25 +41,27 @@ class Evictor:
     async def run(self) -> None:
         async with anyio.create_task_group() as tasks:
             while True:
-                for rejection in await self._mail.evictor.receive():
-                    tasks.start_soon(self._make_room, rejection)
+                tasks.start_soon(self._make_room, await self._mail.evictor.receive())
 
-    async def _make_room(self, rejection: Rejection) -> None:
-        pod = rejection.pod
+    async def _make_room(self, nominated: list[Rejection]) -> None:
         try:
             if self._limit.statistics().tasks_waiting > len(self._known_pods()):
                 raise Unavailable("too many evictions are waiting for the cluster")
             async with self._limit:
-                current = await self._cluster.get(Pod, pod.key)
-                if current.metadata.uid == pod.uid and not current.spec.node_name:
-                    for victim in rejection.victims:
-                        await self._evict(victim, rejection)
+                if all([await self._is_pending(each.pod) for each in nominated]):
+                    for rejection in nominated:
+                        for victim in rejection.victims:
+                            await self._evict(victim, rejection)
                     return
         except NotFound:
             pass
         except ClusterError as error:
-            _log.warning("preemption failed", pod=pod.key, error=str(error))
-        await self._mail.snapshot.send([Released(pod.uid, rejection.decision.sequence)])
+            _log.warning("preemption failed", pod=nominated[0].pod.key, error=str(error))
+        await self._mail.snapshot.send([Released(each.pod.uid, each.decision.sequence) for each in nominated])
+
+    async def _is_pending(self, pod: PodInfo) -> bool:
+        current = await self._cluster.get(Pod, pod.key)
+        return current.metadata.uid == pod.uid and not current.spec.node_name
 
     async def _evict(self, victim: PodInfo, rejection: Rejection) -> None:
         decision = rejection.decision

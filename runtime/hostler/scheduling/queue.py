@@ -81,29 +81,35 @@ class SchedulingQueue:
     def take(self, limit: int) -> list[PodInfo | Group]:
         """The next batch, which may be empty. A pod of a group brings all the members that wait."""
         batch: list[PodInfo | Group] = []
-        entries = self._stages.take_next(limit) if self._open else []
-        if not entries:
-            return batch
-        in_batch, gathered = set(entries), set()
-        for entry in entries:
-            if entry.group is None:
-                batch.append(entry.pod)
-            elif entry.group not in gathered:
-                gathered.add(entry.group)
-                batch.append(self._gather(entry.group, in_batch))
-        self._missed = []
+        while self._open and not batch and (entries := self._stages.take_next(limit)):
+            in_batch, gathered = set(entries), set()
+            for entry in entries:
+                if entry.group is None:
+                    batch.append(entry.pod)
+                elif entry.group not in gathered:
+                    gathered.add(entry.group)
+                    batch += self._gather(entry.group, in_batch)
+        if batch:
+            self._missed = []
         return batch
 
-    def _gather(self, key: GroupKey, in_batch: set[Entry]) -> Group:
+    def _gather(self, key: GroupKey, in_batch: set[Entry]) -> list[Group]:
+        """Nothing while a member backs off from an error. The others would only repeat it at once."""
         members = [
             entry
             for entry in self._stages.groups[key].values()
             if entry in in_batch or entry.stage not in (Stage.IN_FLIGHT, Stage.HELD)
         ]
+        penalties = [entry.position[0] for entry in members if entry.stage is Stage.PENALTY]
         for entry in members:
             self._stages.leave(entry)
             entry.changed_in_flight = False
-        return Group(key, [entry.pod for entry in sorted(members, key=lambda entry: entry.turn)])
+        if penalties and not self._rounds:
+            until = max(penalties)
+            for entry in members:
+                self._stages.enter(entry, Stage.PENALTY, until)
+            return []
+        return [Group(key, [entry.pod for entry in sorted(members, key=lambda entry: entry.turn)])]
 
     def finish(
         self, generation: int, events: Sequence[Rejection | Change], untried: Iterable[PodInfo], now: float

@@ -17,6 +17,8 @@ from hostler.objects import Node, Object, Pod
 from hostler.scheduling.outcomes import Decision
 from hostler.testing.simulation import claim_rules, rules
 
+_MAX_DECISIONS_IN_INSTANT = 10_000
+
 
 class Violation(AssertionError):
     """The scheduler broke a guarantee."""
@@ -58,6 +60,7 @@ class Checker:
         self._victims: set[str] = set()
         self._alarm = anyio.Event()
         self._faults: list[tuple[str, list[str]]] = []
+        self._instant_s, self._decisions_in_instant = 0.0, 0
         self.bound: dict[str, str] = {}
 
     async def sound_alarm(self) -> None:
@@ -125,6 +128,11 @@ class Checker:
         self._demand_none("a claim was written", claim_rules.given_twice(self._cluster))
 
     def decided(self, decisions: Sequence[Decision]) -> None:
+        if anyio.current_time() != self._instant_s:
+            self._instant_s, self._decisions_in_instant = anyio.current_time(), 0
+        self._decisions_in_instant += len(decisions)
+        if self._decisions_in_instant > _MAX_DECISIONS_IN_INSTANT:
+            self._demand_none("the scheduler spins", ["it tries pods without end, and no time passes"])
         for decision in decisions:
             for victim in decision.victims:
                 if (victim.spec.priority or 0) >= (decision.pod.spec.priority or 0):
