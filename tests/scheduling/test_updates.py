@@ -55,3 +55,10 @@ def test_a_late_watch_does_not_undo_our_own_write():
 def test_a_heartbeat_wakes_nobody():
     store = SnapshotStore([versioned(make_node(), 1)])
     assert apply(store, Watched(versioned(make_node(), 2))).changes == []
+
+
+def test_the_deletion_of_a_held_object_tells_of_the_version_that_was_held():
+    store, held = SnapshotStore([free := claim("c")]), versioned(claim("c"), 7)
+    store.place(Placement(POD, "n", held=(held,)))
+    [change] = apply(store, Watched(free, deleted=True)).changes
+    assert (change.event, change.old, change.new) == (ResourceClaim, held, None)

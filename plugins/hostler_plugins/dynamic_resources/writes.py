@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from weakref import WeakValueDictionary
 
 import anyio
@@ -30,6 +31,8 @@ class ClaimWriter:
                 raise Refusal(f"claim {claim.key} got deleted in the meantime")
             if claim.status.allocation not in (None, allocation):
                 raise Refusal(f"claim {claim.key} got allocated elsewhere in the meantime")
+            # An earlier attempt's unreserve may yet land, unless the version that it names is outdated.
+            claim = await self._without(pod, claim)
             status = {"reservedFor": to_data(reserved(claim, allocation, pod).status.reserved_for)}
             if claim.status.allocation is None:
                 status["allocation"] = to_data(allocation)
@@ -46,24 +49,25 @@ class ClaimWriter:
 
     async def unreserve(self, key: str, pod: PodInfo) -> None:
         """The allocation stays, for the pod's next attempt to use or give up."""
-
-        async def write(claim: ResourceClaim) -> None:
-            if (others := other_consumers(claim, pod)) != claim.status.reserved_for:
-                await self._patch(claim, {"reservedFor": to_data(others) or None})
-
         with suppress(NotFound):
-            await self._on_latest(key, write)
+            await self._on_latest(key, partial(self._without, pod))
+
+    async def _without(self, pod: PodInfo, claim: ResourceClaim) -> ResourceClaim:
+        if (others := other_consumers(claim, pod)) == claim.status.reserved_for:
+            return claim
+        return await self._patch(claim, {"reservedFor": to_data(others) or None})
 
     async def deallocate(self, claim: ResourceClaim) -> None:
         await self._patch(claim, {"allocation": None, "reservedFor": None, "devices": None})
 
-    async def _on_latest(self, key: str, write: Callable[[ResourceClaim], Awaitable[None]]) -> None:
+    async def _on_latest(self, key: str, write: Callable[[ResourceClaim], Awaitable[object]]) -> None:
         """Pods that share a claim take turns: racing, n of them would need n² tries."""
         async with self._turns.setdefault(key, anyio.CapacityLimiter(1)):
             for _ in range(_MAX_TRIES - 1):
                 with suppress(Conflict):
-                    return await write(await self._handle.cluster.get(ResourceClaim, key))
-            return await write(await self._handle.cluster.get(ResourceClaim, key))
+                    await write(await self._handle.cluster.get(ResourceClaim, key))
+                    return
+            await write(await self._handle.cluster.get(ResourceClaim, key))
 
     async def _patch(
         self, claim: ResourceClaim, status: Document | None = None, **metadata: object

@@ -148,6 +148,7 @@ def _set_object(store: SnapshotStore, update: Watched | Written) -> Iterable[Cha
     if isinstance(update, Written) and not is_same:
         return ()  # it was deleted in the meantime
     if new is None:
+        old = store.get(kind, obj.key) or old  # what goes is the version that a pod held, with all it took
         store.delete(obj)
     elif old is not None and is_same and (_is_older(new, old) or _same_but_for_version(old, new)):
         return ()

@@ -1,13 +1,14 @@
 """Claims through the real actors, on the embedded cluster."""
 
 from contextlib import asynccontextmanager
+from functools import partial
 from pathlib import Path
 
 import pytest
 import trio
 from msgspec.structs import replace
 
-from hostler import EmbeddedCluster, Plugin, Profile, Scheduler, Status
+from hostler import Conflict, EmbeddedCluster, OutcomeUnknown, Plugin, Profile, Refused, Scheduler, Status
 from hostler.manifests import load
 from hostler.objects import Pod, ResourceClaim, ResourceClaimStatus
 from hostler.planning.simulate import simulate
@@ -169,6 +170,33 @@ async def test_a_pod_that_is_not_bound_leaves_a_shared_claim_to_the_others(autoj
         status = claim_of(cluster).status
     assert sorted(consumer.name for consumer in status.reserved_for) == ["q", "r"]
     assert {d.node_name for d in decisions if d.node_name} == {status.allocation.devices.results[0].pool}
+
+
+class LateUnreserve(EmbeddedCluster):
+    """The first binding is refused, and the write that then unreserves the claim is kept for later."""
+
+    refused, late = False, None
+
+    async def bind(self, pod, node_name):
+        if not self.refused:
+            self.refused = True
+            raise Refused("not now")
+        await super().bind(pod, node_name)
+
+    async def patch(self, kind, key, changes, *, status=False):
+        if self.refused and not self.late:
+            self.late = partial(super().patch, kind, key, changes, status=status)
+            raise OutcomeUnknown("the request timed out")
+        return await super().patch(kind, key, changes, status=status)
+
+
+async def test_a_late_unreserve_cannot_undo_the_next_attempt(autojump_clock):
+    async with running(two_nodes(make_claim("p"), user("p")), cluster_type=LateUnreserve) as (cluster, made):
+        await trio.sleep(5)
+        assert made[-1].node_name
+        with pytest.raises(Conflict):
+            await cluster.late()
+        assert [consumer.name for consumer in claim_of(cluster).status.reserved_for] == ["p"]
 
 
 async def test_an_allocation_that_somebody_else_made_first_is_kept(autojump_clock):

@@ -114,8 +114,9 @@ class Checker:
         others = [other for other in self._must_know(choice.horizon) if other.metadata.uid != uid]
         neighbours = [other for other in others if other.spec.node_name == name]
         versions, steady = self._node_versions(name, choice.horizon), self._steady_nodes(choice.horizon)
-        shortages = min((list(rules.room(pod, node, neighbours)) for node in versions), key=len)
-        self._demand_none(subject, shortages)
+        # A neighbour may have been decided later than the pod, by a later version of the node.
+        shortages = set.intersection(*(set(rules.room(pod, node, neighbours)) for node in versions))
+        self._demand_none(subject, sorted(shortages))
         self._demand_none(subject, claim_rules.held(self._cluster, pod, versions[0], others))
         if name in steady:
             placed = [
