@@ -61,7 +61,9 @@ async def test_random_merges_give_the_same_first_filter_and_scores(fresh_control
     for engine in engines:
         name = engine.profile.name
         fitting = make_pod(name, cpu="1m", memory="1Mi", affinity=affinity, scheduler_name=name)
-        hopeless = make_pod(f"{name}-x", cpu=99999, node_selector={"no": "node"}, scheduler_name=name)
+        # Some profiles bind it. It must then change no score, as the scheduler may hear late that it went.
+        unscored = {"ephemeral-storage": "1Gi"}
+        hopeless = make_pod(f"{name}-x", requests=unscored, node_selector={"no": "node"}, scheduler_name=name)
         plane.create([fitting, hopeless])
         wait_until(lambda: state_of(plane, fitting))  # noqa: B023
         scored = re.findall(rf'pod="default/{name}" plugin="(\w+)" node="a" score=(\d+)', log.read_text())
