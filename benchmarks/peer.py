@@ -21,12 +21,14 @@ _ROUND_S = 8
 _QPS = 50
 
 
-def algorithm_times_s(shape: str, node_count: int, pod_count: int, sample: int, rounds: int) -> list[float]:
+def algorithm_times_s(
+    shape: str, node_count: int, pod_count: int, sample: int, rounds: int, *, from_start: bool = False
+) -> list[float]:
     """The mean time of an attempt in each round, over up to `sample` attempts. Each is a new process."""
     stream = make_stream(
         shape, node_count=node_count, pod_count=pod_count, scheduler_name="default-scheduler"
     )
-    pods, start = list(stream.pods()), max(0, pod_count - sample) // 2
+    pods, start = list(stream.pods()), 0 if from_start else max(0, pod_count - sample) // 2
     setup = _after(stream, pods[:start])
     pods = pods[start : start + sample + rounds * _ROUND_S * _QPS // 2]
     # It queues the pods that it lists by name, so number them to keep the stream's order.
