@@ -41,6 +41,7 @@ from .framework.plugin import blocking as blocking
 from .framework.profile import Profile as Profile
 from .framework.settings import Settings as Settings
 from .framework.status import Status as Status
+from .objects.selector_index import SelectorIndex as SelectorIndex
 from .planning.prices import price_of as price_of
 from .scheduling.modeler import Modeler as Modeler
 from .scheduling.outcomes import Decision as Decision
@@ -53,7 +54,6 @@ from .snapshot.counts import Tally as Tally
 from .snapshot.errors import NodeNotFound as NodeNotFound
 from .snapshot.errors import PodNotFound as PodNotFound
 from .snapshot.indexes import Index as Index
-from .snapshot.indexes import SelectorIndex as SelectorIndex
 from .snapshot.node_info import NodeInfo as NodeInfo
 from .snapshot.node_info import NodeView as NodeView
 from .snapshot.nodes import Categories as Categories

@@ -45,7 +45,7 @@ class Engine:
         cluster: ClusterAccess | None = None,
         waiting_pods: Mapping[str, WaitingPod] | None = None,
     ) -> None:
-        self.profile, self.store, self.driver, self._seed = profile, store, driver, settings.seed
+        self.profile, self.store, self.driver, self.seed = profile, store, driver, settings.seed
         self.filtering = Filtering(store, driver, settings.thread_rows)
         handle = _Handle(self, cluster, {} if waiting_pods is None else waiting_pods)
         self.plans = Plans(profile, handle, cache=settings.cache)
@@ -81,7 +81,7 @@ class Engine:
         count, position = len(feasible), 0
         if count > 1:
             raw = await scoring.raw_scores(plan, pod, state, feasible, self.store.nodes, self.driver)
-            position = scoring.best(scoring.total(raw, pod, state, totals), count, pod, self._seed)
+            position = scoring.best(scoring.total(raw, pod, state, totals), count, pod, self.seed)
         name = feasible[position].name
         return Fit(name, self.held(plan, pod, name, state) if plan.hooks["hold"] else (), plan)
 
@@ -105,20 +105,21 @@ class Engine:
         if not len(feasible):
             return outcome, {}, None
         raw = await scoring.raw_scores(plan, pod, state, feasible, store.nodes, self.driver)
-        best = scoring.best(scoring.total(raw, pod, state), len(feasible), pod, self._seed)
+        best = scoring.best(scoring.total(raw, pod, state), len(feasible), pod, self.seed)
         own = store.placement(pod.uid)
         keeps_own = own and own.nominated and own.node_name in (node.name for node in feasible)
         name = own.node_name if own and keeps_own else feasible[best].name
         return outcome, dict(scoring.by_plugin(raw, pod, state, len(feasible))), name
 
     async def post_filter(
-        self, pod: PodInfo, outcome: Feasibility, state: CycleState
+        self, pod: PodInfo, outcome: Feasibility, state: CycleState, *, preempt: bool = True
     ) -> tuple[str, Nomination | None]:
-        """Look for a way to make room. Returns the pod's whole message, and what becomes of its
-        nomination."""
+        """Look for a way to make room, if it may `preempt`. Returns the pod's whole message, and what becomes
+        of its nomination."""
         message, plan = outcome.message, self.plans.of(pod.template)
         nomination, reasons = None, list[str]()
-        for hook in () if plan.refusal or not len(self.store.nodes) else plan.hooks["post_filter"]:
+        is_worth_trying = preempt and not plan.refusal and len(self.store.nodes)
+        for hook in plan.hooks["post_filter"] if is_worth_trying else ():
             answer = await self.driver.call(hook, pod, outcome, state)
             if isinstance(answer, Nomination):
                 nomination = answer

@@ -109,9 +109,25 @@ def _spread(constraint: o.TopologySpreadConstraint) -> None:
 def _budget(spec: o.DisruptionBudgetSpec) -> None:
     if spec.min_available is not None and spec.max_unavailable is not None:
         raise FieldError("", "minAvailable and maxUnavailable cannot both be set")
-    for field, bound in (("minAvailable", spec.min_available), ("maxUnavailable", spec.max_unavailable)):
-        if not (_is_share(bound) if isinstance(bound, str) else 0 <= (bound or 0) < 2**31):
-            raise FieldError(field, "must be a count without quotes, or a percentage such as 50%")
+    _amount(spec.min_available, "minAvailable")
+    _amount(spec.max_unavailable, "maxUnavailable")
+
+
+def _amount(amount: int | str | None, field: str, is_share: Callable[[str], object] = _is_share) -> None:
+    if not (is_share(amount) if isinstance(amount, str) else 0 <= (amount or 0) < 2**31):
+        raise FieldError(field, "must be a count without quotes, or a percentage such as 50%")
+
+
+def _rolling_update(update: o.RollingUpdate) -> None:
+    _amount(update.max_unavailable, "maxUnavailable")
+    _amount(update.max_surge, "maxSurge", re.compile("[0-9]{1,9}%").fullmatch)
+    if update.max_unavailable in (0, "0%") and update.max_surge in (0, "0%"):
+        raise FieldError("maxUnavailable", "may not be 0 when maxSurge is 0")
+
+
+def _strategy(strategy: o.UpdateStrategy, field: str, other_type: str) -> None:
+    if strategy.type not in ("RollingUpdate", other_type):
+        raise FieldError(f"{field}.type", f"must be RollingUpdate or {other_type}, not {strategy.type}")
 
 
 def _device_request(request: o.DeviceRequest) -> None:
@@ -133,5 +149,9 @@ RULES: dict[type, Callable[[Any], None]] = {
     o.TopologySpreadConstraint: _spread,
     o.PodTemplateSpec: lambda template: check_labels(template.metadata.labels, "metadata.labels"),
     o.DisruptionBudgetSpec: _budget,
+    o.RollingUpdate: _rolling_update,
+    o.ReplicasSpec: lambda spec: _strategy(spec.strategy, "strategy", "Recreate"),
+    o.DaemonSetSpec: lambda spec: _strategy(spec.update_strategy, "updateStrategy", "OnDelete"),
+    o.StatefulSetSpec: lambda spec: _strategy(spec.update_strategy, "updateStrategy", "OnDelete"),
     o.DeviceRequest: _device_request,
 }

@@ -15,16 +15,15 @@ import msgspec
 from hostler import objects as o
 from hostler.manifests.problems import printable
 
-_WORKLOAD = "minReadySeconds revisionHistoryLimit"
 _VOLUME_SOURCES = (
     "cephfs csi fc flexVolume flocker glusterfs nfs photonPersistentDisk quobyte scaleIO storageos"
 )
 _UNMODELLED: dict[type, str] = {
     o.ObjectMeta: "selfLink deletionGracePeriodSeconds managedFields clusterName",
-    o.PodSpec: """ephemeralContainers restartPolicy terminationGracePeriodSeconds activeDeadlineSeconds
+    o.PodSpec: """ephemeralContainers restartPolicy terminationGracePeriodSeconds
         dnsPolicy dnsConfig serviceAccountName serviceAccount automountServiceAccountToken hostPID hostIPC
         hostUsers shareProcessNamespace securityContext imagePullSecrets hostname hostnameOverride subdomain
-        hostAliases readinessGates enableServiceLinks setHostnameAsFQDN os""",
+        hostAliases readinessGates enableServiceLinks setHostnameAsFQDN""",
     o.Container: """command args workingDir envFrom env resizePolicy restartPolicyRules volumeMounts
         volumeDevices livenessProbe readinessProbe startupProbe lifecycle terminationMessagePath
         terminationMessagePolicy imagePullPolicy securityContext stdin stdinOnce tty""",
@@ -35,21 +34,17 @@ _UNMODELLED: dict[type, str] = {
     o.NodeStatus: """phase conditions addresses daemonEndpoints nodeInfo volumesInUse volumesAttached config
         runtimeHandlers features""",
     o.Taint: "timeAdded",
-    o.ReplicasSpec: f"{_WORKLOAD} strategy paused progressDeadlineSeconds rollbackTo",
+    o.ReplicasSpec: "progressDeadlineSeconds rollbackTo",
     o.ReplicationControllerSpec: "minReadySeconds",
-    o.DaemonSetSpec: f"{_WORKLOAD} updateStrategy templateGeneration",
+    o.DaemonSetSpec: "revisionHistoryLimit templateGeneration",
     o.StatefulSetSpec: "revisionHistoryLimit persistentVolumeClaimRetentionPolicy",
-    o.RollingUpdate: "maxUnavailable",
-    o.JobSpec: """activeDeadlineSeconds podFailurePolicy successPolicy backoffLimit backoffLimitPerIndex
-        maxFailedIndexes selector manualSelector ttlSecondsAfterFinished podReplacementPolicy managedBy""",
-    o.CronJobSpec: """schedule timeZone startingDeadlineSeconds concurrencyPolicy successfulJobsHistoryLimit
-        failedJobsHistoryLimit""",
+    o.JobSpec: """activeDeadlineSeconds successPolicy maxFailedIndexes selector manualSelector
+        ttlSecondsAfterFinished podReplacementPolicy""",
     o.PersistentVolumeClaimSpec: "dataSource dataSourceRef",
     o.VolumeResources: "limits",
     o.PersistentVolumeSpec: f"{_VOLUME_SOURCES} persistentVolumeReclaimPolicy mountOptions",
     o.StorageClass: "parameters reclaimPolicy mountOptions allowVolumeExpansion",
     o.PriorityClass: "description",
-    o.LimitRangeItem: "maxLimitRequestRatio",
     o.Namespace: "spec",
     o.Device: "bindingFailureConditions",
     o.PodGroupSpec: "minResources scheduleTimeoutSeconds",
@@ -58,7 +53,7 @@ _UNMODELLED: dict[type, str] = {
 _UNCHECKED = {
     *(o.PodStatus, o.JobStatus, o.StatefulSetStatus, o.StorageStatus, o.DisruptionBudgetStatus),
     *(o.ResourceClaimStatus, o.ServiceSpec, o.CSIDriverSpec, o.CSISource, o.ObjectReference),
-    o.AttachmentSource,
+    *(o.AttachmentSource, o.CronJobStatus, o.ResourceQuotaStatus),
 }
 _KEPT_WHOLE: dict[tuple[type, str], Any] = {
     (o.StatefulSetSpec, "template"): o.PodTemplateSpec,

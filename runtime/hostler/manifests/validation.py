@@ -24,6 +24,10 @@ _SHOWN_FIELDS = ("name", "key", "driver", "pool", "device")
 _EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 _PREEMPTION = ("PreemptLowerPriority", "Never")
 _ACCESS_MODES = ("ReadWriteOnce", "ReadOnlyMany", "ReadWriteMany", "ReadWriteOncePod")
+_SCOPES = (
+    *("Terminating", "NotTerminating", "BestEffort", "NotBestEffort"),
+    *("PriorityClass", "CrossNamespacePodAffinity", "VolumeAttributesClass"),
+)
 _COUNT, _POSITIVE, _INT32 = range(2**31), range(1, 2**31), range(-(2**31), 2**31)
 _REPLICAS = range(limits.MAX_MADE_OBJECTS + 1)
 
@@ -53,11 +57,19 @@ _ALLOWED: dict[type, dict[str, range | tuple[str, ...]]] = {
     o.ReplicasSpec: {"replicas": _REPLICAS},
     o.ReplicationControllerSpec: {"replicas": _REPLICAS},
     o.StatefulSetSpec: {"replicas": _REPLICAS, "pod_management_policy": ("OrderedReady", "Parallel")},
-    o.UpdateStrategy: {"type": ("RollingUpdate", "OnDelete")},
+    o.UpdateStrategy: {"type": ("RollingUpdate", "OnDelete", "Recreate")},
+    o.PodOS: {"name": ("linux", "windows")},
+    o.PodFailureRule: {"action": ("FailJob", "FailIndex", "Ignore", "Count")},
+    o.ExitCodePattern: {"operator": ("In", "NotIn")},
+    o.CronJobSpec: {"concurrency_policy": ("Allow", "Forbid", "Replace")},
+    o.ResourceQuotaSpec: {"scopes": _SCOPES},
+    o.ScopeRequirement: {"scope_name": _SCOPES, "operator": ("In", "NotIn", "Exists", "DoesNotExist")},
     o.Ordinals: {"start": _COUNT},
     o.JobSpec: {
         "parallelism": _REPLICAS,
         "completions": _COUNT,
+        "backoff_limit": _COUNT,
+        "backoff_limit_per_index": _COUNT,
         "completion_mode": ("NonIndexed", "Indexed"),
     },
     o.PersistentVolumeClaimSpec: {"access_modes": _ACCESS_MODES, "volume_mode": ("Filesystem", "Block")},

@@ -9,11 +9,17 @@ from functools import cache, lru_cache, partial
 from typing import Any, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
+from hostler.objects.digest import template_digest
 from hostler.objects.meta import Document, Object
 from hostler.objects.quantity import Quantity
+from hostler.objects.workloads import DaemonSet, Deployment, ReplicaSet
 
 T = TypeVar("T")
+
+_REVISED = DaemonSet, Deployment, ReplicaSet
+"""The kinds whose templates get a digest. A StatefulSet keeps its own whole, and a Job's cannot change."""
 
 
 def from_json(shape: type[T], text: bytes | msgspec.Raw) -> T:
@@ -21,14 +27,26 @@ def from_json(shape: type[T], text: bytes | msgspec.Raw) -> T:
         decoded: T = _decoder(shape).decode(text)
     except msgspec.ValidationError:
         return from_data(shape, msgspec.json.decode(text))
-    return decoded
+    return _with_digest(decoded, msgspec.json.decode(text)) if shape in _REVISED else decoded
 
 
 def from_data(shape: type[T], data: object) -> T:
     try:
-        return msgspec.convert(data, shape, dec_hook=_decode_quantity)
+        decoded = msgspec.convert(data, shape, dec_hook=_decode_quantity)
     except msgspec.ValidationError:
-        return msgspec.convert(_without_nulls(data), shape, dec_hook=_decode_quantity)
+        decoded = msgspec.convert(_without_nulls(data), shape, dec_hook=_decode_quantity)
+    return _with_digest(decoded, data) if shape in _REVISED else decoded
+
+
+def _with_digest(workload: T, document: Any) -> T:
+    """A document that Hostler wrote has lost what the digest stands for, and brings the digest along."""
+    assert isinstance(workload, _REVISED)
+    template = workload.spec.template
+    for field in "spec", "template", "spec":
+        document = document.get(field) if isinstance(document, dict) else None
+    if not isinstance(document, dict) or not (digest := template_digest(document)):
+        return workload
+    return replace(workload, spec=replace(workload.spec, template=replace(template, digest=digest)))
 
 
 def to_data(value: object) -> Any:

@@ -47,6 +47,10 @@ class PodResourceClaim(Record, frozen=True, gc=False):
     resource_claim_template_name: str = ""
 
 
+class PodOS(Record, frozen=True, gc=False):
+    name: str = ""
+
+
 class PodSpec(Record, frozen=True, gc=False):
     containers: tuple[Container, ...] = ()
     init_containers: tuple[Container, ...] = ()
@@ -69,6 +73,9 @@ class PodSpec(Record, frozen=True, gc=False):
     # Fields of later Kubernetes versions, decoded only so that a pod which sets them can be refused.
     workload_ref: Any = None
     scheduling_group: Any = None
+    # The scheduler reads neither of these: a kubelet checks the first, and quotas select by the second.
+    os: PodOS | None = None
+    active_deadline_seconds: int | None = None
 
     def accepts_node(self, name: str, labels: Mapping[str, str]) -> bool:
         """Whether such a node meets the node selector and the required node affinity."""

@@ -46,6 +46,7 @@ class LimitRangeItem(Record, frozen=True):
     max: ResourceList = {}
     default: ResourceList = {}
     default_request: ResourceList = {}
+    max_limit_request_ratio: ResourceList = {}
 
 
 class LimitRangeSpec(Record, frozen=True):

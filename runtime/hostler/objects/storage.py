@@ -81,6 +81,7 @@ class CSINode(Object, frozen=True):
 
 class CSIDriverSpec(Record, frozen=True):
     storage_capacity: bool = False
+    attach_required: bool = True
 
 
 class CSIDriver(Object, frozen=True):

@@ -8,14 +8,36 @@ from hostler.objects.selectors import LabelSelector
 
 
 class PodTemplateSpec(Record, frozen=True):
+    """`digest` stands for the fields of the spec that are not kept, so that a change to them shows."""
+
     metadata: ObjectMeta = ObjectMeta()
     spec: PodSpec = PodSpec()
+    digest: str = msgspec.field(default="", name="hostlerDigest")
+
+
+class RollingUpdate(Record, frozen=True):
+    """An amount is a count or a percentage. None stands for the default of the workload's kind."""
+
+    partition: int = 0
+    max_unavailable: int | str | None = None
+    max_surge: int | str | None = None
+
+
+class UpdateStrategy(Record, frozen=True):
+    type: str = "RollingUpdate"
+    rolling_update: RollingUpdate = RollingUpdate()
 
 
 class ReplicasSpec(Record, frozen=True):
+    """Only a Deployment has a `strategy`, or can be `paused`."""
+
     replicas: int = 1
     selector: LabelSelector | None = None
     template: PodTemplateSpec = PodTemplateSpec()
+    strategy: UpdateStrategy = UpdateStrategy()
+    paused: bool = False
+    min_ready_seconds: int = 0
+    revision_history_limit: int = 10
 
 
 class Deployment(Object, frozen=True):
@@ -47,6 +69,8 @@ class ReplicationController(Object, frozen=True):
 class DaemonSetSpec(Record, frozen=True):
     selector: LabelSelector | None = None
     template: PodTemplateSpec = PodTemplateSpec()
+    update_strategy: UpdateStrategy = UpdateStrategy()
+    min_ready_seconds: int = 0
 
 
 class DaemonSet(Object, frozen=True):
@@ -54,15 +78,6 @@ class DaemonSet(Object, frozen=True):
     plural = "daemonsets"
 
     spec: DaemonSetSpec = DaemonSetSpec()
-
-
-class RollingUpdate(Record, frozen=True):
-    partition: int = 0
-
-
-class UpdateStrategy(Record, frozen=True):
-    type: str = "RollingUpdate"
-    rolling_update: RollingUpdate = RollingUpdate()
 
 
 class Ordinals(Record, frozen=True):
@@ -98,17 +113,45 @@ class StatefulSet(Object, frozen=True):
     status: StatefulSetStatus = StatefulSetStatus()
 
 
+class ConditionPattern(Record, frozen=True):
+    type: str
+    status: str = "True"
+
+
+class ExitCodePattern(Record, frozen=True):
+    operator: str
+    values: tuple[int, ...] = ()
+    container_name: str = ""
+
+
+class PodFailureRule(Record, frozen=True):
+    action: str
+    on_exit_codes: ExitCodePattern | None = None
+    on_pod_conditions: tuple[ConditionPattern, ...] = ()
+
+
+class PodFailurePolicy(Record, frozen=True):
+    rules: tuple[PodFailureRule, ...] = ()
+
+
 class JobSpec(Record, frozen=True):
     parallelism: int = 1
     completions: int | None = None
     completion_mode: str = "NonIndexed"
     suspend: bool = False
     template: PodTemplateSpec = PodTemplateSpec()
+    backoff_limit: int | None = None
+    backoff_limit_per_index: int | None = None
+    pod_failure_policy: PodFailurePolicy | None = None
+    managed_by: str = ""
 
 
 class JobStatus(Record, frozen=True):
     succeeded: int = 0
     conditions: tuple[Condition, ...] = ()
+    failed: int = 0
+    completed_indexes: str = ""
+    failed_indexes: str = ""
 
 
 class Job(Object, frozen=True):
@@ -127,6 +170,16 @@ class JobTemplateSpec(Record, frozen=True):
 class CronJobSpec(Record, frozen=True):
     suspend: bool = False
     job_template: JobTemplateSpec = JobTemplateSpec()
+    schedule: str = ""
+    time_zone: str = ""
+    concurrency_policy: str = "Allow"
+    starting_deadline_seconds: int | None = None
+    successful_jobs_history_limit: int = 3
+    failed_jobs_history_limit: int = 1
+
+
+class CronJobStatus(Record, frozen=True):
+    last_schedule_time: str = ""
 
 
 class CronJob(Object, frozen=True):
@@ -134,6 +187,7 @@ class CronJob(Object, frozen=True):
     plural = "cronjobs"
 
     spec: CronJobSpec = CronJobSpec()
+    status: CronJobStatus = CronJobStatus()
 
 
 class ServiceSpec(Record, frozen=True):

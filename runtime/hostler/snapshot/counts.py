@@ -8,7 +8,8 @@ import msgspec
 import numpy as np
 
 from hostler.objects import Selector
-from hostler.snapshot.indexes import Index, SelectorIndex
+from hostler.objects.selector_index import SelectorIndex
+from hostler.snapshot.indexes import Index
 from hostler.snapshot.nodes import Categories, Nodes
 from hostler.snapshot.pod_info import PodInfo, PodTemplate
 from hostler.snapshot.table import Ints
