@@ -1,4 +1,4 @@
-"""What every workload has: a pod template, a selector, and the objects that it owns."""
+"""The check of a workload's pod template against its selector."""
 
 import hashlib
 from collections.abc import Mapping
@@ -27,44 +27,6 @@ from hostler.objects import (
 
 S = TypeVar("S", bound=msgspec.Struct)
 Selecting = Deployment | ReplicaSet | ReplicationController | DaemonSet | StatefulSet
-
-_NO_VOWELS = "bcdfghjklmnpqrstvwxz2456789"
-_TO_NO_VOWELS = bytes(ord(_NO_VOWELS[byte % len(_NO_VOWELS)]) for byte in range(256))
-
-
-def uid_for(obj: Object) -> str:
-    """A UID that depends only on the kind, namespace and name."""
-    digits = hashlib.blake2s(f"{obj.plural}/{obj.key}".encode(), digest_size=16).hexdigest()
-    return f"{digits[:8]}-{digits[8:12]}-{digits[12:16]}-{digits[16:20]}-{digits[20:]}"
-
-
-def spell(data: bytes) -> str:
-    """A character for each byte, from the alphabet of Kubernetes' generated names."""
-    return data.translate(_TO_NO_VOWELS).decode()
-
-
-def suffix_for(seed: bytes, length: int = 5) -> str:
-    return spell(hashlib.blake2s(seed, digest_size=length).digest())
-
-
-def generated_name(prefix: str, seed: str) -> str:
-    """What the API server makes of ``generateName``, with `seed` in place of chance."""
-    return prefix[:58] + suffix_for(f"{prefix}/{seed}".encode())
-
-
-def controller_reference(owner: Object) -> OwnerReference:
-    return OwnerReference(type(owner).__name__, owner.name, owner.api_version, owner.metadata.uid, True, True)
-
-
-def owned_by(owner: Object, template: ObjectMeta, name: str, labels: Mapping[str, str] = {}) -> ObjectMeta:
-    """The metadata of an object that `owner` makes from a template."""
-    return ObjectMeta(
-        name=name,
-        namespace=owner.metadata.namespace or "default",
-        labels={**template.labels, **labels},
-        annotations=template.annotations,
-        owner_references=(controller_reference(owner),),
-    )
 
 
 def with_selector(workload: Selecting) -> Selecting:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from hostler.manifests.templates import generated_name, owned_by
+from hostler.workloads.metadata import generated_name, owned_by
 from hostler.objects import (
     Object,
     PersistentVolumeClaim,

@@ -1,36 +1,9 @@
 """The pods and claims of a StatefulSet, as whole documents that a real API server accepts."""
 
-from functools import lru_cache
-
-import msgspec
-
-from hostler.manifests.templates import controller_reference, spell
 from hostler.objects import Document, StatefulSet, to_data
-
-SAVED_REVISION = "hostler/saved-revision"
-"""``new=old``: a saved set's template has lost its secrets, and so hashes to `new` but stands for `old`."""
-
-_GO_ESCAPES = {ord(character): f"\\u{ord(character):04x}" for character in "<>&\u2028\u2029"}
-
-
-def revision_of(stateful_set: StatefulSet) -> str:
-    """The ``controller-revision-hash`` of the current template.
-
-    For a set that has been through an API server, it is the one that Kubernetes' own controller gives.
-    """
-    patch = {"spec": {"template": {**stateful_set.spec.template, "$patch": "replace"}}}
-    revision = f"{stateful_set.name[:223]}-{_hash(msgspec.json.encode(patch, order='sorted'))}"
-    saved, _, original = stateful_set.metadata.annotations.get(SAVED_REVISION, "").partition("=")
-    return original if saved == revision else revision
-
-
-@lru_cache(maxsize=256)
-def _hash(patch: bytes) -> str:
-    """FNV-1 over the patch as Go writes it, and a collision count of zero."""
-    digest = 0x811C9DC5
-    for byte in patch.decode().translate(_GO_ESCAPES).encode() + b"0":
-        digest = (digest * 0x01000193 & 0xFFFFFFFF) ^ byte
-    return spell(str(digest).encode())
+from hostler.workloads.metadata import controller_reference
+from hostler.workloads.pods import REVISION_LABEL
+from hostler.workloads.revisions import revision_of
 
 
 def stateful_pod(stateful_set: StatefulSet, ordinal: int, revision: str | None = None) -> Document:
@@ -46,7 +19,7 @@ def stateful_pod(stateful_set: StatefulSet, ordinal: int, revision: str | None =
     identity = {
         "statefulset.kubernetes.io/pod-name": name,
         "apps.kubernetes.io/pod-index": str(ordinal),
-        "controller-revision-hash": revision or revision_of(stateful_set),
+        REVISION_LABEL: revision or revision_of(stateful_set),
     }
     return {
         "apiVersion": "v1",

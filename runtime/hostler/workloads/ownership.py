@@ -1,0 +1,171 @@
+"""Which workload has which pods, ReplicaSets and Jobs.
+
+An owner goes by its address, such as ``Deployment shop/web``, and not by its UID. So a typed workload finds
+the pods of its dumped self, and the pods of an owner that the input lacks are still known as one another's
+siblings. A pod with no controller belongs to the oldest set that selects it, and the name breaks a tie.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any, get_args
+
+from hostler.objects import (
+    CronJob,
+    DaemonSet,
+    Deployment,
+    Job,
+    Object,
+    Pod,
+    ReplicaSet,
+    ReplicationController,
+    Selector,
+    StatefulSet,
+)
+from hostler.objects.selector_index import SelectorIndex
+from hostler.workloads.pods import OwnedPods, SlottedPods, StatefulPods, index_of, node_of
+
+Workload = CronJob | DaemonSet | Deployment | Job | ReplicaSet | ReplicationController | StatefulSet
+WORKLOADS: tuple[type[Workload], ...] = get_args(Workload)
+
+HASH_LABEL = "pod-template-hash"
+
+_Adopter = ReplicaSet | ReplicationController | StatefulSet
+_Labels = tuple[tuple[str, str], ...]
+
+
+def address_of(obj: Object) -> str:
+    return f"{type(obj).__name__} {obj.key}"
+
+
+def owner_address(obj: Object) -> str:
+    """That of its controller, or empty."""
+    owner = obj.metadata.controller
+    return f"{owner.kind} {obj.metadata.namespace or 'default'}/{owner.name}" if owner else ""
+
+
+class Ownership:
+    """Tell it of workloads before their pods, where there is a choice: that is quicker."""
+
+    def __init__(self) -> None:
+        self.workloads: dict[str, Workload] = {}
+        self._pods: dict[str, OwnedPods] = {}
+        self._children: dict[str, dict[str, Workload]] = defaultdict(dict)
+        self._hashed_sets: dict[str, dict[str, None]] = defaultdict(dict)
+        self._owners: dict[str, str] = {}
+        self._adopters: dict[str, SelectorIndex[str]] = defaultdict(SelectorIndex)
+        self._orphans: dict[str, dict[_Labels, dict[str, Pod]]] = defaultdict(dict)
+
+    def pods(self, address: str) -> OwnedPods:
+        return self._pods.get(address) or _no_pods(address)
+
+    def children(self, address: str) -> list[Workload]:
+        """The ReplicaSets of a Deployment, or the Jobs of a CronJob."""
+        return list(self._children.get(address, {}).values())
+
+    def absent_sets(self, deployment: Deployment) -> list[str]:
+        """The ReplicaSets that pods name, that are called after the Deployment, and that do not exist."""
+        return [each for each in self._hashed_sets.get(deployment.key, ()) if each not in self.workloads]
+
+    def owner_of(self, pod: Pod) -> str:
+        """The address of the workload that has the pod now, or empty."""
+        return self._owners.get(pod.key, "")
+
+    def all_pods(self, address: str) -> Iterator[Pod]:
+        """Those of its children too."""
+        yield from self.pods(address).all.values()
+        for child in self._children.get(address, ()):
+            yield from self.pods(child).all.values()
+
+    def workload_changed(self, old: Workload | None, new: Workload | None) -> set[str]:
+        """Returns the other workloads that have gained or lost a pod by it."""
+        workload = new or old
+        assert workload is not None
+        address = address_of(workload)
+        if old is not None:
+            del self.workloads[address]
+            if parent := owner_address(old):
+                _discard(self._children, parent, address)
+        if new is not None:
+            self.workloads[address] = new
+            if parent := owner_address(new):
+                self._children[parent][address] = new
+        return self._adopt(address, old, new) if isinstance(workload, _Adopter) else set()
+
+    def _adopt(self, address: str, old: Workload | None, new: Workload | None) -> set[str]:
+        before, after = (each.spec.selector if isinstance(each, _Adopter) else None for each in (old, new))
+        if before == after:
+            return set()
+        namespace, selectors = address.partition(" ")[2].partition("/")[0], []
+        if before:
+            self._adopters[namespace].remove(address)
+            selectors.append(Selector.of(before))
+        if after:
+            selectors.append(Selector.of(after))
+            self._adopters[namespace].add(address, selectors[-1])
+        concerned = [
+            pod
+            for labels, pods in self._orphans[namespace].items()
+            if any(selector.matches(dict(labels)) for selector in selectors)
+            for pod in pods.values()
+        ]
+        return {owner for pod in concerned for owner in self.pod_changed(pod, pod) if owner}
+
+    def pod_changed(self, old: Pod | None, new: Pod | None) -> tuple[str, str]:
+        """Returns the pod's owner before and after."""
+        return self._remove(old) if old else "", self._add(new) if new else ""
+
+    def _remove(self, pod: Pod) -> str:
+        if pod.metadata.labels and pod.metadata.controller is None:
+            orphans = self._orphans[pod.metadata.namespace or "default"]
+            _discard(orphans, tuple(pod.metadata.labels.items()), pod.name)
+        if address := self._owners.pop(pod.key, ""):
+            pods = self._pods[address]
+            pods.remove(pod.metadata.name)
+            if not pods.all:
+                del self._pods[address]
+                _discard(self._hashed_sets, _deployment_key(address), address)
+        return address
+
+    def _add(self, pod: Pod) -> str:
+        if address := self._find_owner(pod):
+            if (pods := self._pods.get(address)) is None:
+                pods = self._pods[address] = _no_pods(address)
+                suffix = f"-{pod.metadata.labels.get(HASH_LABEL)}"
+                if address.startswith("ReplicaSet ") and address.endswith(suffix):
+                    self._hashed_sets[_deployment_key(address)][address] = None
+            pods.add(pod)
+            self._owners[pod.key] = address
+        return address
+
+    def _find_owner(self, pod: Pod) -> str:
+        labels, namespace = pod.metadata.labels, pod.metadata.namespace or "default"
+        if address := owner_address(pod):
+            owner = self.workloads.get(address)
+            is_released = type(owner) is StatefulSet and not Selector.of(owner.spec.selector).matches(labels)
+            return "" if is_released else address
+        if not labels:
+            return ""
+        self._orphans[namespace].setdefault(tuple(labels.items()), {})[pod.name] = pod
+        adopters = (self.workloads[each] for each in self._adopters[namespace].matching(labels))
+        oldest = min(adopters, key=lambda each: (each.metadata.creation_timestamp, each.name), default=None)
+        return address_of(oldest) if oldest else ""
+
+
+def _no_pods(address: str) -> OwnedPods:
+    kind = address.partition(" ")[0]
+    if kind == "StatefulSet":
+        return StatefulPods(address.partition("/")[2])
+    if kind in ("DaemonSet", "Job"):
+        return SlottedPods(node_of if kind == "DaemonSet" else index_of)
+    return OwnedPods()
+
+
+def _deployment_key(address: str) -> str:
+    return address.partition(" ")[2].rpartition("-")[0]
+
+
+def _discard(groups: dict[Any, dict[str, Any]], group: object, member: str) -> None:
+    if members := groups.get(group):
+        members.pop(member, None)
+        if not members:
+            del groups[group]
