@@ -186,7 +186,7 @@ REFUSED = {
     "negative": (pod(**sized(requests={"cpu": -1})), "-1 is negative"),
     "above its limit": (pod(**sized(requests={"cpu": 2}, limits={"cpu": 1})), "2 is above the limit of 1"),
     "misspelt resource": (pod(**sized(requests={"memroy": 1})), "did you mean 'memory'"),
-    "outside a LimitRange": (pod(**sized(limits={"cpu": 5})), "LimitRange range holds cpu to 0 to 4"),
+    "outside a LimitRange": (pod(**sized(limits={"cpu": 5})), "LimitRange range: maximum cpu usage per"),
     "no containers": (pod(containers=[]), "spec.containers: missing"),
     "effect": (pod(tolerations=[{"key": "a", "effect": "noschedule"}]), "did you mean 'NoSchedule'"),
     "skew": (pod(topologySpreadConstraints=[SPREAD | {"maxSkew": 0}]), r"\[0\].maxSkew: 0 is outside"),

@@ -5,8 +5,9 @@ from typing import Any, TypeVar, cast
 from msgspec.structs import replace
 
 from hostler.manifests.pod_defaults import label_keys, with_defaults, with_label_keys
-from hostler.manifests.pod_policies import with_limit_range, with_priority, with_runtime_class
+from hostler.manifests.pod_policies import check_pod, with_limit_range, with_priority, with_runtime_class
 from hostler.manifests.problems import FieldError, describe
+from hostler.manifests.resource_rules import check_resources
 from hostler.manifests.templates import Selecting, with_selector
 from hostler.manifests.validation import validate, validate_identity
 from hostler.objects import (
@@ -103,6 +104,10 @@ class Admission:
                 if (limit_range.metadata.namespace or "default") == pod.metadata.namespace:
                     # The API server defaults a pod again as it stores it.
                     spec = with_defaults(with_limit_range(spec, limit_range))
+            check_resources(spec)
+            for limit_range in self._policies[LimitRange].values():
+                if (limit_range.metadata.namespace or "default") == pod.metadata.namespace:
+                    check_pod(spec, limit_range)
             if spec.runtime_class_name:
                 spec = with_runtime_class(spec, self._policies[RuntimeClass])
             return with_priority(spec, self._policies[PriorityClass])

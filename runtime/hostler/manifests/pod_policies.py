@@ -1,18 +1,24 @@
-"""What LimitRanges, PriorityClasses and RuntimeClasses do to a new pod's spec."""
+"""What LimitRanges, PriorityClasses and RuntimeClasses do to a new pod's spec, and LimitRanges to a claim."""
 
-from collections.abc import Mapping
+import operator
+from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec.structs import replace
 
 from hostler.errors import did_you_mean
+from hostler.manifests.canonical import canonical
 from hostler.manifests.pod_defaults import with_containers
 from hostler.manifests.problems import FieldError
+from hostler.manifests.resource_rules import each_container, peak
 from hostler.objects import (
     Container,
     LimitRange,
+    LimitRangeItem,
     ObjectMeta,
+    PersistentVolumeClaim,
     PodSpec,
     PriorityClass,
+    Quantity,
     ResourceList,
     Resources,
     RuntimeClass,
@@ -26,28 +32,83 @@ _NO_PRIORITY = PriorityClass()
 
 
 def with_limit_range(spec: PodSpec, limit_range: LimitRange) -> PodSpec:
-    """Fill in each container's missing requests and limits, and hold them to the range."""
-    items = [item for item in limit_range.spec.limits if item.type == "Container"]
+    """Fill in each container's missing requests and limits."""
     requests: ResourceList = {}
     limits: ResourceList = {}
-    for item in items:
+    for item in _items(limit_range, "Container"):
         limits |= item.max | item.default
         requests |= item.min | item.max | item.default | item.default_request
 
     def filled(container: Container) -> Container:
         own = Resources(requests | container.resources.requests, limits | container.resources.limits)
-        field = f"containers[{container.name}].resources"
-        for name, request in own.requests.items():
-            limit = own.limits.get(name, request)
-            if request > limit:
-                raise FieldError(field, f"{name} {request} is above LimitRange {limit_range.name}'s {limit}")
-            for item in items:
-                if request < item.min.get(name, request) or limit > item.max.get(name, limit):
-                    bounds = f"{item.min.get(name, 0)} to {item.max.get(name, 'any')}"
-                    raise FieldError(field, f"LimitRange {limit_range.name} holds {name} to {bounds}")
         return replace(container, resources=own)
 
     return with_containers(spec, filled)
+
+
+def check_pod(spec: PodSpec, limit_range: LimitRange) -> None:
+    """Hold a spec that has every range's defaults to this one. A `FieldError`'s path is under the spec."""
+    for item in _items(limit_range, "Container"):
+        for path, container in each_container(spec):
+            _refuse(f"{path}.resources", limit_range, _breaches(item, container.resources))
+    for item in _items(limit_range, "Pod"):
+        whole = Resources(_pod_total(spec, "requests"), _pod_total(spec, "limits"))
+        _refuse("", limit_range, _breaches(item, whole))
+
+
+def check_claim(claim: PersistentVolumeClaim, limit_range: LimitRange) -> None:
+    """Hold a claim's request to a range. A `FieldError`'s path is under the claim."""
+    for item in _items(limit_range, "PersistentVolumeClaim"):
+        asked = Resources(claim.spec.resources.requests)
+        _refuse("spec.resources.requests", limit_range, _outside_bounds(item, asked, needs_limit=False))
+
+
+def _items(limit_range: LimitRange, type_name: str) -> list[LimitRangeItem]:
+    return [item for item in limit_range.spec.limits if item.type == type_name]
+
+
+def _pod_total(spec: PodSpec, field: str) -> ResourceList:
+    """Overhead does not count, and of the pod-level amounts only CPU and memory do."""
+    first_terms: ResourceList = {}
+    for _, container in each_container(spec):
+        first_terms = getattr(container.resources, field) | first_terms
+    totals = {name: Quantity(canonical(n, like=first_terms[name])) for name, n in peak(spec, field).items()}
+    own: ResourceList = getattr(spec.resources, field)
+    return totals | {name: own[name] for name in ("cpu", "memory") if name in own}
+
+
+def _refuse(path: str, limit_range: LimitRange, breaches: Iterable[str]) -> None:
+    if found := list(breaches):
+        listed = found[0] if len(found) == 1 else f"[{', '.join(found)}]"
+        raise FieldError(path, f"forbidden by LimitRange {limit_range.name}: {listed}")
+
+
+def _breaches(item: LimitRangeItem, own: Resources) -> Iterator[str]:
+    """In the API server's words."""
+    yield from _outside_bounds(item, own, needs_limit=True)
+    for name, ratio in item.max_limit_request_ratio.items():
+        rule = f"{name} max limit to request ratio per {item.type} is {canonical(ratio)}"
+        request, limit = (each[name].milli if name in each else 0 for each in (own.requests, own.limits))
+        if not (request and limit):
+            lacking = "limit" if request else "request"
+            yield f"{rule}, but no {lacking} is specified or {lacking} is 0"
+        elif limit * 1000 > request * ratio.milli:
+            yield f"{rule}, but provided ratio is {limit / request:f}"
+
+
+def _outside_bounds(item: LimitRangeItem, own: Resources, *, needs_limit: bool) -> Iterator[str]:
+    amounts = {"request": own.requests, "limit": own.limits}
+    for word, bounds, is_beyond, fields in (
+        ("minimum", item.min, operator.lt, ("request", "limit")),
+        ("maximum", item.max, operator.gt, ("limit", "request") if needs_limit else ("request",)),
+    ):
+        for name, bound in bounds.items():
+            rule = f"{word} {name} usage per {item.type} is {canonical(bound)}"
+            given = {field: amounts[field][name] for field in fields if name in amounts[field]}
+            if fields[0] not in given:
+                yield f"{rule}.  No {fields[0]} is specified"
+            elif beyond := [field for field, each in given.items() if is_beyond(each.milli, bound.milli)]:
+                yield f"{rule}, but {beyond[0]} is {canonical(given[beyond[0]])}"
 
 
 def with_priority(spec: PodSpec, classes: Mapping[str, PriorityClass]) -> PodSpec:

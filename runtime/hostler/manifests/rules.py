@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from functools import lru_cache
+from itertools import combinations
 from typing import Any
 
 from hostler import objects as o
@@ -15,6 +16,7 @@ _is_key = lru_cache(maxsize=4096)(re.compile(rf"(?:[a-z0-9][-a-z0-9.]{{0,252}}/)
 _is_value = re.compile(rf"(?:{_WORD})?").fullmatch
 _is_share = re.compile(r"(100|[0-9]{1,2})%").fullmatch
 _NATIVE_RESOURCES = ("cpu", "memory", "ephemeral-storage")
+_LIMIT_TYPES = ("Container", "Pod", "PersistentVolumeClaim")
 
 
 def check_labels(labels: Mapping[str, str], field: str) -> None:
@@ -57,6 +59,28 @@ def _pod_spec(spec: o.PodSpec) -> None:
             if name not in ("cpu", "memory") and not name.startswith("hugepages-"):
                 raise FieldError(f"resources.{field}[{name}]", "only a container can ask for this")
     check_labels(spec.node_selector, "nodeSelector")
+
+
+def _limit_range_item(item: o.LimitRangeItem) -> None:
+    if item.type not in _LIMIT_TYPES and "/" not in item.type:
+        raise FieldError("type", f"{item.type[:64]!r} is not valid{did_you_mean(item.type, _LIMIT_TYPES)}")
+    if item.type == "Pod" and (item.default or item.default_request):
+        raise FieldError("default" if item.default else "defaultRequest", "only a Container has defaults")
+    if item.type == "PersistentVolumeClaim" and "storage" not in item.min | item.max:
+        raise FieldError("", "needs a min or a max for storage")
+    rising = {
+        "min": item.min,
+        "defaultRequest": item.default_request,
+        "default": item.default,
+        "max": item.max,
+    }
+    for (low_field, lows), (high_field, highs) in combinations(rising.items(), 2):
+        for name, low in lows.items():
+            if low > highs.get(name, low):
+                raise FieldError(f"{low_field}[{name}]", f"{low} is above the {high_field} of {highs[name]}")
+    for name, ratio in item.max_limit_request_ratio.items():
+        if ratio.milli < 1000:
+            raise FieldError(f"maxLimitRequestRatio[{name}]", f"{ratio} is below 1")
 
 
 def _pod_claim(claim: o.PodResourceClaim) -> None:
@@ -138,6 +162,7 @@ def _device_request(request: o.DeviceRequest) -> None:
 RULES: dict[type, Callable[[Any], None]] = {
     o.Resources: _resources,
     o.PodSpec: _pod_spec,
+    o.LimitRangeItem: _limit_range_item,
     o.PodResourceClaim: _pod_claim,
     o.Taint: lambda taint: check_labels({taint.key: taint.value}, ""),
     o.Toleration: _toleration,
