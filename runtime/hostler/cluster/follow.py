@@ -10,6 +10,7 @@ import structlog
 
 from hostler.cluster.errors import ClusterError, Expired, KindNotServed, Refused
 from hostler.cluster.protocol import Cluster, K, WatchEvent
+from hostler.objects import Object
 
 _log = structlog.get_logger()
 
@@ -36,6 +37,7 @@ class Follower(Generic[K]):
         self.listed = anyio.Event()
         self._version = "0"  # all up to here has been delivered
         self._idle_watch: anyio.CancelScope | None = None
+        self._is_written_through = False
 
     async def run(self) -> NoReturn:
         """Follow until cancelled. Only the first list can fail it, with `KindNotServed` or `Refused`."""
@@ -70,6 +72,16 @@ class Follower(Generic[K]):
             if self._idle_watch and int(self._version) < int(version):
                 self._idle_watch.cancel()
 
+    def write_through(self, obj: K) -> list[Transition[K]]:
+        """Know the answer to a write ahead of the watch. The transitions are the caller's to deliver."""
+        self._is_written_through, old = True, self.known.get(obj.key)
+        if _version(obj) <= int(self._version) and old is None:
+            return []  # The watch has shown it come and go.
+        if old is None or old.metadata.resource_version != obj.metadata.resource_version:
+            return self._transitions([WatchEvent(obj)])
+        self.known[obj.key] = obj
+        return [(old, obj)]
+
     async def _watched(self, events: Sequence[WatchEvent[K]]) -> None:
         """A delivery is never interrupted: its events are `known` already, and would not come again."""
         await anyio.lowlevel.checkpoint_if_cancelled()
@@ -83,7 +95,10 @@ class Follower(Generic[K]):
     async def _relist(self) -> str:
         listing = await self._cluster.list(self._kind)
         present = {obj.key for obj in listing.items} if self.known else set()
-        gone = [WatchEvent(obj, deleted=True) for key, obj in self.known.items() if key not in present]
+        absent = [obj for key, obj in self.known.items() if key not in present]
+        if self._is_written_through:
+            absent = [obj for obj in absent if _version(obj) <= int(listing.resource_version)]
+        gone = [WatchEvent(obj, deleted=True) for obj in absent]
         await self._apply(gone + [WatchEvent(obj) for obj in listing.items])
         self._version = listing.resource_version
         self.listed.set()
@@ -101,6 +116,8 @@ class Follower(Generic[K]):
         for event in events:
             new, key = event.object, event.object.key
             old = self.known.get(key)
+            if self._is_written_through and old is not None and _version(old) > _version(new):
+                continue
             same = old is not None and old.metadata.uid == new.metadata.uid
             if event.deleted:
                 if same:
@@ -114,11 +131,15 @@ class Follower(Generic[K]):
         return transitions
 
 
+def _version(obj: Object) -> int:
+    return int(obj.metadata.resource_version)
+
+
 def _news(events: Sequence[WatchEvent[K]], version: str) -> list[WatchEvent[K]]:
     """Leave out what a watch repeats, which would bring back a deleted object or an earlier state."""
     news, newest = [], int(version)
     for event in events:
-        if (at := int(event.object.metadata.resource_version)) > newest:
+        if (at := _version(event.object)) > newest:
             news.append(event)
             newest = at
     return news

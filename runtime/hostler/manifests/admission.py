@@ -1,11 +1,14 @@
 """The API server's part in creating an object: checks, defaults and admission."""
 
+from collections.abc import Sequence
 from typing import Any, TypeVar, cast
 
 from msgspec.structs import replace
 
+from hostler.errors import InputError
+from hostler.manifests.quotas import Quotas
 from hostler.manifests.pod_defaults import label_keys, with_defaults, with_label_keys
-from hostler.manifests.pod_policies import check_pod, with_limit_range, with_priority, with_runtime_class
+from hostler.manifests.pod_policies import check_claim, check_pod, implied_priority_class, with_limit_range, with_priority, with_runtime_class
 from hostler.manifests.problems import FieldError, describe
 from hostler.manifests.resource_rules import check_resources
 from hostler.manifests.templates import Selecting, with_selector
@@ -17,6 +20,8 @@ from hostler.objects import (
     Namespace,
     Node,
     Object,
+    ObjectMeta,
+    Overhead,
     PersistentVolume,
     PersistentVolumeClaim,
     Pod,
@@ -38,9 +43,13 @@ _DEFAULT_CLASS_MARKS = (
 
 
 class Admission:
-    """Admits new objects under the LimitRanges and the priority, runtime and storage classes observed."""
+    """Admits new objects under the LimitRanges and the priority, runtime and storage classes observed.
+
+    Whoever stores the objects also has `quotas` check the new ones, and tells it of every change.
+    """
 
     def __init__(self) -> None:
+        self.quotas = Quotas()
         self._policies: dict[type, dict[str, Any]] = {
             kind: {} for kind in (LimitRange, PriorityClass, RuntimeClass, StorageClass)
         }
@@ -49,14 +58,45 @@ class Admission:
 
     def observe(self, obj: Object) -> None:
         """Take note of an object that is new or has changed. Any kind may be passed."""
-        if (known := self._policies.get(type(obj))) is not None:
+        if type(obj) is Pod:
+            if obj.metadata.uid and (obj.spec.priority_class_name or obj.spec.runtime_class_name):
+                self._infer_classes(obj.spec)
+        elif (known := self._policies.get(type(obj))) is not None:
             known[obj.key] = obj
             self._specs.clear()
+
+    def _infer_classes(self, spec: PodSpec) -> None:
+        """A dump may lack its classes, but a stored pod shows what its own are worth."""
+        name = spec.priority_class_name
+        if name not in self._policies[PriorityClass] and (implied := implied_priority_class(spec)):
+            self.observe(implied)
+        name = spec.runtime_class_name
+        if name and name not in self._policies[RuntimeClass]:
+            self.observe(RuntimeClass(ObjectMeta(name), overhead=Overhead(spec.overhead)))
 
     def forget(self, obj: Object) -> None:
         if (known := self._policies.get(type(obj))) is not None:
             known.pop(obj.key, None)
             self._specs.clear()
+
+    def admit_all(self, objects: Sequence[Object]) -> list[Object]:
+        """Admit those with no UID, under the batch's own policies too. An `InputError` leaves no trace."""
+        before = {kind: dict(known) for kind, known in self._policies.items()}
+        for obj in objects:
+            self.observe(obj)
+        try:
+            admitted = [obj if obj.metadata.uid else self.admit(obj) for obj in objects]
+            if self.quotas:
+                trial = self.quotas.copy()
+                for obj in admitted:
+                    if not obj.metadata.uid:
+                        trial.check(obj)
+                    trial.change(None, obj)
+        except InputError:
+            self._policies = before
+            self._specs.clear()
+            raise
+        return admitted
 
     def admit(self, obj: AnyObject) -> AnyObject:
         """The object as the API server would store it, short of a UID, a generated name and times.
@@ -100,19 +140,21 @@ class Admission:
         try:
             validate(pod.spec)
             spec = with_defaults(pod.spec)
-            for limit_range in self._policies[LimitRange].values():
-                if (limit_range.metadata.namespace or "default") == pod.metadata.namespace:
-                    # The API server defaults a pod again as it stores it.
-                    spec = with_defaults(with_limit_range(spec, limit_range))
+            for limit_range in self._limit_ranges(pod):
+                # The API server defaults a pod again as it stores it.
+                spec = with_defaults(with_limit_range(spec, limit_range))
             check_resources(spec)
-            for limit_range in self._policies[LimitRange].values():
-                if (limit_range.metadata.namespace or "default") == pod.metadata.namespace:
-                    check_pod(spec, limit_range)
+            for limit_range in self._limit_ranges(pod):
+                check_pod(spec, limit_range)
             if spec.runtime_class_name:
                 spec = with_runtime_class(spec, self._policies[RuntimeClass])
             return with_priority(spec, self._policies[PriorityClass])
         except FieldError as error:
             raise error.under("spec") from None
+
+    def _limit_ranges(self, obj: Object) -> list[LimitRange]:
+        namespace = obj.sibling_key("")
+        return [each for key, each in self._policies[LimitRange].items() if key.startswith(namespace)]
 
     def _other(self, obj: Object) -> Object:
         validate(obj)
@@ -134,6 +176,8 @@ class Admission:
         return with_selector(obj) if isinstance(obj, Selecting) else obj
 
     def _claim(self, claim: PersistentVolumeClaim) -> PersistentVolumeClaim:
+        for limit_range in self._limit_ranges(claim):
+            check_claim(claim, limit_range)
         defaults = [
             each
             for _, each in sorted(self._policies[StorageClass].items())

@@ -1,21 +1,22 @@
 """Objects as written, to the objects that a cluster would hold after they were applied."""
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from msgspec.structs import replace
 
 from hostler.errors import InputError
 from hostler.manifests import limits
 from hostler.manifests.admission import Admission
-from hostler.manifests.claims import claims_for
+from hostler.manifests.expansion import missing_objects
 from hostler.manifests.gaps import gaps
 from hostler.manifests.inventory import Inventory
-from hostler.manifests.pod_policies import implied_priority_class
 from hostler.manifests.problems import FieldError, describe
-from hostler.manifests.templates import uid_for, with_selector
+from hostler.manifests.quotas import OverQuota
+from hostler.manifests.templates import with_selector
 from hostler.manifests.validation import validate, validate_identity
-from hostler.manifests.workloads import WORKLOADS, missing_objects, pods_of
 from hostler.objects import (
+    DaemonSet,
     Deployment,
     Object,
     PersistentVolumeClaim,
@@ -24,16 +25,27 @@ from hostler.objects import (
     ReplicationController,
     ResourceClaim,
     ResourceClaimTemplate,
+    ResourceQuota,
     StatefulSet,
 )
+from hostler.workloads.claims import claims_for
+from hostler.workloads.metadata import uid_for
+from hostler.workloads.ownership import WORKLOADS, Workload, address_of
+from hostler.workloads.pods import revision_label
+from hostler.workloads.revisions import Baseline, has_same_template, revision_of
 
 Replicated = Deployment | ReplicaSet | ReplicationController | StatefulSet
 Placed = tuple[str, Object]
 """An object after its place in the input."""
 
+_ROLLED_BY_LABEL = StatefulSet, DaemonSet
+
 
 class Assembly:
-    """One load. Policies apply wherever they stand in the input, as if they had been created first."""
+    """One load. Policies apply wherever they stand in the input, as if they had been created first.
+
+    `refused` names the typed objects, and the pods of typed workloads, that a quota keeps out.
+    """
 
     def __init__(
         self, beside: Iterable[Object], warnings: list[str], max_made_count: int | None = None
@@ -43,22 +55,61 @@ class Assembly:
         self._warnings = warnings
         self._inventory = Inventory(self._beside)
         self._admission = Admission()
+        self._replaced = {(type(obj), obj.key) for obj in self._beside}
+        self.refused: list[str] = []
         self._made_count, self._has_stored_pods = 0, False
         self._checked: set[int] = set()  # ids of containers, which replicas share with the rest of their spec
 
     def assemble(self, written: Iterable[Placed], *, expand_stateful_sets: bool) -> list[Object]:
         entries = self._distinct(written)
-        self._observe([*self._beside, *(obj for _, obj in entries)])
+        for obj in *self._beside, *(obj for _, obj in entries):
+            self._admission.observe(obj)
+            self._has_stored_pods |= type(obj) is Pod and bool(obj.metadata.uid)
+        sets = {address_of(obj): obj for obj in self._inventory if isinstance(obj, _ROLLED_BY_LABEL)}
         stored = [self._store(place, obj) for place, obj in entries]
-        expanded = WORKLOADS if expand_stateful_sets else WORKLOADS - {StatefulSet}
         self._refuse_too_many(entries)
+        applied = {id(obj) for (_, raw), obj in zip(entries, stored, strict=True) if self._is_applied(raw)}
+        existing = (obj for obj in self._inventory if id(obj) not in applied)
+        self._admission.quotas.track(self._inventory.of(ResourceQuota).values(), existing)
         objects: list[Object] = []
         for (place, as_written), obj in zip(entries, stored, strict=True):
             typed = not as_written.metadata.uid
+            if id(obj) in applied and not self._is_within_quota(place, obj):
+                continue
+            if typed and isinstance(obj, _ROLLED_BY_LABEL) and address_of(obj) in sets:
+                obj = self._with_baseline(obj, sets[address_of(obj)])
             objects += self._with_claims(place, obj) if typed else (obj,)
-            if type(obj) in expanded:
+            if isinstance(obj, WORKLOADS) and (expand_stateful_sets or type(obj) is not StatefulSet):
                 objects += self._expand(place, obj, typed)
         return objects
+
+    def _is_applied(self, obj: Object) -> bool:
+        """Whether quotas have a say. A typed pod with a node describes what runs already."""
+        is_new = not obj.metadata.uid and (type(obj), obj.key) not in self._replaced
+        return is_new and not (isinstance(obj, Pod) and obj.spec.node_name)
+
+    def _is_within_quota(self, place: str, obj: Object) -> bool:
+        try:
+            self._charge(obj)
+        except OverQuota as error:
+            self.refused.append(f"{place}: {error}")
+            return False
+        return True
+
+    def _charge(self, obj: Object) -> None:
+        if quotas := self._admission.quotas:
+            quotas.check(obj)
+            quotas.change(None, obj)
+
+    def _with_baseline(self, new: StatefulSet | DaemonSet, old: StatefulSet | DaemonSet) -> Object:
+        """Its pods have the template of the set that it replaces, so a change to that must be rolled out."""
+        labels = map(revision_label, self._inventory.ownership.all_pods(address_of(new)))
+        baseline = Baseline.stored_in(old) or Baseline.of(old, labels)
+        if has_same_template(new, old):
+            baseline = Baseline.of(new, baseline.labels) if baseline.revision == revision_of(old) else baseline
+        notes = new.metadata.annotations | baseline.as_annotation()
+        self._inventory.add(new := replace(new, metadata=replace(new.metadata, annotations=notes)))
+        return new
 
     def _distinct(self, written: Iterable[Placed]) -> list[Placed]:
         """One object for each name, at its first position. As with ``kubectl apply``, the last one counts."""
@@ -74,16 +125,11 @@ class Assembly:
                     self._warn(place, obj, f"ignored, as it exists in {earlier_place} and cannot change")
                     continue
                 self._inventory.add(earlier)
+                self._replaced.add((type(obj), obj.key))
             if earlier != obj:
                 self._warn(place, obj, f"replaces the one in {earlier_place}")
             entries[key] = entry
         return list(entries.values())
-
-    def _observe(self, objects: list[Object]) -> None:
-        self._has_stored_pods = any(type(obj) is Pod and obj.metadata.uid for obj in objects)
-        stored = (obj.spec for obj in objects if type(obj) is Pod and obj.metadata.uid)
-        for obj in *filter(None, map(implied_priority_class, stored)), *objects:
-            self._admission.observe(obj)
 
     def _store(self, place: str, obj: Object) -> Object:
         try:
@@ -119,17 +165,19 @@ class Assembly:
         self._checked.add(id(pod.spec.containers))
 
     def _create(self, obj: Object) -> Object:
-        obj = self._admission.admit(obj)
+        obj = self._identified(self._admission.admit(obj))
+        self._inventory.add(obj)
+        return obj
+
+    def _identified(self, obj: Object) -> Object:
         metadata, kind = obj.metadata, type(obj)
         if not metadata.name:
             name = self._inventory.free_name(kind, metadata.namespace, metadata.generate_name)
             obj = replace(obj, metadata=(metadata := replace(metadata, name=name)))
-        known, key = self._inventory.of(kind), obj.key
-        if not metadata.uid:
-            uid = (key in known and known[key].metadata.uid) or uid_for(obj)
-            obj = replace(obj, metadata=replace(metadata, uid=uid))
-        known[key] = obj
-        return obj
+        if metadata.uid:
+            return obj
+        known = self._inventory.of(kind).get(obj.key)
+        return replace(obj, metadata=replace(metadata, uid=(known and known.metadata.uid) or uid_for(obj)))
 
     def _with_claims(self, place: str, obj: Object) -> Iterable[Object]:
         """A new object, after the claims that controllers would make for it."""
@@ -139,33 +187,35 @@ class Assembly:
                 return (obj,)
             obj, wanted = claims_for(obj, self._inventory.of(ResourceClaimTemplate))
             claims = [self._store(place, c) for c in wanted if c.key not in self._inventory.of(type(c))]
+            claims = [claim for claim in claims if self._is_within_quota(place, claim)]
             self._count(place, len(claims))
         for each in (*claims, obj):
             for gap in gaps(each, self._inventory):
                 self._warnings.append(f"{place}: {gap}")
         return *claims, obj
 
-    def _expand(self, place: str, workload: Object, typed: bool) -> Iterator[Object]:
-        pods = pods_of(workload, self._inventory) if typed and self._has_stored_pods else ()
-        if count := sum(not pod.finished for pod in pods):
-            self._warn(place, workload, f"the {count} pods that it has stay as they are; only more are made")
+    def _expand(self, place: str, workload: Workload, typed: bool) -> Iterator[Object]:
+        pods = self._inventory.ownership.all_pods(address_of(workload)) if self._has_stored_pods else ()
+        if typed and (count := sum(not pod.finished for pod in pods)):
+            self._warn(place, workload, f"it takes over the {count} pods that are there")
         place = f"{place}: {describe(workload)}"
-        for missing in missing_objects(workload, self._inventory):
+        for missing in missing_objects(workload, self._inventory, is_typed=typed):
             self._count(place, 1)
             try:
-                made = self._create(missing)
+                self._charge(made := self._identified(self._admission.admit(missing)))
             except InputError as error:
-                if typed:
+                if typed and not isinstance(error, OverQuota):
                     raise InputError(f"{place}: {error}") from None
-                self._warnings.append(f"{place}: its missing pods are not made: {error}")
+                (self.refused if typed else self._warnings).append(f"{place}: its missing pods are not made: {error}")
                 return
+            self._inventory.add(made)
             yield from self._with_claims(place, made)
 
     def _refuse_too_many(self, entries: list[Placed]) -> None:
         """Say at once what counting them as they are made would take seconds to find."""
         wanted = -len(self._inventory.of(Pod))
         for place, obj in entries:
-            if type(obj) in WORKLOADS and isinstance(obj, Replicated) and not obj.metadata.controller:
+            if isinstance(obj, Replicated) and not obj.metadata.controller:
                 wanted += obj.spec.replicas
                 self._check_count(f"{place}: {describe(obj)}: spec.replicas", wanted)
 

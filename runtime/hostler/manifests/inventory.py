@@ -1,27 +1,32 @@
-"""The objects that exist so far, by name and by controller."""
+"""The objects that exist so far in a load, by name and by controller."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any, TypeVar
 
-from hostler.manifests.templates import generated_name
 from hostler.objects import Object, Pod
+from hostler.workloads.metadata import generated_name
+from hostler.workloads.ownership import WORKLOADS, Ownership
 
 AnyObject = TypeVar("AnyObject", bound=Object)
 
 
 class Inventory:
-    """Owners are matched by name, so a typed workload finds the pods of its dumped self."""
-
     def __init__(self, objects: Iterable[Object]) -> None:
         self._by_kind: defaultdict[type, dict[str, Any]] = defaultdict(dict)
         self._names_tried: defaultdict[tuple[str, str], int] = defaultdict(int)
         for obj in objects:
             self.add(obj)
 
+    def __iter__(self) -> Iterator[Object]:
+        return (obj for objects in self._by_kind.values() for obj in objects.values())
+
     def add(self, obj: Object) -> None:
-        self._by_kind[type(obj)][obj.key] = obj
+        known, key = self._by_kind[type(obj)], obj.key
+        if "ownership" in self.__dict__ and isinstance(obj, WORKLOADS):
+            self.ownership.workload_changed(known.get(key), obj)
+        known[key] = obj
 
     def of(self, kind: type[AnyObject]) -> dict[str, AnyObject]:
         """By key."""
@@ -36,25 +41,13 @@ class Inventory:
             if key not in self._by_kind[kind]:
                 return name
 
-    def owned(self, kind: type[AnyObject], owner: Object) -> list[AnyObject]:
-        """What `owner` controlled when this was first asked; objects made since have new owners."""
-        return self._owned.get((kind, type(owner).__name__, owner.key), [])
-
-    def orphans(self, namespace: str) -> list[Pod]:
-        return self._owned.get((Pod, "", namespace), [])
-
     @cached_property
-    def _owned(self) -> dict[tuple[type, str, str], list[Any]]:
-        owned = defaultdict(list)
-        for kind, objects in self._by_kind.items():
-            for obj in objects.values():
-                namespace, owner = obj.metadata.namespace or "default", obj.metadata.controller
-                if owner is None:
-                    owned[kind, "", namespace].append(obj)
-                    continue
-                owned[kind, owner.kind, f"{namespace}/{owner.name}"].append(obj)
-                # A dump may lack the ReplicaSet, but its name is the Deployment's and the pod's hash.
-                deployment, _, suffix = owner.name.rpartition("-")
-                if owner.kind == "ReplicaSet" and suffix == obj.metadata.labels.get("pod-template-hash"):
-                    owned[kind, "Deployment", f"{namespace}/{deployment}"].append(obj)
-        return owned
+    def ownership(self) -> Ownership:
+        """It has the pods that existed when this was first asked: a load makes a workload's pods only once."""
+        ownership = Ownership()
+        for kind in WORKLOADS:
+            for workload in self._by_kind[kind].values():
+                ownership.workload_changed(None, workload)
+        for pod in self._by_kind[Pod].values():
+            ownership.pod_changed(None, pod)
+        return ownership

@@ -134,7 +134,6 @@ def with_priority(spec: PodSpec, classes: Mapping[str, PriorityClass]) -> PodSpe
 
 
 def implied_priority_class(stored: PodSpec) -> PriorityClass | None:
-    """A dump may lack its PriorityClasses, but a stored pod shows what its own is worth."""
     if not stored.priority_class_name or stored.priority is None:
         return None
     policy = stored.preemption_policy or _NO_PRIORITY.preemption_policy

@@ -15,9 +15,10 @@ from msgspec.structs import replace
 
 from hostler.errors import InputError
 from hostler.manifests.kubectl_yaml import to_yaml
-from hostler.manifests.stateful_sets import SAVED_REVISION, revision_of
+from hostler.workloads.revisions import SAVED_REVISION, Baseline, revision_of
 from hostler.manifests.text import source_name
 from hostler.objects import (
+    Document,
     Object,
     PersistentVolumeClaimTemplate,
     PodTemplateSpec,
@@ -82,7 +83,10 @@ def _encode(obj: Object) -> bytes:
 
 
 def _with_bare_templates(original: StatefulSet) -> StatefulSet:
-    template = _scrubbed(to_data(from_data(PodTemplateSpec, original.spec.template)))
+    if (baseline := Baseline.stored_in(original)) is not None:
+        notes = replace(baseline, template=_bare(baseline.template)).as_annotation()
+        original = replace(original, metadata=replace(original.metadata, annotations=original.metadata.annotations | notes))
+    template = _bare(original.spec.template)
     claims = to_data(
         from_data(tuple[PersistentVolumeClaimTemplate, ...], original.spec.volume_claim_templates)
     )
@@ -93,6 +97,10 @@ def _with_bare_templates(original: StatefulSet) -> StatefulSet:
     unmarked = replace(bare, metadata=replace(bare.metadata, annotations={}))
     mark = {SAVED_REVISION: f"{revision_of(unmarked)}={revision_of(original)}"}
     return replace(bare, metadata=replace(bare.metadata, annotations=bare.metadata.annotations | mark))
+
+
+def _bare(template: Document) -> Any:
+    return _scrubbed(to_data(from_data(PodTemplateSpec, template)))
 
 
 def _scrubbed(data: Any) -> Any:

@@ -7,6 +7,7 @@ from hostler.objects.quantity import ResourceList
 
 HOSTNAME_LABEL = "kubernetes.io/hostname"
 ZONE_LABEL = "topology.kubernetes.io/zone"
+UNREACHABLE_TAINT = "node.kubernetes.io/unreachable"
 
 
 class Toleration(Record, frozen=True, gc=False):
@@ -62,3 +63,8 @@ class Node(Object, frozen=True, gc=False):
 
     spec: NodeSpec = NodeSpec()
     status: NodeStatus = NodeStatus()
+
+    @property
+    def is_unreachable(self) -> bool:
+        """Whether its kubelet has stopped answering."""
+        return any(taint.key == UNREACHABLE_TAINT for taint in self.spec.taints)

@@ -4,8 +4,10 @@ from collections.abc import Collection, Iterable
 from functools import lru_cache
 
 import msgspec
+from msgspec.structs import replace
 
-from hostler.objects import DaemonSet, Document, PodTemplateSpec, StatefulSet
+from hostler.objects import DaemonSet, Document, PodTemplateSpec, StatefulSet, from_data
+from hostler.objects.digest import template_digest
 from hostler.workloads.metadata import spell, suffix_for
 
 BASELINE = "hostler/baseline"
@@ -74,3 +76,15 @@ class Baseline(msgspec.Struct, frozen=True):
     def latest(self, revision: str) -> Collection[str]:
         """The labels of up-to-date pods, when the workload is at this revision."""
         return self.labels if revision == self.revision else (revision,)
+
+
+def has_same_template(one: StatefulSet | DaemonSet, other: StatefulSet | DaemonSet) -> bool:
+    """Whether they differ at most in what an API server fills in."""
+    return _template(one) == _template(other)
+
+
+def _template(workload: StatefulSet | DaemonSet) -> PodTemplateSpec:
+    if isinstance(workload, DaemonSet):
+        return workload.spec.template
+    document = workload.spec.template
+    return replace(from_data(PodTemplateSpec, document), digest=document.get("hostlerDigest") or template_digest(document.get("spec") or {}))

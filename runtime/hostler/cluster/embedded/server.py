@@ -4,33 +4,31 @@ Every write is synchronous, and replaces an immutable object. No call but `watch
 """
 
 import builtins
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from itertools import count
 from typing import Any, overload
 
 import msgspec
 from msgspec.structs import replace
 
 from hostler.cluster.embedded import pod_status
-from hostler.cluster.embedded.gate import Gate
 from hostler.cluster.embedded.patches import patched
-from hostler.cluster.embedded.stamps import Stamps
-from hostler.cluster.embedded.table import Table
-from hostler.cluster.errors import Conflict, KindNotServed, NotFound, Refused
+from hostler.cluster.embedded.storage import Storage
+from hostler.cluster.errors import Conflict, EvictionRefused, KindNotServed, NotFound, Refused
 from hostler.cluster.protocol import K, Listing, Notice, WatchEvent
 from hostler.errors import InputError
-from hostler.manifests.templates import generated_name
-from hostler.objects import KINDS, Condition, Document, Object, Pod, from_data
+from hostler.objects import KINDS, Condition, Document, Node, Object, Pod, PodDisruptionBudget, ResourceQuota, from_data
+from hostler.workloads.budgets import eviction_refusal, needs_disruption
 
 _NOTICE_LIMIT = 1000
+_EVICTED = Condition("DisruptionTarget", "True", "EvictionByEvictionAPI", "Eviction API: evicting")
 
 
 class EmbeddedCluster:
     """An API server with no network. It needs no task, and can be built outside an event loop.
 
     With `instant_pods`, a pod is Running and Ready as soon as it is bound, and gone as soon as it is
-    deleted. Without, both wait for a kubelet. A watch can lag by `history_size` changes of its kind.
+    deleted, unless its node is unreachable. Without, both wait for a kubelet. A watch can lag by `history_size` changes of its kind.
     `notices` holds the latest events.
     """
 
@@ -39,9 +37,9 @@ class EmbeddedCluster:
     ) -> None:
         self.notices: deque[Notice] = deque(maxlen=_NOTICE_LIMIT)
         self._instant_pods = instant_pods
-        self._tables: dict[type[Object], Table[Any]] = defaultdict(lambda: Table(history_size))
-        self._stamps = Stamps()
-        self._gate = Gate()
+        self.storage = Storage(history_size)
+        self._tables, self._stamps = self.storage.tables, self.storage.stamps
+        self._admission, self.clock = self.storage.admission, self._stamps.clock
         self.add(objects)
 
     def add(self, objects: Iterable[Object]) -> None:
@@ -50,14 +48,23 @@ class EmbeddedCluster:
         One with no UID is new: it is checked, and gets the API server's defaults. One with a UID is taken
         as it is, but for a missing creation time or phase. On an `InputError`, nothing is added.
         """
-        admitted = self._gate.admit(builtins.list(objects))
+        admitted = self._admission.admit_all(builtins.list(objects))
         self._stamps.observe(admitted)
-        for obj in admitted:
-            self._put(obj)
+        now = self.clock.now
+        with self.storage.batch():
+            for obj in admitted:
+                self._put(obj, now)
 
     def remove(self, obj: Object) -> None:
         """Take out the object of this kind and name at once. Raises `NotFound`."""
-        self._write(self._find(type(obj), obj.key), deleted=True)
+        self._erase(self._find(type(obj), obj.key))
+
+    def update(self, old: K, new: K) -> K:
+        """Write an object whole, status and all. Raises `Conflict` if it has changed since `old`."""
+        stored = self._find(type(old), old.key, old.metadata.uid)
+        if stored.metadata.resource_version != old.metadata.resource_version:
+            raise Conflict(f"{old.key} has changed")
+        return self._write(stored, new)
 
     @overload
     def objects(self, kind: None = None) -> builtins.list[Object]: ...
@@ -66,7 +73,11 @@ class EmbeddedCluster:
     def objects(self, kind: type[Object] | None = None) -> builtins.list[Any]:
         """The objects of one kind in the order of their creation, or those of all kinds."""
         kinds = KINDS.values() if kind is None else [kind]
-        return [obj for kind in kinds for obj in self._tables[kind].objects.values()]
+        return [obj for kind in kinds for obj in self._shown(kind)]
+
+    def _shown(self, kind: type[Object]) -> Iterable[Object]:
+        stored = self._tables[kind].objects.values()
+        return map(self._admission.quotas.current, stored) if kind is ResourceQuota else stored
 
     async def list(self, kind: type[K]) -> Listing[K]:
         return Listing(self.objects(kind), str(self._stamps.version))
@@ -77,34 +88,65 @@ class EmbeddedCluster:
         await self._tables[kind].watch(int(since), deliver)
 
     async def get(self, kind: type[K], key: str) -> K:
-        return self._find(kind, key)
+        obj: Any = self._find(kind, key)
+        return self._admission.quotas.current(obj) if kind is ResourceQuota else obj  # type: ignore[return-value]
 
     async def create(self, obj: Object | Document) -> Object:
         new = obj if isinstance(obj, Object) else _decoded(obj)
         unstamped = replace(new.metadata, uid="", creation_timestamp="", deletion_timestamp="")
         new = replace(new, metadata=unstamped)
+        if not new.name:
+            new = self._named(new)
         if new.key in self._tables[type(new)].objects:
             raise Conflict(f'{new.plural} "{new.key}" already exists')
         try:
-            (new,) = self._gate.admit([new])
+            new = self._admission.admit(new)
+            self._admission.quotas.check(new)
         except InputError as error:
             raise Refused(str(error)) from None
-        return self._put(new)
+        return self._put(new, self.clock.now)
 
     async def patch(self, kind: type[K], key: str, changes: Document, *, status: bool = False) -> K:
         old = self._find(kind, key)
         new = patched(old, changes, status=status)
-        return old if new == old else self._write(new)
+        return old if new == old else self._write(old, new)
 
     async def delete(
         self, kind: type[Object], key: str, *, uid: str = "", grace_period_s: int | None = None
     ) -> None:
         obj = self._find(kind, key, uid)
-        running = isinstance(obj, Pod) and obj.spec.node_name and not obj.finished
-        if self._instant_pods or grace_period_s == 0 or not running:
-            self._write(obj, deleted=True)
+        if grace_period_s == 0 or not (isinstance(obj, Pod) and self._waits_for_kubelet(obj)):
+            self._erase(obj)
         elif not obj.metadata.deletion_timestamp:
-            self._write(replace(obj, metadata=replace(obj.metadata, deletion_timestamp=self._stamps.now)))
+            self._write(obj, replace(obj, metadata=replace(obj.metadata, deletion_timestamp=self.clock.now)))
+
+    async def evict(self, pod: Pod) -> None:
+        """Delete a pod as the Eviction API does, at the cost of one of its budget's disruptions.
+
+        Raises `EvictionRefused` if the budget allows none now, or if the pod has several.
+        """
+        pod = self._find(Pod, pod.key, pod.metadata.uid)
+        budgets = [self._find(PodDisruptionBudget, key) for key in self.storage.budgets.covering(pod)]
+        if reason := eviction_refusal(pod, budgets):
+            raise EvictionRefused(reason)
+        if needs_disruption(pod, budgets):
+            status = budgets[0].status
+            allowed, disrupted = status.disruptions_allowed - 1, status.disrupted_pods | {pod.name: self.clock.now}
+            status = replace(status, disruptions_allowed=allowed, disrupted_pods=disrupted)
+            self._write(budgets[0], replace(budgets[0], status=status))
+        await self.disrupt(pod, _EVICTED)
+
+    async def disrupt(self, pod: Pod, cause: Condition = _EVICTED) -> None:
+        """Mark a pod with its ``DisruptionTarget`` condition and delete it, whatever its budget says."""
+        if (owner := pod.metadata.controller) and owner.kind == "Job" or self._waits_for_kubelet(pod):
+            await self.set_pod_condition(pod, cause)  # Otherwise it is gone before any controller would look.
+        await self.delete(Pod, pod.key, uid=pod.metadata.uid)
+
+    def _waits_for_kubelet(self, pod: Pod) -> bool:
+        if not pod.spec.node_name or pod.finished:
+            return False
+        node = self._tables[Node].objects.get(pod.spec.node_name)
+        return not self._instant_pods or (node is not None and node.is_unreachable)
 
     async def bind(self, pod: Pod, node_name: str) -> None:
         key = pod.key
@@ -115,19 +157,19 @@ class EmbeddedCluster:
             raise Conflict(f'pod {pod.name} is already assigned to node "{pod.spec.node_name}"')
         if pod.spec.scheduling_gates:
             raise Conflict(f"pod {pod.name} has non-empty .spec.schedulingGates")
-        status = pod_status.when_bound(pod.status, self._stamps.now, start=self._instant_pods)
+        status = pod_status.when_bound(pod.status, self.clock.now, start=self._instant_pods)
         bound = Pod(self._stamps.changed(pod.metadata), replace(pod.spec, node_name=node_name), status)
-        self._tables[Pod].record(key, bound)
+        self.storage.write(key, pod, bound)
 
     async def set_pod_condition(
         self, pod: Pod, condition: Condition, *, nominated_node_name: str | None = None
     ) -> None:
         pod = self._find(Pod, pod.key, pod.metadata.uid)
-        status = pod_status.with_condition(pod.status, condition, self._stamps.now)
+        status = pod_status.with_condition(pod.status, condition, self.clock.now)
         if nominated_node_name is not None:
             status = replace(status, nominated_node_name=nominated_node_name)
         if status != pod.status:
-            self._write(replace(pod, status=status))
+            self._write(pod, replace(pod, status=status))
 
     def notify(self, notice: Notice) -> None:
         self.notices.append(notice)
@@ -140,30 +182,33 @@ class EmbeddedCluster:
             raise Conflict(f"the uid of {key} is {obj.metadata.uid}, not {uid}")
         return obj
 
-    def _put(self, obj: Object) -> Object:
-        key, table = obj.key, self._tables[type(obj)]
+    def _named(self, obj: K) -> K:
+        name = self._stamps.free_name(obj, self._tables[type(obj)].objects)
+        return replace(obj, metadata=replace(obj.metadata, name=name))
+
+    def _put(self, obj: Object, now: str) -> Object:
         if not obj.metadata.name:
-            names = (generated_name(obj.metadata.generate_name, str(n)) for n in count(self._stamps.version))
-            named = (replace(obj, metadata=replace(obj.metadata, name=name)) for name in names)
-            return self._put(next(each for each in named if each.key not in table.objects))
-        old = table.objects.get(key)
+            obj = self._named(obj)
+        key = obj.key
+        old = self._tables[type(obj)].objects.get(key)
         if old is not None and old.metadata.uid != obj.metadata.uid:
-            self._write(old, deleted=True)
-        meta = self._stamps.created(obj.metadata, key)
+            self._erase(old)
+            old = None
+        meta = self._stamps.created(obj.metadata, key, now)
         if type(obj) is Pod:
-            status = pod_status.when_created(obj, self._stamps.now, start=self._instant_pods)
-            obj = Pod(meta, obj.spec, status)
+            obj = Pod(meta, obj.spec, pod_status.when_created(obj, now, start=self._instant_pods))
         else:
             obj = replace(obj, metadata=meta)
-            self._gate.observe(obj)
-        table.record(key, obj)
+        self.storage.write(key, old, obj)
         return obj
 
-    def _write(self, obj: K, *, deleted: bool = False) -> K:
-        obj = replace(obj, metadata=self._stamps.changed(obj.metadata))
-        self._tables[type(obj)].record(obj.key, obj, deleted)
-        self._gate.observe(obj, deleted=deleted)
-        return obj
+    def _write(self, old: K, new: K) -> K:
+        new = replace(new, metadata=self._stamps.changed(new.metadata))
+        self.storage.write(new.key, old, new)
+        return new
+
+    def _erase(self, obj: Object) -> None:
+        self.storage.write(obj.key, obj, None, replace(obj, metadata=self._stamps.changed(obj.metadata)))
 
 
 def _decoded(document: Document) -> Object:

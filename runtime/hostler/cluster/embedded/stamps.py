@@ -1,22 +1,27 @@
-"""Resource versions, UIDs and timestamps that are the same in every run on the same input.
+"""Resource versions, UIDs, generated names and timestamps that are the same in every run on the same input.
 
-The clock stands still, one second after the newest time in the input. So whatever a run creates or
-starts is younger than the input and ties with the rest of the run, however fast the machine is.
+The clock starts one second after the newest time in the input. So whatever a run creates or starts is younger
+than the input.
 """
 
-from collections.abc import Iterable
-from datetime import UTC, datetime, timedelta
+from collections.abc import Container, Iterable
+from functools import lru_cache
 from zlib import crc32
 
 from msgspec.structs import replace
 
+from hostler.cluster.embedded.clock import Clock
 from hostler.objects import Object, ObjectMeta, Pod
+from hostler.objects.times import seconds_of
+from hostler.workloads.metadata import generated_name
 
 
 class Stamps:
+    """`name_counts` says how many names each ``generateName`` has been given."""
+
     def __init__(self) -> None:
-        self.version = 0
-        self._set_clock(datetime(2026, 1, 1, tzinfo=UTC))
+        self.version, self.clock = 0, Clock()
+        self.name_counts: dict[str, int] = {}
 
     def observe(self, objects: Iterable[Object]) -> None:
         """Move the clock past the times at which these were created and started."""
@@ -26,28 +31,33 @@ class Stamps:
                 newest = obj.metadata.creation_timestamp
             if type(obj) is Pod and obj.status.start_time > newest:
                 newest = obj.status.start_time
-        if newest >= self.now:
-            try:
-                self._set_clock(datetime.fromisoformat(newest).astimezone(UTC) + timedelta(seconds=1))
-            except (ValueError, OverflowError):
-                return  # Such a time still sorts as text, the same way in every run.
+        if newest >= self.clock.now:
+            self.clock.advance_to(seconds_of(newest) + 1)
 
-    def created(self, meta: ObjectMeta, key: str) -> ObjectMeta:
+    def free_name(self, obj: Object, taken_keys: Container[str]) -> str:
+        prefix, scope = obj.metadata.generate_name, obj.key
+        while True:
+            count = self.name_counts[scope + prefix] = self.name_counts.get(scope + prefix, 0) + 1
+            if scope + (name := generated_name(prefix, f"made {count}")) not in taken_keys:
+                return name
+
+    def created(self, meta: ObjectMeta, key: str, now: str) -> ObjectMeta:
         """With a new resource version, and a UID and a creation time unless it has them."""
         self.version += 1
-        # The name and the clock keep it apart from the UIDs in files that other runs have saved.
+        # The name and the time keep it apart from the UIDs in files that other runs have saved.
         return replace(
             meta,
-            uid=meta.uid or f"{crc32(key.encode()):08x}{self._uid_middle}{self.version:012x}",
+            uid=meta.uid or f"{crc32(key.encode()):08x}{_uid_middle(now)}{self.version:012x}",
             resource_version=str(self.version),
-            creation_timestamp=meta.creation_timestamp or self.now,
+            creation_timestamp=meta.creation_timestamp or now,
         )
 
     def changed(self, meta: ObjectMeta) -> ObjectMeta:
         self.version += 1
         return replace(meta, resource_version=str(self.version))
 
-    def _set_clock(self, time: datetime) -> None:
-        self.now = time.strftime("%Y-%m-%dT%H:%M:%SZ")
-        digits = f"{int(time.timestamp()):012x}"
-        self._uid_middle = f"-{digits[:4]}-{digits[4:8]}-{digits[8:]}-"
+
+@lru_cache(maxsize=1)
+def _uid_middle(now: str) -> str:
+    digits = f"{int(seconds_of(now)):012x}"
+    return f"-{digits[:4]}-{digits[4:8]}-{digits[8:]}-"

@@ -1,0 +1,101 @@
+"""Where an embedded cluster keeps its objects: every write passes through here, and can be taken back."""
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from hostler.cluster.embedded.stamps import Stamps
+from hostler.cluster.embedded.table import Table
+from hostler.cluster.follow import Transition
+from hostler.manifests.admission import Admission
+from hostler.objects import Object, Pod, PodDisruptionBudget, ResourceQuota
+from hostler.workloads.budgets import BudgetIndex
+
+
+class Journal:
+    """The changes of all kinds, in order, for a reader in the same process. `wake` is called at each."""
+
+    def __init__(self, wake: Callable[[], None] = lambda: None) -> None:
+        self.unread: deque[Transition[Any]] = deque()
+        self.wake = wake
+
+
+class Storage:
+    def __init__(self, history_size: int) -> None:
+        self.tables: dict[type[Object], Table[Any]] = defaultdict(lambda: Table(history_size))
+        self.stamps, self.admission, self.budgets = Stamps(), Admission(), BudgetIndex()
+        self.journals: list[Journal] = []
+        self._forks: list[_Fork] = []
+        self._new_quotas: dict[str, ResourceQuota] | None = None
+
+    def write(self, key: str, old: Any, new: Any, last_state: Object | None = None) -> None:
+        """A deletion has no `new`, but the `last_state` that watchers get."""
+        kind = type(new or old)
+        self.tables[kind].record(key, new or last_state, new is None)
+        if self._forks:
+            self._forks[-1].originals.setdefault((kind, key), old)
+        if self.admission.quotas:
+            self.admission.quotas.change(old, new)
+        if kind is not Pod:
+            self._note_policy(key, old, new)
+        for journal in self.journals:
+            journal.unread.append((old, new))
+            journal.wake()
+
+    def _note_policy(self, key: str, old: Any, new: Any) -> None:
+        obj = new or old
+        (self.admission.observe if new else self.admission.forget)(obj)
+        if isinstance(obj, PodDisruptionBudget):
+            self.budgets.change(old, new)
+        elif isinstance(obj, ResourceQuota):
+            with self.batch() as quotas:
+                if new:
+                    quotas[key] = new
+                else:
+                    quotas.pop(key, None)
+                    self.admission.quotas.forget(old)
+
+    @contextmanager
+    def batch(self) -> Iterator[dict[str, ResourceQuota]]:
+        """Quotas that are written meanwhile are counted at the end, once all that they cover is in."""
+        if self._new_quotas is not None:
+            yield self._new_quotas
+            return
+        self._new_quotas = {}
+        try:
+            yield self._new_quotas
+            everything = (obj for table in self.tables.values() for obj in table.objects.values())
+            self.admission.quotas.track(self._new_quotas.values(), everything)
+        finally:
+            self._new_quotas = None
+
+    def fork(self) -> None:
+        """Forks nest. They are for a cluster that has journals but no watchers."""
+        stamps = self.stamps
+        self._forks.append(_Fork(stamps.version, stamps.clock.now_s, stamps.name_counts.copy()))
+
+    def commit(self) -> None:
+        fork = self._forks.pop()
+        for address, original in fork.originals.items() if self._forks else ():
+            self._forks[-1].originals.setdefault(address, original)
+
+    def revert(self) -> None:
+        """Put every object back as it was. Journals get that as further changes."""
+        fork, outer, self._forks = self._forks[-1], self._forks[:-1], []
+        with self.batch():
+            for (kind, key), original in reversed(fork.originals.items()):
+                current = self.tables[kind].objects.get(key)
+                if current and not (original and original.metadata.uid == current.metadata.uid):
+                    self.write(key, current, None, current)
+                    current = None
+                if original:
+                    self.write(key, current, original)
+        self._forks, self.stamps.version, self.stamps.name_counts = outer, fork.version, fork.name_counts
+        self.stamps.clock.set(fork.now_s)
+
+
+class _Fork:
+    def __init__(self, version: int, now_s: float, name_counts: dict[str, int]) -> None:
+        self.version, self.now_s, self.name_counts = version, now_s, name_counts
+        self.originals: dict[tuple[type[Object], str], Object | None] = {}

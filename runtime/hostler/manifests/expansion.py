@@ -1,0 +1,73 @@
+"""A workload's first pass through its reconciler, in which nothing is deleted and nothing waits.
+
+It differs from a running cluster's in three ways. A Deployment makes only the replicas that it lacks, with no
+surge. A StatefulSet makes all of its replicas at once. A typed CronJob makes one Job, as at its next time.
+"""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from hostler.manifests.inventory import Inventory
+from hostler.objects import KINDS, CronJob, Deployment, Node, Object, Pod, ReplicaSet, StatefulSet, from_data
+from hostler.objects.workloads import RollingUpdate, UpdateStrategy
+from hostler.workloads.actions import Actions, Observed
+from hostler.workloads.cron_jobs import job_of
+from hostler.workloads.mutations import mutated
+from hostler.workloads.ownership import Workload, address_of, owner_address
+from hostler.workloads.reconcile import reconcile
+from hostler.workloads.stateful_sets import unordered
+
+_NO_SURGE = UpdateStrategy(rolling_update=RollingUpdate(max_surge=0))
+
+
+def missing_objects(workload: Workload, inventory: Inventory, *, is_typed: bool) -> Iterator[Object]:
+    """The caller must add each object to the inventory before it asks for the next."""
+    ownership, address = inventory.ownership, address_of(workload)
+    if isinstance(workload, CronJob):
+        if is_typed and not workload.spec.suspend and not ownership.children(address):
+            yield job_of(workload)
+            yield from _made(_actions(ownership.children(address)[0], inventory), inventory)
+    elif isinstance(workload, Deployment):
+        yield from _deployment(workload, inventory)
+    elif not isinstance(ownership.workloads.get(owner_address(workload)), Deployment):
+        at_once = unordered(workload) if isinstance(workload, StatefulSet) else workload
+        yield from _made(_actions(at_once, inventory), inventory)
+
+
+def _actions(workload: Workload, inventory: Inventory) -> Actions:
+    return reconcile(workload, Observed(inventory.ownership, inventory.of(Node)))
+
+
+def _deployment(deployment: Deployment, inventory: Inventory) -> Iterator[Object]:
+    ownership, address = inventory.ownership, address_of(deployment)
+    deployment = replace(deployment, spec=replace(deployment.spec, strategy=_NO_SURGE))
+    if ownership.absent_sets(deployment):
+        yield from _made(_actions(deployment, inventory), inventory)
+    actions = _actions(deployment, inventory)
+    for new in _made(actions, inventory):
+        if not (isinstance(new, ReplicaSet) and not new.spec.replicas and ownership.children(address)):
+            yield new
+    for old, scaled in actions.update:
+        if scaled.spec.replicas > old.spec.replicas:
+            inventory.add(scaled)
+    lacking = deployment.spec.replicas - sum(len(ownership.pods(address_of(each)).active) for each in ownership.children(address))
+    for replica_set in reversed(ownership.children(address)):
+        for pod in _made(_actions(replica_set, inventory), inventory):
+            if (lacking := lacking - 1) < 0:
+                return
+            yield pod
+
+
+def _made(actions: Actions, inventory: Inventory) -> Iterator[Object]:
+    """Replicas share one spec where they can."""
+    spec = None
+    for each in actions.create:
+        obj = each if isinstance(each, Object) else from_data(KINDS[each["kind"]], each)
+        if obj.name and obj.key in inventory.of(type(obj)):
+            continue
+        if isinstance(obj, Pod):
+            obj = mutated(obj, actions.like)
+            if obj.spec is not spec:
+                obj = replace(obj, spec=(spec := spec if obj.spec == spec else obj.spec))
+        yield obj
