@@ -1,4 +1,4 @@
-"""What a cluster does besides scheduling: StatefulSets, claims, budgets, and pods that start and end."""
+"""What a cluster does besides scheduling: workloads, claims, budgets, and pods that start and end."""
 
 from hostler.controllers.running import Controllers, run_controllers, run_stateful_sets
 from hostler.controllers.settling import settle

@@ -1,15 +1,10 @@
 """The status of disruption budgets: how many of their pods may be evicted."""
 
-import math
-import re
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import lru_cache
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from hostler.cluster.follow import Transition
-from hostler.controllers.groups import PodGroups
 from hostler.controllers.loop import ControlLoop
 from hostler.controllers.writes import update
 from hostler.objects import (
@@ -19,14 +14,18 @@ from hostler.objects import (
     PodDisruptionBudget,
     ReplicaSet,
     ReplicationController,
-    Selector,
     StatefulSet,
 )
+from hostler.objects.times import seconds_of
+from hostler.workloads.actions import amount_of
+from hostler.workloads.budgets import BudgetIndex
+from hostler.workloads.ownership import Workload, owner_address
 
 Scalable = Deployment | ReplicaSet | ReplicationController | StatefulSet
-SCALABLE_KINDS = (Deployment, ReplicaSet, ReplicationController, StatefulSet)
-Owners = Mapping[str, Mapping[str, Scalable]]
-"""Workloads by the name of their kind, then by key."""
+
+_DELETION_WAIT_S = 120.0
+"""An evicted pod counts as down for so long, even if it is not seen to be deleted."""
+_WITHOUT_SCALE = "Job ", "DaemonSet "
 
 
 def was_typed(budget: PodDisruptionBudget) -> bool:
@@ -34,34 +33,95 @@ def was_typed(budget: PodDisruptionBudget) -> bool:
     return budget.status == DisruptionBudgetStatus() and not budget.metadata.generation
 
 
-def covering(budgets: Iterable[PodDisruptionBudget]) -> Callable[[Pod], list[str]]:
-    """A function from a pod to the keys of the budgets that select it."""
-    selectors = defaultdict(list)
-    for budget in budgets:
-        selectors[budget.sibling_key("")].append((budget.key, Selector.of(budget.spec.selector)))
+class _Tally:
+    """Of one budget's pods: all, the healthy ones, and by their controller those that are not terminating."""
 
-    @lru_cache(maxsize=8192)
-    def selecting(namespace: str, pairs: tuple[tuple[str, str], ...]) -> list[str]:
-        labels = dict(pairs)
-        return [key for key, selector in selectors.get(namespace, ()) if selector.matches(labels)]
-
-    return lambda pod: selecting(pod.sibling_key(""), tuple(pod.metadata.labels.items()))
+    def __init__(self) -> None:
+        self.count = self.healthy_count = 0
+        self.by_owner: Counter[str] = Counter()
 
 
-def with_status(budget: PodDisruptionBudget, pods: Sequence[Pod], owners: Owners) -> PodDisruptionBudget:
-    """The budget with the status that its pods give it. One with a malformed amount allows nothing."""
-    spec = budget.spec
-    healthy = sum(map(_is_healthy, pods))
-    relative = spec.max_unavailable is not None or isinstance(spec.min_available, str)
-    expected = _wanted_count(pods, owners) if relative else len(pods)
-    if spec.max_unavailable is not None:
-        desired = max(0, expected - _amount(spec.max_unavailable, of=expected, if_malformed=0))
-    elif spec.min_available is not None:
-        desired = _amount(spec.min_available, of=expected, if_malformed=healthy)
-    else:
-        expected = desired = 0
-    allowed = max(0, healthy - desired) if expected else 0
-    return replace(budget, status=DisruptionBudgetStatus(allowed, healthy, desired, expected))
+class BudgetAccount:
+    """Counts each budget's pods as they change. It reads `pods` by key, and `owners` by address."""
+
+    def __init__(self, pods: Mapping[str, Pod], owners: Mapping[str, Workload]) -> None:
+        self._pods, self._owners = pods, owners
+        self._index = BudgetIndex()
+        self.covering = self._index.covering
+        self._tallies: dict[str, _Tally] = {}
+        self._uncounted: dict[str, PodDisruptionBudget] = {}
+
+    def budget_changed(self, old: PodDisruptionBudget | None, new: PodDisruptionBudget | None) -> None:
+        if self._index.change(old, new):
+            if old is not None:
+                self._tallies.pop(old.key, None)
+                self._uncounted.pop(old.key, None)
+            if new is not None:
+                self._uncounted[new.key] = new
+
+    def pod_changed(self, old: Pod | None, new: Pod | None) -> Sequence[str]:
+        """Returns the keys of the budgets that it bears on."""
+        before = self._index.covering(old) if old else ()
+        is_alike = old is not None and new is not None and old.metadata.labels is new.metadata.labels
+        after = before if is_alike else self._index.covering(new) if new else ()
+        if old is not None:
+            self._count(old, before, -1)
+        if new is not None:
+            self._count(new, after, 1)
+        return before if is_alike else (*before, *after)
+
+    def _count(self, pod: Pod, keys: Iterable[str], change: int) -> None:
+        for key in keys:
+            if tally := self._tallies.get(key):
+                tally.count += change
+                tally.healthy_count += change * _is_healthy(pod)
+                if not pod.metadata.deletion_timestamp and (owner := owner_address(pod)):
+                    tally.by_owner[owner] += change
+                    if not tally.by_owner[owner]:
+                        del tally.by_owner[owner]
+
+    def _tally(self, key: str) -> _Tally:
+        """All the budgets that are new get theirs in one pass over the pods."""
+        if key in self._uncounted:
+            index = BudgetIndex(self._uncounted.values())
+            self._tallies |= {each: _Tally() for each in self._uncounted}
+            self._uncounted.clear()
+            for pod in self._pods.values():
+                self._count(pod, index.covering(pod), 1)
+        return self._tallies[key]
+
+    def counted(self, budget: PodDisruptionBudget, now_s: float = 0) -> PodDisruptionBudget:
+        """With the status that its pods give it. One that cannot be worked out allows nothing."""
+        spec, tally, disrupted = budget.spec, self._tally(budget.key), {}
+        healthy = tally.healthy_count
+        for name, time in budget.status.disrupted_pods.items():
+            pod = self._pods.get(budget.sibling_key(name))
+            is_due = pod and not pod.metadata.deletion_timestamp and pod.metadata.creation_timestamp < time
+            if pod and is_due and now_s < seconds_of(time) + _DELETION_WAIT_S:
+                disrupted[name] = time
+                healthy -= _is_healthy(pod)
+        is_relative = spec.max_unavailable is not None or isinstance(spec.min_available, str)
+        expected = self._wanted_count(tally) if is_relative else tally.count
+        if spec.max_unavailable is not None:
+            desired = max(0, expected - (amount_of(spec.max_unavailable, expected) or 0))
+        elif spec.min_available is not None:
+            desired = healthy if (least := amount_of(spec.min_available, expected)) is None else least
+        else:
+            expected = desired = 0
+        allowed = max(0, healthy - desired) if expected else 0
+        return replace(budget, status=DisruptionBudgetStatus(allowed, healthy, desired, expected, disrupted))
+
+    def _wanted_count(self, tally: _Tally) -> int:
+        """The replicas that the pods' controllers want. One that the input lacks wants those that it has."""
+        wanted: dict[str, int] = {}
+        for address, count in tally.by_owner.items():
+            if address.startswith(_WITHOUT_SCALE):
+                return 0
+            owner = self._owners.get(address)
+            if owner and isinstance(parent := self._owners.get(owner_address(owner)), Deployment):
+                address, owner = owner_address(owner), parent
+            wanted[address] = owner.spec.replicas if isinstance(owner, Scalable) else count
+        return sum(wanted.values())
 
 
 def _is_healthy(pod: Pod) -> bool:
@@ -69,68 +129,41 @@ def _is_healthy(pod: Pod) -> bool:
     return (pod.ready or typed_onto_a_node) and not pod.metadata.deletion_timestamp
 
 
-def _amount(amount: int | str, *, of: int, if_malformed: int) -> int:
-    if isinstance(amount, int):
-        return amount
-    return math.ceil(int(amount[:-1]) * of / 100) if re.fullmatch("[0-9]{1,3}%", amount) else if_malformed
-
-
-def _wanted_count(pods: Sequence[Pod], owners: Owners) -> int:
-    """The replicas that the pods' controllers want. One that the input lacks wants those that it has."""
-    wanted: Counter[tuple[str, str]] = Counter()
-    for pod in pods:
-        if reference := pod.metadata.controller:
-            kind, key = reference.kind, pod.sibling_key(reference.name)
-            owner = owners.get(kind, {}).get(key)
-            parent = owner.metadata.controller if owner else None
-            if parent and parent.kind == "Deployment" and pod.sibling_key(parent.name) in owners[parent.kind]:
-                kind, key = parent.kind, pod.sibling_key(parent.name)
-                owner = owners[kind][key]
-            if owner:
-                wanted[kind, key] = owner.spec.replicas
-            else:
-                wanted[kind, key] += not pod.metadata.deletion_timestamp
-    return wanted.total()
-
-
 class Budgets:
-    """Keeps the statuses true. A budget from a dump keeps its own until something that it counts changes."""
+    """Keeps the statuses true. An imported status is kept until related objects change.
 
-    def __init__(self, loop: ControlLoop) -> None:
-        self._loop = loop
-        self._groups: PodGroups | None = None
-        self._budgets = loop.follow(PodDisruptionBudget, self._observe_budgets)
-        self._pods = loop.follow(Pod, self._observe_pods)
-        kinds: Sequence[type[Scalable]] = SCALABLE_KINDS
-        self._owners = {kind.__name__: loop.follow(kind, self._observe_owners) for kind in kinds}
-        self._agenda = loop.agenda(self._reconcile)
+    Nothing is written while `is_frozen`, so evictions use the budgets up for good.
+    """
 
-    def _observe_budgets(self, transitions: list[Transition[PodDisruptionBudget]]) -> None:
-        for old, new in transitions:
-            if old is None or new is None or old.spec != new.spec:
-                self._groups = None
-                if new is not None and (old is not None or was_typed(new)):
-                    self._agenda.mark(new.key)
+    def __init__(self, loop: ControlLoop, owners: Mapping[str, Workload]) -> None:
+        self._loop, self.is_frozen = loop, False
+        self._budgets = loop.follow(PodDisruptionBudget, self._observe_budget)
+        self._account = BudgetAccount(loop.follow(Pod, self._observe_pod), owners)
+        kinds: Sequence[type[Scalable]] = Deployment, ReplicaSet, ReplicationController, StatefulSet
+        for kind in kinds:
+            loop.follow(kind, self._observe_owner)
+        self._queue = loop.queue(self._reconcile)
 
-    def _observe_pods(self, transitions: list[Transition[Pod]]) -> None:
-        if self._budgets and self._loop.listed:
-            if self._groups is None:
-                budgets_of = covering(self._budgets.values())
-                changed = {key for pair in transitions for pod in pair if pod for key in budgets_of(pod)}
-            else:
-                changed = self._groups.apply(transitions)
-            for key in changed:
-                self._agenda.mark(key)
+    def _observe_budget(self, old: PodDisruptionBudget | None, new: PodDisruptionBudget | None) -> None:
+        self._account.budget_changed(old, new)
+        if new is not None and (was_typed(new) if old is None else old.spec != new.spec):
+            self._queue.mark(new.key)
 
-    def _observe_owners(self, transitions: list[Transition[Scalable]]) -> None:
-        for old, new in transitions:
-            if old and new and old.spec.replicas != new.spec.replicas:
-                for key in self._budgets:
-                    if key.startswith(new.sibling_key("")):
-                        self._agenda.mark(key)
+    def _observe_pod(self, old: Pod | None, new: Pod | None) -> None:
+        if self._loop.listed:
+            for key in self._account.pod_changed(old, new):
+                self._queue.mark(key)
+
+    def _observe_owner(self, old: Scalable | None, new: Scalable | None) -> None:
+        if old and new and old.spec.replicas != new.spec.replicas:
+            labels = new.spec.template.get("metadata", {}).get("labels") if isinstance(new, StatefulSet) else new.spec.template.metadata.labels
+            replica = Pod(replace(new.metadata, labels=labels or {}))
+            for key in self._account.covering(replica):
+                self._queue.mark(key)
 
     async def _reconcile(self, key: str) -> None:
-        if budget := self._budgets.get(key):
-            self._groups = self._groups or PodGroups(covering(self._budgets.values()), self._pods.values())
-            counted = with_status(budget, self._groups.members(key), self._owners)
+        if not self.is_frozen and (budget := self._budgets.get(key)):
+            counted = self._account.counted(budget, self._loop.clock.now_s)
+            times_s = map(seconds_of, counted.status.disrupted_pods.values())
+            self._queue.mark_at(key, min((each + _DELETION_WAIT_S for each in times_s), default=None))
             await update(self._loop.cluster, budget, counted)

@@ -1,16 +1,14 @@
 """The claims that come and go with a pod: ephemeral volumes, and devices."""
 
-from collections import defaultdict
 from collections.abc import Container
 from contextlib import suppress
 
 from msgspec.structs import replace
 
 from hostler.cluster.errors import Conflict, NotFound
-from hostler.cluster.follow import Transition
 from hostler.controllers.loop import ControlLoop
 from hostler.controllers.writes import update
-from hostler.manifests.claims import claims_for
+from hostler.workloads.claims import claims_for
 from hostler.objects import (
     PersistentVolumeClaim,
     Pod,
@@ -41,50 +39,47 @@ class Claims:
     """
 
     def __init__(self, loop: ControlLoop) -> None:
-        self._cluster = loop.cluster
-        self._pods = loop.follow(Pod, self._observe_pods)
-        self._templates = loop.follow(ResourceClaimTemplate, self._observe_templates)
-        self._device_claims = loop.follow(ResourceClaim, self._observe_device_claims)
-        self._volume_claims = loop.follow(PersistentVolumeClaim, self._observe_volume_claims)
+        self._loop, self._cluster = loop, loop.cluster
+        self._pods = loop.follow(Pod, self._observe_pod)
+        self._templates = loop.follow(ResourceClaimTemplate, self._observe_template)
+        self._device_claims = loop.follow(ResourceClaim, self._observe_device_claim)
+        self._volume_claims = loop.follow(PersistentVolumeClaim, self._observe_volume_claim)
         # By the key of a claim, the pods that may have left it: their names by their UIDs.
-        self._leavers: dict[str, dict[str, str]] = defaultdict(dict)
-        self._releases, self._makes = loop.agenda(self._release), loop.agenda(self._make)
+        self._leavers: dict[str, dict[str, str]] = loop.notes()
+        self._releases, self._makes = loop.queue(self._release), loop.queue(self._make)
 
-    def _observe_pods(self, transitions: list[Transition[Pod]]) -> None:
-        for old, new in transitions:
-            pod = new or old
-            if pod is None or not (pod.spec.volumes or pod.spec.resource_claims):
-                continue
-            if old is None:
-                if not pod.spec.node_name:
-                    self._makes.mark(pod.key)
-            elif new is None or new.finished:
-                ephemeral = [f"{pod.name}-{volume.name}" for volume in pod.spec.volumes if volume.ephemeral]
-                for name in pod.claim_names() + ephemeral:
-                    self._suspect(pod.sibling_key(name), pod.metadata.uid, pod.name)
+    def _observe_pod(self, old: Pod | None, new: Pod | None) -> None:
+        pod = new or old
+        if pod is None or not (pod.spec.volumes or pod.spec.resource_claims):
+            return
+        if old is None:
+            if not pod.spec.node_name:
+                self._makes.mark(pod.key)
+        elif new is None or new.finished:
+            ephemeral = [f"{pod.name}-{volume.name}" for volume in pod.spec.volumes if volume.ephemeral]
+            for name in pod.claim_names() + ephemeral:
+                self._suspect(pod.sibling_key(name), pod.metadata.uid, pod.name)
 
-    def _observe_templates(self, _: object) -> None:
-        for key, pod in self._pods.items():
+    def _observe_template(self, old: object, new: object) -> None:
+        for key, pod in self._pods.items() if self._loop.listed else ():
             if pod.spec.resource_claims and not pod.spec.node_name:
                 self._makes.mark(key)
 
-    def _observe_device_claims(self, transitions: list[Transition[ResourceClaim]]) -> None:
-        for old, new in transitions:
-            if old is not None and new is not None:
-                # A scheduler may reserve a claim for a pod that has just been deleted.
-                for consumer in set(new.status.reserved_for) - set(old.status.reserved_for):
-                    pod = self._pods.get(new.sibling_key(consumer.name))
-                    is_there = pod is not None and pod.metadata.uid == consumer.uid and not pod.finished
-                    if consumer.resource == "pods" and not is_there:
-                        self._suspect(new.key, consumer.uid, consumer.name)
+    def _observe_device_claim(self, old: ResourceClaim | None, new: ResourceClaim | None) -> None:
+        if old is not None and new is not None:
+            # A scheduler may reserve a claim for a pod that has just been deleted.
+            for consumer in set(new.status.reserved_for) - set(old.status.reserved_for):
+                pod = self._pods.get(new.sibling_key(consumer.name))
+                is_there = pod is not None and pod.metadata.uid == consumer.uid and not pod.finished
+                if consumer.resource == "pods" and not is_there:
+                    self._suspect(new.key, consumer.uid, consumer.name)
 
-    def _observe_volume_claims(self, transitions: list[Transition[PersistentVolumeClaim]]) -> None:
-        for old, new in transitions:
-            if new is None and old is not None and (owner := old.metadata.controller):
-                self._makes.mark(old.sibling_key(owner.name))  # A later pod of that name needs its own.
+    def _observe_volume_claim(self, old: PersistentVolumeClaim | None, new: object) -> None:
+        if new is None and old is not None and (owner := old.metadata.controller):
+            self._makes.mark(old.sibling_key(owner.name))  # A later pod of that name needs its own.
 
     def _suspect(self, claim_key: str, pod_uid: str, pod_name: str) -> None:
-        self._leavers[claim_key][pod_uid] = pod_name
+        self._leavers[claim_key] = self._leavers.get(claim_key, {}) | {pod_uid: pod_name}
         self._releases.mark(claim_key)
 
     async def _make(self, key: str) -> None:
@@ -102,7 +97,7 @@ class Claims:
 
     async def _release(self, key: str) -> None:
         namespace = key.partition("/")[0]
-        pods = {uid: self._pods.get(f"{namespace}/{name}") for uid, name in self._leavers[key].items()}
+        pods = {uid: self._pods.get(f"{namespace}/{name}") for uid, name in self._leavers.get(key, {}).items()}
         gone = {uid for uid, pod in pods.items() if pod is None or pod.metadata.uid != uid}
         done = gone | {uid for uid, pod in pods.items() if pod and pod.finished}
         with suppress(NotFound):
@@ -111,7 +106,7 @@ class Claims:
                 await self._collect(claim, done)
             if volume_claim := self._volume_claims.get(key):
                 await self._collect(volume_claim, gone)
-        del self._leavers[key]
+        self._leavers.pop(key, None)
 
     async def _collect(self, claim: ResourceClaim | PersistentVolumeClaim, owner_uids: set[str]) -> None:
         if (owner := claim.metadata.controller) and owner.uid in owner_uids:

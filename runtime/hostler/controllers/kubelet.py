@@ -6,9 +6,9 @@ from contextlib import suppress
 import structlog
 
 from hostler.cluster.errors import Conflict, NotFound
-from hostler.cluster.follow import Transition
-from hostler.controllers.loop import ControlLoop
-from hostler.objects import Condition, Pod
+from hostler.controllers.loop import ControlLoop, Time
+from hostler.controllers.refusals import Refusals
+from hostler.objects import Condition, Node, Pod
 
 _log = structlog.get_logger()
 
@@ -17,51 +17,69 @@ READY_ANNOTATION = "hostler/ready"
 
 
 class Kubelet:
-    """It leaves alone the pods of a dump that a real kubelet was starting or stopping."""
+    """It leaves alone the pods of a dump that a real kubelet was starting or stopping.
 
-    def __init__(self, loop: ControlLoop, *, start_delay_s: float, stop_delay_s: float, finish: bool) -> None:
-        self._loop, self._cluster = loop, loop.cluster
-        self._start_delay_s, self._stop_delay_s, self._finish = start_delay_s, stop_delay_s, finish
+    A pod that it starts is held to `Refusals`. One that cannot run keeps its node, and is never Ready.
+    """
+
+    def __init__(self, loop: ControlLoop, refusals: Refusals, *, start_delay_s: float, stop_delay_s: float) -> None:
+        self._loop, self._cluster, self._refusals = loop, loop.cluster, refusals
+        self._start_delay_s, self._stop_delay_s = start_delay_s, stop_delay_s
+        self._nodes = loop.follow(Node, self._observe_node)
         self._pods = loop.follow(Pod, self._observe)
-        self._starts, self._probes = loop.agenda(self._start), loop.agenda(self._probe)
-        self._ends, self._stops = loop.agenda(self._end), loop.agenda(self._stop)
+        self._starts, self._probes = loop.queue(self._start), loop.queue(self._probe)
+        self._ends, self._stops = loop.queue(self._end), loop.queue(self._stop)
+        refusals.on_change = self._probes.mark
 
-    def _observe(self, transitions: list[Transition[Pod]]) -> None:
-        for old, new in transitions:
-            if new is None:
-                assert old is not None
-                for agenda in (self._starts, self._ends, self._stops):
-                    agenda.cancel_timer(old.key)
-            elif not new.spec.node_name:
-                continue
-            elif new.metadata.deletion_timestamp:
-                if self._loop.listed and not (old and old.metadata.deletion_timestamp):
-                    self._stops.mark_after(new.key, self._stop_delay_s)
-            elif new.status.phase == "Pending":
-                if not (new.status.start_time or (old and old.spec.node_name)):
-                    self._starts.mark_after(new.key, self._start_delay_s)
-            elif new.status.phase == "Running" and (_is_annotated(new) or _is_annotated(old)):
-                self._observe_running(old if old and old.status.phase == "Running" else None, new)
+    def _observe_node(self, old: Node | None, new: Node | None) -> None:
+        if old is not None and old.is_unreachable and new is not None and not new.is_unreachable:
+            for pod in self._refusals.pods_on(new.name):
+                (self._stops if pod.metadata.deletion_timestamp else self._probes).mark(pod.key)
+
+    def _observe(self, old: Pod | None, new: Pod | None) -> None:
+        if new is None:
+            assert old is not None
+            for queue in self._starts, self._ends, self._stops:
+                queue.mark_at(old.key, None)
+        elif not new.spec.node_name:
+            return
+        elif new.metadata.deletion_timestamp:
+            if self._loop.listed and not (old and old.metadata.deletion_timestamp):
+                self._stops.mark_after(new.key, self._stop_delay_s)
+        elif new.status.phase == "Pending":
+            if not (new.status.start_time or (old and old.spec.node_name)):
+                self._starts.mark_after(new.key, self._start_delay_s)
+        elif new.status.phase == "Running" and (_is_annotated(new) or _is_annotated(old)):
+            self._observe_running(old if old and old.status.phase == "Running" else None, new)
 
     def _observe_running(self, running_before: Pod | None, pod: Pod) -> None:
         if _passes_probe(pod) != (running_before is None or _passes_probe(running_before)):
             self._probes.mark(pod.key)
-        if self._finish and running_before is None and LIFETIME_ANNOTATION in pod.metadata.annotations:
+        is_timed = self._loop.time is Time.REAL and LIFETIME_ANNOTATION in pod.metadata.annotations
+        if is_timed and running_before is None:
             if (lifetime_s := _seconds(pod.metadata.annotations[LIFETIME_ANNOTATION])) is None:
                 _log.warning("not a number of seconds", pod=pod.key, annotation=LIFETIME_ANNOTATION)
             else:
                 self._ends.mark_after(pod.key, lifetime_s)
 
+    def _reachable(self, key: str) -> Pod | None:
+        pod = self._pods.get(key)
+        node = self._nodes.get(pod.spec.node_name) if pod else None
+        return None if node and node.is_unreachable else pod
+
     async def _start(self, key: str) -> None:
-        if (pod := self._pods.get(key)) and not pod.metadata.deletion_timestamp:
-            scheduled = pod.status.condition("PodScheduled")
-            now = scheduled.last_transition_time if scheduled else pod.metadata.creation_timestamp
-            await self._set_status(pod, phase="Running", startTime=now)
+        if (pod := self._reachable(key)) and not pod.metadata.deletion_timestamp:
+            await self._set_status(pod, phase="Running", startTime=self._loop.clock.now)
             await self._probe(key)
 
     async def _probe(self, key: str) -> None:
-        if pod := self._pods.get(key):
-            await self._set_ready(pod, _passes_probe(pod))
+        if (pod := self._reachable(key)) and not pod.finished:
+            refusal = self._refusals.of(pod)
+            if refusal is not None:
+                with suppress(NotFound, Conflict):
+                    await self._cluster.set_pod_condition(pod, refusal)
+            elif pod.status.phase == "Running":
+                await self._set_ready(pod, _passes_probe(pod))
 
     async def _end(self, key: str) -> None:
         if pod := self._pods.get(key):
@@ -69,7 +87,7 @@ class Kubelet:
             await self._set_ready(pod, False)
 
     async def _stop(self, key: str) -> None:
-        if pod := self._pods.get(key):
+        if (pod := self._reachable(key)) and pod.metadata.deletion_timestamp:
             with suppress(NotFound, Conflict):
                 await self._cluster.delete(Pod, key, uid=pod.metadata.uid, grace_period_s=0)
 

@@ -1,148 +1,119 @@
 """The loop that controllers share.
 
-A controller follows some kinds, marks the keys that a change concerns, and is asked to reconcile each
-marked key. Each kind is followed once, and one task does all the reconciling, in a fixed order: so
-controllers cost little for each event, and the order of tasks does not decide what they do.
+A controller follows some kinds, marks the keys that a change concerns, and is asked to reconcile each marked
+key. One task does all the reconciling, in a fixed order, so the order of tasks does not decide what is done.
+
+What a controller keeps is of two sorts. An index follows from the objects alone, and so is put right by the
+changes that undo a fork. Anything else lives in `notes`, which a fork saves.
 """
 
-import math
 from collections.abc import Awaitable, Callable, Mapping
-from typing import Any, NoReturn
+from enum import Enum, auto
+from typing import Any
 
-import anyio
 import anyio.lowlevel
 import structlog
-from sortedcontainers import SortedList
 
+from hostler.cluster.embedded.clock import Clock
 from hostler.cluster.errors import ClusterError, Conflict, NotFound
-from hostler.cluster.follow import Follower, Transition
-from hostler.cluster.protocol import Cluster, K
-from hostler.objects import Object
+from hostler.cluster.protocol import K
+from hostler.controllers.feeds import Feed
+from hostler.controllers.work_queue import WorkQueue
 
 _log = structlog.get_logger()
 
 _FIRST_RETRY_S, _LAST_RETRY_S = 0.5, 60.0
-_CATCH_UP_LIMIT = 100
+_STEPS_PER_PAUSE = 256
 
 
-class Agenda:
-    """The keys that one controller has to look at, now or later. A key is held at most once for each."""
+class Time(Enum):
+    """Only in REAL time do pods finish and CronJobs fire. With NONE, nothing expires at all."""
 
-    def __init__(self, reconcile: Callable[[str], Awaitable[None]], wake: Callable[[], None]) -> None:
-        self._reconcile, self._wake = reconcile, wake
-        self._marked: set[str] = set()
-        self._due_s: dict[str, float] = {}
-        self._timers: SortedList[tuple[float, str]] = SortedList()
-        self._retry_s: dict[str, float] = {}
-        self.failures: dict[str, str] = {}
-
-    @property
-    def next_due_s(self) -> float:
-        return self._timers[0][0] if self._timers else math.inf
-
-    def mark(self, key: str) -> None:
-        self._marked.add(key)
-        self._wake()
-
-    def mark_after(self, key: str, delay_s: float) -> None:
-        """Mark the key later, in place of any earlier such request."""
-        self.cancel_timer(key)
-        self._due_s[key] = anyio.current_time() + delay_s
-        self._timers.add((self._due_s[key], key))
-        self._wake()
-
-    def cancel_timer(self, key: str) -> None:
-        if key in self._due_s:
-            self._timers.remove((self._due_s.pop(key), key))
-
-    async def work(self) -> None:
-        """Reconcile what is due. A key that fails is tried again, with backoff."""
-        keys, self._marked = self._marked, set()
-        while self.next_due_s <= anyio.current_time():
-            key = self._timers[0][1]
-            self.cancel_timer(key)
-            keys.add(key)
-        for key in sorted(keys):
-            retry_s = self._retry_s.pop(key, 0)
-            if self.failures.pop(key, None) is not None:
-                self.cancel_timer(key)
-            try:
-                await self._reconcile(key)
-            except ClusterError as error:
-                if retry_s or not isinstance(error, Conflict | NotFound):  # Once, those mean a late watch.
-                    _log.warning("cannot reconcile", key=key, error=str(error))
-                self.failures[key] = str(error)
-                self._retry_s[key] = min(2 * retry_s or _FIRST_RETRY_S, _LAST_RETRY_S)
-                self.mark_after(key, self._retry_s[key])
+    REAL = auto()
+    VIRTUAL = auto()
+    NONE = auto()
 
 
 class ControlLoop:
-    """Controllers call `follow` and `agenda` before `run`. `listed` is false during the first lists."""
+    """Controllers call `follow`, `queue` and `notes` before the feed starts. Until then `listed` is false."""
 
-    def __init__(self, cluster: Cluster) -> None:
-        self.cluster = cluster
+    def __init__(self, feed: Feed, clock: Clock, time: Time) -> None:
+        self.feed, self.cluster, self.clock, self.time = feed, feed.cluster, clock, time
         self.listed = False
-        self._followers: dict[type[Object], Follower[Any]] = {}
-        self._observers: dict[type[Object], list[Callable[[Any], None]]] = {}
-        self._agendas: list[Agenda] = []
-        self._delivery_count = 0
-        self._woken = anyio.Event()
+        self._queues: list[WorkQueue] = []
+        self._notes: list[dict[Any, Any]] = []
+        self._step_count = self._retried_at = 0
 
     def follow(
-        self, kind: type[K], observe: Callable[[list[Transition[K]]], None] | None = None
+        self, kind: type[K], observe: Callable[[K | None, K | None], None] | None = None
     ) -> Mapping[str, K]:
-        """Have `observe` called with each batch of changes. Returns a live view of the objects, by key."""
-        observers = self._observers.setdefault(kind, [])
-        if observe:
-            observers.append(observe)
+        """Have `observe` told of each object before and after. Returns a live view of the objects, by key."""
+        return self.feed.follow(kind, observe)
 
-        async def deliver(transitions: list[Transition[K]]) -> None:
-            self._delivery_count += 1
-            for observer in observers:
-                observer(transitions)
+    def queue(self, reconcile: Callable[[str], Awaitable[None]]) -> WorkQueue:
+        self._queues.append(queue := WorkQueue(reconcile, self.clock))
+        self._notes += queue.marked, queue.failures, queue.due_s
+        return queue
 
-        return self._followers.setdefault(kind, Follower(self.cluster, kind, deliver)).known
+    def notes(self) -> dict[str, Any]:
+        """An empty dict, whose values must never be changed in place."""
+        self._notes.append({})
+        return self._notes[-1]
 
-    def agenda(self, reconcile: Callable[[str], Awaitable[None]]) -> Agenda:
-        self._agendas.append(Agenda(reconcile, self._wake))
-        return self._agendas[-1]
+    def save(self) -> list[dict[Any, Any]]:
+        self.feed.deliver()
+        return [each.copy() for each in self._notes]
+
+    def restore(self, saved: list[dict[Any, Any]]) -> None:
+        """Call it once the cluster is as it was at `save`."""
+        self.feed.deliver()
+        for notes, before in zip(self._notes, saved, strict=True):
+            notes.clear()
+            notes.update(before)
+        for queue in self._queues:
+            queue.sort_timers()
 
     def failures(self) -> dict[str, str]:
-        return {key: error for agenda in self._agendas for key, error in agenda.failures.items()}
+        return {key: error for queue in self._queues for key, error in queue.failures.items()}
 
-    async def run(self, started: Callable[[], None], *, paced: bool = False) -> NoReturn:
-        """List, make a first pass, and then one after each change; if `paced`, those are the caller's."""
-        async with anyio.create_task_group() as tasks:
-            for follower in self._followers.values():
-                tasks.start_soon(follower.run)
-                await follower.listed.wait()
-            self.listed = True
-            await self.step()
-            started()
-            if paced:
-                await anyio.sleep_forever()
-            while True:
-                with anyio.CancelScope(deadline=min(agenda.next_due_s for agenda in self._agendas)):
-                    await self._woken.wait()
-                await self._let_followers_catch_up()
-                await self.step()
-        raise AssertionError("unreachable")
-
-    def _wake(self) -> None:
-        self._woken.set()
+    def next_due_s(self) -> float:
+        return min(queue.next_due_s() for queue in self._queues)
 
     async def step(self) -> bool:
-        """Make one pass. Returns whether any key had been marked since the last."""
-        marked, self._woken = self._woken.is_set(), anyio.Event()
-        for agenda in self._agendas:
-            await agenda.work()
-        return marked
+        """Reconcile until nothing is marked. Returns whether anything was."""
+        self.listed, steps_before = True, self._step_count
+        self.feed.deliver()
+        if self.time is not Time.REAL and self._retried_at != self.feed.change_count:
+            for queue in self._queues:
+                queue.marked.update(dict.fromkeys(queue.failures))
+        while queue_and_keys := next(((q, keys) for q in self._queues if (q.marked or q.due_s) and (keys := q.take())), None):
+            queue, keys = queue_and_keys
+            for key in keys:
+                await self._reconcile(queue, key)
+                await self.pause()
+                self.feed.deliver()
+        self._retried_at = self.feed.change_count
+        return self._step_count > steps_before
 
-    async def _let_followers_catch_up(self) -> None:
-        """Changes made together reach their followers in any order; act on them together too."""
-        for _ in range(_CATCH_UP_LIMIT):
-            count = self._delivery_count
+    async def pause(self) -> None:
+        """Count a step of work, and let other tasks run after many."""
+        self._step_count += 1
+        if self._step_count % _STEPS_PER_PAUSE == 0:
             await anyio.lowlevel.checkpoint()
-            await anyio.lowlevel.checkpoint()
-            if count == self._delivery_count:
-                return
+
+    async def _reconcile(self, queue: WorkQueue, key: str) -> None:
+        """A key that fails is tried again: with backoff in real time, and otherwise after the next change."""
+        retry_s = queue.retry_s.pop(key, 0)
+        if queue.failures.pop(key, None) is not None and retry_s:
+            queue.mark_at(key, None)
+        try:
+            await queue.reconcile(key)
+        except ClusterError as error:
+            queue.failures[key] = str(error)
+            if self.time is Time.REAL:
+                if retry_s or not isinstance(error, Conflict | NotFound):  # Once, those mean a late watch.
+                    _log.warning("cannot reconcile", key=key, error=str(error))
+                queue.retry_s[key] = min(2 * retry_s or _FIRST_RETRY_S, _LAST_RETRY_S)
+                queue.mark_after(key, queue.retry_s[key])
+
+

@@ -1,19 +1,40 @@
 """Starting controllers on a cluster."""
 
+import time
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import NoReturn
 
 import anyio
 from anyio.abc import TaskStatus
 
+from hostler.cluster.embedded import EmbeddedCluster
+from hostler.cluster.embedded.clock import Clock
 from hostler.cluster.protocol import Cluster
 from hostler.controllers.budgets import Budgets
 from hostler.controllers.claims import Claims
+from hostler.controllers.feeds import Feed, JournalFeed, WatchFeed
 from hostler.controllers.kubelet import Kubelet
-from hostler.controllers.loop import ControlLoop
-from hostler.controllers.replacements import Replacements
-from hostler.controllers.stateful_sets import StatefulSets
+from hostler.controllers.loop import ControlLoop, Time
+from hostler.controllers.nodes import NodeLifecycle, PodsByNode
+from hostler.controllers.refusals import Refusals
 from hostler.controllers.volumes import Volumes
+from hostler.controllers.workloads import Workloads
+
+
+class ControlPlane:
+    """The kubelets and kube-controller-manager. Where several have work, the one made first goes first."""
+
+    def __init__(
+        self, loop: ControlLoop, *, start_delay_s: float = 0, stop_delay_s: float = 0, upstream_order: bool = False
+    ) -> None:
+        self.loop, self.by_node = loop, PodsByNode(loop)
+        self.lifecycle = NodeLifecycle(loop, self.by_node)
+        Claims(loop)
+        self.volumes, self.refusals = Volumes(loop), Refusals(loop, self.by_node)
+        Kubelet(loop, self.refusals, start_delay_s=start_delay_s, stop_delay_s=stop_delay_s)
+        self.workloads = Workloads(loop, upstream_order=upstream_order)
+        self.budgets = Budgets(loop, self.workloads.ownership.workloads)
 
 
 @dataclass(frozen=True)
@@ -21,19 +42,19 @@ class Controllers:
     """What running controllers can be asked. Objects are named by their keys."""
 
     _loop: ControlLoop
-    _stateful_sets: StatefulSets
+    _workloads: Workloads
 
     def blockers(self) -> dict[str, str]:
         """The blocking pod of each StatefulSet that has one."""
-        return self._stateful_sets.blockers()
+        return self._workloads.blockers()
 
     def waiting(self) -> dict[str, str]:
         """The replicas of StatefulSets that are not made yet, each with the blocking pod that it waits on."""
-        return self._stateful_sets.waiting()
+        return self._workloads.waiting()
 
     def failures(self) -> dict[str, str]:
         """The objects whose last write failed, such as a set whose pod was refused, each with the error."""
-        return self._loop.failures()
+        return {key.rpartition(" ")[2]: error for key, error in self._loop.failures().items()}
 
     async def step(self) -> bool:
         """Have paced controllers act on what they have seen. Returns False if there was nothing new."""
@@ -52,26 +73,44 @@ async def run_controllers(
     """Stand in for the kubelets and kube-controller-manager of an embedded cluster, until cancelled.
 
     It is started once everything is listed and has had a first pass. With `offline`, time plays no part:
-    pods never finish or follow a lost node, and ``minReadySeconds`` is ignored. The delays are the
-    kubelet's, and matter only to a cluster without `instant_pods`.
+    pods never finish or follow a lost node, CronJobs make no Jobs, and ``minReadySeconds`` is ignored. The
+    delays are the kubelet's, and matter only to a cluster without `instant_pods`.
 
     With `paced`, later passes happen only on `Controllers.step`. Call it whenever all other tasks are
     blocked, and what the controllers do cannot depend on the order in which those tasks ran.
     """
-    loop = ControlLoop(cluster)
-    Kubelet(loop, start_delay_s=start_delay_s, stop_delay_s=stop_delay_s, finish=not offline)
-    Replacements(loop, collect=not offline)
-    controllers = Controllers(loop, StatefulSets(loop, offline=offline))
-    Claims(loop)
-    Volumes(loop)
-    Budgets(loop)
-    await loop.run(lambda: task_status.started(controllers), paced=paced)
+    feed = JournalFeed(cluster) if isinstance(cluster, EmbeddedCluster) else WatchFeed(cluster)
+    loop = _loop_on(feed, Time.NONE if offline else Time.REAL)
+    plane = ControlPlane(loop, start_delay_s=start_delay_s, stop_delay_s=stop_delay_s)
+    is_timed = bool(start_delay_s or stop_delay_s) or not offline
+    await _run(Controllers(loop, plane.workloads), task_status, paced=paced, is_timed=is_timed)
 
 
 async def run_stateful_sets(
     cluster: Cluster, *, task_status: TaskStatus[Controllers] = anyio.TASK_STATUS_IGNORED
 ) -> NoReturn:
     """Run the StatefulSet controller alone, until cancelled. A real cluster must not run its own too."""
-    loop = ControlLoop(cluster)
-    controllers = Controllers(loop, StatefulSets(loop))
-    await loop.run(lambda: task_status.started(controllers))
+    loop = _loop_on(WatchFeed(cluster), Time.REAL)
+    await _run(Controllers(loop, Workloads(loop, stands_in=False)), task_status, paced=False)
+
+
+def _loop_on(feed: Feed, kind_of_time: Time) -> ControlLoop:
+    clock = feed.cluster.clock if isinstance(feed.cluster, EmbeddedCluster) else Clock(time.time())
+    return ControlLoop(feed, clock, kind_of_time)
+
+
+async def _run(controllers: Controllers, status: TaskStatus[Controllers], *, paced: bool, is_timed: bool = True) -> NoReturn:
+    loop = controllers._loop
+    with loop.clock.running() if is_timed else nullcontext():
+        async with loop.feed.following():
+            changed = loop.feed.expect_change()
+            await loop.step()
+            status.started(controllers)
+            while not paced:
+                with anyio.move_on_after(loop.next_due_s() - loop.clock.now_s):
+                    await changed.wait()
+                await loop.feed.gather()
+                changed = loop.feed.expect_change()
+                await loop.step()
+            await anyio.sleep_forever()
+    raise AssertionError("unreachable")

@@ -1,11 +1,10 @@
-"""What controllers would soon do to typed objects, in one step, for commands that run none."""
+"""The volume controller's and the budget account's first pass, for programs that run no controllers."""
 
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from hostler.controllers import budgets
-from hostler.controllers.groups import PodGroups
+from hostler.controllers.budgets import BudgetAccount, was_typed
 from hostler.controllers.volumes import Storage
 from hostler.objects import (
     CSINode,
@@ -17,6 +16,7 @@ from hostler.objects import (
     PodDisruptionBudget,
     StorageClass,
 )
+from hostler.workloads.ownership import WORKLOADS, address_of
 
 
 def settle(objects: Iterable[Object]) -> list[Object]:
@@ -35,10 +35,11 @@ def settle(objects: Iterable[Object]) -> list[Object]:
     changed: list[Object] = [*storage.newly_available()]
     changed += [obj for pair in storage.bindings(typed_claims) for obj in pair]
 
-    if typed_budgets := [each for each in by_kind[PodDisruptionBudget].values() if budgets.was_typed(each)]:
-        groups = PodGroups(budgets.covering(typed_budgets), by_kind[Pod].values())
-        owners = {kind.__name__: by_kind[kind] for kind in budgets.SCALABLE_KINDS}
-        changed += [budgets.with_status(each, groups.members(each.key), owners) for each in typed_budgets]
+    owners = {address_of(each): each for kind in WORKLOADS for each in by_kind[kind].values()}
+    account, typed = BudgetAccount(by_kind[Pod], owners), [*filter(was_typed, by_kind[PodDisruptionBudget].values())]
+    for budget in typed:
+        account.budget_changed(None, budget)
+    changed += map(account.counted, typed)
 
     if not changed:
         return objects

@@ -9,12 +9,14 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from hostler.cluster.follow import Transition
+from hostler.cluster.errors import ClusterError
+from hostler.controllers.capacities import Capacities
 from hostler.controllers.loop import ControlLoop
 from hostler.controllers.provisioning import PROVISIONED_BY, can_provision, provision
 from hostler.controllers.writes import update
 from hostler.objects import (
     BIND_COMPLETED,
+    SELECTED_NODE,
     CSINode,
     Node,
     PersistentVolume,
@@ -96,43 +98,76 @@ def _bound(
 
 
 class Volumes:
-    """Binds claims. When one is deleted, its volume goes too if it was provisioned, and else is Released."""
+    """Binds claims. When one is deleted, its volume goes too if it was provisioned, and else is Released.
+
+    A provisioner that is out of capacity hands the claim back to the scheduler. `handed_back` counts that.
+    """
 
     def __init__(self, loop: ControlLoop) -> None:
-        self._cluster = loop.cluster
-        self._claims = loop.follow(PersistentVolumeClaim, self._observe_claims)
-        self._storage = Storage(
-            loop.follow(PersistentVolume, self._observe),
-            loop.follow(StorageClass, self._observe),
-            loop.follow(Node),
-            loop.follow(CSINode),
-        )
-        self._binds, self._reclaims = loop.agenda(self._bind_all), loop.agenda(self._reclaim)
+        self._cluster, self._capacities, self.handed_back = loop.cluster, Capacities(loop), 0
+        self._unbound_claims: dict[str, PersistentVolumeClaim] = {}
+        self._unbound_volumes: dict[str, PersistentVolume] = {}
+        self._due: dict[str, None] = loop.notes()  # keys of claims; the empty one stands for all
+        self._claims = loop.follow(PersistentVolumeClaim, self._observe_claim)
+        self._volumes = loop.follow(PersistentVolume, self._observe_volume)
+        classes = loop.follow(StorageClass, lambda old, new: self._mark(""))
+        self._storage = Storage(self._unbound_volumes, classes, loop.follow(Node), loop.follow(CSINode))
+        self._reclaims, self._binds = loop.queue(self._reclaim), loop.queue(self._bind_due)
 
-    def _observe(self, _: object) -> None:
+    def _mark(self, claim_key: str) -> None:
+        self._due[claim_key] = None
         self._binds.mark("volumes")
 
-    def _observe_claims(self, transitions: list[Transition[PersistentVolumeClaim]]) -> None:
-        self._observe(transitions)
-        for old, new in transitions:
-            if new is None and old is not None and old.spec.volume_name:
+    def _observe_claim(self, old: PersistentVolumeClaim | None, new: PersistentVolumeClaim | None) -> None:
+        if old is not None:
+            self._unbound_claims.pop(old.key, None)
+            if new is None and old.spec.volume_name:
                 self._reclaims.mark(old.spec.volume_name)
+        if new is not None and BIND_COMPLETED not in new.metadata.annotations:
+            self._unbound_claims[new.key] = new
+            self._mark(new.key)
 
-    async def _bind_all(self, _: str) -> None:
-        volumes, claims = dict(self._storage.volumes), dict(self._claims)
+    def _observe_volume(self, old: PersistentVolume | None, new: PersistentVolume | None) -> None:
+        if old is not None:
+            self._unbound_volumes.pop(old.name, None)
+        if new is not None:
+            named = new.spec.claim_ref
+            claim = self._claims.get(named.key) if named else None
+            if claim is None or BIND_COMPLETED not in claim.metadata.annotations:
+                self._unbound_volumes[new.name] = new
+                self._mark(named.key if named else "")
+
+    async def _bind_due(self, _: str) -> None:
+        keys = self._unbound_claims if "" in self._due else self._due
+        claims = {key: self._unbound_claims[key] for key in keys if key in self._unbound_claims}
+        self._due.clear()
+        volumes = dict(self._unbound_volumes)
         available = {volume.name: volume for volume in self._storage.newly_available()}
-        for claim, volume in list(self._storage.bindings(claims.values())):
-            available.pop(volume.name, None)
-            if volume.name in volumes:
-                await update(self._cluster, volumes[volume.name], volume)
-            else:
-                await self._cluster.create(volume)
-            await update(self._cluster, claims[claim.key], claim)
-        for name, volume in available.items():
-            await update(self._cluster, volumes[name], volume)
+        try:
+            for claim, volume in list(self._storage.bindings(claims.values())):
+                available.pop(volume.name, None)
+                await self._bind(claims[claim.key], claim, volumes.get(volume.name), volume)
+            for name, volume in available.items():
+                await update(self._cluster, volumes[name], volume)
+        except ClusterError:
+            self._due[""] = None
+            raise
+
+    async def _bind(
+        self, unbound: PersistentVolumeClaim, claim: PersistentVolumeClaim, old: PersistentVolume | None, volume: PersistentVolume
+    ) -> None:
+        if old is not None:
+            await update(self._cluster, old, volume)
+        elif made := await self._capacities.take(volume, self._storage.nodes.get(claim.selected_node or "")):
+            await self._cluster.create(made)
+        else:
+            notes = {key: value for key, value in unbound.metadata.annotations.items() if key != SELECTED_NODE}
+            claim = replace(unbound, metadata=replace(unbound.metadata, annotations=notes))
+            self.handed_back += 1
+        await update(self._cluster, unbound, claim)
 
     async def _reclaim(self, name: str) -> None:
-        volume = self._storage.volumes.get(name)
+        volume = self._volumes.get(name)
         if volume is None or (reference := volume.spec.claim_ref) is None:
             return
         claim = self._claims.get(reference.key)
@@ -140,5 +175,6 @@ class Volumes:
             return
         if PROVISIONED_BY in volume.metadata.annotations:
             await self._cluster.delete(PersistentVolume, name, uid=volume.metadata.uid)
+            await self._capacities.give_back(volume)
         else:
             await update(self._cluster, volume, replace(volume, status=StorageStatus("Released")))

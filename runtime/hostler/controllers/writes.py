@@ -2,18 +2,22 @@
 
 from typing import Any
 
+from hostler.cluster.embedded import EmbeddedCluster
 from hostler.cluster.protocol import Cluster, K
 from hostler.objects import Document, to_data
 
 
-async def update(cluster: Cluster, old: K, new: K) -> None:
+async def update(cluster: Cluster, old: K, new: K) -> K:
     """Write what differs, status last. Raises `Conflict` if the object has changed since `old`."""
+    if isinstance(cluster, EmbeddedCluster):
+        return old if new == old else cluster.update(old, new)
     changes = _difference(to_data(old), to_data(new))
     status_changes = {"status": changes.pop("status")} if "status" in changes else {}
     for patch in (changes, status_changes):
         if patch:
             patch.setdefault("metadata", {})["resourceVersion"] = old.metadata.resource_version
             old = await cluster.patch(type(old), old.key, patch, status=patch is status_changes)
+    return old
 
 
 def _difference(old: Document, new: Document) -> Document:

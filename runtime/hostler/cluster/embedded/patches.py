@@ -15,8 +15,11 @@ _SERVER_OWNED = ("uid", "resource_version", "generation", "creation_timestamp", 
 def patched(old: K, changes: Document, *, status: bool) -> K:
     """The object after a patch to its status, or to all but its status. Raises `Conflict` or `Refused`."""
     in_scope = {field: value for field, value in changes.items() if (field == "status") == status}
+    document = to_data(old)
+    if _at(in_scope, "spec", "template", "spec").get("containers"):
+        _at(document, "spec", "template").pop("hostlerDigest", None)  # It stood mostly for the old containers.
     try:
-        new = from_data(type(old), _merged(to_data(old), to_data(in_scope)))
+        new = from_data(type(old), _merged(document, to_data(in_scope)))
     except msgspec.ValidationError as error:
         raise Refused(f"{type(old).__name__} {old.key} is invalid: {error}") from None
     expected = changes.get("metadata") or {}
@@ -29,6 +32,12 @@ def patched(old: K, changes: Document, *, status: bool) -> K:
     if getattr(old, "spec", None) != getattr(new, "spec", None):
         kept["generation"] += 1
     return replace(new, metadata=replace(new.metadata, **kept))
+
+
+def _at(data: Any, *path: str) -> Document:
+    for field in path:
+        data = data.get(field) if isinstance(data, dict) else None
+    return data if isinstance(data, dict) else {}
 
 
 def _merged(target: Any, patch: Any) -> Any:

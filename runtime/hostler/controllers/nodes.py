@@ -1,0 +1,116 @@
+"""What becomes of the pods of a node that is lost, tainted or deleted."""
+
+import math
+from collections.abc import Collection
+from contextlib import suppress
+
+from hostler.cluster.errors import Conflict, NotFound
+from hostler.controllers.loop import ControlLoop, Time
+from hostler.objects import Condition, Node, Pod, Taint
+
+_DELETED_NODE_WAIT_S = 40.0
+_DEFAULT_TOLERATION_S = 300
+_TOLERATED_BY_DEFAULT = "node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"
+
+
+class PodsByNode:
+    def __init__(self, loop: ControlLoop) -> None:
+        self._pods: dict[str, dict[str, Pod]] = {}
+        loop.follow(Pod, self._observe)
+
+    def on(self, node_name: str) -> Collection[Pod]:
+        return self._pods.get(node_name, {}).values()
+
+    def _observe(self, old: Pod | None, new: Pod | None) -> None:
+        if new is not None and (name := new.spec.node_name):
+            self._pods.setdefault(name, {})[new.metadata.uid] = new
+        elif old is not None and (name := old.spec.node_name):
+            del self._pods[name][old.metadata.uid]
+            if not self._pods[name]:
+                del self._pods[name]
+
+
+def tolerated_s(pod: Pod, node: Node) -> tuple[float, Taint | None]:
+    """How long the pod may stay under the node's NoExecute taints, and the taint that ends its stay."""
+    stays = [(_tolerated_s(pod, taint), taint) for taint in node.spec.taints if taint.effect == "NoExecute"]
+    return min(stays, key=lambda stay: stay[0], default=(math.inf, None))
+
+
+def _tolerated_s(pod: Pod, taint: Taint) -> float:
+    toleration = next((each for each in pod.spec.tolerations if each.tolerates(taint)), None)
+    if toleration is None:
+        return _DEFAULT_TOLERATION_S if taint.key in _TOLERATED_BY_DEFAULT else 0
+    return math.inf if toleration.toleration_seconds is None else max(0, toleration.toleration_seconds)
+
+
+class NodeLifecycle:
+    """The pods of an unreachable node stop being Ready. A NoExecute taint evicts each pod when its toleration
+    runs out. The pods of a deleted node are deleted after 40 s.
+
+    `evicted` has the taint that removed each pod with no controller. Offline, a pod that is scheduled onto a
+    tainted node is not evicted, as its replacement could go the same way for ever; `Refusals` reports it.
+    """
+
+    def __init__(self, loop: ControlLoop, by_node: PodsByNode) -> None:
+        self._loop, self._cluster, self._by_node = loop, loop.cluster, by_node
+        self.evicted: dict[str, str] = loop.notes()
+        self._nodes = loop.follow(Node, self._observe_node)
+        self._pods = loop.follow(Pod, self._observe_pod)
+        self._checks, self._evictions = loop.queue(self._check_node), loop.queue(self._evict)
+        self._deleted_nodes = loop.queue(self._clear_node)
+
+    def _observe_node(self, old: Node | None, new: Node | None) -> None:
+        if new is None:
+            assert old is not None
+            if self._loop.time is not Time.NONE:
+                self._deleted_nodes.mark_after(old.name, _DELETED_NODE_WAIT_S)
+        elif _no_execute(new) != (_no_execute(old) if old else []):
+            self._checks.mark(new.name)
+
+    def _observe_pod(self, old: Pod | None, new: Pod | None) -> None:
+        if new is None or not self._loop.listed:
+            if old is not None:
+                self._evictions.mark_at(old.key, None)
+        elif (node := self._nodes.get(new.spec.node_name)) and node.spec.taints:
+            if old is None or (not old.spec.node_name and self._loop.time is Time.REAL):
+                self._schedule_eviction(new, node)
+            elif old.spec.node_name and old.spec.tolerations != new.spec.tolerations:
+                self._schedule_eviction(new, node)
+
+    def _schedule_eviction(self, pod: Pod, node: Node) -> None:
+        """As upstream does, it counts from when it first sees the taint, and a later change only shortens that."""
+        stay_s, _ = tolerated_s(pod, node)
+        if stay_s == math.inf or self._loop.time is Time.NONE:
+            self._evictions.mark_at(pod.key, None)
+        else:
+            due_s = self._loop.clock.now_s + stay_s
+            self._evictions.mark_at(pod.key, min(due_s, self._evictions.due_s.get(pod.key, due_s)))
+
+    async def _check_node(self, name: str) -> None:
+        for pod in list(self._by_node.on(name)) if (node := self._nodes.get(name)) else ():
+            assert node is not None
+            self._schedule_eviction(pod, node)
+            if node.is_unreachable and pod.ready:
+                with suppress(NotFound, Conflict):
+                    await self._cluster.set_pod_condition(pod, Condition("Ready", "False", "NodeNotReady"))
+
+    async def _evict(self, key: str) -> None:
+        pod = self._pods.get(key)
+        node = self._nodes.get(pod.spec.node_name) if pod else None
+        if pod and node and not pod.metadata.deletion_timestamp and not pod.finished:
+            if pod.metadata.controller is None and self._loop.time is not Time.REAL:
+                self.evicted[key] = f"node {node.name} evicts it, for its taint {tolerated_s(pod, node)[1]}"
+            await self._remove(pod, "DeletionByTaintManager", None)
+
+    async def _clear_node(self, name: str) -> None:
+        for pod in [] if name in self._nodes else list(self._by_node.on(name)):
+            await self._remove(pod, "DeletionByPodGC", 0)
+
+    async def _remove(self, pod: Pod, reason: str, grace_period_s: int | None) -> None:
+        with suppress(NotFound, Conflict):
+            await self._cluster.set_pod_condition(pod, Condition("DisruptionTarget", "True", reason))
+            await self._cluster.delete(Pod, pod.key, uid=pod.metadata.uid, grace_period_s=grace_period_s)
+
+
+def _no_execute(node: Node) -> list[Taint]:
+    return [taint for taint in node.spec.taints if taint.effect == "NoExecute" or taint.key.endswith("/unreachable")]

@@ -1,0 +1,178 @@
+"""Why a pod that has a node will not run there. None of this is the scheduler's business.
+
+Only pods that start in this cluster are judged. Those of a dump were judged by a real kubelet.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator
+
+from msgspec.structs import replace
+
+from hostler.controllers.loop import ControlLoop, Time
+from hostler.controllers.nodes import PodsByNode, tolerated_s
+from hostler.objects import (
+    Condition,
+    CSIDriver,
+    Node,
+    NodeSelector,
+    NodeSelectorTerm,
+    PersistentVolume,
+    PersistentVolumeClaim,
+    Pod,
+    PodSpec,
+    Requirement,
+    Toleration,
+)
+from hostler.objects.requests import amounts_of, pod_requests
+
+_REFUSED = "WillNotRun"
+_OS_LABEL = "kubernetes.io/os"
+
+
+class Refusals:
+    """`reasons` has the pods that are refused now. `on_change` is told the key of each that joins or leaves."""
+
+    def __init__(self, loop: ControlLoop, by_node: PodsByNode) -> None:
+        self._loop, self.pods_on = loop, by_node.on
+        self.on_change: Callable[[str], None] = lambda key: None
+        self.reasons: dict[str, str] = loop.notes()
+        self._unjudged: dict[str, bool] = loop.notes()  # by key, whether it came with its node
+        self._users: dict[str, dict[str, Pod]] = {}  # by the key of a claim, the pods on nodes
+        self._started_at = loop.clock.now
+        self._nodes, self._drivers = loop.follow(Node), loop.follow(CSIDriver)
+        self._claims, self._volumes = loop.follow(PersistentVolumeClaim), loop.follow(PersistentVolume)
+        self._pods = loop.follow(Pod, self._observe)
+        self._queue = loop.queue(self._judge_node)
+
+    def of(self, pod: Pod) -> Condition | None:
+        """The Ready condition of a pod that is refused."""
+        reason = self.reasons.get(pod.key)
+        return None if reason is None else Condition("Ready", "False", _REFUSED, reason)
+
+    def _observe(self, old: Pod | None, new: Pod | None) -> None:
+        was_there = old is not None and bool(old.spec.node_name) and not old.finished
+        is_there = new is not None and bool(new.spec.node_name) and not new.finished
+        if old is not None and was_there and not is_there:
+            self._leave(old)
+        elif new is not None and is_there and not was_there:
+            for key in _claim_keys(new) if new.spec.volumes else ():
+                self._users.setdefault(key, {})[new.key] = new
+            if old is not None or new.status.start_time >= self._started_at or not new.status.start_time and new.status.phase == "Pending":
+                self._ask(new, is_pinned=old is None)
+
+    def _leave(self, pod: Pod) -> None:
+        self.reasons.pop(pod.key, None)
+        self._unjudged.pop(pod.key, None)
+        for key in _claim_keys(pod) if pod.spec.volumes else ():
+            self._users[key].pop(pod.key, None)
+            for other in self._users[key].values() if self.reasons else ():
+                if other.key in self.reasons:
+                    self._ask(other, is_pinned=False)
+            if not self._users[key]:
+                del self._users[key]
+
+    def _ask(self, pod: Pod, *, is_pinned: bool) -> None:
+        node = self._nodes.get(pod.spec.node_name)
+        if node and (is_pinned or pod.spec.os or pod.spec.volumes or node.spec.taints):
+            self._unjudged[pod.key] = is_pinned
+            self._queue.mark(node.name)
+
+    async def _judge_node(self, name: str) -> None:
+        if (node := self._nodes.get(name)) is None:
+            return
+        pods = [pod for pod in self.pods_on(name) if not pod.finished]
+        pinned = [pod for pod in pods if self._unjudged.get(pod.key)]
+        misfits = dict(_misfits(node, pods, pinned)) if pinned else {}
+        for pod in pods:
+            if (key := pod.key) in self._unjudged:
+                reason = misfits.get(key) or self._reason(pod, node)
+                del self._unjudged[key]
+                if reason != self.reasons.pop(key, None):
+                    self.on_change(key)
+                if reason:
+                    self.reasons[key] = reason
+
+    def _reason(self, pod: Pod, node: Node) -> str | None:
+        own, actual = pod.spec.os.name if pod.spec.os else "", node.metadata.labels.get(_OS_LABEL)
+        if own and actual and own != actual:
+            return f"the kubelet refuses a pod for {own}, as node {node.name} runs {actual}"
+        if node.spec.taints:
+            if node.is_unreachable:
+                return f"node {node.name} is unreachable"
+            stay_s, taint = tolerated_s(pod, node)
+            if stay_s < math.inf and self._loop.time is not Time.REAL:
+                said = f"only for {stay_s:.0f} s" if stay_s else "not at all"
+                return f"it tolerates the taint {taint} of node {node.name} {said}, and is then evicted"
+        return next(filter(None, (self._volume_reason(pod, key) for key in _claim_keys(pod))), None)
+
+    def _volume_reason(self, pod: Pod, claim_key: str) -> str | None:
+        if (claim := self._claims.get(claim_key)) is None:
+            return None
+        if not claim.spec.volume_name and not self._unjudged[pod.key]:
+            return f"no volume could be made for claim {claim_key} on node {pod.spec.node_name}"
+        volume = self._volumes.get(claim.spec.volume_name)
+        if volume is None or not self._attaches_to_one_node(volume):
+            return None
+        for key, other in self._users[claim_key].items():
+            if other.spec.node_name != pod.spec.node_name and key not in self.reasons and key not in self._unjudged:
+                return (
+                    f"the ReadWriteOnce disk of claim {claim_key} is attached to node {other.spec.node_name}, "
+                    f"for pod {key}"
+                )
+        return None
+
+    def _attaches_to_one_node(self, volume: PersistentVolume) -> bool:
+        spec = volume.spec
+        if not spec.access_modes or {"ReadWriteMany", "ReadOnlyMany"} & set(spec.access_modes):
+            return False
+        if spec.csi is not None:
+            driver = self._drivers.get(spec.csi.driver)
+            return driver is None or driver.spec.attach_required
+        disks = spec.aws_elastic_block_store, spec.azure_disk, spec.cinder, spec.gce_persistent_disk
+        return any(each is not None for each in (*disks, spec.iscsi, spec.rbd, spec.vsphere_volume))
+
+
+def _claim_keys(pod: Pod) -> Collection[str]:
+    return {pod.sibling_key(name): None for volume in pod.spec.volumes if (name := volume.claim_name(pod.name))}
+
+
+def _misfits(node: Node, pods: list[Pod], pinned: list[Pod]) -> Iterator[tuple[str, str]]:
+    """Pods that skipped the scheduler are admitted in turn, as the kubelet does, after all the others."""
+    free, ports = Counter(amounts_of(node.status.allocatable)), set[tuple[str, int]]()
+    newcomers = {id(pod) for pod in pinned}
+    for pod in sorted(pods, key=lambda pod: id(pod) in newcomers):
+        requests, own_ports = _needs(pod.spec)
+        if id(pod) in newcomers:
+            lacking = [name for name, amount in requests.items() if amount > free[name] and amount]
+            if lacking:
+                yield pod.key, f"the kubelet of node {node.name} refuses it: OutOf{lacking[0]}"
+                continue
+            if ports & own_ports:
+                yield pod.key, f"the kubelet of node {node.name} refuses it: its host port is taken"
+                continue
+            if not pod.spec.accepts_node(node.name, node.metadata.labels):
+                yield pod.key, f"the kubelet of node {node.name} refuses it: its node selector or affinity does not match"
+                continue
+        for name, amount in requests.items():
+            free[name] -= amount
+        ports |= own_ports
+
+
+def _needs(spec: PodSpec) -> tuple[dict[str, int], frozenset[tuple[str, int]]]:
+    ports = (port for container in spec.containers for port in container.ports if port.host_port)
+    return pod_requests(spec) | {"pods": 1}, frozenset((port.protocol, port.host_port) for port in ports if not port.host_ip)
+
+
+def awaiting_its_node(pod: Pod) -> Pod:
+    """A pod that has a ``nodeName``, as a pending one that fits only that node and evicts nothing.
+
+    A real kubelet turns such a pod away, and its controller makes another, until there is room.
+    """
+    spec, affinity = pod.spec, pod.spec.affinity
+    only_there = NodeSelectorTerm(match_fields=(Requirement("metadata.name", "In", (spec.node_name,)),))
+    node_affinity = replace(affinity.node_affinity, required=NodeSelector((only_there,)))
+    affinity = replace(affinity, node_affinity=node_affinity)
+    tolerations = tuple(dict.fromkeys((*spec.tolerations, Toleration("", "Exists", effect="NoSchedule"))))
+    spec = replace(spec, node_name="", affinity=affinity, tolerations=tolerations, preemption_policy="Never")
+    return replace(pod, spec=spec)

@@ -1,0 +1,269 @@
+"""The controller of all workloads: it asks each one's reconciler, and carries out the answer."""
+
+import math
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from hostler.cluster.errors import Conflict, NotFound, Refused
+from hostler.controllers.loop import ControlLoop, Time
+from hostler.controllers.refusals import awaiting_its_node
+from hostler.controllers.replica_count import write_replica_count
+from hostler.controllers.writes import update
+from hostler.errors import InputError
+from hostler.objects import (
+    CronJob,
+    DaemonSet,
+    Document,
+    Node,
+    Object,
+    Pod,
+    ReplicaSet,
+    ReplicationController,
+    StatefulSet,
+    from_data,
+)
+from hostler.workloads.actions import Actions, Observed
+from hostler.workloads.mutations import mutated
+from hostler.workloads.other_owners import copy_of, keeps_name
+from hostler.workloads.ownership import WORKLOADS, Ownership, Workload, address_of, owner_address
+from hostler.workloads.pods import is_active, node_of
+from hostler.workloads.reconcile import reconcile
+from hostler.workloads.revisions import Baseline
+from hostler.workloads.stateful_sets import ordinals_of
+
+_MAX_CHANGED_NODES = 64
+
+
+class _Memory(msgspec.Struct, frozen=True):
+    """What is kept of a workload from one look to the next. A set that had more pods than `replicas` when
+    first seen is taken to want them, until that field changes: `surplus` is its value, and their count."""
+
+    uid: str
+    since_s: float
+    surplus: tuple[int, int] | None = None
+    baseline: Baseline | None = None
+    blocker: str = ""
+    awaits_pods: bool = False
+
+
+class Workloads:
+    """Workloads go by their addresses.
+
+    One that `stands_in` for all of kube-controller-manager also deletes what a deleted owner leaves, and
+    replaces the pods of owners that it does not have. Otherwise it runs StatefulSets alone.
+    """
+
+    def __init__(self, loop: ControlLoop, *, stands_in: bool = True, upstream_order: bool = False) -> None:
+        self._loop, self._cluster = loop, loop.cluster
+        self._stands_in, self._upstream_order = stands_in, upstream_order
+        self.ownership = Ownership()
+        self._memories: dict[str, _Memory] = loop.notes()
+        self._ended: dict[str, tuple[Pod, ...]] = loop.notes()
+        self._changed_nodes: dict[str, frozenset[str]] = loop.notes()  # none for a set that must look at all
+        self._deleted_owners: dict[str, str] = loop.notes()
+        self._own_deletions: dict[str, None] = loop.notes()
+        kinds: Iterable[type[Any]] = WORKLOADS if stands_in else (StatefulSet,)
+        self._views = {kind: loop.follow(kind, self._observe_workload) for kind in kinds}
+        self._nodes = loop.follow(Node, self._observe_node) if stands_in else {}
+        self._pods = loop.follow(Pod, self._observe_pod)
+        self._queue = loop.queue(self._reconcile)
+
+    def blockers(self) -> dict[str, str]:
+        """The key of each blocked StatefulSet's blocking pod, by the key of the set."""
+        sets = sorted(self._views[StatefulSet].items())
+        memories = ((key, each, self._memories.get(address_of(each))) for key, each in sets)
+        return {key: each.sibling_key(memory.blocker) for key, each, memory in memories if memory and memory.blocker}
+
+    def waiting(self) -> dict[str, str]:
+        """For each replica that is not made yet, the key of the pod that it waits on."""
+        return {
+            replica: blocker
+            for key, blocker in self.blockers().items()
+            for ordinal in ordinals_of(self._views[StatefulSet][key])
+            if (replica := f"{key}-{ordinal}") not in self._pods and replica != blocker
+        }
+
+    def _observe_workload(self, old: Workload | None, new: Workload | None) -> None:
+        workload = new or old
+        assert workload is not None
+        address = address_of(workload)
+        for concerned in address, owner_address(workload), *self.ownership.workload_changed(old, new):
+            if concerned in self.ownership.workloads:
+                self._queue.mark(concerned)
+        self._changed_nodes.pop(address, None)
+        if new is not None:
+            self._deleted_owners.pop(address, None)
+            return
+        self._memories.pop(address, None)
+        self._queue.mark_at(address, None)
+        if self._stands_in:
+            self._deleted_owners[address] = workload.metadata.uid
+            self._queue.mark(address)
+
+    def _observe_node(self, old: Node | None, new: Node | None) -> None:
+        node = new or old
+        if node and self._loop.listed and not (old and new and _suits_alike(old, new)):
+            for daemon_set in self._views[DaemonSet].values():
+                self._note_node(address_of(daemon_set), node.name)
+
+    def _note_node(self, address: str, node_name: str) -> None:
+        if (known := self._changed_nodes.get(address)) is not None:
+            if len(known) < _MAX_CHANGED_NODES:
+                self._changed_nodes[address] = known | {node_name}
+            else:
+                del self._changed_nodes[address]
+        self._queue.mark(address)
+
+    def _observe_pod(self, old: Pod | None, new: Pod | None) -> None:
+        before, after = self.ownership.pod_changed(old, new)
+        if not self._loop.listed:
+            return
+        if old is not None and before and is_active(old) and not (new and is_active(new)):
+            if old.metadata.uid in self._own_deletions:
+                del self._own_deletions[old.metadata.uid]
+            elif self._stands_in or before in self.ownership.workloads:
+                self._ended[before] = (*self._ended.get(before, ()), new or old)
+        for address, pod in (before, old), (after, new):
+            if pod is None or not (address in self.ownership.workloads or address in self._ended):
+                continue
+            self._queue.mark(address)
+            if address in self._changed_nodes:
+                self._note_node(address, node_of(pod))
+            elif workload := self.ownership.workloads.get(address):
+                parent = self._memories.get(parent_address := owner_address(workload))
+                if parent and parent.awaits_pods:
+                    self._queue.mark(parent_address)
+
+    async def _reconcile(self, address: str) -> None:
+        if (workload := self.ownership.workloads.get(address)) is not None:
+            await self._advance(address, workload)
+            if isinstance(stored := self.ownership.workloads.get(address), StatefulSet):
+                self._loop.feed.deliver()
+                count = len(self.ownership.pods(address).all)
+                await write_replica_count(self._cluster, self._views[StatefulSet].get(stored.key, stored), count)
+        elif address in self._deleted_owners:
+            await self._collect(address, self._deleted_owners[address])
+        else:
+            await self._replace_copies(address)
+
+    async def _advance(self, address: str, workload: Workload) -> None:
+        loop, memory = self._loop, self._memories.get(address)
+        if isinstance(workload, CronJob) and loop.time is not Time.REAL:
+            return
+        if is_first := memory is None or memory.uid != workload.metadata.uid:
+            memory = _Memory(workload.metadata.uid, loop.clock.now_s, self._surplus(address, workload))
+        assert memory is not None
+        if memory.surplus and isinstance(workload, ReplicaSet | ReplicationController):
+            if workload.spec.replicas == memory.surplus[0]:
+                workload = replace(workload, spec=replace(workload.spec, replicas=memory.surplus[1]))
+            else:
+                memory = replace(memory, surplus=None)
+        seen = Observed(
+            self.ownership,
+            self._nodes,
+            now_s=math.inf if loop.time is Time.NONE else loop.clock.now_s + 1e-6,
+            since_s=memory.since_s,
+            is_first=is_first,
+            ended=self._ended.pop(address, ()),
+            changed_nodes=self._changed_nodes.pop(address, None),
+            baseline=memory.baseline,
+            blocker=memory.blocker,
+            upstream_order=self._upstream_order,
+        )
+        try:
+            actions = reconcile(workload, seen)
+        except InputError as error:
+            raise Refused(str(error)) from None
+        self._memories[address] = replace(
+            memory, baseline=actions.baseline, blocker=actions.blocker, awaits_pods=actions.awaits_pods
+        )
+        self._queue.mark_at(address, actions.requeue_s)
+        if isinstance(workload, StatefulSet):
+            await self._store_baseline(workload, actions.baseline)
+        await self._carry_out(actions, replaces=bool(seen.ended))
+        if isinstance(workload, DaemonSet) and address not in self._queue.marked:
+            self._changed_nodes[address] = frozenset()
+        if unreplaced := [pod for pod in seen.ended if keeps_name(pod) and not self._is_back(pod)]:
+            self._ended[address] = (*unreplaced, *self._ended.get(address, ()))
+
+    def _surplus(self, address: str, workload: Workload) -> tuple[int, int] | None:
+        if not isinstance(workload, ReplicaSet | ReplicationController):
+            return None
+        count = len(self.ownership.pods(address).active)
+        return (workload.spec.replicas, count) if count > workload.spec.replicas else None
+
+    def _is_back(self, pod: Pod) -> bool:
+        if not isinstance(self.ownership.workloads.get(owner_address(pod)), StatefulSet):
+            return True
+        return pod.key in self._pods and self._pods[pod.key].metadata.uid != pod.metadata.uid
+
+    async def _store_baseline(self, stateful_set: StatefulSet, baseline: Baseline | None) -> None:
+        """So that a rollout outlasts a restart."""
+        if self._loop.time is Time.REAL and baseline and baseline != Baseline.stored_in(stateful_set):
+            changes = {"metadata": {"uid": stateful_set.metadata.uid, "annotations": baseline.as_annotation()}}
+            self._loop.feed.wrote(await self._cluster.patch(StatefulSet, stateful_set.key, changes))
+
+    async def _carry_out(self, actions: Actions, *, replaces: bool) -> None:
+        for old, new in actions.update:
+            self._loop.feed.wrote(await update(self._cluster, old, new))
+        for obj in actions.delete:
+            await self._delete(obj)
+        for wanted in actions.create:
+            await self._create(wanted, actions.like, replaces=replaces)
+
+    async def _create(self, wanted: Object | Document, like: Pod | None, *, replaces: bool) -> None:
+        if isinstance(wanted, dict) and wanted["kind"] != "Pod":
+            with suppress(Conflict):  # A StatefulSet's claims outlive its pods.
+                await self._cluster.create(wanted)
+            return
+        if self._stands_in and isinstance(wanted, Pod | dict):
+            wanted = mutated(wanted if isinstance(wanted, Pod) else from_data(Pod, wanted), like)
+            wanted = awaiting_its_node(wanted) if replaces and wanted.spec.node_name else wanted
+        self._loop.feed.wrote(await self._cluster.create(wanted))
+        await self._loop.pause()
+
+    async def _delete(self, obj: Object) -> None:
+        if isinstance(obj, Pod) and is_active(obj):
+            self._own_deletions[obj.metadata.uid] = None
+        try:
+            await self._cluster.delete(type(obj), obj.key, uid=obj.metadata.uid)
+        except (NotFound, Conflict):
+            self._own_deletions.pop(obj.metadata.uid, None)
+        self._loop.feed.wrote(replace(obj, metadata=replace(obj.metadata, deletion_timestamp=self._loop.clock.now)))
+        await self._loop.pause()
+
+    async def _collect(self, address: str, uid: str) -> None:
+        """Delete what names a deleted workload as its owner."""
+        for obj in *self.ownership.children(address), *self.ownership.pods(address).all.values():
+            if (owner := obj.metadata.controller) and owner.uid in ("", uid):
+                await self._delete(obj)
+        self._ended.pop(address, None)
+        self._deleted_owners.pop(address, None)
+
+    async def _replace_copies(self, address: str) -> None:
+        waiting, left = [], list(self._ended.pop(address, ()))
+        try:
+            while left:
+                pod = left[0]
+                if keeps_name(pod) and (there := self._pods.get(pod.key)):
+                    waiting += [pod] if there.metadata.uid == pod.metadata.uid and not pod.finished else []
+                elif self._is_missed(pod):
+                    self._loop.feed.wrote(await self._cluster.create(copy_of(pod)))
+                del left[0]
+        finally:
+            if waiting or left:
+                self._ended[address] = (*waiting, *left, *self._ended.get(address, ()))
+
+    def _is_missed(self, pod: Pod) -> bool:
+        owner = pod.metadata.controller
+        if owner is None or owner.kind == "Node" or pod.finished:
+            return False
+        return owner.kind != "DaemonSet" or not pod.spec.node_name or pod.spec.node_name in self._nodes
+
+
+def _suits_alike(old: Node, new: Node) -> bool:
+    return (old.metadata.labels, old.spec.taints) == (new.metadata.labels, new.spec.taints)
