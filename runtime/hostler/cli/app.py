@@ -2,6 +2,7 @@
 
 A command is a function, plain or async (on trio), in a module that is imported only when it is called. It
 takes an `Options`, and returns False if its answer is no. It raises `InputError` for what the user must mend.
+No answer is a yes while the input has an object whose pods were not checked.
 """
 
 import os
@@ -10,8 +11,10 @@ from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
+from hostler.cli import unchecked
 from hostler.cli.output import say
 from hostler.errors import InputError
+from hostler.wording import some
 
 COMMANDS = {
     "simulate": ("simulate:simulate", "Where does everything go?"),
@@ -54,6 +57,7 @@ def make_app() -> App:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status. Only ``HOSTLER_DEBUG=1`` lets a traceback out."""
+    left_out = unchecked.start()
     try:
         answer = make_app()(arguments, print_error=False, exit_on_error=False)
         sys.stdout.flush()
@@ -61,6 +65,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if os.environ.get("HOSTLER_DEBUG"):
             raise
         return _report(error)
+    if left_out.names and not left_out.allowed:
+        say(
+            f"not checked: the pods of {some(left_out.names)}; --allow-unchecked accepts an answer without them"
+        )
+        return NO
     return NO if answer is False else YES
 
 

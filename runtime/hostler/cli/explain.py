@@ -11,7 +11,7 @@ from cyclopts import Parameter
 
 from hostler.cli.inputs import Inputs, calm_collector, read_inputs
 from hostler.cli.options import Options
-from hostler.cli.output import counted, print_line, print_table, progress
+from hostler.cli.output import counted, end_json, print_line, print_table, progress
 from hostler.objects import Object
 from hostler.planning.explain.judging import Judge, chosen
 from hostler.planning.explain.new_node import NEW_NODE
@@ -91,7 +91,8 @@ class _JsonReport:
         self._separator = b",\n"
 
     def finish(self) -> None:
-        sys.stdout.buffer.write(b"]}\n")
+        sys.stdout.buffer.write(b"]")
+        end_json()
 
 
 @dataclass

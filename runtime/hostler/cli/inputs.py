@@ -9,6 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from hostler import manifests
+from hostler.cli import unchecked
 from hostler.cli.options import Options, ProfileOptions
 from hostler.cli.output import log_to_stderr, say
 from hostler.cluster.errors import KindNotServed, Refused
@@ -37,15 +38,18 @@ def read_config(options: ProfileOptions) -> tuple[list[Profile], Settings]:
     return list(config.profiles), settings
 
 
-async def read_inputs(options: Options, *, runs_controllers: bool = False) -> Inputs:
+async def read_inputs(
+    options: Options, *, runs_controllers: bool = False, needs_nodes: bool = True
+) -> Inputs:
     """The live cluster's objects, if one is named, and then the files'. A file's object replaces the
-    cluster's of the same name. Raises `InputError` if there is neither.
+    cluster's of the same name. Raises `InputError` if there is neither, or no node for one that `needs_nodes`.
 
     Unless the command `runs_controllers`, their part is done here: StatefulSets get their pods, claims their
     volumes and budgets their status.
     """
     if not options.files and not reads_cluster(options):
         raise InputError("there is nothing to read: give -f PATH, --kubeconfig FILE or --context NAME")
+    unchecked.current().allowed = options.allow_unchecked
     profiles, settings = read_config(options)
     objects = await read_cluster(options) if reads_cluster(options) else []
     if options.files:
@@ -53,8 +57,8 @@ async def read_inputs(options: Options, *, runs_controllers: bool = False) -> In
         report_reading(read)
         replaced = {(type(obj), obj.key) for obj in read.objects} if objects else set()
         objects = [obj for obj in objects if (type(obj), obj.key) not in replaced] + read.objects
-    if not any(isinstance(obj, Node) for obj in objects):
-        say("note: the input has no nodes; add a file with some, as from: kubectl get nodes -o yaml")
+    if needs_nodes and not any(isinstance(obj, Node) for obj in objects):
+        raise InputError("the input has no nodes; add a file with some, as from: kubectl get nodes -o yaml")
     return Inputs(objects if runs_controllers else settle(objects), profiles, settings)
 
 
@@ -64,6 +68,8 @@ def reads_cluster(options: Options) -> bool:
 
 
 def report_reading(read: manifests.Input) -> None:
+    """Call it for every file read, so that the exit status takes account of what is unchecked."""
+    unchecked.current().names += read.unchecked
     for warning in read.warnings:
         say(f"warning: {warning}")
     if read.skipped:

@@ -49,6 +49,8 @@ class Options(ProfileOptions):
     """Read the cluster of this kubeconfig."""
     context: Name = None
     """Read the cluster of this context, in --kubeconfig or else in kubectl's files."""
+    allow_unchecked: Annotated[bool, Parameter(show_default=False)] = False
+    """Let the answer be yes though an object, such as an operator's, will make pods that were not checked."""
 
     @property
     def live(self) -> bool:

@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from hostler.cli import unchecked
+
 if TYPE_CHECKING:
     from rich.console import Console
 
@@ -35,12 +37,21 @@ def money(amount: float | None) -> str:
 
 
 def print_json(result: object) -> None:
-    """Structs, dicts and lists, on one line."""
+    """A struct or a dict, on one line."""
     import msgspec
 
     sys.stdout.flush()
-    sys.stdout.buffer.write(msgspec.json.encode(result))
-    sys.stdout.buffer.write(b"\n")
+    sys.stdout.buffer.write(memoryview(msgspec.json.encode(result))[:-1])
+    end_json()
+
+
+def end_json() -> None:
+    """Close a result's outer object, after adding ``unchecked`` if anything is."""
+    import msgspec
+
+    if names := unchecked.current().names:
+        sys.stdout.buffer.write(b',"unchecked":' + msgspec.json.encode(names))
+    sys.stdout.buffer.write(b"}\n")
 
 
 def print_line(text: str = "", *, style: str = "", indent: int = 0, bullet: str = "") -> None:

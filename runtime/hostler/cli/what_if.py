@@ -29,7 +29,7 @@ async def opened(
 
     Unless the planner `serves_pending`, a warning names the pods that found no node.
     """
-    inputs = await read_inputs(options)
+    inputs = await read_inputs(options, needs_nodes=not serves_pending)
     calm_collector()
     with progress("Trying placements", None) as advance:
         sandbox = await Sandbox.of(inputs.objects, inputs.profiles, inputs.settings, on_progress=advance)

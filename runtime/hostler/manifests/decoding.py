@@ -13,12 +13,17 @@ from typing import TypeVar
 import msgspec
 from msgspec import Raw
 
+from hostler.errors import InputError
+from hostler.manifests.broken_files import is_dispensable
 from hostler.manifests.documents import refusing_unreadable, split_documents
+from hostler.manifests.kindless import infer_kind
 from hostler.manifests.long_lists import in_pieces
 from hostler.manifests.problems import FieldError, describe, printable
 from hostler.manifests.sharing import SharedParts
 from hostler.manifests.spelling import misspellings
 from hostler.manifests.text import as_utf8
+from hostler.manifests.unchecked import Skipped
+from hostler.manifests.unrendered import KUSTOMIZE_GROUP, unrendered
 from hostler.manifests.versions import REWRITTEN_VERSIONS, group_of, kind_of, upgrade
 from hostler.objects import KINDS, Document, Object, ObjectMeta, Pod, PodSpec, PodStatus, from_json
 
@@ -28,6 +33,10 @@ _MAX_REMEMBERED_SPECS = 4096
 _ABSENT = Raw(b"null")
 # What ``helm template`` prints above the objects of a chart from an OCI registry.
 _HELM_PULLED = re.compile(rb'\{"Pulled":"[^"]*","Digest":"[^"]*"\}')
+_SNAKE_CASE = (
+    "its fields are in snake_case, as the Python client's to_dict() writes them;"
+    " save it with ApiClient().sanitize_for_serialization() instead"
+)
 _NO_SPEC, _NO_STATUS = Pod().spec, Pod().status
 
 
@@ -40,6 +49,7 @@ class _Head(msgspec.Struct, rename="camel", gc=False):
     spec: Raw = _ABSENT
     status: Raw = _ABSENT
     items: list[Raw] | None = None
+    snake_case_version: Raw = msgspec.field(default=_ABSENT, name="api_version")
 
 
 class _Name(msgspec.Struct):
@@ -56,6 +66,9 @@ class Decoder:
     def __init__(self) -> None:
         self.warnings: list[str] = []
         self.skipped: Counter[str] = Counter()
+        self.custom_objects: list[Skipped] = []
+        """The skipped objects that could make pods, or stand between pods and their maker."""
+        self._found = False
         self._specs: dict[bytes, PodSpec] = {}
         self._shared = SharedParts()
 
@@ -63,21 +76,30 @@ class Decoder:
         self, chunks: Iterator[bytes], source: str, *, found: bool = False
     ) -> Iterator[tuple[str, Object]]:
         """Each object after its place. A file that was `found` in a folder need not be a manifest."""
+        self._found = may_skip = found
         for piece in in_pieces(chunks):
             if isinstance(piece, bytes):
-                yield from self._documents(as_utf8(piece, source), source, found)
+                yield from self._documents(as_utf8(piece, source), source, may_skip=may_skip)
             else:
+                may_skip = may_skip and bool(piece.kind)  # the rest of a typed list still tells its kind
                 with refusing_unreadable(source):
                     yield from self._objects(piece.texts, source, piece.api_version, piece.kind)
 
-    def _documents(self, data: bytes, source: str, found: bool) -> Iterator[tuple[str, Object]]:
+    def _documents(self, data: bytes, source: str, *, may_skip: bool) -> Iterator[tuple[str, Object]]:
+        try:
+            with refusing_unreadable(source, data):
+                documents = split_documents(data, source, self.warnings.append)
+        except InputError as error:
+            if not (may_skip and is_dispensable(data, source)):
+                raise
+            self.warnings.append(f"{error}; the file is skipped, as it shows no kind that scheduling reads")
+            return
+        if not documents:
+            self.warnings.append(f"{source}: holds no objects")
         with refusing_unreadable(source, data):
-            documents = split_documents(data, source, self.warnings.append)
-            if not documents:
-                self.warnings.append(f"{source}: holds no objects")
             for place, text in documents:
-                if found and not _is_manifest(text):
-                    self.warnings.append(f"{place}: skipped, as it has no apiVersion or kind")
+                if self._found and not _is_manifest(text):
+                    self._skip_kindless(place)
                 elif not _HELM_PULLED.match(text):
                     yield from self._objects([text], place, "", "")
 
@@ -96,11 +118,20 @@ class Decoder:
                 yield from self._objects(head, place, "", "")
                 continue
             version, kind = head.api_version or list_version, head.kind or list_kind
+            if head.snake_case_version is not _ABSENT and not head.api_version:
+                raise InputError(f"{place}: {_SNAKE_CASE}")
+            if not kind and head.items is not None:
+                kind = "List"
             if kind.endswith("List") and (head.items is not None or head.spec is _ABSENT):
                 item_kind = kind.removesuffix("List")
                 yield from self._objects(head.items or [], place, version if item_kind else "", item_kind)
                 continue
             try:
+                if not kind and (inferred := infer_kind(_decode(Document, text), place)):
+                    version, kind = version or inferred[0], inferred[1]
+                if not kind and not version and self._found:
+                    self._skip_kindless(place)
+                    continue
                 obj = self._object(head, text, version, kind, place)
             except FieldError as error:
                 raise error.about(f"{place}: {_subject(head, kind, index)}") from None
@@ -142,8 +173,17 @@ class Decoder:
     def _report(self, found: list[str], obj: Object, place: str) -> None:
         self.warnings += [f"{place}: {describe(obj)}: {warning}" for warning in found]
 
+    def _skip_kindless(self, place: str) -> None:
+        self.warnings.append(f"{place}: skipped, as it has no apiVersion or kind")
+
     def _skip(self, head: _Head, version: str, kind: str, place: str) -> None:
         group = group_of(version)
+        if group == KUSTOMIZE_GROUP:
+            raise unrendered(place, "a kustomization", "kubectl kustomize FOLDER")
+        if head.spec is not _ABSENT and kind != "CustomResourceDefinition":
+            self.custom_objects.append(
+                Skipped.decode(place, group, kind, head.metadata, head.spec, head.status)
+            )
         name = printable(f"{kind}.{group}" if kind in KINDS else kind)
         self.skipped[name] += 1
         if self.skipped[name] > 1:
@@ -151,8 +191,6 @@ class Decoder:
         peers = {k.lower(): k for k in KINDS if group_of(KINDS[k].api_version) == group}
         if close := get_close_matches(kind.lower(), peers, n=1, cutoff=0.85):
             self.warnings.append(f"{place}: kind {name} is skipped; did you mean {peers[close[0]]!r}?")
-        elif b'"containers":' in bytes(head.spec) and kind != "CustomResourceDefinition":
-            self.warnings.append(f"{place}: kind {name} is skipped, so no pods are made for it")
 
 
 def _decode(shape: type[T], text: Raw) -> T:
@@ -178,7 +216,11 @@ def _is_manifest(text: Raw) -> bool:
         return b'"apiVersion"' in bytes(text)
     if isinstance(head, list):
         return any(map(_is_manifest, head))
-    return head is not None and bool(head.api_version or head.kind)
+    if head is None:
+        return False
+    if head.api_version or head.kind:
+        return True
+    return head.metadata is not _ABSENT if head.items is None else any(map(_is_manifest, head.items))
 
 
 def _subject(head: _Head, kind: str, index: int) -> str:

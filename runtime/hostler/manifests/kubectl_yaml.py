@@ -31,6 +31,7 @@ _COMMENT_HINT = "; a comment starts with #, and JSON has none"
 
 _HINTS = {
     "{{": _TEMPLATE_HINT,
+    "***": "; put the redactor's mask in quotes",
     "```": "; remove the ``` lines around it",
     "\xa0": "; replace the no-break spaces with plain ones",
     "\t": "; indent with spaces, not tabs",

@@ -3,12 +3,16 @@
 import gc
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 
 from hostler.manifests.assembly import Assembly, Placed
 from hostler.manifests.decoding import Decoder
+from hostler.manifests.resource_rules import missing_limits
 from hostler.manifests.text import files_under, read_chunks, source_name
+from hostler.manifests.unchecked import find_unchecked
+from hostler.manifests.unrendered import rendered_files
 from hostler.objects import Object
 
 _MAX_WARNINGS = 100
@@ -23,6 +27,8 @@ class Input:
     warnings: list[str]
     skipped: dict[str, int]
     """How many objects there were of each kind that scheduling does not read."""
+    unchecked: list[str] = field(default_factory=list)
+    """The skipped objects that will make pods which `objects` lacks, each as ``Kind namespace/name``."""
 
 
 def load(
@@ -39,7 +45,9 @@ def load(
     def written() -> Iterator[Placed]:
         for path in paths:
             found = str(path) != "-" and os.path.isdir(path)
-            for file in files_under(Path(path)) if found else (path,):
+            if not found:
+                rendered_files([Path(path)] if os.path.isfile(path) else [])
+            for file in rendered_files(files_under(Path(path)), Path(path)) if found else (path,):
                 yield from decoder.decode(read_chunks(file), source_name(file), found=found)
 
     return _assemble(written(), decoder, beside, expand_stateful_sets)
@@ -68,16 +76,19 @@ def _assemble(
     expand_stateful_sets: bool,
     max_made_count: int | None = None,
 ) -> Input:
+    beside = list(beside)
     # Loading makes no cycles, and the collector would walk the growing heap again and again.
     collecting = gc.isenabled()
     gc.disable()
     try:
         assembly = Assembly(beside, decoder.warnings, max_made_count)
         objects = assembly.assemble(written, expand_stateful_sets=expand_stateful_sets)
+        unchecked = find_unchecked(decoder.custom_objects, chain(beside, objects))
     finally:
         if collecting:
             gc.enable()
-    warnings = list(dict.fromkeys(decoder.warnings))
+    left_out = [f"{each.place}: {each}: it will make pods that Hostler cannot work out" for each in unchecked]
+    warnings = list(dict.fromkeys([*left_out, *decoder.warnings, *missing_limits(objects)]))
     if len(warnings) > _MAX_WARNINGS:
         warnings[_MAX_WARNINGS:] = [f"and {len(warnings) - _MAX_WARNINGS:,} more warnings"]
-    return Input(objects, warnings, dict(decoder.skipped))
+    return Input(objects, warnings, dict(decoder.skipped), list(map(str, unchecked)))

@@ -4,10 +4,10 @@ These rules hold only once defaults are in, since a LimitRange may supply what i
 dumped pods, which may be older than a rule.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from hostler.manifests.problems import FieldError
-from hostler.objects import Container, PodSpec, Quantity, ResourceList, Resources
+from hostler.manifests.problems import FieldError, describe
+from hostler.objects import Container, Object, Pod, PodSpec, Quantity, ResourceList, Resources
 
 _NANO = 10**9
 _HUGE_PAGES = "hugepages-"
@@ -21,6 +21,21 @@ def check_resources(spec: PodSpec) -> None:
         _check(spec.resources, "resources")
         _check_pod_level(spec)
     _check_host_ports(spec)
+
+
+def missing_limits(objects: Iterable[Object]) -> Iterator[str]:
+    """A warning for each extended resource that a new pod requests with no limit, which Hostler accepts."""
+    first_pods: dict[str, Pod] = {}
+    previous = None
+    for pod in objects:
+        if type(pod) is Pod and not pod.spec.node_name and pod.spec.containers is not previous:
+            previous = pod.spec.containers
+            for container in pod.spec.containers + pod.spec.init_containers:
+                for name in container.resources.requests:
+                    if is_extended(name) and name not in container.resources.limits:
+                        first_pods.setdefault(name, pod)
+    for name, pod in first_pods.items():
+        yield f"{describe(pod)}: an API server would refuse it, as it requests {name} with no limit"
 
 
 def each_container(spec: PodSpec) -> Iterator[tuple[str, Container]]:

@@ -1,0 +1,23 @@
+"""What the running command's answer leaves out. Reading adds to it, and the JSON and the exit status show it."""
+
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+
+
+@dataclass
+class Unchecked:
+    names: list[str] = field(default_factory=list)
+    allowed: bool = False
+
+
+_CURRENT: ContextVar[Unchecked] = ContextVar("unchecked")
+
+
+def start() -> Unchecked:
+    """A new record, shared by the tasks that start after this."""
+    _CURRENT.set(record := Unchecked())
+    return record
+
+
+def current() -> Unchecked:
+    return _CURRENT.get(Unchecked())

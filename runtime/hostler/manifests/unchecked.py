@@ -1,0 +1,146 @@
+"""The skipped objects that will make pods which the input does not show.
+
+A dumped object is accounted for by the pods and workloads that descend from it. A typed one is yet to be
+applied, so the pods of its dumped self say nothing of it, unless the two have the same spec.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import msgspec
+from msgspec import Raw
+
+from hostler.manifests import pod_makers
+from hostler.manifests.problems import printable
+from hostler.manifests.versions import group_of
+from hostler.objects import (
+    CronJob,
+    DaemonSet,
+    Deployment,
+    Document,
+    Job,
+    Object,
+    ObjectMeta,
+    Pod,
+    ReplicaSet,
+    ReplicationController,
+    StatefulSet,
+    from_json,
+)
+
+_WORKLOADS = CronJob, DaemonSet, Deployment, Job, ReplicaSet, ReplicationController, StatefulSet
+_Identity = str | tuple[str, str, str]
+"""A UID, or else a kind, a namespace and a name."""
+
+
+@dataclass(frozen=True)
+class Skipped:
+    """An object of a kind that Hostler does not read."""
+
+    place: str
+    group: str
+    kind: str
+    metadata: ObjectMeta
+    spec: Document
+    status: Document
+
+    @classmethod
+    def decode(cls, place: str, group: str, kind: str, metadata: Raw, spec: Raw, status: Raw) -> "Skipped":
+        """Nothing is refused, since this kind's schema is not known."""
+        try:
+            meta = from_json(ObjectMeta, metadata)
+        except msgspec.ValidationError:
+            meta = ObjectMeta(str(_mapping(metadata).get("name", "")))
+        return cls(place, group, kind, meta, _mapping(spec), _mapping(status))
+
+    @property
+    def name(self) -> tuple[str, str, str]:
+        return (
+            self.kind,
+            self.metadata.namespace or "default",
+            self.metadata.name or self.metadata.generate_name,
+        )
+
+    def __str__(self) -> str:
+        return printable("{} {}/{}".format(*self.name))
+
+
+def find_unchecked(skipped: Sequence[Skipped], objects: Iterable[Object]) -> list[Skipped]:
+    if not skipped:
+        return []
+    lineage = _Lineage(skipped, objects)
+    dumped = {(each.group, each.name): each.spec for each in skipped if each.metadata.uid}
+    changes = [e for e in skipped if e.metadata.uid or dumped.get((e.group, e.name)) != e.spec]
+    return list({(each.group, each.name): each for each in changes if _lacks_pods(each, lineage)}.values())
+
+
+class _Lineage:
+    """What descends from each owner, by owner references."""
+
+    def __init__(self, skipped: Sequence[Skipped], objects: Iterable[Object]) -> None:
+        self.has_running_pods = False
+        self.owning_kinds: set[tuple[str, str]] = set()
+        self._pod_counts: Counter[_Identity] = Counter()
+        self._children: defaultdict[_Identity, list[tuple[str, ObjectMeta]]] = defaultdict(list)
+        for each in skipped:
+            for owner in _owners(each.metadata):
+                self._children[owner].append((each.kind, each.metadata))
+        for obj in objects:
+            if isinstance(obj, Pod):
+                self.has_running_pods |= bool(obj.spec.node_name)
+                self._add(obj, 1)
+            elif isinstance(obj, _WORKLOADS):
+                # A StatefulSet's pods may be left to its controller.
+                self._add(obj, obj.spec.replicas if isinstance(obj, StatefulSet) else 0)
+
+    def pod_count(self, root: Skipped) -> int | None:
+        """None if no pod or workload descends from it."""
+        seen, waiting = set(), [(root.kind, root.metadata)]
+        while waiting:
+            kind, meta = waiting.pop()
+            for identity in {meta.uid, (kind, meta.namespace or "default", meta.name)} - seen:
+                seen.add(identity)
+                waiting += self._children.get(identity, ())
+        counts = [self._pod_counts[identity] for identity in seen if identity in self._pod_counts]
+        return sum(counts) if counts else None
+
+    def _add(self, obj: Object, pod_count: int) -> None:
+        if (controller := obj.metadata.controller) is not None and "." in controller.api_version:
+            self.owning_kinds.add((group_of(controller.api_version), controller.kind))
+        for owner in _owners(obj.metadata):
+            self._pod_counts[owner] += pod_count
+            if not isinstance(obj, Pod):
+                self._children[owner].append((type(obj).__name__, obj.metadata))
+
+
+def _lacks_pods(obj: Skipped, lineage: _Lineage) -> bool:
+    kind, spec = (obj.group, obj.kind), obj.spec
+    if pod_makers.is_idle(spec, obj.status):
+        return False
+    if (pod_count := lineage.pod_count(obj)) is not None:
+        replicas = spec.get("replicas") if pod_makers.has_containers(spec.get("template")) else None
+        return isinstance(replicas, int) and pod_count < replicas
+    # Its operator has seen it, so whatever it leads to is among the cluster's pods.
+    is_reconciled = bool(obj.metadata.uid and obj.status) and lineage.has_running_pods
+    if pod_makers.is_installer(*kind):
+        return not is_reconciled
+    if not obj.metadata.uid and kind in lineage.owning_kinds:
+        return True
+    if pod_makers.only_describes(*kind):
+        return False
+    if pod_makers.is_owner(*kind) or pod_makers.has_containers(spec):
+        return True
+    is_in_a_dump = bool(obj.metadata.uid) and lineage.has_running_pods
+    return not is_in_a_dump and pod_makers.has_pod_fields(spec)
+
+
+def _owners(meta: ObjectMeta) -> list[_Identity]:
+    return [each.uid or (each.kind, meta.namespace or "default", each.name) for each in meta.owner_references]
+
+
+def _mapping(text: Raw) -> Document:
+    try:
+        return msgspec.json.decode(text, type=Document)
+    except msgspec.ValidationError:
+        return {}
