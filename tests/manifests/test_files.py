@@ -170,12 +170,12 @@ def test_other_kinds_are_counted():
     loaded = read(
         {"apiVersion": "v1", "kind": "Secret"},
         {"apiVersion": "v1", "kind": "Secret"},
-        {"apiVersion": "serving.knative.dev/v1", "kind": "Service", "spec": {"containers": []}},
+        {"apiVersion": "serving.knative.dev/v1", "kind": "Service", "metadata": {"name": "api"}, "spec": {}},
         {"apiVersion": "apps/v1", "kind": "Deploymnet"},
     )
     assert loaded.skipped == {"Secret": 2, "Service.serving.knative.dev": 1, "Deploymnet": 1}
     assert loaded.warnings == [
-        "in.json: kind Service.serving.knative.dev is skipped, so no pods are made for it",
+        "in.json: Service default/api: it will make pods that Hostler cannot work out",
         "in.json: kind Deploymnet is skipped; did you mean 'Deployment'?",
     ]
 

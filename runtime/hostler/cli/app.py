@@ -66,9 +66,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             raise
         return _report(error)
     if left_out.names and not left_out.allowed:
-        say(
-            f"not checked: the pods of {some(left_out.names)}; --allow-unchecked accepts an answer without them"
-        )
+        say(f"not checked: the pods of {some(left_out.names)}; --allow-unchecked accepts that")
         return NO
     return NO if answer is False else YES
 

@@ -42,7 +42,7 @@ async def read_inputs(
     options: Options, *, runs_controllers: bool = False, needs_nodes: bool = True
 ) -> Inputs:
     """The live cluster's objects, if one is named, and then the files'. A file's object replaces the
-    cluster's of the same name. Raises `InputError` if there is neither, or no node for one that `needs_nodes`.
+    cluster's of the same name. Raises `InputError` if there is neither, or it `needs_nodes` and has none.
 
     Unless the command `runs_controllers`, their part is done here: StatefulSets get their pods, claims their
     volumes and budgets their status.

@@ -1,4 +1,4 @@
-"""What the running command's answer leaves out. Reading adds to it, and the JSON and the exit status show it."""
+"""What the running command's answer leaves out. Reading adds to it; the JSON and the exit status show it."""
 
 from contextvars import ContextVar
 from dataclasses import dataclass, field

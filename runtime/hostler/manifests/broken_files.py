@@ -1,6 +1,7 @@
 """Whether a file that does not parse can be done without, judged from its text.
 
-A support bundle's redactor often leaves invalid YAML in a custom resource. Any doubt means that the file is needed.
+A support bundle's redactor often leaves invalid YAML in a custom resource.
+Any doubt means that the file is needed.
 """
 
 import re
@@ -12,7 +13,8 @@ from hostler.manifests.problems import FieldError
 from hostler.manifests.versions import group_of, kind_of
 
 _FIELD = re.compile(
-    rb"""^(?P<indent>[ \t-]*)(?:[\[{][^{\n]*?)?["']?(?P<field>kind|apiVersion)["']?[ \t]*:[ \t]*["']?(?P<value>[^\s"',}]*)""",
+    rb"""^(?P<indent>[ \t-]*)(?:[\[{][^{\n]*?)?"""
+    rb"""["']?(?P<field>kind|apiVersion)["']?[ \t]*:[ \t]*["']?(?P<value>[^\s"',}]*)""",
     re.MULTILINE,
 )
 _READ_FIELDS = re.compile(rb"""\b(allocatable|containers)["']?\s*:""")

@@ -27,7 +27,8 @@ _SIGNS = {
     "Namespace": "spec.finalizers",
     "PersistentVolume": "spec.capacity.storage spec.accessModes",
     "PersistentVolumeClaim": "spec.resources.requests.storage spec.accessModes",
-    "PodDisruptionBudget": "status.disruptionsAllowed|spec.minAvailable|spec.maxUnavailable spec.selector !spec.template",
+    "PodDisruptionBudget": "status.disruptionsAllowed|spec.minAvailable|spec.maxUnavailable"
+    " spec.selector !spec.template",
     "PodGroup": "spec.minMember !spec.queue",
     "LimitRange": "spec.limits.type",
     "ResourceQuota": "spec.hard",
@@ -44,7 +45,7 @@ _SIGNS = {
     "DeviceClass": "spec.selectors.cel",
     "DeviceTaintRule": "spec.taint spec.deviceSelector",
 }
-"""The fields that a stored object has: all of the words, any of a word's alternatives, and none after ``!``."""
+"""A stored object's fields: all of the words, any of a word's alternatives, and none after ``!``."""
 _SHORT_NAMES = {"pvs": "PersistentVolume", "pvcs": "PersistentVolumeClaim", "pdbs": "PodDisruptionBudget"}
 _BY_NAME = _SHORT_NAMES | {word: name for name, kind in KINDS.items() for word in (name.lower(), kind.plural)}
 

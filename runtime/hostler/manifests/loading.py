@@ -10,9 +10,9 @@ from pathlib import Path
 from hostler.manifests.assembly import Assembly, Placed
 from hostler.manifests.decoding import Decoder
 from hostler.manifests.resource_rules import missing_limits
-from hostler.manifests.text import files_under, read_chunks, source_name
+from hostler.manifests.text import read_chunks, source_name
 from hostler.manifests.unchecked import find_unchecked
-from hostler.manifests.unrendered import rendered_files
+from hostler.manifests.unrendered import refuse_unrendered, rendered_files
 from hostler.objects import Object
 
 _MAX_WARNINGS = 100
@@ -45,9 +45,9 @@ def load(
     def written() -> Iterator[Placed]:
         for path in paths:
             found = str(path) != "-" and os.path.isdir(path)
-            if not found:
-                rendered_files([Path(path)] if os.path.isfile(path) else [])
-            for file in rendered_files(files_under(Path(path)), Path(path)) if found else (path,):
+            for file in rendered_files(Path(path)) if found else (path,):
+                if not found and os.path.isfile(file):
+                    refuse_unrendered(Path(file))
                 yield from decoder.decode(read_chunks(file), source_name(file), found=found)
 
     return _assemble(written(), decoder, beside, expand_stateful_sets)

@@ -40,6 +40,7 @@ _OWNERS = _kinds(
         "postgresql.cnpg.io": "Cluster Pooler",
         "rabbitmq.com": "RabbitmqCluster",
         "serving.kserve.io": "InferenceService LLMInferenceService",
+        "serving.knative.dev": "Configuration Service",
         "sparkoperator.k8s.io": "SparkApplication",
         "tekton.dev": "PipelineRun TaskRun",
         "trainer.kubeflow.org": "TrainJob",
@@ -79,6 +80,7 @@ _DESCRIBING_ENDINGS = (
     *("Autoscaler", "ScaledObject", "Quota", "Queue", "PodGroup", "Instrumentation"),
 )
 _DESCRIBING = _kinds({"tekton.dev": "ClusterTask Pipeline StepAction Task"})
+_AUTOSCALER_MINIMUMS = {"HorizontalPodAutoscaler": "minReplicas", "ScaledObject": "minReplicaCount"}
 _POD_FIELDS = frozenset(("podTemplate", "podTemplateSpec", "podSpec", "image", "chart"))
 _ENDED = frozenset(("succeeded", "failed", "error", "complete", "completed", "finished"))
 _MAX_DEPTH = 12
@@ -103,6 +105,14 @@ def only_describes(group: str, kind: str) -> bool:
         or kind.endswith(_DESCRIBING_ENDINGS)
         or (group, kind) in _DESCRIBING
     )
+
+
+def least_replicas(kind: str, spec: Document) -> tuple[str, str, int] | None:
+    """For an autoscaler, the kind and name of its workload, and the fewest replicas that it allows."""
+    if kind not in _AUTOSCALER_MINIMUMS or not isinstance(least := spec.get(_AUTOSCALER_MINIMUMS[kind]), int):
+        return None
+    target = _at(spec, "scaleTargetRef")
+    return str(target.get("kind", "Deployment")), str(target.get("name")), least
 
 
 def has_containers(spec: object) -> bool:

@@ -85,13 +85,14 @@ def files_under(folder: Path) -> list[Path]:
     for parent, folders, names in os.walk(folder, onerror=refuse):
         folders[:] = [name for name in folders if not name.startswith(".")]
         visible = (name for name in names if not name.startswith("."))
-        found += [Path(parent, name) for name in visible if _is_read(name)]
+        found += [Path(parent, name) for name in visible if is_read(name)]
     if not found:
         raise InputError(f"{source_name(folder)}: the folder holds no .yaml, .yml or .json file")
     return sorted(found)
 
 
-def _is_read(name: str) -> bool:
+def is_read(name: str) -> bool:
+    """Whether a folder's file of this name is read."""
     return name.lower().endswith(_SUFFIXES) or name == "Kustomization"
 
 

@@ -81,6 +81,7 @@ class _Lineage:
     def __init__(self, skipped: Sequence[Skipped], objects: Iterable[Object]) -> None:
         self.has_running_pods = False
         self.owning_kinds: set[tuple[str, str]] = set()
+        self.replicas: dict[tuple[str, str, str], int] = {}
         self._pod_counts: Counter[_Identity] = Counter()
         self._children: defaultdict[_Identity, list[tuple[str, ObjectMeta]]] = defaultdict(list)
         for each in skipped:
@@ -91,6 +92,8 @@ class _Lineage:
                 self.has_running_pods |= bool(obj.spec.node_name)
                 self._add(obj, 1)
             elif isinstance(obj, _WORKLOADS):
+                if isinstance(obj, Deployment | ReplicaSet | ReplicationController | StatefulSet):
+                    self.replicas[type(obj).__name__, obj.metadata.namespace, obj.name] = obj.spec.replicas
                 # A StatefulSet's pods may be left to its controller.
                 self._add(obj, obj.spec.replicas if isinstance(obj, StatefulSet) else 0)
 
@@ -116,6 +119,10 @@ class _Lineage:
 
 def _lacks_pods(obj: Skipped, lineage: _Lineage) -> bool:
     kind, spec = (obj.group, obj.kind), obj.spec
+    if floor := pod_makers.least_replicas(obj.kind, spec):
+        target_kind, target, least = floor
+        # A workload that is scaled to zero is left alone.
+        return 0 < lineage.replicas.get((target_kind, obj.name[1], target), 0) < least
     if pod_makers.is_idle(spec, obj.status):
         return False
     if (pod_count := lineage.pod_count(obj)) is not None:
