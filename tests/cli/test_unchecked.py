@@ -14,13 +14,12 @@ ROLLOUT = {
     "spec": {"template": template()},
 }
 NEED_NODES = ["simulate", "explain", "drain --each", "consolidate", "capacity --of pod.json"]
-COMMANDS = [*NEED_NODES, "scale-up --node-groups node.json", "compare --config empty.toml"]
+COMMANDS = [*NEED_NODES, "scale-up --node-groups node.json", "compare --config bin-pack"]
 
 
 @pytest.fixture(autouse=True)
 def files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "empty.toml").touch()
     for name, content in {"node": NODE, "pod": pod(), "rollout": ROLLOUT, "both": [pod(), ROLLOUT]}.items():
         (tmp_path / f"{name}.json").write_text(json.dumps(content))
 
@@ -32,7 +31,8 @@ def test_an_unchecked_object_makes_the_answer_no(hostler, command):
     allowed = hostler(*arguments, "-f", "rollout.json", "--allow-unchecked")
     whole = hostler(*arguments)
     assert (refused.status, allowed.status, whole.status) == (1, 0, 0)
-    assert "--allow-unchecked" in refused.err and "Rollout default/web" in allowed.err
+    assert "--allow-unchecked" in refused.err
+    assert "Rollout default/web" in allowed.err
     assert refused.json["unchecked"] == allowed.json["unchecked"] == ["Rollout default/web"]
     assert "unchecked" not in whole.json
 
@@ -44,9 +44,12 @@ def test_so_does_one_in_a_commands_own_file(hostler):
 @pytest.mark.parametrize("command", NEED_NODES)
 def test_no_nodes_is_an_error(hostler, command):
     ran = hostler(*command.split(), "-f", "pod.json")
-    assert ran.status == 2 and "no nodes" in ran.err and not ran.out
+    assert ran.status == 2
+    assert "no nodes" in ran.err
+    assert not ran.out
 
 
 def test_a_cluster_can_be_scaled_up_from_nothing(hostler):
     ran = hostler("scale-up", "-f", "pod.json", "--node-groups", "node.json", "-o", "json")
-    assert ran.status == 0 and ran.json["add"][0]["count"] == 1
+    assert ran.status == 0
+    assert ran.json["add"][0]["count"] == 1

@@ -39,7 +39,7 @@ def kinds(loaded):
 
 DISPENSABLE = {
     "disks/a.yaml": f"apiVersion: example.com/v1\nkind: Disk\nspec:\n{MASK}",
-    "disks/list.yaml": f"- apiVersion: example.com/v1\n  kind: Disk\n  spec:\n    ref:\n      kind: Pod\n  {MASK}",
+    "disks/list.yaml": f"- apiVersion: example.com/v1\n  kind: Disk\n  ref:\n    kind: Pod\n  {MASK}",
     "nodes.longhorn.io/a.yaml": f"apiVersion: longhorn.io/v1beta2\nkind: Node\nspec:\n{MASK}",
     "events/a.json": '{\n "kind": "EventList",\n "items": [\n  {\n   "involvedObject": {\n    "kind": "Pod"',
     "configmaps/a.json": '{"kind": "ConfigMap", "data": {"a": ***HIDDEN***}}',
@@ -62,7 +62,8 @@ NEEDED = {
 def test_a_broken_file_of_a_kind_that_is_never_read_is_skipped(folder, name):
     loaded = folder({name: DISPENSABLE[name]})
     [warning] = loaded.warnings
-    assert name in warning and "the file is skipped" in warning
+    assert name in warning
+    assert "the file is skipped" in warning
     assert kinds(loaded) == {"Node"}
 
 
@@ -125,7 +126,8 @@ def test_a_typed_object_needs_its_kind(folder):
 
 def test_other_files_in_a_folder_are_skipped(folder):
     loaded = folder({"values.yaml": "replicas: 3", "info.json": {"metadata": {"name": "a"}}})
-    assert len(loaded.warnings) == 2 and kinds(loaded) == {"Node"}
+    assert len(loaded.warnings) == 2
+    assert kinds(loaded) == {"Node"}
 
 
 def test_snake_case_is_refused(folder):
@@ -154,7 +156,8 @@ def test_what_was_not_rendered_is_refused_with_the_command(folder, tmp_path, nam
 
 def test_a_kustomization_that_only_lists_files_needs_no_rendering(folder):
     loaded = folder({"kustomization.yaml": KUSTOMIZATION + "resources: [web.json]", "web.json": pod()})
-    assert kinds(loaded) == {"Node", "Pod"} and not loaded.warnings
+    assert kinds(loaded) == {"Node", "Pod"}
+    assert not loaded.warnings
 
 
 def test_fluxs_kustomization_is_an_object(folder):

@@ -94,7 +94,7 @@ def is_installer(group: str, kind: str) -> bool:
     return (group, kind) in _INSTALLERS
 
 
-def only_describes(group: str, kind: str) -> bool:
+def only_describes(group: str, kind: str, *, has_replicas: bool = False) -> bool:
     """Whether it may hold a pod's fields and yet make none, as a policy, a template or a node pool does."""
     if is_owner(group, kind) or is_installer(group, kind):
         return False
@@ -102,7 +102,7 @@ def only_describes(group: str, kind: str) -> bool:
         return kind in ("Event", "ConfigMap", "Secret", "Endpoints", "ControllerRevision")
     return (
         group.endswith(_DESCRIBING_GROUPS)
-        or kind.endswith(_DESCRIBING_ENDINGS)
+        or (kind.endswith(_DESCRIBING_ENDINGS) and not has_replicas)
         or (group, kind) in _DESCRIBING
     )
 

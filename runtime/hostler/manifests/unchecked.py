@@ -134,7 +134,7 @@ def _lacks_pods(obj: Skipped, lineage: _Lineage) -> bool:
         return not is_reconciled
     if not obj.metadata.uid and kind in lineage.owning_kinds:
         return True
-    if pod_makers.only_describes(*kind):
+    if pod_makers.only_describes(*kind, has_replicas="replicas" in spec):
         return False
     if pod_makers.is_owner(*kind) or pod_makers.has_containers(spec):
         return True
