@@ -14,7 +14,7 @@ ROLLOUT = {
     "spec": {"template": template()},
 }
 NEED_NODES = ["simulate", "explain", "drain --each", "consolidate", "capacity --of pod.json"]
-COMMANDS = [*NEED_NODES, "scale-up --node-groups node.json", "compare --config bin-pack"]
+COMMANDS = [*NEED_NODES, "scale-up --node-groups node.json", "compare --config binpack"]
 
 
 @pytest.fixture(autouse=True)

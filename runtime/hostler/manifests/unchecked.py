@@ -59,7 +59,7 @@ class Skipped:
         return (
             self.kind,
             self.metadata.namespace or "default",
-            self.metadata.name or self.metadata.generate_name,
+            self.metadata.name or self.metadata.generate_name or "(no name)",
         )
 
     def __str__(self) -> str:
