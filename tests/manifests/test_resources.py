@@ -192,3 +192,10 @@ SPELLINGS = {
 @pytest.mark.parametrize(("written", "spelt"), SPELLINGS.items())
 def test_canonical_spelling(written, spelt):
     assert canonical(Quantity(written)) == spelt
+
+
+def test_an_extended_resource_with_no_limit_gets_one_warning():
+    loaded = read(*(pod(name, **sized(requests={GPU: 1})) for name in "ab"))
+    assert loaded.warnings == [
+        f"Pod default/a: an API server would refuse it, as it requests {GPU} with no limit"
+    ]

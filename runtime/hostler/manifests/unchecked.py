@@ -99,10 +99,12 @@ class _Lineage:
 
     def pod_count(self, root: Skipped) -> int | None:
         """None if no pod or workload descends from it."""
-        seen, waiting = set(), [(root.kind, root.metadata)]
+        seen: set[_Identity] = set()
+        waiting = [(root.kind, root.metadata)]
         while waiting:
             kind, meta = waiting.pop()
-            for identity in {meta.uid, (kind, meta.namespace or "default", meta.name)} - seen:
+            identities: set[_Identity] = {meta.uid, (kind, meta.namespace or "default", meta.name)}
+            for identity in identities - seen:
                 seen.add(identity)
                 waiting += self._children.get(identity, ())
         counts = [self._pod_counts[identity] for identity in seen if identity in self._pod_counts]
