@@ -52,7 +52,11 @@ def wait_until(probe, timeout_s=60):
 
 
 class ApiError(Exception):
-    """The API server answered with an error."""
+    """The API server answered with an error. `status` is the HTTP status, unless kubectl reported it."""
+
+    def __init__(self, message, status=None):
+        super().__init__(message)
+        self.status = status
 
 
 class Program(subprocess.Popen):
@@ -125,6 +129,13 @@ class ControlPlane:
         """The answer as JSON data, or else as text. A PATCH is a merge patch. `port` picks another server."""
         with closing(self._connect(port)) as connection:
             return self._exchange(connection, method, path, body)
+
+    def watch(self, path, version):
+        """The events of a collection after a resource version, until the server ends the watch."""
+        with closing(self._connect(timeout_s=None)) as connection:
+            headers = {"Authorization": f"Bearer {self.token}"}
+            connection.request("GET", f"{path}?watch=true&resourceVersion={version}", headers=headers)
+            yield from map(json.loads, connection.getresponse())
 
     def create(self, objects):
         """Create documents or objects, several at a time and so in no fixed order."""
@@ -259,8 +270,9 @@ class ControlPlane:
             plural, namespaced = min((r["name"], r["namespaced"]) for r in served if r["kind"] == kind)
         return f"{root}/namespaces/{{namespace}}/{plural}" if namespaced else f"{root}/{plural}"
 
-    def _connect(self, port=None):
-        return http.client.HTTPSConnection("127.0.0.1", port or self.port, context=self._tls, timeout=60)
+    def _connect(self, port=None, timeout_s=60):
+        port = port or self.port
+        return http.client.HTTPSConnection("127.0.0.1", port, context=self._tls, timeout=timeout_s)
 
     def _exchange(self, connection, method, path, body):
         media = "application/merge-patch+json" if method == "PATCH" else "application/json"
@@ -269,5 +281,5 @@ class ControlPlane:
         response = connection.getresponse()
         text = response.read().decode()
         if response.status >= 400:
-            raise ApiError(f"{method} {path}: {response.status} {text}")
+            raise ApiError(f"{method} {path}: {response.status} {text}", response.status)
         return json.loads(text) if "json" in response.getheader("Content-Type", "") else text

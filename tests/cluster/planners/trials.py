@@ -1,0 +1,96 @@
+"""Asking Hostler's command line about a staged cluster, and trying its answer there."""
+
+import io
+import json
+import shutil
+from contextlib import redirect_stdout
+from dataclasses import asdict, dataclass
+from itertools import groupby
+from operator import itemgetter
+from pathlib import Path
+from tempfile import mkdtemp
+
+from hostler.cli import main
+from tests.cluster.planners.execution import Outcome, carry_out
+from tests.cluster.planners.staging import staged
+
+_DUMPED = (
+    "nodes,namespaces,pods,deployments,replicasets,statefulsets,daemonsets,jobs,controllerrevisions,"
+    "poddisruptionbudgets,priorityclasses,limitranges,resourcequotas,persistentvolumes,persistentvolumeclaims"
+)
+
+
+@dataclass
+class Trial:
+    """One answer and what came of it. `folder` is where a disagreement is saved."""
+
+    seed: int
+    command: str
+    is_yes: bool
+    outcome: Outcome
+    folder: Path | None = None
+
+    @property
+    def agrees(self):
+        return self.is_yes != bool(self.outcome.failures)
+
+    @property
+    def is_false_yes(self):
+        return self.is_yes and not self.agrees
+
+    def __str__(self):
+        kinds = ", ".join(sorted({kind for kind, _ in self.outcome.failures})) or "it worked"
+        answer = "yes" if self.is_yes else "no"
+        return f"seed {self.seed}: {self.command} said {answer}, but {kinds}: {self.folder}"
+
+
+def run_trials(cluster, scenario, dump):
+    """Yields the trial of `consolidate`, unless it removes nothing, and then that of `drain`.
+
+    Each has the cluster as the scenario makes it. `dump` is a file to write.
+    """
+    with staged(cluster, scenario) as namespace:
+        _write_dump(cluster, dump)
+        _, plan = _ask(["consolidate"], dump)
+        if not plan["remove"]:
+            yield _try_drain(cluster, scenario, namespace, dump)
+            return
+        outcome = carry_out(cluster, namespace, plan["remove"], _steps(plan))
+        yield _saved(Trial(scenario.seed, "consolidate", True, outcome), ["consolidate"], dump, plan)
+    with staged(cluster, scenario) as namespace:
+        _write_dump(cluster, dump)
+        yield _try_drain(cluster, scenario, namespace, dump)
+
+
+def _try_drain(cluster, scenario, namespace, dump):
+    arguments = ["drain", *scenario.drained]
+    is_yes, plan = _ask(arguments, dump)
+    outcome = carry_out(cluster, namespace, scenario.drained, _steps(plan) if is_yes else None)
+    return _saved(Trial(scenario.seed, "drain", is_yes, outcome), arguments, dump, plan)
+
+
+def _write_dump(cluster, dump):
+    dump.write_text(cluster.plane.kubectl("get", _DUMPED, "--all-namespaces", "--output=json"))
+
+
+def _ask(arguments, dump):
+    with redirect_stdout(io.StringIO()) as output:
+        status = main([*arguments, "-f", str(dump), "-o", "json"])
+    assert status in (0, 1), f"hostler {' '.join(arguments)} -f {dump} ended with status {status}"
+    return status == 0, json.loads(output.getvalue())
+
+
+def _steps(plan):
+    by_step = groupby(sorted(plan["moves"], key=itemgetter("step")), key=itemgetter("step"))
+    return [[move["pod"].partition("/")[2] for move in moves] for _, moves in by_step]
+
+
+def _saved(trial, arguments, dump, plan):
+    """A disagreement is kept outside pytest's folders, which later runs delete."""
+    if not trial.agrees:
+        trial.folder = Path(mkdtemp(prefix=f"hostler-seed-{trial.seed}-{trial.command}-"))
+        shutil.copy(dump, trial.folder / "cluster.json")
+        outcome = {"command": f"hostler {' '.join(arguments)} -f cluster.json", **asdict(trial.outcome)}
+        (trial.folder / "plan.json").write_text(json.dumps(plan, indent=2))
+        (trial.folder / "outcome.json").write_text(json.dumps(outcome, indent=2))
+    return trial
