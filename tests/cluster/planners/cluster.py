@@ -1,7 +1,7 @@
 """The real controllers and scheduler with the stand-in kubelet, and how to run them until they are at rest.
 
-Rest is read from the objects, never from a time of silence: every owner has its pods, every budget has counted
-them, and every pod is ready or unschedulable. The scheduler's verdict on a pod may be out of date, so
+Rest is read from the objects, never from a time of silence: every owner has its pods, every budget has
+counted them, and every pod is ready or unschedulable. The scheduler's verdict on a pod may be out of date, so
 "unschedulable" stands only after the scheduler has caught up and emptied its queues.
 """
 

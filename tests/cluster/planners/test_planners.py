@@ -1,4 +1,4 @@
-"""The plans of `drain` and `consolidate` must work on a real control plane, and a drain's "no" must fail there.
+"""Plans of `drain` and `consolidate` must work on a real control plane, and a drain's "no" must fail there.
 
 ``HOSTLER_PLANNER_SEEDS=7,100:200`` runs those seeds in place of the usual ones.
 """

@@ -74,10 +74,10 @@ def _write_dump(cluster, dump):
 
 
 def _ask(arguments, dump):
-    with redirect_stdout(io.StringIO()) as output:
+    with redirect_stdout(io.TextIOWrapper(io.BytesIO(), write_through=True)) as output:
         status = main([*arguments, "-f", str(dump), "-o", "json"])
     assert status in (0, 1), f"hostler {' '.join(arguments)} -f {dump} ended with status {status}"
-    return status == 0, json.loads(output.getvalue())
+    return status == 0, json.loads(output.buffer.getvalue())
 
 
 def _steps(plan):
