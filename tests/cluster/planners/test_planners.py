@@ -1,4 +1,4 @@
-"""Plans of `drain` and `consolidate` must work on a real control plane, and a drain's "no" must fail there.
+"""Plans of `drain` and `consolidate` must work on a real control plane, and a "no" must fail there.
 
 ``HOSTLER_PLANNER_SEEDS=7,100:200`` runs those seeds in place of the usual ones.
 """
@@ -14,8 +14,9 @@ from tests.cluster.planners.scenario import Scenario
 from tests.cluster.planners.trials import run_trials
 
 USUAL_SEEDS = "0:4"
-LEAST_AGREEMENT = 0.95
-"""kube-scheduler breaks ties at random, so a drain that Hostler refuses may work by luck."""
+MOST_DISAGREEMENT_PERCENT = 5
+"""kube-scheduler breaks ties at random, so a drain that Hostler refuses may work by luck. For that
+reason even the shortest run may have one false "no"."""
 
 
 def seeds():
@@ -46,17 +47,19 @@ def test_no_yes_strands_a_pod(real_cluster, trials, seed, tmp_path):
 
 def test_nearly_all_answers_agree(trials, capsys):
     assert trials, "this test sums up the one before it, and cannot run alone"
-    agreement = sum(trial.agrees for trial in trials) / len(trials)
+    disagreements = [trial for trial in trials if not trial.agrees]
     with capsys.disabled():
-        print("", *tally(trials), f"agreement: {agreement:.1%} of {len(trials)} answers", sep="\n")
-    assert agreement >= LEAST_AGREEMENT
+        print("", *disagreements, sep="\n")
+        for command in ("drain", "consolidate"):
+            print(f"{command}: {tally([trial for trial in trials if trial.command == command])}")
+        print(f"in all: {tally(trials)}")
+    assert len(disagreements) <= max(1, len(trials) * MOST_DISAGREEMENT_PERCENT // 100)
 
 
 def tally(trials):
-    yield from (trial for trial in trials if not trial.agrees)
-    for command in ("drain", "consolidate"):
-        own = [trial for trial in trials if trial.command == command]
-        given = Counter(trial.is_yes for trial in own)
-        false = Counter(trial.is_yes for trial in own if not trial.agrees)
-        noes = f", {given[False]} noes ({false[False]} false)" if command == "drain" else ""
-        yield f"{command}: {given[True]} yeses ({false[True]} false){noes}"
+    given = Counter(trial.is_yes for trial in trials)
+    false = Counter(trial.is_yes for trial in trials if not trial.agrees)
+    return (
+        f"{len(trials)} answers, {given[True]} yes, {given[False]} no, {false[True]} false yes, "
+        f"{false[False]} false no, {1 - false.total() / len(trials):.1%} agree"
+    )

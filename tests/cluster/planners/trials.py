@@ -45,15 +45,18 @@ class Trial:
 
 
 def run_trials(cluster, scenario, dump):
-    """Yields the trial of `consolidate`, unless it removes nothing, and then that of `drain`.
+    """Yields the trials of `consolidate` and `drain`, each on the cluster as the scenario makes it.
 
-    Each has the cluster as the scenario makes it. `dump` is a file to write.
+    To remove nothing is a "no", which is false if the scenario's drain works. `dump` is a file to write.
     """
     with staged(cluster, scenario) as namespace:
         _write_dump(cluster, dump)
         _, plan = _ask(["consolidate"], dump)
         if not plan["remove"]:
-            yield _try_drain(cluster, scenario, namespace, dump)
+            drain = _try_drain(cluster, scenario, namespace, dump)
+            refusal = Trial(scenario.seed, "consolidate", False, drain.outcome)
+            yield _saved(refusal, ["consolidate"], dump, plan)
+            yield drain
             return
         outcome = carry_out(cluster, namespace, plan["remove"], _steps(plan))
         yield _saved(Trial(scenario.seed, "consolidate", True, outcome), ["consolidate"], dump, plan)
