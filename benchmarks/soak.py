@@ -21,7 +21,7 @@ import trio
 from hostler import EmbeddedCluster, Scheduler
 from hostler.objects import HOSTNAME_LABEL, ZONE_LABEL, Document, Node, Pod
 from hostler.testing import make_node, make_pod
-from hostler.testing.chance import renamed
+from hostler.testing.random_cluster import renamed
 
 NODES, LIVE_PODS, WAVE, REPLICAS = 500, 5000, 250, 10
 

@@ -9,7 +9,7 @@ import pytest
 from hostler import Scheduler
 from hostler.objects import Pod
 from hostler.testing import make_node
-from hostler.testing.chance import renamed
+from hostler.testing.random_cluster import renamed
 from tests.actors.stage import Stage, hang, pod
 from tests.framework.plugins import plugin, profile_with
 from tests.service.desk import serving

@@ -4,7 +4,7 @@ import anyio
 import pytest
 
 from hostler import Profile, Scheduler, Settings, Status
-from hostler.actors.messages import Pending
+from hostler.actors.messages import PodUpdates
 from hostler.cluster.errors import Unavailable
 from hostler.objects import Pod
 from hostler.testing import make_node
@@ -118,7 +118,7 @@ def delay_next_news(scheduler):
     send, delays_s = mailbox.send, [5]
 
     async def send_late(message):
-        if isinstance(message, Pending) and delays_s:
+        if isinstance(message, PodUpdates) and delays_s:
             await anyio.sleep(delays_s.pop())
         await send(message)
 

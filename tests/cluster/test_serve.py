@@ -334,10 +334,10 @@ def test_a_program_on_asyncio_loses_the_lease_and_keeps_nothing_of_that_term(dep
         ):
             service = Service(cluster, listener=None)
             await tasks.start(service.run)
-            await until(lambda: service._board.role == "leader")
-            first_snapshot = weakref.ref(service._board.scheduler._store)
+            await until(lambda: service._state.role == "leader")
+            first_snapshot = weakref.ref(service._state.scheduler._store)
             give_lease_to("somebody")
-            await until(lambda: service._board.role == "standby")
+            await until(lambda: service._state.role == "standby")
             assert first_snapshot() is None
             plane.create([make_node("a"), make_pod("web", scheduler_name="hostler")])
             give_lease_to("")

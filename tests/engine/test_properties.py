@@ -56,5 +56,5 @@ def test_no_node_is_overcommitted(seed):
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_the_built_in_plugins_are_honest_and_their_forms_agree(seed):
+def test_the_built_in_plugins_cache_correctly_and_their_forms_agree(seed):
     assert check_plugin(profile(seed), random_objects(Random(seed), 14, 40), seed=seed, changes=25) is None

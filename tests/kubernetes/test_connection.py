@@ -8,7 +8,7 @@ CHUNKED = b"Transfer-Encoding: chunked\r\n\r\n1\r\nh\r\n1\r\ni\r\n"
 
 
 class Recording:
-    """A wire that gives out an answer in pieces of this size, and then hangs up."""
+    """A transport that gives out an answer in pieces of this size, and then hangs up."""
 
     def __init__(self, answer, size):
         self.pieces = [answer[start : start + size] for start in range(0, len(answer), size)]
@@ -42,7 +42,7 @@ async def test_an_answer_reads_the_same_however_it_arrives(answer, reusable, siz
     connection = Connection(Recording(answer, size))
     assert await exchange(connection) == (200, b"hi")
     assert connection.reusable == reusable
-    assert connection.wire.sent == b"POST / HTTP/1.1\r\nhost: it\r\ncontent-length: 2\r\n\r\n{}"
+    assert connection.transport.sent == b"POST / HTTP/1.1\r\nhost: it\r\ncontent-length: 2\r\n\r\n{}"
 
 
 BROKEN = {
@@ -68,4 +68,4 @@ async def test_a_path_that_is_not_quoted_is_not_sent():
     connection = Connection(Recording(OK + SIZED, 1000))
     with pytest.raises(ValueError, match="quoted path"):
         await exchange(connection, "/a b\r\n")
-    assert not connection.wire.sent
+    assert not connection.transport.sent

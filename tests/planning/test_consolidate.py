@@ -7,7 +7,7 @@ from hostler import InputError
 from hostler.objects import ZONE_LABEL
 from hostler.planning import consolidate
 from hostler.testing import make_node, make_pod
-from hostler.testing.chance import random_node, random_pod
+from hostler.testing.random_cluster import random_node, random_pod
 from tests.planning.plans import (
     WANTS_GPU,
     apart,

@@ -6,7 +6,7 @@ from hostler import InputError, Plugin, PluginError, Profile, Status
 from hostler.objects import ZONE_LABEL, Node
 from hostler.planning import Sandbox, drain, drain_each
 from hostler.testing import make_node, make_pod
-from hostler.testing.chance import random_node, random_pod
+from hostler.testing.random_cluster import random_node, random_pod
 from tests.planning.plans import (
     DISK,
     WANTS_GPU,

@@ -8,7 +8,7 @@ from hostler import InputError
 from hostler.objects import HOSTNAME_LABEL, ZONE_LABEL
 from hostler.planning import scale_up
 from hostler.testing import make_node
-from hostler.testing.chance import random_node, random_pod
+from hostler.testing.random_cluster import random_node, random_pod
 from tests.planning.plans import (
     DISK,
     WANTS_GPU,

@@ -36,5 +36,5 @@ def test_the_bundled_profile_fills_nodes_in_order_of_price():
     assert [each.node_name for each in decisions.values()] == ["n1", "n1", "n2", "n2", "n0"]
 
 
-def test_its_caching_is_honest():
+def test_its_caching_is_correct():
     check_plugin(Profile.default().with_plugin(CheapestNode), [*priced("3", None, "2", "1"), make_pod(cpu=1)])

@@ -29,7 +29,7 @@ class Desk:
 async def serving(objects=(), config=None, *, cluster=None, **options):
     cluster = cluster or EmbeddedCluster(objects)
     service = Service(cluster, config, listener=None, **options)
-    async with anyio.create_task_group() as tasks, client_of(make_app(service._board)) as http:
+    async with anyio.create_task_group() as tasks, client_of(make_app(service._state)) as http:
         await tasks.start(service.run)
         await anyio.wait_all_tasks_blocked()
         yield Desk(cluster, service, http)

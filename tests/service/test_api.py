@@ -5,7 +5,7 @@ import pytest
 import structlog
 
 from hostler.objects import Node, ObjectMeta, Pod, PriorityClass, to_document
-from hostler.service import board, dry_run
+from hostler.service import dry_run, state
 from hostler.testing import make_node, make_pod
 from tests.cluster.serving import total
 from tests.service.desk import deployment, serving
@@ -59,7 +59,7 @@ async def test_pending_pods_are_grouped_whatever_the_counts_in_their_messages(vi
 
 
 async def test_recent_decisions_are_bounded_and_can_be_followed(virtual_time, monkeypatch):
-    monkeypatch.setattr(board, "MAX_RECENT", 3)
+    monkeypatch.setattr(state, "MAX_RECENT", 3)
     async with serving([make_node("a")]) as desk:
         desk.cluster.add([make_pod(f"pod-{index}") for index in range(5)])
         recent = await desk.get("/api/decisions")

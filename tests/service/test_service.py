@@ -10,8 +10,8 @@ from hostler.cluster.kubernetes import ServerVersion
 from hostler.framework.config import LeaderElection
 from hostler.objects import CronJob, Node, Pod
 from hostler.service import demo
-from hostler.service.budget import Budget
 from hostler.service.leadership import lease_name
+from hostler.service.time_budget import TimeBudget
 from hostler.service.versions import check_version
 from hostler.testing import make_node, make_pod
 from tests.service.desk import serving
@@ -134,7 +134,7 @@ async def test_profiles_that_need_a_forbidden_kind_are_refused_until_it_is_allow
     ("busy", "least", "most"), [(True, 0.05, 0.1), (False, 0.99, 1.01)], ids=["busy", "idle"]
 )
 async def test_clients_together_get_a_small_share_while_pods_are_scheduled(virtual_time, busy, least, most):
-    budget, turns = Budget(), []
+    budget, turns = TimeBudget(), []
 
     async def ask_without_pause():
         while True:

@@ -57,7 +57,7 @@ async def bind_unchecked(pod, node_name):
 async def test_a_bad_binding(complaint, autojump_clock):
     checker = await bind_unchecked(*BROKEN[complaint])
     with anyio.fail_after(1), pytest.raises(Violation, match=complaint):
-        await checker.sound_alarm()
+        await checker.raise_violation()
 
 
 @pytest.mark.parametrize(
@@ -73,7 +73,7 @@ async def test_a_bad_binding(complaint, autojump_clock):
 async def test_a_bad_eviction(event, complaint, autojump_clock):
     event(checker := Checker(EmbeddedCluster()))
     with anyio.fail_after(1), pytest.raises(Violation, match=complaint):
-        await checker.sound_alarm()
+        await checker.raise_violation()
 
 
 def test_a_device_or_volume_given_twice():

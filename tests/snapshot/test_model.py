@@ -11,7 +11,7 @@ from hostler import Index, PodInfo, PodQuery, SnapshotStore
 from hostler.objects import ZONE_LABEL, ResourceClaim, ResourceSlice, Selector
 from hostler.snapshot import table
 from hostler.snapshot.placement import Placement
-from hostler.testing.chance import APPS, random_node, random_pod
+from hostler.testing.random_cluster import APPS, random_node, random_pod
 from tests.snapshot.samples import claim, piece
 
 NODES, PODS, CLAIMS = [f"n{i}" for i in range(6)], [f"p{i}" for i in range(10)], ["c0", "c1"]

@@ -34,10 +34,10 @@ class NodeDevices:
 
     def candidate(self, pick: Pick) -> DeviceCandidate:
         pool, position = self._places[pick.place]
-        device, stock = pool.devices[position], pool.shelf.stocks[position]
-        takes = pick.amounts if device.allow_multiple_allocations else stock.left
+        device, state = pool.devices[position], pool.state.states[position]
+        takes = pick.amounts if device.allow_multiple_allocations else state.left
         return DeviceCandidate(
-            pool.driver, pool.name, device, _named(device, stock.left), _named(device, takes)
+            pool.driver, pool.name, device, _named(device, state.left), _named(device, takes)
         )
 
     def allocation(self, claim: ResourceClaim, picks: Sequence[Pick]) -> Allocation:

@@ -1,6 +1,6 @@
 """The snapshot's devices: its pools, what claims have of them, and the site of each node.
 
-A change to a claim restocks its own devices and outdates the nodes that reach them. Nothing walks all claims.
+A change to a claim updates its own devices and outdates the nodes that reach them. Nothing walks all claims.
 """
 
 from collections import defaultdict
@@ -17,7 +17,7 @@ from hostler.objects import (
     ResourceSlice,
 )
 from hostler_plugins.dynamic_resources.pools import Pool, PoolId, Use
-from hostler_plugins.dynamic_resources.sites import Shelves, Site
+from hostler_plugins.dynamic_resources.sites import ReachablePools, Site
 from hostler_plugins.dynamic_resources.taint_rules import TaintRules
 
 Reach = list[tuple[Pool, tuple[int, ...]]]
@@ -40,12 +40,12 @@ class Inventory(Index):
     def __init__(self, snapshot: SnapshotView) -> None:
         super().__init__(snapshot)
         self.sites: list[Site] = []
-        self._numbers: dict[Shelves, int] = {}
+        self._numbers: dict[ReachablePools, int] = {}
         self._slices: defaultdict[PoolId, dict[str, ResourceSlice]] = defaultdict(dict)
         self._uses: defaultdict[PoolId, dict[str, Use]] = defaultdict(dict)
         self._pools: dict[PoolId, Pool] = {}
         self._republished: set[PoolId] = set()
-        self._restocked: set[Pool] = set()
+        self._use_changed: set[Pool] = set()
         self._nodes_seen: object = None
         self._reach: list[Reach] = []
         self._rows_of: dict[Pool, list[int]] = {}
@@ -71,8 +71,8 @@ class Inventory(Index):
         if self._republished or nodes_now is not self._nodes_seen or self._is_cluttered():
             self._lay_out()
             self._nodes_seen = nodes_now
-        while self._restocked:
-            for row in self._rows_of.get(self._restocked.pop(), ()):
+        while self._use_changed:
+            for row in self._rows_of.get(self._use_changed.pop(), ()):
                 self._site_of_row[row] = self._number(self._reach[row])
         return self._site_of_row
 
@@ -86,7 +86,7 @@ class Inventory(Index):
             self._slices[pool_id][piece.name] = piece
         else:
             del self._slices[pool_id][piece.name]
-        self._restocked.discard(self._pools.pop(pool_id, None))
+        self._use_changed.discard(self._pools.pop(pool_id, None))
         self._republished.add(pool_id)
         if not self._slices[pool_id]:
             del self._slices[pool_id]
@@ -103,8 +103,8 @@ class Inventory(Index):
             if not uses:
                 del self._uses[pool_id]
         if pool := self._pools.get(pool_id):
-            pool.restock(result.device, uses.get(result.device))
-            self._restocked.add(pool)
+            pool.update_use(result.device, uses.get(result.device))
+            self._use_changed.add(pool)
 
     def _is_cluttered(self) -> bool:
         return len(self.sites) > 4 * len(self._reach) + _SPARE_SITES
@@ -115,7 +115,7 @@ class Inventory(Index):
             self._pools[pool_id] = Pool(slices, self._uses.get(pool_id, {}), rules.taints)
         if self._is_cluttered():
             self.sites, self._numbers = [], {}
-        self._republished, self._restocked, self._rows_of = set(), set(), {}
+        self._republished, self._use_changed, self._rows_of = set(), set(), {}
         self._reach = [[] for _ in range(len(self.snapshot.nodes))]
         for pool_id in sorted(self._pools):
             pool = self._pools[pool_id]
@@ -141,8 +141,8 @@ class Inventory(Index):
         return found
 
     def _number(self, reach: Reach) -> int:
-        shelves = tuple([(pool.shelf, positions) for pool, positions in reach])
-        number = self._numbers.setdefault(shelves, len(self.sites))
+        pools = tuple([(pool.state, positions) for pool, positions in reach])
+        number = self._numbers.setdefault(pools, len(self.sites))
         if number == len(self.sites):
-            self.sites.append(Site(shelves))
+            self.sites.append(Site(pools))
         return number

@@ -71,7 +71,7 @@ class Use:
             self.owners += sign
 
 
-class Stock(msgspec.Struct, frozen=True, cache_hash=True):
+class DeviceState(msgspec.Struct, frozen=True, cache_hash=True):
     """A device as things stand. One that is `taken` cannot be shared; one that is merely `in_use` can.
 
     `left` follows the order of the model's capacities. `draws` are amounts of the pool's counters, by number.
@@ -84,10 +84,10 @@ class Stock(msgspec.Struct, frozen=True, cache_hash=True):
     taken: bool
 
 
-class Shelf(msgspec.Struct, frozen=True, cache_hash=True):
+class PoolState(msgspec.Struct, frozen=True, cache_hash=True):
     """A pool as things stand. `invalid` and `incomplete` are empty, or say what is wrong with it."""
 
-    stocks: tuple[Stock, ...]
+    states: tuple[DeviceState, ...]
     counters: tuple[int, ...]
     invalid: str
     incomplete: str
@@ -111,8 +111,8 @@ class Pool:
             self.scopes.setdefault(scope, []).append(position)
         self._positions = {device.name: position for position, device in enumerate(self.devices)}
         counters = _Counters(current)
-        stocks = tuple(
-            _stock(
+        states = tuple(
+            _device_state(
                 _model_of(self.driver, device, added_taints),
                 counters.draws(piece, device),
                 uses.get(device.name),
@@ -120,8 +120,8 @@ class Pool:
             for piece, device in listed
         )
         repeated = [d.name for position, d in enumerate(self.devices) if self._positions[d.name] != position]
-        self.shelf = Shelf(
-            stocks,
+        self.state = PoolState(
+            states,
             tuple(counters.totals),
             f"pool {self.name} is invalid: duplicate device name {repeated[0]}" if repeated else "",
             f"resource pool {self.driver}/{self.name} is currently being updated"
@@ -129,12 +129,12 @@ class Pool:
             else "",
         )
 
-    def restock(self, device_name: str, use: Use | None) -> None:
+    def update_use(self, device_name: str, use: Use | None) -> None:
         position = self._positions.get(device_name)
         if position is not None:
-            stocks = list(self.shelf.stocks)
-            stocks[position] = _stock(stocks[position].model, stocks[position].draws, use)
-            self.shelf = replace(self.shelf, stocks=tuple(stocks))
+            states = list(self.state.states)
+            states[position] = _device_state(states[position].model, states[position].draws, use)
+            self.state = replace(self.state, states=tuple(states))
 
 
 def _scope(piece: ResourceSlice, device: Device) -> Scope:
@@ -143,11 +143,11 @@ def _scope(piece: ResourceSlice, device: Device) -> Scope:
     return source.node_name or source.node_selector or (None if source.all_nodes else "")
 
 
-def _stock(model: Model, draws: tuple[tuple[int, int], ...], use: Use | None) -> Stock:
+def _device_state(model: Model, draws: tuple[tuple[int, int], ...], use: Use | None) -> DeviceState:
     capacities = model.device.capacity.items()
     left = tuple(each.value.nano - (use.consumed[name] if use else 0) for name, each in capacities)
     taken = use is not None and (use.owners > 0 or not model.device.allow_multiple_allocations)
-    return Stock(model, draws, left, use is not None, taken)
+    return DeviceState(model, draws, left, use is not None, taken)
 
 
 class _Counters:

@@ -56,7 +56,7 @@ class Search:
         self._dead_ends, self._paid_until_s, self._reason = 0, 0.0, CANNOT_ALLOCATE
         self._places: dict[Option, Sequence[int]] = {}
         for option in demand.options:
-            places: Sequence[int] = range(len(site.stocks))
+            places: Sequence[int] = range(len(site.states))
             if option.wants_all:
                 places = self._all_places(option)
             elif order:
@@ -83,7 +83,7 @@ class Search:
     def _all_places(self, option: Option) -> list[int]:
         if unsound := self._site.incomplete or next(filter(None, self._site.invalid), ""):
             raise Refusal(f", request {option.name}: asks for all devices, but {unsound}", option.claim)
-        return [place for place, stock in enumerate(self._site.stocks) if option.terms(stock.model)]
+        return [place for place, state in enumerate(self._site.states) if option.terms(state.model)]
 
     def _meet(self, request: int) -> bool:
         """Meet this request and all after it."""
@@ -136,19 +136,19 @@ class Search:
 
     def _pick(self, option: Option, place: int) -> Pick | None:
         """The device for this option, if it is to be had after the picks so far. Constraints are apart."""
-        stock, admin = self._site.stocks[place], option.request.admin_access
-        if invalid := self._site.invalid[self._site.shelf_of[place]]:
+        state, admin = self._site.states[place], option.request.admin_access
+        if invalid := self._site.invalid[self._site.pool_of[place]]:
             raise Refusal(invalid)
-        if stock.taken and not admin:
+        if state.taken and not admin:
             return None
         earlier = [pick for pick in self._picks if pick.place == place] if self._picks else ()
-        shareable = stock.model.device.allow_multiple_allocations
+        shareable = state.model.device.allow_multiple_allocations
         if earlier and not shareable and (not admin or any(p.option.claim == option.claim for p in earlier)):
             return None
         terms = self._terms(option, place, earlier if shareable else ())
         if terms is None or not terms.tolerated:
             return None
-        if stock.draws and not (shareable and (stock.in_use or earlier)) and not self._has_counters(place):
+        if state.draws and not (shareable and (state.in_use or earlier)) and not self._has_counters(place):
             return None
         return Pick(option, place, terms.amounts)
 
@@ -160,39 +160,39 @@ class Search:
 
     def _terms(self, option: Option, place: int, shares: Sequence[Pick]) -> Terms | None:
         """The option's terms, if it selects the device and these earlier shares leave enough of it."""
-        stock = self._site.stocks[place]
-        terms = option.terms(stock.model)
+        state = self._site.states[place]
+        terms = option.terms(state.model)
         if terms is None:
             return None
-        for index, left in enumerate(stock.left):
+        for index, left in enumerate(state.left):
             if terms.amounts[index] > (
                 left - sum(pick.amounts[index] for pick in shares) if shares else left
             ):
                 return None
-        if stock.model.device.binding_conditions:
+        if state.model.device.binding_conditions:
             self._reason = BINDING_CONDITIONS
             return None
         return terms
 
     def _has_counters(self, place: int) -> bool:
         """A device draws on its counters once, however many share it."""
-        site, shelf = self._site, self._site.shelf_of[place]
-        left = list(site.counters_left[shelf])
+        site, pool = self._site, self._site.pool_of[place]
+        left = list(site.counters_left[pool])
         for other in {pick.place for pick in self._picks} - {place}:
-            if site.shelf_of[other] == shelf and not site.stocks[other].in_use:
-                for counter, amount in site.stocks[other].draws:
+            if site.pool_of[other] == pool and not site.states[other].in_use:
+                for counter, amount in site.states[other].draws:
                     left[counter] -= amount
-        return all(amount <= left[counter] for counter, amount in site.stocks[place].draws)
+        return all(amount <= left[counter] for counter, amount in site.states[place].draws)
 
     def _meets_constraints(self, pick: Pick) -> bool:
-        stocks, claim = self._site.stocks, pick.option.claim
+        states, claim = self._site.states, pick.option.claim
         for number, constraint in pick.option.constraints.items():
             name = constraint.match_attribute or constraint.distinct_attribute
-            if (value := stocks[pick.place].model.attribute(name)) is None:
+            if (value := states[pick.place].model.attribute(name)) is None:
                 return False
             for other in self._picks:
                 bound = other.option.claim == claim and number in other.option.constraints
-                if bound and (stocks[other.place].model.attribute(name) == value) != bool(
+                if bound and (states[other.place].model.attribute(name) == value) != bool(
                     constraint.match_attribute
                 ):
                     return False
@@ -204,7 +204,7 @@ class Search:
         for place in places:
             try:
                 if self._pick(option, place):
-                    supply += count if self._site.stocks[place].model.device.allow_multiple_allocations else 1
+                    supply += count if self._site.states[place].model.device.allow_multiple_allocations else 1
             except Refusal:
                 return True
             if supply >= count:
@@ -213,17 +213,17 @@ class Search:
 
     def _looks(self, pick: Pick) -> Hashable:
         """Devices that look the same can trade places in any solution."""
-        stock = self._site.stocks[pick.place]
+        state = self._site.states[pick.place]
         try:
-            terms = tuple([option.terms(stock.model) for option in self._demand.options])
+            terms = tuple([option.terms(state.model) for option in self._demand.options])
         except Refusal:
             return pick.place
         return (
             terms,
-            tuple(map(stock.model.attribute, self._demand.attributes)),
+            tuple(map(state.model.attribute, self._demand.attributes)),
             tuple([other.option for other in self._picks if other.place == pick.place]),
-            (stock.left, stock.in_use, stock.taken, stock.model.device.allow_multiple_allocations),
-            stock.draws and (self._site.shelf_of[pick.place], stock.draws),
+            (state.left, state.in_use, state.taken, state.model.device.allow_multiple_allocations),
+            state.draws and (self._site.pool_of[pick.place], state.draws),
         )
 
     def _dead_end(self) -> None:

@@ -1,15 +1,15 @@
 """The commonest demand needs no search: so many devices of one sort, where none affects another."""
 
 from hostler_plugins.dynamic_resources.demand import Demand, Option
-from hostler_plugins.dynamic_resources.pools import Stock
+from hostler_plugins.dynamic_resources.pools import DeviceState
 from hostler_plugins.dynamic_resources.search import MAX_DEVICES_PER_CLAIM
 from hostler_plugins.dynamic_resources.sites import Site
 
-_MAX_STOCKS = 4096
+_MAX_STATES = 4096
 
 
-class Supply(dict[Stock, int]):
-    """How many of an option's devices each stock can provide."""
+class Supply(dict[DeviceState, int]):
+    """How much of an option's count a device in each state can provide."""
 
     def __init__(self, option: Option) -> None:
         self._option, self._count = option, option.request.count
@@ -26,19 +26,19 @@ class Supply(dict[Stock, int]):
     def suffices(self, site: Site) -> bool:
         """For a `plain` site. It looks at the devices that a search would, so the same selectors fail."""
         lacking = self._count
-        for stock in site.stocks:
-            lacking -= self[stock]
+        for state in site.states:
+            lacking -= self[state]
             if lacking <= 0:
                 return True
         return False
 
-    def __missing__(self, stock: Stock) -> int:
-        supply, terms = 0, None if stock.taken else self._option.terms(stock.model)
+    def __missing__(self, state: DeviceState) -> int:
+        supply, terms = 0, None if state.taken else self._option.terms(state.model)
         if terms and terms.tolerated:
-            supply = self._count if stock.model.device.allow_multiple_allocations else 1
-            for amount, left in zip(terms.amounts, stock.left, strict=True):
+            supply = self._count if state.model.device.allow_multiple_allocations else 1
+            for amount, left in zip(terms.amounts, state.left, strict=True):
                 supply = 0 if amount > left else min(supply, left // amount) if amount > 0 else supply
-        if len(self) >= _MAX_STOCKS:
+        if len(self) >= _MAX_STATES:
             self.clear()
-        self[stock] = supply
+        self[state] = supply
         return supply

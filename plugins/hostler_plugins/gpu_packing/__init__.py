@@ -1,7 +1,7 @@
 """Scores that pack GPUs, whether they are devices in ResourceSlices or plain counts on nodes.
 
-`gpus` follows what is free on each node, and `asks` reads what a pod wants. `GpuPacking` learns a `mix` of
-asks, and from it an `outlook` on what would go to waste. `GpuBestFit` is the baseline.
+`gpus` follows what is free on each node, and `requests` reads what a pod wants. `GpuPacking` learns a `mix`
+of requests, and estimates `fragmentation` from it. `GpuBestFit` is the baseline.
 """
 
 from hostler_plugins.gpu_packing.best_fit import GpuBestFit

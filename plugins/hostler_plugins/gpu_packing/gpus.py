@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from hostler import Index, Ints, Nodes, NodeView, SnapshotView
 from hostler.objects import AllocatedDevice, Device, Object, ResourceClaim
-from hostler_plugins.gpu_packing.asks import WHOLE, GpuArgs, Model, thousandths
+from hostler_plugins.gpu_packing.requests import WHOLE, GpuArgs, Model, thousandths
 
 Floats = NDArray[np.float64]
 _DeviceId = tuple[str, str, str]
@@ -42,7 +42,7 @@ class GpuUse(Index):
     def __init__(self, snapshot: SnapshotView) -> None:
         super().__init__(snapshot)
         self._holds: defaultdict[_DeviceId, list[AllocatedDevice]] = defaultdict(list)
-        self._fleets: dict[GpuArgs, Fleet] = {}
+        self._node_gpus: dict[GpuArgs, NodeGpus] = {}
         self._nodes_seen: object = None
 
     def object_changed(self, old: Object | None, new: Object | None) -> None:
@@ -53,16 +53,16 @@ class GpuUse(Index):
                 change(self._holds[device], hold)
                 if not self._holds[device]:
                     del self._holds[device]
-                for fleet in self._fleets.values():
-                    fleet.outdate(device)
+                for node_gpus in self._node_gpus.values():
+                    node_gpus.outdate(device)
 
-    def fleet(self, args: GpuArgs) -> "Fleet":
+    def node_gpus(self, args: GpuArgs) -> "NodeGpus":
         """The snapshot's GPUs. It is valid until a node or a slice changes."""
         if (nodes_now := self.snapshot.nodes.derived(GpuUse, object)) is not self._nodes_seen:
-            self._fleets, self._nodes_seen = {}, nodes_now
-        if args not in self._fleets:
-            self._fleets[args] = Fleet(self, args)
-        return self._fleets[args]
+            self._node_gpus, self._nodes_seen = {}, nodes_now
+        if args not in self._node_gpus:
+            self._node_gpus[args] = NodeGpus(self, args)
+        return self._node_gpus[args]
 
     def free(self, device_id: _DeviceId, device: Device) -> int:
         """What is left of the device's fullest capacity."""
@@ -79,7 +79,7 @@ class GpuUse(Index):
         return WHOLE - max(used, default=0)
 
 
-class Fleet:
+class NodeGpus:
     """A node's model is that of its first GPU. `largest` is the most GPUs on any node."""
 
     def __init__(self, use: GpuUse, args: GpuArgs) -> None:

@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from hostler_plugins.gpu_packing.asks import Ask, Model
+from hostler_plugins.gpu_packing.fragmentation import Fragmentation, Sample
 from hostler_plugins.gpu_packing.gpus import Room
-from hostler_plugins.gpu_packing.outlook import Outlook, Sample
+from hostler_plugins.gpu_packing.requests import GpuRequest, Model
 
 _MEMORY_PODS = 20_000
 """At this total, all weights are halved, so that the mix follows a workload that drifts."""
@@ -14,16 +14,16 @@ _MAX_PODS_PER_SAMPLE = 200
 
 
 class Mix:
-    """Outlooks come from a sample that is renewed as the mix grows. Asking for one changes no later one."""
+    """Estimates come from a sample that is renewed as the mix grows. Asking for one changes no later one."""
 
     def __init__(self) -> None:
-        self._weights: Counter[Ask] = Counter()
+        self._weights: Counter[GpuRequest] = Counter()
         self._allowed: dict[bytes, set[Model]] = {}
         self._total = self._due = 0
         self._sample = Sample([], {})
-        self._outlook: Outlook | None = None
+        self._fragmentation: Fragmentation | None = None
 
-    def learn(self, ask: Ask, models: Iterable[Model]) -> None:
+    def learn(self, ask: GpuRequest, models: Iterable[Model]) -> None:
         """Count a pod that could have run on these models.
 
         What its constraints allow is whatever pods with the same constraints have been able to use. That
@@ -47,13 +47,13 @@ class Mix:
         by_model = {
             model: int(free[everywhere.model == n].sum()) for n, model in enumerate(everywhere.models)
         }
-        self._sample, self._outlook = Sample(kinds, by_model), None
+        self._sample, self._fragmentation = Sample(kinds, by_model), None
         self._due = min(_MAX_PODS_PER_SAMPLE, self._total // 4)
 
-    def outlook(self, models: tuple[Model, ...]) -> Outlook:
-        if self._outlook is None or self._outlook.models != models:
-            self._outlook = Outlook(self._sample, models)
-        return self._outlook
+    def fragmentation(self, models: tuple[Model, ...]) -> Fragmentation:
+        if self._fragmentation is None or self._fragmentation.models != models:
+            self._fragmentation = Fragmentation(self._sample, models)
+        return self._fragmentation
 
     def _forget(self) -> None:
         kept = self._weights.most_common(_MAX_KINDS // 2)

@@ -6,9 +6,9 @@ import numpy as np
 
 from hostler import MAX_SCORE, CycleState, Handle, Ints, Nodes, NodeView, PodInfo, StateKey
 from hostler.objects import DeviceCandidate, ExactDeviceRequest
-from hostler_plugins.gpu_packing.asks import Ask, GpuArgs, Model, left_and_taken
 from hostler_plugins.gpu_packing.gpus import Floats
 from hostler_plugins.gpu_packing.mix import Mix
+from hostler_plugins.gpu_packing.requests import GpuArgs, GpuRequest, Model, left_and_taken
 from hostler_plugins.gpu_packing.scorer import GpuScorer
 
 # Too small to outvote any real difference in waste: between equal nodes, the fuller one wins.
@@ -27,17 +27,17 @@ class GpuPacking(GpuScorer):
     def __init__(self, args: GpuArgs, handle: Handle) -> None:
         super().__init__(args, handle)
         self._mix = Mix()
-        self._has_stock = self._has_begun = False
+        self._has_mix = self._has_begun = False
 
     def pre_filter(self, pod: PodInfo, state: CycleState) -> None:
-        """The first real attempt takes stock anew, so that no dry run before it leaves a trace."""
-        if not self._has_stock or not (state.dry_run or self._has_begun):
-            self._mix, self._has_stock, self._has_begun = self._running_mix(), True, not state.dry_run
+        """The first real attempt reads the mix anew, so that no dry run before it leaves a trace."""
+        if not self._has_mix or not (state.dry_run or self._has_begun):
+            self._mix, self._has_mix, self._has_begun = self._running_mix(), True, not state.dry_run
 
     def score_nodes(self, pod: PodInfo, nodes: Nodes, state: CycleState) -> Ints:
-        room = self._fleet().room(nodes)
+        room = self._node_gpus().room(nodes)
         state.write(_USABLE, [room.models[number] for number in np.bincount(room.model).nonzero()[0]])
-        costs = self._mix.outlook(room.models).costs(self._ask(pod), room)
+        costs = self._mix.fragmentation(room.models).costs(self._ask(pod), room)
         return _scores(costs + _PER_FREE_GPU_MILLI * room.gpu_milli() + _PER_FREE_CPU_MILLI * room.cpu_milli)
 
     def order_devices(
@@ -45,9 +45,9 @@ class GpuPacking(GpuScorer):
     ) -> Sequence[DeviceCandidate]:
         if request.device_class_name not in self.args.device_classes:
             return candidates
-        fleet = self._fleet()
-        outlook = self._mix.outlook(fleet.models)
-        leftovers = outlook.leftovers[fleet.models.index(fleet.model_of(node.name))]
+        node_gpus = self._node_gpus()
+        fragmentation = self._mix.fragmentation(node_gpus.models)
+        leftovers = fragmentation.leftovers[node_gpus.models.index(node_gpus.model_of(node.name))]
 
         def cost(candidate: DeviceCandidate) -> tuple[float, int]:
             left, taken = left_and_taken(candidate)
@@ -58,18 +58,18 @@ class GpuPacking(GpuScorer):
     def reserve(self, pod: PodInfo, node_name: str, state: CycleState) -> None:
         mix, ask = self._mix, self._ask(pod)
         if ask.count:
-            fleet = self._fleet()
-            mix.learn(ask, state.read(_USABLE) if _USABLE in state else [fleet.model_of(node_name)])
+            node_gpus = self._node_gpus()
+            mix.learn(ask, state.read(_USABLE) if _USABLE in state else [node_gpus.model_of(node_name)])
             if mix.sample_is_due:
-                mix.take_sample(fleet.room(self.handle.snapshot.nodes))
+                mix.take_sample(node_gpus.room(self.handle.snapshot.nodes))
 
     def _running_mix(self) -> Mix:
-        snapshot, fleet, mix = self.handle.snapshot, self._fleet(), Mix()
+        snapshot, node_gpus, mix = self.handle.snapshot, self._node_gpus(), Mix()
         for node in sorted(snapshot.nodes, key=lambda node: node.name):
             for pod in sorted(node.pods, key=lambda pod: pod.key):
-                if (ask := Ask.of(pod, snapshot.claims_of(pod), self.args)).count:
-                    mix.learn(ask, [fleet.model_of(node.name)])
-        mix.take_sample(fleet.room(snapshot.nodes))
+                if (ask := GpuRequest.of(pod, snapshot.claims_of(pod), self.args)).count:
+                    mix.learn(ask, [node_gpus.model_of(node.name)])
+        mix.take_sample(node_gpus.room(snapshot.nodes))
         return mix
 
 

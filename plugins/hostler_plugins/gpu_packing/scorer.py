@@ -2,8 +2,8 @@
 
 from hostler import Plugin, PodInfo
 from hostler.objects import ResourceClaim, ResourceSlice
-from hostler_plugins.gpu_packing.asks import Ask, GpuArgs
-from hostler_plugins.gpu_packing.gpus import Fleet, GpuUse
+from hostler_plugins.gpu_packing.gpus import GpuUse, NodeGpus
+from hostler_plugins.gpu_packing.requests import GpuArgs, GpuRequest
 
 
 class GpuScorer(Plugin):
@@ -12,10 +12,10 @@ class GpuScorer(Plugin):
     args: GpuArgs
     watches = (ResourceSlice, ResourceClaim)
 
-    def _fleet(self) -> Fleet:
-        return self.handle.snapshot.index(GpuUse).fleet(self.args)
+    def _node_gpus(self) -> NodeGpus:
+        return self.handle.snapshot.index(GpuUse).node_gpus(self.args)
 
-    def _ask(self, pod: PodInfo) -> Ask:
+    def _ask(self, pod: PodInfo) -> GpuRequest:
         """What the pod has yet to get."""
         claims = self.handle.snapshot.claims_of(pod)
-        return Ask.of(pod, [claim for claim in claims if not claim.status.allocation], self.args)
+        return GpuRequest.of(pod, [claim for claim in claims if not claim.status.allocation], self.args)

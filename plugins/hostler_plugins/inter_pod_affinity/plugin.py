@@ -36,7 +36,7 @@ class AffinityArgs(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """Score only pods that have preferences of their own."""
 
 
-class _Pulls(msgspec.Struct):
+class _TermTallies(msgspec.Struct):
     """All that draws or repels one template's pods, as (tally, topology key), for one version of the
     terms."""
 
@@ -63,46 +63,46 @@ class InterPodAffinity(Plugin):
     def __init__(self, args: AffinityArgs, handle: Handle) -> None:
         super().__init__(args, handle)
         self._snapshot = handle.snapshot
-        self._kept = per_template(lambda pod: [_Pulls()])
+        self._kept = per_template(lambda pod: [_TermTallies()])
 
-    def _pulls(self, pod: PodTemplate) -> _Pulls:
+    def _terms(self, pod: PodTemplate) -> _TermTallies:
         kept, placed = self._kept(pod), self._snapshot.index(PlacedTerms)
         if kept[0].version != placed.version:
             kept[0] = self._gather(pod, placed)
         return kept[0]
 
-    def _gather(self, pod: PodTemplate, placed: PlacedTerms) -> _Pulls:
-        snapshot, pulls = self._snapshot, _Pulls(placed.version)
+    def _gather(self, pod: PodTemplate, placed: PlacedTerms) -> _TermTallies:
+        snapshot, terms = self._snapshot, _TermTallies(placed.version)
         own = [(term, weight, term.query(snapshot, pod.namespace)) for term, weight in terms_of(pod)]
         if needed := [(term, query) for term, _, query in own if term.role is Role.ATTRACTS]:
             query = all_of([query for _, query in needed])  # one pod must meet all of them
-            pulls.needs = [(snapshot.count(query, pod), term.topology_key) for term, _ in needed]
-            pulls.may_be_first = query.covers(pod.namespace, False) and query.selector.matches(pod.labels)
+            terms.needs = [(snapshot.count(query, pod), term.topology_key) for term, _ in needed]
+            terms.may_be_first = query.covers(pod.namespace, False) and query.selector.matches(pod.labels)
         for term, weight, query in own:
             if term.role is Role.REPELS:
-                pulls.avoids.append((snapshot.count(query, pod), term.topology_key))
+                terms.avoids.append((snapshot.count(query, pod), term.topology_key))
             elif term.role is Role.PREFERS:
-                pulls.preferences.append((snapshot.count(query, pod), term.topology_key, weight))
-        is_scored = bool(pulls.preferences) or not self.args.ignore_preferred_terms_of_existing_pods
+                terms.preferences.append((snapshot.count(query, pod), term.topology_key, weight))
+        is_scored = bool(terms.preferences) or not self.args.ignore_preferred_terms_of_existing_pods
         for term, tally in placed.about(pod):
             weight = 1 if term.role is Role.PREFERS else self.args.hard_pod_affinity_weight
             if term.role is Role.REPELS:
-                pulls.avoided_by.append((tally, term.topology_key))
+                terms.avoided_by.append((tally, term.topology_key))
             elif is_scored and weight:
-                pulls.preferences.append((tally, term.topology_key, weight))
-        return pulls
+                terms.preferences.append((tally, term.topology_key, weight))
+        return terms
 
     def pre_filter(self, pod: PodInfo) -> Status | None:
-        pulls = self._pulls(pod.template)
-        return None if pulls.needs or pulls.avoids or pulls.avoided_by else Status.SKIP
+        terms = self._terms(pod.template)
+        return None if terms.needs or terms.avoids or terms.avoided_by else Status.SKIP
 
     def filter_nodes(self, pod: PodInfo, nodes: Nodes) -> Rejections:
         """A node has the first of the three reasons that holds."""
-        pulls, rejected = self._pulls(pod.template), None
+        terms, rejected = self._terms(pod.template), None
         rejections: dict[Status, Mask] = {}
-        if pulls.needs:
-            rejected = rejections[TOO_FAR] = self._too_far(pulls, nodes)
-        for reason, tallies in (TOO_NEAR, pulls.avoids), (UNWELCOME, pulls.avoided_by):
+        if terms.needs:
+            rejected = rejections[TOO_FAR] = self._too_far(terms, nodes)
+        for reason, tallies in (TOO_NEAR, terms.avoids), (UNWELCOME, terms.avoided_by):
             near = None
             for tally, key in tallies:
                 more = nodes.narrow(tally.around(self._snapshot.nodes, key) > 0)
@@ -112,23 +112,23 @@ class InterPodAffinity(Plugin):
                 rejected = near if rejected is None else near | rejected
         return rejections
 
-    def _too_far(self, pulls: _Pulls, nodes: Nodes) -> Mask:
+    def _too_far(self, terms: _TermTallies, nodes: Nodes) -> Mask:
         """The first pod of a group that wants to be near itself may go to any node that has the keys."""
         everywhere = self._snapshot.nodes
-        is_first = pulls.may_be_first and not any(
-            tally.by_domain(everywhere.label(key))[1:].any() for tally, key in pulls.needs
+        is_first = terms.may_be_first and not any(
+            tally.by_domain(everywhere.label(key))[1:].any() for tally, key in terms.needs
         )
         too_far = np.zeros(len(nodes), bool)
-        for tally, key in pulls.needs:
+        for tally, key in terms.needs:
             too_far |= (nodes.label(key).ids if is_first else tally.around(nodes, key)) == 0
         return too_far
 
     def pre_score(self, pod: PodInfo, nodes: Nodes) -> Status | None:
-        return None if self._pulls(pod.template).preferences else Status.SKIP
+        return None if self._terms(pod.template).preferences else Status.SKIP
 
     def score_nodes(self, pod: PodInfo, nodes: Nodes) -> NDArray[np.int16] | int:
         pull = None
-        for tally, key, weight in self._pulls(pod.template).preferences:
+        for tally, key, weight in self._terms(pod.template).preferences:
             part = tally.around(self._snapshot.nodes, key)
             part = part if weight == 1 else part * weight
             pull = part if pull is None else pull + part

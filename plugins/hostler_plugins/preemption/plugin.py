@@ -1,6 +1,6 @@
 """DefaultPreemption.
 
-kube-scheduler tries a random tenth of the nodes, and at least 100. Here they are tried best prospect first,
+kube-scheduler tries a random tenth of the nodes, and at least 100. Here they are tried lowest bound first,
 until no other can be cheaper. So on clusters where it tries them all, the choice is the same. On larger ones
 the search also ends at the size of its sample, or once others could win only by the age of their victims.
 """
@@ -15,7 +15,7 @@ import numpy as np
 
 from hostler import CycleState, Diagnosis, Mask, NodeView, Nomination, Plugin, PodInfo, Status
 from hostler.objects import PodDisruptionBudget
-from hostler_plugins.preemption.prospects import Priorities, Prospects
+from hostler_plugins.preemption.lower_bounds import LowerBounds, Priorities
 from hostler_plugins.preemption.victims import Budgets, Eviction, by_filters, by_resources, importance
 
 NEVER = Status.unschedulable("preemption: not eligible due to preemptionPolicy=Never.")
@@ -67,28 +67,28 @@ class DefaultPreemption(Plugin):
     ) -> list[Eviction]:
         """The evictions that would do. Why other nodes will not is added to `reasons`."""
         snapshot, args = self.handle.snapshot, self.args
-        prospects = Prospects(snapshot, pod, self._needs(pod), levels)
-        hopeful = resolvable & prospects.has_victims()
+        bounds = LowerBounds(snapshot, pod, self._needs(pod), levels)
+        candidates = resolvable & bounds.has_victims()
         potential = reasons[NO_VICTIMS]
-        reasons[NO_VICTIMS] -= int(np.count_nonzero(hopeful))
+        reasons[NO_VICTIMS] -= int(np.count_nonzero(candidates))
         if not pod.template.host_ports:  # or that filter, which comes first, might be the reason
-            with_victims = hopeful.copy()
-            for name, short in prospects.still_short().items():
+            with_victims = candidates.copy()
+            for name, short in bounds.still_short().items():
                 reason = "Too many pods" if name == "pods" else f"Insufficient {name}"
                 reasons[reason] += int(np.count_nonzero(short & with_victims))
-                hopeful &= ~short
+                candidates &= ~short
         share = potential * args.min_candidate_nodes_percentage // 100
         sample = max(share, args.min_candidate_nodes_absolute, 1)
         criteria = 5 if potential <= sample else 4  # the fifth part of a cost is the victims' age
         extenders = self.handle.plugins("narrow_victims")
         found: list[Eviction] = []
         lowest = None
-        for row, bound in prospects.best_first(hopeful):
+        for row, bound in bounds.best_first(candidates):
             if lowest and not extenders and lowest[:criteria] <= bound[:criteria]:
                 break
             if lowest and not lowest[0] and len(found) >= sample:  # and the cheapest breaks no budget
                 break
-            outcome = await self._try(pod, state, snapshot.nodes[row], prospects.shortfall_at(row))
+            outcome = await self._try(pod, state, snapshot.nodes[row], bounds.shortfall_at(row))
             if isinstance(outcome, Status):
                 reasons.update(outcome.reasons)
             elif outcome.victims:

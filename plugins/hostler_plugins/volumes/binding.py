@@ -33,14 +33,14 @@ from hostler.objects import (
 )
 from hostler_plugins.node_resources.strategies import Ratio, ShapePoint
 from hostler_plugins.volumes.claims import has_claims, is_anothers_claim, not_found
-from hostler_plugins.volumes.handover import BindingFailed, Handover
-from hostler_plugins.volumes.prospects import Prospects, survey
+from hostler_plugins.volumes.matching import Matches, match_claims
+from hostler_plugins.volumes.prebind import BindingFailed, ClaimBinding
 from hostler_plugins.volumes.utilization import utilization_scores
 
 UNBOUND = Status.unresolvable("pod has unbound immediate PersistentVolumeClaims")
 
-_PROSPECTS = StateKey[Prospects]("prospects of the claims")
-_HANDOVERS = StateKey[list[Handover]]("claims to bind")
+_MATCHES = StateKey[Matches]("matches of the claims")
+_BINDINGS = StateKey[list[ClaimBinding]]("claims to bind")
 
 
 class VolumeBindingArgs(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -77,36 +77,34 @@ class VolumeBinding(Plugin):
         if len(waiting) < len(unbound):
             causes = (_no_class(claim) for claim, of in unbound if not of and not claim.spec.volume_name)
             return msgspec.structs.replace(UNBOUND, detail=" ".join(causes))
-        state.write(_PROSPECTS, survey(snapshot, [claim for claim in claims if claim.is_bound], waiting))
+        state.write(_MATCHES, match_claims(snapshot, [claim for claim in claims if claim.is_bound], waiting))
         return None
 
     def remove_pod(self, pod: PodInfo, other: PodInfo, node: NodeView) -> None:
         """Volumes outlive their pods, so a trial has no need to run ``pre_filter`` again."""
 
     def filter_nodes(self, pod: PodInfo, nodes: Nodes, state: CycleState) -> Rejections:
-        return {status: nodes.narrow(mask) for status, mask in state.read(_PROSPECTS).rejections.items()}
+        return {status: nodes.narrow(mask) for status, mask in state.read(_MATCHES).rejections.items()}
 
     def pre_score(self, pod: PodInfo, nodes: Nodes, state: CycleState) -> Status | None:
-        return (
-            None if self.args.shape and _PROSPECTS in state and state.read(_PROSPECTS).offers else Status.SKIP
-        )
+        return None if self.args.shape and _MATCHES in state and state.read(_MATCHES).offers else Status.SKIP
 
     def score_nodes(self, pod: PodInfo, nodes: Nodes, state: CycleState) -> Ints:
-        return nodes.narrow(utilization_scores(state.read(_PROSPECTS).offers, self._score_by_percent))
+        return nodes.narrow(utilization_scores(state.read(_MATCHES).offers, self._score_by_percent))
 
     def hold(self, pod: PodInfo, node: NodeView, state: CycleState) -> list[Object]:
-        return [handover.held for handover in self._handovers(node.name, state)]
+        return [binding.held for binding in self._bindings(node.name, state)]
 
     def reserve(self, pod: PodInfo, node_name: str, state: CycleState) -> None:
-        state.write(_HANDOVERS, self._handovers(node_name, state))
+        state.write(_BINDINGS, self._bindings(node_name, state))
 
     async def pre_bind(self, pod: PodInfo, node_name: str, state: CycleState) -> Status | None:
-        handovers = state.read(_HANDOVERS)
+        bindings = state.read(_BINDINGS)
         try:
-            written = [await handover.request(self.handle) for handover in handovers]
+            written = [await binding.request(self.handle) for binding in bindings]
             with anyio.fail_after(self.args.bind_timeout_s):
-                for handover, obj in zip(handovers, written, strict=True):
-                    await handover.wait(self.handle, obj)
+                for binding, obj in zip(bindings, written, strict=True):
+                    await binding.wait(self.handle, obj)
         except BindingFailed as failure:
             return Status.unresolvable(f"binding volumes: {failure}")
         except TimeoutError:
@@ -137,12 +135,12 @@ class VolumeBinding(Plugin):
             claims.append(claim)
         return claims
 
-    def _handovers(self, node_name: str, state: CycleState) -> list[Handover]:
+    def _bindings(self, node_name: str, state: CycleState) -> list[ClaimBinding]:
         row, node = self.handle.snapshot.row(node_name), self.handle.snapshot.find_node(node_name)
         assert row is not None
         assert node is not None
-        first_offers = {offer.claim.key: offer for offer in reversed(state.read(_PROSPECTS).offers)}
-        return [Handover(offer.claim, offer.volume_at(row), node) for offer in first_offers.values()]
+        first_offers = {offer.claim.key: offer for offer in reversed(state.read(_MATCHES).offers)}
+        return [ClaimBinding(offer.claim, offer.volume_at(row), node) for offer in first_offers.values()]
 
 
 def _fault(claim: PersistentVolumeClaim, owner: PodInfo | None) -> str | None:

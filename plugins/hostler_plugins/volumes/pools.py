@@ -6,7 +6,7 @@ import numpy as np
 
 from hostler import Index, Ints, SnapshotView
 from hostler.objects import CSIStorageCapacity, Object, Quantity, Selector
-from hostler_plugins.volumes.reach import Reach
+from hostler_plugins.volumes.topology import Reachability
 
 MAX_BYTES = 2**55
 """Sizes are capped here, where a percentage of one still fits in 64 bits."""
@@ -14,7 +14,7 @@ MAX_BYTES = 2**55
 
 class _Table:
     def __init__(self, snapshot: SnapshotView, pools: Collection[CSIStorageCapacity]) -> None:
-        self.reach = Reach(snapshot, (frozenset([Selector.of(pool.node_topology)]) for pool in pools))
+        self.reach = Reachability(snapshot, (frozenset([Selector.of(pool.node_topology)]) for pool in pools))
         self._positions = {pool.key: position for position, pool in enumerate(pools)}
         self.largest_volume, self.capacity = np.zeros((2, len(pools)), np.int64)
         for pool in pools:

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from hostler import Ints
+from hostler_plugins.volumes.available import NONE
+from hostler_plugins.volumes.matching import Offer
 from hostler_plugins.volumes.pools import MAX_BYTES
-from hostler_plugins.volumes.prospects import Offer
-from hostler_plugins.volumes.stock import NONE
 
 
 def utilization_scores(offers: Sequence[Offer], score_by_percent: Ints) -> Ints:

@@ -7,7 +7,7 @@ import anyio
 import structlog
 from anyio.abc import TaskGroup
 
-from hostler.actors.messages import Barrier, Mailboxes, Pending, Seen
+from hostler.actors.messages import Barrier, Mailboxes, PodUpdates, Seen
 from hostler.cluster.errors import KindNotServed, Refused
 from hostler.cluster.follow import Follower, Transition
 from hostler.cluster.protocol import Cluster, K
@@ -67,7 +67,7 @@ class Informer:
     async def set_names(self, names: Collection[str] | None) -> None:
         """Sort the pending pods anew."""
         self._names, pods = names, self._followers[Pod].known.values()
-        await self._mail.queue.send(Pending(self._pending(pods)))
+        await self._mail.queue.send(PodUpdates(self._pending(pods)))
 
     def _pending(self, pods: Iterable[Pod]) -> Iterator[PodInfo | str]:
         """It runs when the queue reads it. A list made earlier could be overtaken by a pod's deletion."""
@@ -120,7 +120,7 @@ class Informer:
         if nominated:
             await self._mail.snapshot.send(nominated)
         if pending:
-            await self._mail.queue.send(Pending(pending))
+            await self._mail.queue.send(PodUpdates(pending))
             if self._names is not names:  # a reload overtook this news
                 await self.set_names(self._names)
         if seen:

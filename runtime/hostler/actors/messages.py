@@ -42,7 +42,7 @@ class Barrier(msgspec.Struct, frozen=True):
 # To the queue
 
 
-class Pending(msgspec.Struct, frozen=True):
+class PodUpdates(msgspec.Struct, frozen=True):
     """New or changed pending pods, and the UIDs of those that no longer are, in order."""
 
     pods: Iterable[PodInfo | str]
@@ -127,7 +127,7 @@ class Abort(msgspec.Struct, frozen=True):
 
 class Mailboxes:
     def __init__(self, size: int) -> None:
-        self.queue = Mailbox[Pending | Take | Tried | Wake | WhenIdle | Run[SchedulingQueue]](size)
+        self.queue = Mailbox[PodUpdates | Take | Tried | Wake | WhenIdle | Run[SchedulingQueue]](size)
         self.modeler = Mailbox[Seen | Assume | Outcomes | Barrier | Run[Modeler]](size)
         self.snapshot = Mailbox[list[Update] | Borrow | Barrier](size)
         self.binder = Mailbox[Bind | Abort | WhenIdle](size)

@@ -5,7 +5,7 @@ from typing import NoReturn
 import anyio
 
 from hostler.actors.mailbox import Reply
-from hostler.actors.messages import Mailboxes, Pending, Run, Take, Tried, Wake, WhenIdle
+from hostler.actors.messages import Mailboxes, PodUpdates, Run, Take, Tried, Wake, WhenIdle
 from hostler.scheduling.queue import SchedulingQueue
 
 
@@ -16,7 +16,7 @@ async def run_queue(queue: SchedulingQueue, mail: Mailboxes) -> NoReturn:
         message = await mail.queue.receive_by(queue.next_timer())
         now = anyio.current_time()
         match message:
-            case Pending(pods):
+            case PodUpdates(pods):
                 for pod in pods:
                     if isinstance(pod, str):
                         queue.remove(pod)

@@ -1,4 +1,4 @@
-"""The snapshot actor: it applies the cluster's news, and lends the snapshot to one borrower at a time.
+"""The snapshot actor: it applies the cluster's changes, and lends the snapshot to one borrower at a time.
 
 It keeps receiving during a lease. If it did not, its mailbox would fill, and the modeler, the binder and in
 the end the cycle itself would wait on each other in a ring.

@@ -63,13 +63,13 @@ class Engine:
         if shortcut is None:
             outcome = await self.filtering.feasible(plan, pod, state, store.nodes if among is None else among)
         else:
-            standing, rest = shortcut
+            ranking, rest = shortcut
             prelude = await self.filtering.pre_filter(plan.hooks["pre_filter"], pod, state)
             is_open = prelude[0] is None and prelude[1] is None
-            if is_open and (left := standing.narrowed(rest.filters, pod, state)):
-                self.filtering.hits += standing.filter_count
+            if is_open and (left := ranking.narrowed(rest.filters, pod, state)):
+                self.filtering.hits += ranking.filter_count
                 fit = await self._best(rest, pod, state, left[0], left[1])
-                if standing.scorer_names.isdisjoint(state.skip_scores):  # a plugin may skip another's score
+                if ranking.scorer_names.isdisjoint(state.skip_scores):  # a plugin may skip another's score
                     return fit
             outcome = await self.filtering.after(prelude, plan, pod, state, store.nodes, False)
         feasible = outcome.passed()

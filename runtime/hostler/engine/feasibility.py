@@ -11,7 +11,7 @@ from hostler.snapshot.nodes import Nodes
 from hostler.snapshot.table import Mask
 from hostler.snapshot.view import SnapshotView
 
-Rejection = tuple[str, Status]
+PluginStatus = tuple[str, Status]
 """A plugin's name and its answer."""
 
 
@@ -29,8 +29,8 @@ class Feasibility:
         self._snapshot, self.tried = snapshot, tried
         self.verdicts: list[tuple[str, Verdicts]] = []
         self.failed: Mask | None = None
-        self.crowded_out: dict[int, Rejection] = {}
-        self.others: Rejection | None = None
+        self.crowded_out: dict[int, PluginStatus] = {}
+        self.others: PluginStatus | None = None
         self.outright = False
 
     def add(self, plugin: str, verdicts: Verdicts) -> None:
@@ -38,7 +38,7 @@ class Feasibility:
             self.verdicts.append((plugin, verdicts))
             self.failed = verdicts.failed if self.failed is None else self.failed | verdicts.failed
 
-    def crowd_out(self, position: int, rejection: Rejection) -> None:
+    def crowd_out(self, position: int, rejection: PluginStatus) -> None:
         self.failed = np.zeros(len(self.tried), bool) if self.failed is None else self.failed.copy()
         self.failed[position] = True
         self.crowded_out[position] = rejection
@@ -53,7 +53,7 @@ class Feasibility:
         position = int(np.searchsorted(rows, row)) if len(rows) > 1 else 0
         return position if position < len(rows) and rows[position] == row else None
 
-    def rejections(self, node_name: str) -> Iterator[Rejection]:
+    def rejections(self, node_name: str) -> Iterator[PluginStatus]:
         """Each plugin that ruled the node out, first the one that counts."""
         position = self.position(node_name)
         if position is None:
@@ -66,7 +66,7 @@ class Feasibility:
             if (status := verdicts.at(position)) and not (crowded and crowded[0] == plugin):
                 yield plugin, status
 
-    def rejection(self, node_name: str) -> Rejection | None:
+    def rejection(self, node_name: str) -> PluginStatus | None:
         return next(self.rejections(node_name), None)
 
     def _first_failures(self) -> Iterator[tuple[str, Verdicts, Mask]]:

@@ -10,7 +10,7 @@ from functools import partial
 
 from hostler.engine.answers import Verdicts
 from hostler.engine.drivers import SyncDriver
-from hostler.engine.feasibility import Feasibility, Rejection
+from hostler.engine.feasibility import Feasibility, PluginStatus
 from hostler.engine.hooks import Hook, cloned
 from hostler.engine.plans import Plan
 from hostler.engine.trials import NodeTrial, outranking
@@ -22,7 +22,7 @@ from hostler.snapshot.store import SnapshotStore
 
 _MAX_NODES_RETRIED_FOR_MESSAGE = 32
 
-Prelude = tuple[Rejection | None, Set[str] | None, list[str]]
+Prelude = tuple[PluginStatus | None, Set[str] | None, list[str]]
 """From pre_filter: a rejection, or the only nodes worth trying (None for all) and the plugins that named
 them."""
 
@@ -63,7 +63,7 @@ class Filtering:
             await self._count_nominated(plan, pod, state, outcome, thorough)
         return outcome
 
-    def _outright(self, rejection: Rejection) -> Feasibility:
+    def _outright(self, rejection: PluginStatus) -> Feasibility:
         outcome = Feasibility(self._store, self._store.nodes.take([]))
         outcome.others, outcome.outright = rejection, True
         return outcome
@@ -142,12 +142,12 @@ class Filtering:
         positions = [position for name in names if (position := outcome.position(name)) is not None]
         failing = [] if outcome.failed is None else [each for each in positions if outcome.failed[each]]
         passing = list(set(positions).difference(failing))
-        await self._crowd(plan, pod, state, outcome, passing)
+        await self._filter_with_nominated(plan, pod, state, outcome, passing)
         # On nodes that fail anyway, nominated pods can only add to the reasons in the message.
         if thorough or (len(failing) <= _MAX_NODES_RETRIED_FOR_MESSAGE and not len(outcome.passed())):
-            await self._crowd(plan, pod, state, outcome, failing)
+            await self._filter_with_nominated(plan, pod, state, outcome, failing)
 
-    async def _crowd(
+    async def _filter_with_nominated(
         self, plan: Plan, pod: PodInfo, state: CycleState, outcome: Feasibility, positions: list[int]
     ) -> None:
         for position in sorted(positions):

@@ -11,11 +11,11 @@ import numpy as np
 from hostler.engine.answers import Scores, Verdicts
 from hostler.engine.cache import Cached
 from hostler.engine.hooks import Hook, blame
-from hostler.engine.standing import Standing, is_steady
+from hostler.engine.ranking_cache import RankingCache, is_steady
 from hostler.engine.steps import Step
 from hostler.engine.support import unsupported
 from hostler.errors import InputError
-from hostler.framework.declarations import slips
+from hostler.framework.declarations import declaration_errors
 from hostler.framework.handle import Handle
 from hostler.framework.plugin import MAX_SCORE, POINTS, Plugin
 from hostler.framework.profile import MAX_TOTAL_WEIGHT, PluginUse, Profile
@@ -38,14 +38,14 @@ class Plan(msgspec.Struct):
     """What to run for the pods of one template. `hooks` is by method name. `refusal` says which of their
     fields Hostler cannot honour, if any.
 
-    From its second pod on, it has a `shortcut`: the standing of its steady steps, and a plan of the others.
+    From its second pod on, it has a `shortcut`: a ranking by its steady steps, and a plan of the others.
     """
 
     hooks: Mapping[str, tuple[Hook, ...]]
     filters: list[Step[Verdicts]]
     scorers: list[Step[Scores]]
     refusal: str | None
-    shortcut: "tuple[Standing, Plan] | None" = None
+    shortcut: "tuple[RankingCache, Plan] | None" = None
     uses: int = 0
 
 
@@ -72,7 +72,7 @@ class Plans:
         self._plans = ByTemplate(self._make, self._limit)
         self._subsets: dict[frozenset[str], Plan] = {}
         self._cached: WeakValueDictionary[tuple[Step[Any], bytes], Step[Any]] = WeakValueDictionary()
-        self._standings: WeakValueDictionary[tuple[Step[Any], ...], Standing] = WeakValueDictionary()
+        self._rankings: WeakValueDictionary[tuple[Step[Any], ...], RankingCache] = WeakValueDictionary()
 
     def hooks_at(self, point: str, method: str) -> tuple[Hook, ...]:
         return tuple(filter(None, (self._hook(use, method) for use in self._profile.at(point))))
@@ -100,8 +100,9 @@ class Plans:
     def _limit(self) -> int:
         return min(2048, max(16, _MAX_CACHED_ROWS // (len(self._snapshot.nodes) + 1)))
 
-    def shortcut(self, plan: Plan) -> "tuple[Standing, Plan] | None":
-        """Count one more pod for the plan. A template that comes only once does not repay a standing."""
+    def shortcut(self, plan: Plan) -> "tuple[RankingCache, Plan] | None":
+        """Count one more pod for the plan. A template that comes only once does not repay a ranking
+        cache."""
         plan.uses += 1
         if plan.uses == 2 and self._cache and not plan.refusal:
             may_skip = {hook.plugin for hook in plan.hooks["pre_score"]}
@@ -113,8 +114,8 @@ class Plans:
                 [step for step in plan.scorers if step not in scorers],
                 None,
             )
-            standing = Standing(self._snapshot._table, filters, scorers, self._dtype)
-            plan.shortcut = self._standings.setdefault((*filters, *scorers), standing), rest
+            ranking = RankingCache(self._snapshot._table, filters, scorers, self._dtype)
+            plan.shortcut = self._rankings.setdefault((*filters, *scorers), ranking), rest
         return plan.shortcut
 
     def _make(self, template: PodTemplate) -> Plan:
@@ -167,8 +168,8 @@ def _start(use: PluginUse, handle: Handle) -> Plugin:
         plugin = use.plugin(use.args, handle)
     except Exception as error:
         raise InputError(f"plugin {use.name} cannot start: {error}") from error
-    if slip := next(slips(plugin), None):
-        raise InputError(f"plugin {use.name} cannot start: {slip}")
+    if problem := next(declaration_errors(plugin), None):
+        raise InputError(f"plugin {use.name} cannot start: {problem}")
     return plugin
 
 

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from hostler.engine.feasibility import Rejection
+from hostler.engine.feasibility import PluginStatus
 from hostler.engine.plans import Plan
 from hostler.framework.cycle_state import CycleState
 from hostler.framework.status import Status
@@ -63,7 +63,7 @@ class NodeTrial:
             if hook.plugin not in self._state.skip_filters:
                 hook.call(self._pod, other, self._node, self._state)
 
-    async def as_it_stands(self) -> Rejection | None:
+    async def as_it_stands(self) -> PluginStatus | None:
         rejection, _, _ = await self._filtering.pre_filter(self._rerun, self._pod, self._state)
         if not rejection:
             outcome = await self._filtering.filter(self._plan, self._pod, self._state, self._nodes, False)

@@ -1,4 +1,4 @@
-"""Slips in what a plugin declares. Unchecked, they would crash an actor later, or leave a method uncalled."""
+"""Validate plugin declarations. A mistake would otherwise crash an actor, or leave a method uncalled."""
 
 import inspect
 from collections.abc import Collection, Iterator
@@ -12,7 +12,7 @@ _METHODS = {*SYNCHRONOUS, *_OF_TEMPLATES, *(method for methods in POINTS.values(
 _BY_LETTERS = {method.replace("_", ""): method for method in _METHODS}
 
 
-def slips(plugin: Plugin) -> Iterator[str]:
+def declaration_errors(plugin: Plugin) -> Iterator[str]:
     if not _is_collection_of_kinds(plugin.watches):
         yield "watches must be a tuple of kinds from hostler.objects, such as (Namespace,)"
     if plugin.wakes_on is not None and not _is_collection_of_kinds(plugin.wakes_on, or_events=True):

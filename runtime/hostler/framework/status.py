@@ -29,7 +29,7 @@ class Status(msgspec.Struct, frozen=True, cache_hash=True):
     """Of a rejection from ``pre_filter``: sentences that follow kube-scheduler's own in the pod's message."""
 
     def __post_init__(self) -> None:
-        # Raised here, a slip is the plugin's failure. Later it would be the scheduler's.
+        # Raised here, a mistake is the plugin's failure. Later it would be the scheduler's.
         for text in self.detail, *self.reasons:
             if not isinstance(text, str):
                 raise TypeError(f"a reason must be a string, not {text!r}")

@@ -1,4 +1,4 @@
-"""A load on a real cluster, kept apart from what lives there and removed afterwards.
+"""A load on a real cluster, isolated from its workloads and removed afterwards.
 
 Its pods are in a namespace of their own, and name a scheduler of their own. Its nodes, which no kubelet
 backs, are tainted against other pods, and its pods are held to them, so they preempt none of the cluster's.

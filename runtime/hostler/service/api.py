@@ -13,9 +13,9 @@ from hostler.errors import InputError, did_you_mean
 from hostler.objects import KINDS, Node, Pod
 from hostler.planning.explain import explain_pod
 from hostler.service import editing, views
-from hostler.service.board import Board
 from hostler.service.dry_run import DryRun
 from hostler.service.posted import Policies, read_posted
+from hostler.service.state import ServiceState
 
 MAX_BODY_BYTES = 1 << 20
 MAX_DRY_RUN_PODS = 1000
@@ -23,7 +23,7 @@ MAX_ADDED_PODS = 10_000
 
 
 class Api:
-    def __init__(self, board: Board) -> None:
+    def __init__(self, board: ServiceState) -> None:
         self._board, self._budget, self._policies = board, board.budget, Policies(board.cluster)
 
     async def statistics(self, request: Request) -> object:

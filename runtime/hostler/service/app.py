@@ -18,9 +18,9 @@ from hostler.cluster.errors import ClusterError, Conflict, NotFound
 from hostler.engine.errors import PluginError
 from hostler.errors import InputError
 from hostler.service.api import Api
-from hostler.service.board import Board
 from hostler.service.gauges import Exposition
 from hostler.service.page.route import page_response
+from hostler.service.state import ServiceState
 
 _log = structlog.get_logger()
 
@@ -41,20 +41,20 @@ _STATUSES: dict[type[Exception], int] = {
 }
 
 
-def make_app(board: Board) -> Starlette:
+def make_app(state: ServiceState) -> Starlette:
     """Health and metrics never wait: not for an actor, and not for the API's budget."""
-    api, at_once, exposition = Api(board), anyio.CapacityLimiter(_MAX_REQUESTS), Exposition(board)
+    api, at_once, exposition = Api(state), anyio.CapacityLimiter(_MAX_REQUESTS), Exposition(state)
 
     async def index(request: Request) -> Response:
         return page_response()
 
     async def health(request: Request) -> Response:
-        problems = board.watchdog.problems
+        problems = state.watchdog.problems
         return PlainTextResponse("\n".join(problems) or "ok", 500 if problems else 200)
 
     async def readiness(request: Request) -> Response:
-        ready = board.scheduler is not None and board.role != "stopping"
-        return PlainTextResponse("ok" if ready else board.role, 200 if ready else 503)
+        ready = state.scheduler is not None and state.role != "stopping"
+        return PlainTextResponse("ok" if ready else state.role, 200 if ready else 503)
 
     async def metrics(request: Request) -> Response:
         return Response(generate_latest(exposition), media_type=CONTENT_TYPE_PLAIN_0_0_4)
@@ -67,7 +67,7 @@ def make_app(board: Board) -> Starlette:
                         result, status = await answer(request), 200
                     except Exception as error:
                         result, status = _described(error)
-                    async with board.budget.turn(_HTTP_S):
+                    async with state.budget.turn(_HTTP_S):
                         return _json(result, status)
 
         return Route(f"/api/{path}", endpoint, methods=[method])

@@ -9,7 +9,7 @@ from hostler.actors.inspection import Inspection
 from hostler.cluster.kubernetes import KubernetesCluster
 from hostler.framework.events import Event
 from hostler.scheduling.waiting import Cause, Stage
-from hostler.service.board import Board
+from hostler.service.state import ServiceState
 
 QUEUES = {
     Stage.HELD: "active",
@@ -35,24 +35,24 @@ _EVENTS = {
 class Exposition:
     """All of the service's metrics, as a Prometheus collector."""
 
-    def __init__(self, board: Board) -> None:
-        self._board = board
+    def __init__(self, state: ServiceState) -> None:
+        self._state = state
 
     def collect(self) -> Iterator[Metric]:
-        board = self._board
-        for metric in board.metrics.registry.collect():
+        state = self._state
+        for metric in state.metrics.registry.collect():
             metric.samples = [sample for sample in metric.samples if not sample.name.endswith("_created")]
             yield metric
-        if board.scheduler:
-            yield from _of_scheduler(board.scheduler.inspection)
-        if board.leadership:
-            held = {board.leadership.lease_name: board.leadership.election.holds()}
+        if state.scheduler:
+            yield from _of_scheduler(state.scheduler.inspection)
+        if state.leadership:
+            held = {state.leadership.lease_name: state.leadership.election.holds()}
             yield _gauges("leader_election_master_status", "1 while we hold the Lease.", "name", held)
-        if isinstance(board.cluster, KubernetesCluster):
-            dropped = board.cluster.dropped_event_count
+        if isinstance(state.cluster, KubernetesCluster):
+            dropped = state.cluster.dropped_event_count
             yield CounterMetricFamily("hostler_dropped_events", "Events that were never written.", dropped)
-        if board.shadow:
-            yield _counters("hostler_shadow_bindings", "Others' bindings.", "verdict", board.shadow.counts)
+        if state.shadow:
+            yield _counters("hostler_shadow_bindings", "Others' bindings.", "verdict", state.shadow.counts)
 
 
 def _of_scheduler(inspection: Inspection) -> Iterator[Metric]:

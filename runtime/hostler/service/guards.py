@@ -1,4 +1,4 @@
-"""Who may ask. Guards stand before all routes, so a new route is guarded without a thought.
+"""Access control. Guards run before all routes, so a new route is protected by default.
 
 On loopback the danger is a web page in the operator's browser: Origin gives away a page from elsewhere, and
 Host one whose name has been pointed at this machine. Anywhere else it is everybody.

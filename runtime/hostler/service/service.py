@@ -23,12 +23,12 @@ from hostler.framework.config import Config, load_config
 from hostler.framework.profile import LAST_BINDER, Profile
 from hostler.scheduling.outcomes import Decision
 from hostler.service.app import make_app
-from hostler.service.board import Board
 from hostler.service.guards import guard_for
 from hostler.service.leadership import Leadership
 from hostler.service.listener import Listener, listening
 from hostler.service.reloading import Reloader
 from hostler.service.shadow import Shadow
+from hostler.service.state import ServiceState
 from hostler.service.versions import check_gates, check_version
 
 _log = structlog.get_logger()
@@ -62,12 +62,12 @@ class Service:
         elif not isinstance(config, Config):
             config = Config(profiles=list(config))
         self._scheduler_name, self._settings, self._listener = scheduler_name, config.settings, listener
-        self._board = Board(cluster, self._named(config.profiles), Shadow(cluster) if shadow else None)
+        self._state = ServiceState(cluster, self._named(config.profiles), Shadow(cluster) if shadow else None)
         elects = leader_elect and config.leader_election.enabled and not shadow
         if elects and isinstance(cluster, KubernetesCluster):
-            self._board.leadership = Leadership(cluster, config.leader_election, self._board.profiles)
-        self._reloader = Reloader(config.path, self.reload, self._board.metrics.count_reload)
-        self._observers: list[Callable[[Sequence[Decision]], None]] = [self._board.hear]
+            self._state.leadership = Leadership(cluster, config.leader_election, self._state.profiles)
+        self._reloader = Reloader(config.path, self.reload, self._state.metrics.count_reload)
+        self._observers: list[Callable[[Sequence[Decision]], None]] = [self._state.hear]
         self._stop_asked = False
         self._work: anyio.CancelScope | None = None
         self.url = ""
@@ -82,16 +82,16 @@ class Service:
 
         Cancelling is like a crash: nothing is lost, but a standby must wait for the Lease to run out.
         """
-        board, listener = self._board, self._listener
+        state, listener = self._state, self._listener
         try:
             async with anyio.create_task_group() as tasks:
                 if listener:
-                    app = guard_for(listener, board.cluster)(make_app(board))
+                    app = guard_for(listener, state.cluster)(make_app(state))
                     self.url = await tasks.start(listening, app, listener)
-                if isinstance(board.cluster, EmbeddedCluster) and not board.shadow:
-                    await tasks.start(run_controllers, board.cluster)
-                tasks.start_soon(board.watchdog.run, board.statistics)
-                tasks.start_soon(board.keep_timeline)
+                if isinstance(state.cluster, EmbeddedCluster) and not state.shadow:
+                    await tasks.start(run_controllers, state.cluster)
+                tasks.start_soon(state.watchdog.run, state.statistics)
+                tasks.start_soon(state.keep_timeline)
                 await self._work_until_stopped(task_status)
                 tasks.cancel_scope.cancel()
         except BaseExceptionGroup as group:
@@ -110,11 +110,11 @@ class Service:
 
     async def reload(self, profiles: Sequence[Profile]) -> None:
         """Switch to other profiles. On `InputError` or `ClusterError` the old ones stay."""
-        board, profiles = self._board, self._named(profiles)
-        if board.leadership:
-            board.leadership.check_covers(profiles)
-        await board.running().reload(profiles)
-        board.profiles = profiles
+        state, profiles = self._state, self._named(profiles)
+        if state.leadership:
+            state.leadership.check_covers(profiles)
+        await state.running().reload(profiles)
+        state.profiles = profiles
         gc.collect()  # the old profiles' caches
 
     def _named(self, profiles: Sequence[Profile]) -> list[Profile]:
@@ -123,20 +123,20 @@ class Service:
         return [replace(profiles[0], name=self._scheduler_name or profiles[0].name), *profiles[1:]]
 
     async def _work_until_stopped(self, task_status: TaskStatus[None]) -> None:
-        board, leadership = self._board, self._board.leadership
+        state, leadership = self._state, self._state.leadership
         async with anyio.create_task_group() as terms:
             terms.start_soon(self._serve_terms, terms, task_status)
             with anyio.CancelScope() as self._work:
                 if not self._stop_asked:
                     await anyio.sleep_forever()
             _log.info("stopping")
-            leading, board.role = board.role == "leader", "stopping"
+            leading, state.role = state.role == "leader", "stopping"
             settled = not leading or await self._drain(terms.cancel_scope)
             terms.cancel_scope.cancel()
         if leadership and settled:
             await leadership.election.release()
-        if board.shadow:
-            board.shadow.log_summary()
+        if state.shadow:
+            state.shadow.log_summary()
 
     async def _drain(self, work: anyio.CancelScope) -> bool:
         """Pods that are placed get a while to be bound. Those that still wait then, for a connection, a gang
@@ -144,16 +144,16 @@ class Service:
 
         False if a binding may still land, so that the next leader had better wait for the Lease's end.
         """
-        board, drained = self._board, False
+        state, drained = self._state, False
         with anyio.move_on_after(_DRAIN_S), suppress(SchedulerStopped):
-            await board.running().pause()
+            await state.running().pause()
             drained = True
-        if not isinstance(board.cluster, KubernetesCluster):
+        if not isinstance(state.cluster, KubernetesCluster):
             return True
-        if drained or (board.scheduler and not _bind_elsewhere(board.profiles)):
+        if drained or (state.scheduler and not _bind_elsewhere(state.profiles)):
             with anyio.move_on_after(_LAST_WRITES_S):
-                async with board.cluster.writes_held():
-                    await board.cluster.flush_events()
+                async with state.cluster.writes_held():
+                    await state.cluster.flush_events()
                     work.cancel()
                     return True
         _log.warning("some bindings did not end in time")
@@ -162,9 +162,9 @@ class Service:
     async def _serve_terms(self, tasks: TaskGroup, task_status: TaskStatus[None]) -> NoReturn:
         """Each term has a scheduler of its own. What the last one had assumed or was about to bind is void,
         since another leader may have given that room away."""
-        if isinstance(self._board.cluster, KubernetesCluster):
-            await check_version(self._board.cluster)
-            tasks.start_soon(check_gates, self._board.cluster)
+        if isinstance(self._state.cluster, KubernetesCluster):
+            await check_version(self._state.cluster)
+            tasks.start_soon(check_gates, self._state.cluster)
         await self._serve_term(task_status)
         while True:
             gc.collect()  # the last term's snapshot is old garbage, which the collector seldom gets to
@@ -175,26 +175,26 @@ class Service:
                 await anyio.sleep(_RESTART_S)
 
     async def _serve_term(self, task_status: TaskStatus[None]) -> None:
-        board, shadow = self._board, self._board.shadow
-        every_pod = bool(shadow) or isinstance(board.cluster, EmbeddedCluster)
+        state, shadow = self._state, self._state.shadow
+        every_pod = bool(shadow) or isinstance(state.cluster, EmbeddedCluster)
         scheduler = Scheduler(
-            shadow or board.cluster, board.profiles, self._settings, every_pod=every_pod, paused=True
+            shadow or state.cluster, state.profiles, self._settings, every_pod=every_pod, paused=True
         )
         for observer in self._observers:
             scheduler.observe(observer)
         async with scheduler, anyio.create_task_group() as tasks:
-            with board.showing(scheduler):
+            with state.showing(scheduler):
                 tasks.start_soon(self._reloader.run)
                 task_status.started()
                 if shadow:
-                    board.take_role("shadow")
+                    state.take_role("shadow")
                     await shadow.run(scheduler.inspection)
-                elif board.leadership:
-                    board.take_role("standby")
-                    await board.leadership.lead(scheduler, lambda: board.take_role("leader"))
+                elif state.leadership:
+                    state.take_role("standby")
+                    await state.leadership.lead(scheduler, lambda: state.take_role("leader"))
                 else:
                     await scheduler.resume()
-                    board.take_role("leader")
+                    state.take_role("leader")
                     await anyio.sleep_forever()
             tasks.cancel_scope.cancel()
 

@@ -1,4 +1,4 @@
-"""Who vouches for a bearer token. Each `review` says whether it is known, and whether it may do this."""
+"""Bearer token authentication. Each `review` says whether it is known, and whether it may do this."""
 
 import hashlib
 import hmac

@@ -12,7 +12,7 @@ _LOOK_EVERY_S = 5.0
 
 
 class Watchdog:
-    """An actor is stuck if it has had mail and taken none for a minute, and the cycle if it has kept the
+    """An actor is stuck if it has had messages and taken none for a minute, and the cycle if it has kept the
     snapshot that long. `problems` says which, as of the last look."""
 
     def __init__(self) -> None:

@@ -6,9 +6,9 @@ from hostler.load.trace_objects import cluster_objects, gpu_indexes, pod_objects
 from hostler.load.traces import Trace, TraceNode, TracePod
 from hostler.objects import ResourceClaim
 from hostler.testing import make_node, make_pod, schedule
-from hostler_plugins.gpu_packing.asks import GpuArgs
 from hostler_plugins.gpu_packing.gpus import GpuUse
 from hostler_plugins.gpu_packing.mix import Mix
+from hostler_plugins.gpu_packing.requests import GpuArgs
 
 GPU = "nvidia.com/gpu"
 
@@ -37,7 +37,7 @@ def share(snapshot, name, milli, node):
 
 
 def free(snapshot):
-    room = snapshot.index(GpuUse).fleet(GpuArgs()).room(snapshot.nodes)
+    room = snapshot.index(GpuUse).node_gpus(GpuArgs()).room(snapshot.nodes)
     return {node.name: int(amount) for node, amount in zip(snapshot.nodes, room.gpu_milli(), strict=True)}
 
 

@@ -3,7 +3,7 @@ import pytest
 from hostler import ClusterSnapshot, InputError, NoNodePassed, Profile
 from hostler.objects import SELECTED_NODE, ZONE_LABEL, PersistentVolume
 from hostler.testing import make_node, schedule
-from hostler_plugins.volumes.prospects import NO_SPACE, NO_VOLUME, OUT_OF_REACH, VOLUME_GONE
+from hostler_plugins.volumes.matching import NO_SPACE, NO_VOLUME, OUT_OF_REACH, VOLUME_GONE
 from tests.plugins.verdicts import examine
 from tests.plugins.volumes.builders import (
     LOCAL,

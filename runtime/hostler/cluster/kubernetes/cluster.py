@@ -22,10 +22,10 @@ from hostler.cluster.kubernetes.election import Election
 from hostler.cluster.kubernetes.events import EventWriter
 from hostler.cluster.kubernetes.finalizers import add_finalizers, tripped_on_spaces
 from hostler.cluster.kubernetes.kubeconfig import Access, from_kubeconfig, from_service_account
-from hostler.cluster.kubernetes.lane import Lane
-from hostler.cluster.kubernetes.pacing import RateLimit
 from hostler.cluster.kubernetes.paths import collection_path, object_path
+from hostler.cluster.kubernetes.rate_limit import RateLimit
 from hostler.cluster.kubernetes.reading import list_all, watch_all
+from hostler.cluster.kubernetes.requests import Requester
 from hostler.cluster.kubernetes.timestamps import timestamp
 from hostler.cluster.protocol import UNREADABLE, K, Listing, Notice, WatchEvent
 from hostler.errors import InputError
@@ -60,13 +60,13 @@ class KubernetesCluster:
         rate_limit: Callable[[], RateLimit | None],
     ) -> None:
         self.may_write, self.namespace = may_write, access.namespace
-        self._lane = partial(Lane, access, credentials)
-        guarded = partial(self._lane, may_write=lambda: self.may_write())
+        self._requester = partial(Requester, access, credentials)
+        guarded = partial(self._requester, may_write=lambda: self.may_write())
         shared_limit = rate_limit()
         self._bindings = guarded(max_bindings, rate_limit=shared_limit)
         self._objects = guarded(16, rate_limit=shared_limit)
         self._notices = guarded(max_bindings, rate_limit=rate_limit())
-        self._leases, self._requests = self._lane(2, urgent=True), self._lane(4)
+        self._leases, self._requests = self._requester(2, urgent=True), self._requester(4)
         self._events = EventWriter(self._notices, max_bindings)
 
     @classmethod
@@ -102,8 +102,8 @@ class KubernetesCluster:
             async with self._events.running():
                 yield self
         finally:
-            for lane in (self._bindings, self._objects, self._notices, self._leases, self._requests):
-                lane.close()
+            for requester in (self._bindings, self._objects, self._notices, self._leases, self._requests):
+                requester.close()
 
     async def list(self, kind: type[K]) -> Listing[K]:
         return await list_all(self._objects, kind)
@@ -111,8 +111,8 @@ class KubernetesCluster:
     async def watch(
         self, kind: type[K], since: str, deliver: Callable[[Sequence[WatchEvent[K]]], Awaitable[None]]
     ) -> None:
-        with closing(self._lane(1)) as lane:
-            await watch_all(lane, kind, since, deliver)
+        with closing(self._requester(1)) as requester:
+            await watch_all(requester, kind, since, deliver)
 
     async def get(self, kind: type[K], key: str) -> K:
         return decode(kind, await self._objects.send("GET", object_path(kind, key)))
@@ -233,8 +233,8 @@ class KubernetesCluster:
             raise Conflict(f'pod {pod.name} is already assigned to node "{current.spec.node_name}"')
 
 
-async def _request(lane: Lane, method: str, path: str, body: Document | None) -> Document:
-    return parse(Document, await lane.send(method, path, body))
+async def _request(requester: Requester, method: str, path: str, body: Document | None) -> Document:
+    return parse(Document, await requester.send(method, path, body))
 
 
 def _written(kind: type[K], answer: bytes) -> K:

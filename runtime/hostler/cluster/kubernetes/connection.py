@@ -1,4 +1,4 @@
-"""HTTP/1.1 on a wire: one exchange at a time, and then the next. Failures are `OSError`s.
+"""HTTP/1.1 on a transport: one exchange at a time, and then the next. Failures are `OSError`s.
 
 Answers are parsed by httptools. A parser in Python would take a third of all the CPU that a pod costs.
 """
@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import httptools
 
-from hostler.cluster.kubernetes.wire import Wire
+from hostler.cluster.kubernetes.transport import Transport
 
 Headers = Sequence[tuple[bytes, bytes]]
 
@@ -53,8 +53,8 @@ class Response:
 
 
 class Connection:
-    def __init__(self, wire: Wire) -> None:
-        self.wire, self._response = wire, Response()
+    def __init__(self, transport: Transport) -> None:
+        self.transport, self._response = transport, Response()
         self._used = False
 
     async def request(self, method: str, target: str, headers: Headers, body: bytes = b"") -> Response:
@@ -69,7 +69,7 @@ class Connection:
         self._used = True
         self._response.expect()
         head = b"\r\n".join(map(b": ".join, headers))
-        await self.wire.send(b"%b HTTP/1.1\r\n%b\r\n\r\n%b" % (line.encode(), head, body))
+        await self.transport.send(b"%b HTTP/1.1\r\n%b\r\n\r\n%b" % (line.encode(), head, body))
         while not self._response.status:
             await self._receive()
         return self._response
@@ -95,7 +95,7 @@ class Connection:
         return b"".join(chunks)
 
     async def _receive(self) -> None:
-        if not (data := await self.wire.receive()):
+        if not (data := await self.transport.receive()):
             self._response.on_hang_up()
             return
         try:

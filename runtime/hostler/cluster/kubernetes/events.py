@@ -17,8 +17,8 @@ import anyio
 import structlog
 
 from hostler.cluster.errors import ClusterError, Conflict, NotFound
-from hostler.cluster.kubernetes.lane import Lane
 from hostler.cluster.kubernetes.paths import segment
+from hostler.cluster.kubernetes.requests import Requester
 from hostler.cluster.kubernetes.timestamps import timestamp
 from hostler.cluster.protocol import Notice
 from hostler.objects import Document, Pod
@@ -46,8 +46,8 @@ class _Series:
 
 
 class EventWriter:
-    def __init__(self, lane: Lane, writer_count: int) -> None:
-        self._lane, self._writer_count, self._host = lane, writer_count, socket.gethostname()
+    def __init__(self, requester: Requester, writer_count: int) -> None:
+        self._requester, self._writer_count, self._host = requester, writer_count, socket.gethostname()
         self._remembered: OrderedDict[Hashable, _Series] = OrderedDict()
         self._enqueue, self._queue = anyio.create_memory_object_stream[_Series](_MAX_QUEUED)
         self._unfinished = 0
@@ -142,10 +142,12 @@ class EventWriter:
         path = f"/apis/events.k8s.io/v1/namespaces/{segment(event['regarding']['namespace'])}/events"
         if series.written_count:
             with suppress(NotFound):  # it has expired, or its creation was dropped
-                await self._lane.send("PATCH", f"{path}/{segment(series.name)}", {"series": event["series"]})
+                await self._requester.send(
+                    "PATCH", f"{path}/{segment(series.name)}", {"series": event["series"]}
+                )
                 return
         with suppress(Conflict):
-            await self._lane.send("POST", path, event)
+            await self._requester.send("POST", path, event)
 
     def _event(self, series: _Series) -> Document:
         notice = series.notice

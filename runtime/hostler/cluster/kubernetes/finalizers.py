@@ -7,7 +7,7 @@ merges into it.
 """
 
 from hostler.cluster.errors import ClusterError, Conflict, Refused
-from hostler.cluster.kubernetes.lane import Lane
+from hostler.cluster.kubernetes.requests import Requester
 from hostler.objects import Document, Object
 
 _MAGIC = b"k8s\0"
@@ -23,19 +23,19 @@ def tripped_on_spaces(error: ClusterError, changes: Document) -> bool:
     return only_finalizers and "spec: Invalid value" in str(error) and "field is immutable" in str(error)
 
 
-async def add_finalizers(lane: Lane, path: str, current: Object, metadata: Document) -> bytes:
+async def add_finalizers(requester: Requester, path: str, current: Object, metadata: Document) -> bytes:
     """Apply such a patch's `metadata` to the `current` object. Returns the result as JSON."""
     if current.metadata.resource_version != metadata["resourceVersion"]:
         raise Conflict(f"{current.key} has changed since version {metadata['resourceVersion']}")
     if not set(current.metadata.finalizers) <= set(metadata["finalizers"]):
         raise Refused(f"{current.key} has opaque JSON with spaces, so its finalizers cannot be removed")
-    envelope = await lane.send("GET", path, as_protobuf=True)
+    envelope = await requester.send("GET", path, as_protobuf=True)
     kind, rest = _take(envelope.removeprefix(_MAGIC), _TYPE)
     stored, _ = _take(rest, _OBJECT)
     added = [(_FINALIZER, each) for each in metadata["finalizers"] if each not in current.metadata.finalizers]
     fields = [(_UID, metadata["uid"]), (_VERSION, metadata["resourceVersion"]), *added]
     stored += _field(_METADATA, b"".join(_field(number, text.encode()) for number, text in fields))
-    return await lane.send("PUT", path, _MAGIC + _field(_TYPE, kind) + _field(_OBJECT, stored))
+    return await requester.send("PUT", path, _MAGIC + _field(_TYPE, kind) + _field(_OBJECT, stored))
 
 
 def _field(number: int, value: bytes) -> bytes:

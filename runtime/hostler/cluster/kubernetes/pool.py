@@ -10,7 +10,7 @@ from hostler.cluster.kubernetes.connection import Connection
 from hostler.cluster.kubernetes.credentials import Credentials
 from hostler.cluster.kubernetes.kubeconfig import Access
 from hostler.cluster.kubernetes.proxy import address_of, tunnel
-from hostler.cluster.kubernetes.wire import Wire
+from hostler.cluster.kubernetes.transport import Transport
 
 # Less than the minute after which many load balancers forget a connection.
 _MAX_IDLE_S = 50.0
@@ -63,7 +63,7 @@ class Pool:
             if (
                 anyio.current_time() - idle_since < _MAX_IDLE_S
                 and self._opened_with[connection] is self._credentials.tls
-                and connection.wire.is_quiet()
+                and connection.transport.is_quiet()
             ):
                 return connection
             self._discard(connection)
@@ -72,19 +72,19 @@ class Pool:
     async def _open(self) -> Connection:
         access, tls = self._access, self._credentials.tls
         host, port = address_of(access.url)
-        wire = await Wire.open(*address_of(access.proxy or access.url))
+        transport = await Transport.open(*address_of(access.proxy or access.url))
         try:
             if access.proxy:
-                await tunnel(wire, access.proxy, host, port)
+                await tunnel(transport, access.proxy, host, port)
             if tls:
-                await wire.start_tls(tls, access.server.tls_server_name or host)
+                await transport.start_tls(tls, access.server.tls_server_name or host)
         except BaseException:
-            wire.close()
+            transport.close()
             raise
-        connection = Connection(wire)
+        connection = Connection(transport)
         self._opened_with[connection] = tls
         return connection
 
     def _discard(self, connection: Connection) -> None:
         del self._opened_with[connection]
-        connection.wire.close()
+        connection.transport.close()

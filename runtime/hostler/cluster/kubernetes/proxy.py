@@ -8,7 +8,7 @@ from urllib.parse import SplitResult, unquote
 from urllib.request import getproxies_environment, proxy_bypass_environment  # type: ignore[attr-defined]
 
 from hostler.cluster.kubernetes.connection import Connection
-from hostler.cluster.kubernetes.wire import Wire
+from hostler.cluster.kubernetes.transport import Transport
 
 PORTS = {"http": 80, "https": 443, "socks5": 1080}
 
@@ -33,36 +33,36 @@ def proxy_from_environment(server: SplitResult) -> str:
     return proxies.get(server.scheme, "")
 
 
-async def tunnel(wire: Wire, proxy: SplitResult, host: str, port: int) -> None:
-    """Make a wire to the proxy into one to the host."""
+async def tunnel(transport: Transport, proxy: SplitResult, host: str, port: int) -> None:
+    """Make a transport to the proxy into one to the host."""
     user, password = unquote(proxy.username or ""), unquote(proxy.password or "")
     if proxy.scheme == "socks5":
-        await _socks5(wire, user, password, host, port)
+        await _socks5(transport, user, password, host, port)
         return
     if proxy.scheme == "https":
-        await wire.start_tls(ssl.create_default_context(), proxy.hostname or "")
+        await transport.start_tls(ssl.create_default_context(), proxy.hostname or "")
     target = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
     headers = [(b"host", target.encode())]
     if user:
         headers.append((b"proxy-authorization", basic_authorization(user, password)))
-    response = await Connection(wire).request("CONNECT", target, headers)
+    response = await Connection(transport).request("CONNECT", target, headers)
     if response.status >= 300:
         raise ConnectionRefusedError(f"the proxy answered {response.status}")
 
 
-async def _socks5(wire: Wire, user: str, password: str, host: str, port: int) -> None:
+async def _socks5(transport: Transport, user: str, password: str, host: str, port: int) -> None:
     """RFC 1928 and, for the password, RFC 1929."""
     reply = bytearray()
 
     async def read(length: int) -> None:
         while len(reply) < length:
-            if not (data := await wire.receive()):
+            if not (data := await transport.receive()):
                 raise ConnectionResetError("the SOCKS5 proxy hung up")
             reply.extend(data)
 
     async def ask(request: bytes, *accepted: int) -> None:
         reply.clear()
-        await wire.send(request)
+        await transport.send(request)
         await read(2)
         if reply[1] not in accepted:
             raise ConnectionRefusedError(f"the SOCKS5 proxy answered {reply[1]}")

@@ -12,8 +12,8 @@ import structlog
 
 from hostler.cluster.errors import ClusterError, Expired, Unavailable
 from hostler.cluster.kubernetes.decoding import decode, parse
-from hostler.cluster.kubernetes.lane import Lane, wait_after
 from hostler.cluster.kubernetes.paths import collection_path
+from hostler.cluster.kubernetes.requests import Requester, wait_after
 from hostler.cluster.kubernetes.status import Unauthenticated, error_for
 from hostler.cluster.protocol import K, Listing, WatchEvent
 
@@ -44,20 +44,20 @@ class _Line(msgspec.Struct, frozen=True, gc=False):
     object: msgspec.Raw
 
 
-async def list_all(lane: Lane, kind: type[K]) -> Listing[K]:
+async def list_all(requester: Requester, kind: type[K]) -> Listing[K]:
     try:
-        return await _list(lane, kind, _PAGE_SIZE)
+        return await _list(requester, kind, _PAGE_SIZE)
     except Expired:
         # The history was compacted between two pages, and might be again. One page cannot expire.
-        return await _list(lane, kind, 0)
+        return await _list(requester, kind, 0)
 
 
-async def _list(lane: Lane, kind: type[K], page_size: int) -> Listing[K]:
+async def _list(requester: Requester, kind: type[K], page_size: int) -> Listing[K]:
     items: list[K] = []
     position = _Position()
     while True:
         path = f"{collection_path(kind)}?{urlencode({'limit': page_size, 'continue': position.next_page})}"
-        page = parse(_Page, await lane.send("GET", path, timeout_s=_PAGE_TIMEOUT_S))
+        page = parse(_Page, await requester.send("GET", path, timeout_s=_PAGE_TIMEOUT_S))
         for count, text in enumerate(page.items or ()):
             if count % _DECODED_AT_ONCE == 0:
                 await anyio.lowlevel.checkpoint()
@@ -100,12 +100,15 @@ class WatchDecoder(Generic[K]):
 
 
 async def watch_all(
-    lane: Lane, kind: type[K], since: str, deliver: Callable[[Sequence[WatchEvent[K]]], Awaitable[None]]
+    requester: Requester,
+    kind: type[K],
+    since: str,
+    deliver: Callable[[Sequence[WatchEvent[K]]], Awaitable[None]],
 ) -> NoReturn:
     failures = 0
     while True:
         decoder, started_at = WatchDecoder(kind, since), anyio.current_time()
-        async with aclosing(_batches(lane, kind, decoder)) as batches:
+        async with aclosing(_batches(requester, kind, decoder)) as batches:
             async for events in batches:
                 await deliver(events)
         if decoder.version != since or anyio.current_time() - started_at >= _WATCH_S[0] / 2:
@@ -122,13 +125,13 @@ async def watch_all(
 
 
 async def _batches(
-    lane: Lane, kind: type[K], decoder: WatchDecoder[K]
+    requester: Requester, kind: type[K], decoder: WatchDecoder[K]
 ) -> AsyncGenerator[list[WatchEvent[K]], None]:
     """The events of one request. Whatever cuts it short is left in the decoder."""
     duration_s = random.randint(*_WATCH_S)
     query = {"resourceVersion": decoder.version, "timeoutSeconds": duration_s, "allowWatchBookmarks": "true"}
     try:
-        async with lane.stream(f"{collection_path(kind)}?watch=true&{urlencode(query)}") as connection:
+        async with requester.stream(f"{collection_path(kind)}?watch=true&{urlencode(query)}") as connection:
             while not decoder.error:
                 with anyio.fail_after(duration_s + _GRACE_S):
                     data = await connection.read_some()

@@ -1,4 +1,4 @@
-"""What advisers work with: a pod before a cluster, and the changes that they propose."""
+"""What advisers work with: a pod and a snapshot, and the remedy steps that they propose."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -15,7 +15,7 @@ from hostler.wording import some
 
 
 @dataclass(frozen=True)
-class Change:
+class RemedyStep:
     """One step of a remedy: a new `spec` for the pod, objects to `put`, or pods to `release` by UID.
 
     `cost` ranks remedies, and is 1 for a small edit. Changes of one `kind` differ only in degree or in node.
@@ -34,9 +34,9 @@ class Case:
     pod: PodInfo
     snapshot: SnapshotView
 
-    def edit(self, text: str, cost: float = 1.0, *, kind: str = "", **fields: Any) -> Change:
+    def edit(self, text: str, cost: float = 1.0, *, kind: str = "", **fields: Any) -> RemedyStep:
         """A change to these fields of the pod's spec."""
-        return Change(text, kind or text, cost, spec=replace(self.pod.spec, **fields))
+        return RemedyStep(text, kind or text, cost, spec=replace(self.pod.spec, **fields))
 
     def nominated(self) -> dict[str, list[PodInfo]]:
         """The pods that hold room against this one, by node."""
@@ -53,12 +53,12 @@ class Case:
             return True
         return owner.kind not in ("DaemonSet", "Node") and owner != self.pod.template.controller
 
-    def moving(self, others: Sequence[PodInfo], cause: str) -> Iterator[Change]:
+    def moving(self, others: Sequence[PodInfo], cause: str) -> Iterator[RemedyStep]:
         """Taking pods out of the way, if they are few and movable."""
         if 0 < len(others) <= 3 and all(map(self.movable, others)):
             text = f"move or delete {some([other.key for other in others])}"
             uids = tuple(other.uid for other in others)
-            yield Change(text, f"move for {cause}", 2.1 + len(others), release=uids)
+            yield RemedyStep(text, f"move for {cause}", 2.1 + len(others), release=uids)
 
 
 Details = Iterable[tuple[str, Sequence[NodeView]]]
@@ -71,7 +71,7 @@ class Adviser:
         """The reason in real terms, each wording with its nodes. Nodes left out keep the plugin's words."""
         return ()
 
-    def changes(self, case: Case, reason: str, node: NodeView) -> Iterable[Change]:
+    def changes(self, case: Case, reason: str, node: NodeView) -> Iterable[RemedyStep]:
         """Alternatives, each of which removes one cause. It is asked again while the node still fails."""
         return ()
 

@@ -8,7 +8,7 @@ from hostler import objects as o
 from hostler.planning.explain.advisers.room import amount_text
 from hostler.planning.explain.advisers.spread import hard_constraints
 from hostler.planning.explain.advisers.volumes import volume_places
-from hostler.planning.explain.case import Case, Change
+from hostler.planning.explain.case import Case, RemedyStep
 from hostler.planning.twins import twin, twin_drivers
 from hostler.snapshot.node_info import NodeView
 
@@ -18,7 +18,7 @@ NEW_NODE = "(the new node)"
 _COST = 2.5
 
 
-def additions(case: Case, model: NodeView) -> Iterator[Change]:
+def additions(case: Case, model: NodeView) -> Iterator[RemedyStep]:
     """A healthy twin of the node with its daemons, and with the size and labels that the pod needs. Then the
     same in a new domain, for each topology that the pod must spread over."""
     daemons = [p for p in model.pods if (owner := p.template.controller) and owner.kind == "DaemonSet"]
@@ -42,9 +42,9 @@ def additions(case: Case, model: NodeView) -> Iterator[Change]:
     drivers = twin_drivers(NEW_NODE, model.slices, case.snapshot.get(o.CSINode, model.name))
     company = [*(_moved(daemon.pod) for daemon in daemons), *drivers]
 
-    def addition(text: str, cost: float, labels: dict[str, str]) -> Change:
+    def addition(text: str, cost: float, labels: dict[str, str]) -> RemedyStep:
         new = o.Node(replace(node.metadata, labels=labels), node.spec, status)
-        return Change(text, "add a node", cost + 0.5 * (len(larger) + len(wanted)), put=(new, *company))
+        return RemedyStep(text, "add a node", cost + 0.5 * (len(larger) + len(wanted)), put=(new, *company))
 
     yield addition(text, _COST, labels)
     keys = {term.topology_key for term in case.pod.spec.affinity.pod_anti_affinity.required}

@@ -17,7 +17,7 @@ from hostler.engine.engine import Engine, Fit
 from hostler.engine.errors import PluginError
 from hostler.framework.cycle_state import CycleState
 from hostler.planning.explain.advisers import adviser_for
-from hostler.planning.explain.case import Case, Change
+from hostler.planning.explain.case import Case, RemedyStep
 from hostler.planning.explain.new_node import NEW_NODE, additions
 from hostler.planning.explain.report import Blocker, Reason, Remedy
 from hostler.planning.explain.verdicts import gate, reasons_of
@@ -36,7 +36,7 @@ _COST_PER_REASON = 3.0
 @dataclass(frozen=True)
 class _Path:
     node_name: str
-    changes: tuple[Change, ...] = ()
+    changes: tuple[RemedyStep, ...] = ()
 
     @property
     def cost(self) -> float:
@@ -107,7 +107,7 @@ def _starts(case: Case, blockers: Sequence[Blocker]) -> list[NodeView]:
     return [best[numbers] for numbers in sorted(best, key=len)[:_MAX_STARTS]]
 
 
-def _apply(engine: Engine, pod: PodInfo, changes: Sequence[Change]) -> PodInfo:
+def _apply(engine: Engine, pod: PodInfo, changes: Sequence[RemedyStep]) -> PodInfo:
     spec = pod.spec
     for change in changes:
         spec = change.spec or spec
@@ -132,7 +132,7 @@ async def _placed_on(engine: Engine, pod: PodInfo) -> str | None:
     return fit.node_name if isinstance(fit, Fit) else None
 
 
-def _next_changes(case: Case, reason: Reason, path: _Path) -> list[Change]:
+def _next_changes(case: Case, reason: Reason, path: _Path) -> list[RemedyStep]:
     """One change of a kind is enough, and nobody wants a new node that must at once be mended."""
     node = case.snapshot.node(path.node_name)
     return [

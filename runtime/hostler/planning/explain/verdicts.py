@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from hostler.engine.engine import Engine
-from hostler.engine.feasibility import Feasibility, Rejection
+from hostler.engine.feasibility import Feasibility, PluginStatus
 from hostler.framework.cycle_state import CycleState
 from hostler.planning.explain.report import NodeVerdict, Reason
 from hostler.snapshot.nodes import Nodes
@@ -26,7 +26,7 @@ def verdicts(nodes: Nodes, outcome: Feasibility, scores: dict[str, Ints]) -> lis
     return found
 
 
-def reasons_of(rejections: Iterable[Rejection]) -> tuple[Reason, ...]:
+def reasons_of(rejections: Iterable[PluginStatus]) -> tuple[Reason, ...]:
     return tuple(
         Reason(plugin, reason)
         for plugin, status in rejections
@@ -34,7 +34,7 @@ def reasons_of(rejections: Iterable[Rejection]) -> tuple[Reason, ...]:
     )
 
 
-def gate(engine: Engine, pod: PodInfo) -> Rejection | None:
+def gate(engine: Engine, pod: PodInfo) -> PluginStatus | None:
     """What keeps the pod out of the queue, if anything does."""
     for hook in engine.plans.hooks_at("pre_enqueue", "pre_enqueue"):
         answer = hook.call(pod, CycleState(dry_run=True))

@@ -1,5 +1,5 @@
 """Deterministic simulation: the real actors on virtual time, under faults that one seed picks.
 
-`scenario` makes the cluster and `world` changes it. Each scheduler `process` reaches it through `faults`.
-The `checker` sees every binding and eviction, and judges them by `rules` of its own.
+`scenario` makes the cluster and `environment` changes it. Each scheduler `process` reaches it through
+`faults`. The `checker` sees every binding and eviction, and judges them by `rules` of its own.
 """

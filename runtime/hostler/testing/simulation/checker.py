@@ -63,7 +63,7 @@ class Checker:
         self._instant_s, self._decisions_in_instant = 0.0, 0
         self.bound: dict[str, str] = {}
 
-    async def sound_alarm(self) -> None:
+    async def raise_violation(self) -> None:
         """Raises the first `Violation`. Raised where it is found, it would pass for a plugin's failure."""
         await self._alarm.wait()
         demand_none(*self._faults[0])

@@ -26,7 +26,7 @@ FAULTS = (
 _MAX_LANDING_S = 20.0
 
 
-class Weather:
+class FaultInjector:
     """Each run has some of the faults, each at a rate of its own, so that no fault always masks another."""
 
     def __init__(self, random: Random, log: Log) -> None:
@@ -36,7 +36,7 @@ class Weather:
     def note(self, what: str, detail: str = "") -> None:
         self._log.append((anyio.current_time(), what, detail))
 
-    def strikes(self, fault: str, detail: str) -> bool:
+    def injects(self, fault: str, detail: str) -> bool:
         if struck := self.random.random() < self._rates.get(fault, 0):
             self.note(fault, detail)
         return struck
@@ -51,12 +51,12 @@ class FaultyCluster:
     def __init__(
         self,
         cluster: EmbeddedCluster,
-        weather: Weather,
+        faults: FaultInjector,
         checker: Checker,
         disturb: Callable[[Pod], Awaitable[None]],
         start_soon: Callable[[Callable[[], Coroutine[Any, Any, None]]], object],
     ) -> None:
-        self._cluster, self._weather, self._checker = cluster, weather, checker
+        self._cluster, self._faults, self._checker = cluster, faults, checker
         self._disturb, self._start_soon = disturb, start_soon
         self._told: list[tuple[float, type[Object], int]] = []
         self._stall = 0, 0.0  # news of pods after this version waits until this time
@@ -64,8 +64,8 @@ class FaultyCluster:
 
     def stall(self, after_version: str) -> None:
         """Hold back later news of pods, for longer than an assumption lasts."""
-        self._weather.note("watch stalls")
-        self._stall = int(after_version), anyio.current_time() + self._weather.random.uniform(31, 60)
+        self._faults.note("watch stalls")
+        self._stall = int(after_version), anyio.current_time() + self._faults.random.uniform(31, 60)
 
     def horizon(self, before: float) -> Horizon:
         """What it had been told before that moment."""
@@ -80,19 +80,19 @@ class FaultyCluster:
     async def watch(
         self, kind: type[K], since: str, deliver: Callable[[Sequence[WatchEvent[K]]], Awaitable[None]]
     ) -> None:
-        weather, random = self._weather, self._weather.random
+        faults, random = self._faults, self._faults.random
         previous: Sequence[WatchEvent[K]] = ()
 
         async def relay(events: Sequence[WatchEvent[K]]) -> None:
             nonlocal previous
-            if weather.strikes("watch late", kind.plural):
+            if faults.injects("watch late", kind.plural):
                 await anyio.sleep(random.choice((random.uniform(0, 3), random.uniform(31, 60))))
-            if weather.strikes("watch lost", kind.plural):
+            if faults.injects("watch lost", kind.plural):
                 await anyio.sleep(random.uniform(0, 40))
                 raise random.choice((Expired, Unavailable))("the watch broke")
             await deliver(events)
             self._told.append((anyio.current_time(), kind, int(events[-1].object.metadata.resource_version)))
-            if previous and weather.strikes("watch repeats", kind.plural):
+            if previous and faults.injects("watch repeats", kind.plural):
                 await deliver(previous)
             previous = events
 
@@ -129,7 +129,7 @@ class FaultyCluster:
             doomed = await self._cluster.get(kind, key)
             await self._cluster.delete(kind, key, uid=uid, grace_period_s=grace_period_s)
             if isinstance(doomed, Pod):
-                self._weather.note("evicted", key)
+                self._faults.note("evicted", key)
                 self._checker.eviction(doomed)
 
         await self._write(f"delete {key}", delete)
@@ -138,10 +138,10 @@ class FaultyCluster:
         async def bind() -> None:
             await self._cluster.bind(pod, node_name)
             bound = await self._cluster.get(Pod, pod.key)
-            self._weather.note("bound", f"{pod.key} to {node_name}")
+            self._faults.note("bound", f"{pod.key} to {node_name}")
             self._checker.binding(bound, self.choices.get((bound.metadata.uid, node_name)))
 
-        if self._weather.strikes("pod goes while being bound", pod.key):
+        if self._faults.injects("pod goes while being bound", pod.key):
             await self._disturb(pod)
         await self._write(f"bind {pod.key}", bind, may_conflict=True)
 
@@ -156,13 +156,13 @@ class FaultyCluster:
 
     async def _request(self, what: str, serve: Callable[[], Awaitable[T]]) -> T:
         """The cluster acts at some moment between the request and its answer."""
-        weather, random = self._weather, self._weather.random
-        if weather.strikes("429", what):
+        faults, random = self._faults, self._faults.random
+        if faults.injects("429", what):
             await anyio.sleep(0.1)
             raise Unavailable("429 Too Many Requests")
-        if weather.strikes("hang", what):
+        if faults.injects("hang", what):
             await anyio.sleep(random.uniform(5, 45))
-        slow = weather.strikes("slow", what)
+        slow = faults.injects("slow", what)
         if slow:
             await anyio.sleep(random.uniform(0, 2))
         answer = await serve()
@@ -171,16 +171,16 @@ class FaultyCluster:
         return answer
 
     async def _write(self, what: str, serve: Callable[[], Awaitable[T]], *, may_conflict: bool = False) -> T:
-        weather = self._weather
-        if may_conflict and weather.strikes("409", what):
+        faults = self._faults
+        if may_conflict and faults.injects("409", what):
             raise Conflict("409 Conflict")
-        if weather.strikes("500", what):
+        if faults.injects("500", what):
             raise OutcomeUnknown("500 Internal Server Error")
-        if weather.strikes("lands late", what):
-            self._start_soon(partial(self._land, weather.random.uniform(0, _MAX_LANDING_S), serve))
+        if faults.injects("lands late", what):
+            self._start_soon(partial(self._land, faults.random.uniform(0, _MAX_LANDING_S), serve))
             raise OutcomeUnknown("the request timed out")
         answer = await self._request(what, serve)
-        if weather.strikes("answer lost", what):
+        if faults.injects("answer lost", what):
             raise OutcomeUnknown("the request timed out")
         return answer
 
@@ -189,4 +189,4 @@ class FaultyCluster:
         try:
             await serve()
         except ClusterError as error:
-            self._weather.note("a late write was refused", str(error))
+            self._faults.note("a late write was refused", str(error))

@@ -13,7 +13,7 @@ from hostler.framework.profile import Profile
 from hostler.objects import Pod, ResourceClaim
 from hostler.snapshot.pod_info import PodInfo, PodTemplate
 from hostler.testing.simulation.checker import Checker
-from hostler.testing.simulation.faults import FaultyCluster, Weather
+from hostler.testing.simulation.faults import FaultInjector, FaultyCluster
 from hostler.testing.simulation.scenario import random_profile, random_settings
 
 _AN_INSTANT_S = 1e-6
@@ -27,20 +27,18 @@ class Process:
     def __init__(
         self,
         cluster: EmbeddedCluster,
-        weather: Weather,
+        faults: FaultInjector,
         checker: Checker,
         disturb: Callable[[Pod], Awaitable[None]],
         plugins: Sequence[str | type[Plugin]],
     ) -> None:
-        self._cluster, self._weather, self._checker = cluster, weather, checker
-        self._view = FaultyCluster(
-            cluster, weather, checker, disturb, lambda job: self._tasks.start_soon(job)
-        )
-        self._plugins = [*plugins, self._witness(), _gremlin(weather)]
+        self._cluster, self._faults, self._checker = cluster, faults, checker
+        self._view = FaultyCluster(cluster, faults, checker, disturb, lambda job: self._tasks.start_soon(job))
+        self._plugins = [*plugins, self._witness(), _faulty_plugin(faults)]
         self._life, self._leads, self._ended = anyio.CancelScope(), anyio.Event(), anyio.Event()
         self._reload, self.listed, self.resumed = anyio.Event(), anyio.Event(), anyio.Event()
         self.reserved: list[tuple[str, str]] = []
-        settings = random_settings(weather.random)
+        settings = random_settings(faults.random)
         self.scheduler = Scheduler(self._view, [self._profile()], settings, every_pod=True, paused=True)
         self.scheduler.observe(checker.decided)
 
@@ -74,7 +72,7 @@ class Process:
         await self._ended.wait()
 
     def _profile(self) -> Profile:
-        profile = random_profile(self._weather.random)
+        profile = random_profile(self._faults.random)
         for plugin in self._plugins:
             profile = profile.with_plugin(plugin)
         return profile
@@ -89,7 +87,7 @@ class Process:
                 process._view.choices[pod.uid, node_name] = process._checker.chosen(
                     pod.pod, node_name, horizon
                 )
-                process._weather.note("chosen", f"{node_name} for {pod.key}")
+                process._faults.note("chosen", f"{node_name} for {pod.key}")
                 process.reserved.append((pod.uid, node_name))
 
             def unreserve(self, pod: PodInfo, node_name: str) -> None:
@@ -99,21 +97,21 @@ class Process:
         return Witness
 
 
-def _gremlin(weather: Weather) -> type[Plugin]:
+def _faulty_plugin(faults: FaultInjector) -> type[Plugin]:
     """A plugin that raises or hangs. It leaves some pods alone, so that they take the paths with no
     waiting."""
 
     async def misbehave(self: Plugin, pod: PodInfo, *_: Any) -> None:
-        if weather.strikes("plugin raises", pod.key):
-            raise RuntimeError("a gremlin")
-        if weather.strikes("plugin hangs", pod.key):
-            await anyio.sleep(weather.random.choice((0.5, 1000)))
+        if faults.injects("plugin raises", pod.key):
+            raise RuntimeError("an injected fault")
+        if faults.injects("plugin hangs", pod.key):
+            await anyio.sleep(faults.random.choice((0.5, 1000)))
 
-    class Gremlin(Plugin):
+    class FaultyPlugin(Plugin):
         timeout_s = 2.0
         filter_nodes = reserve = unreserve = permit = pre_bind = post_bind = misbehave
 
         def applies(self, pod: PodTemplate) -> bool:
             return pod.labels.get("app") not in ("web", "db")
 
-    return Gremlin
+    return FaultyPlugin

@@ -1,4 +1,4 @@
-"""The hard constraints, said a second time, slowly and plainly.
+"""A second, simple implementation of the hard constraints.
 
 Nothing here calls the engine, the plugins or the objects' own methods, so a mistake in those cannot hide
 itself. It covers what the scenarios use, not all of Kubernetes. Each function yields what is broken.

@@ -12,10 +12,10 @@ from hostler.controllers import run_controllers
 from hostler.framework.plugin import Plugin
 from hostler.framework.profile import DEFAULT_PLUGINS
 from hostler.objects import Node, Pod
-from hostler.testing.simulation.aftermath import differences, overlooked
 from hostler.testing.simulation.checker import Violation, demand_none
+from hostler.testing.simulation.environment import Environment
 from hostler.testing.simulation.faults import Log
-from hostler.testing.simulation.world import World
+from hostler.testing.simulation.recovery import differences, overlooked
 from hostler.testing.virtual_time import run_virtually
 
 _ACTIONS = 30
@@ -46,30 +46,30 @@ def run_simulation(seed: int, plugins: Sequence[str | type[Plugin]] = (), *, log
 async def _run(seed: int, plugins: Sequence[str | type[Plugin]], log: Log) -> None:
     random = Random(seed)
     async with anyio.create_task_group() as tasks:
-        world = World(random, plugins, tasks, log)
-        cluster, checker = world.cluster, world.checker
+        environment = Environment(random, plugins, tasks, log)
+        cluster, checker = environment.cluster, environment.checker
         tasks.start_soon(cluster.watch, Node, "0", checker.record)
         tasks.start_soon(cluster.watch, Pod, "0", checker.record)
-        tasks.start_soon(checker.sound_alarm)
+        tasks.start_soon(checker.raise_violation)
         await tasks.start(partial(run_controllers, cluster, stop_delay_s=random.choice((0, 10))))
         for _ in range(_ACTIONS):
             await anyio.sleep(random.choice((0, 0.3, 2, 10)) * random.random())
-            await world.act()
-        world.weather.clear()
+            await environment.act()
+        environment.faults.clear()
         await anyio.sleep(_RECOVERY_S)
         await anyio.wait_all_tasks_blocked()
-        await _judge(world)
+        await _judge(environment)
         tasks.cancel_scope.cancel()
 
 
-async def _judge(world: World) -> None:
-    leader, subject = world.leader, "after the faults"
-    demand_none(subject, await differences(leader.scheduler, world.cluster))
-    kept = [uid for uid, node_name in leader.reserved if world.checker.bound.get(uid) != node_name]
+async def _judge(environment: Environment) -> None:
+    leader, subject = environment.leader, "after the faults"
+    demand_none(subject, await differences(leader.scheduler, environment.cluster))
+    kept = [uid for uid, node_name in leader.reserved if environment.checker.bound.get(uid) != node_name]
     demand_none(subject, (f"pod {uid} was neither bound nor unreserved" for uid in kept))
     excused = [
         each.pod.uid
         for each in await leader.scheduler.inspection.waiting()
         if each.refusal and each.refusal.plugins - DEFAULT_PLUGINS.keys()
     ]
-    demand_none(subject, overlooked(world.cluster, excused))
+    demand_none(subject, overlooked(environment.cluster, excused))

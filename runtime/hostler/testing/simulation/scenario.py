@@ -9,7 +9,7 @@ from hostler.framework.profile import Profile
 from hostler.framework.settings import Settings
 from hostler.objects import HOSTNAME_LABEL, KINDS, Document, Node, Object, Pod, PodSpec, from_data
 from hostler.testing.builders import make_pod
-from hostler.testing.chance import random_pod
+from hostler.testing.random_cluster import random_pod
 
 GANG, GANG_SIZE = "hostler/gang", "hostler/gang-min-member"
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from hostler.objects import HOSTNAME_LABEL, Namespace, PodAffinity, PodAffinityTerm, PodSpec, Selector
 from hostler.objects import WeightedPodAffinityTerm as Weighted
-from hostler.planning.explain.case import Adviser, Case, Change, Details, selector_text
+from hostler.planning.explain.case import Adviser, Case, Details, RemedyStep, selector_text
 from hostler.snapshot.node_info import NodeView
 from hostler.snapshot.pod_info import PodInfo, PodTemplate
 from hostler.wording import some
@@ -40,7 +40,7 @@ class PodAffinityAdviser(Adviser):
                 found = f"there is one only in {some(where)}" if where else "there is none"
                 yield f"{rule}; {found}", [node for node in nodes if node not in reached]
 
-    def changes(self, case: Case, reason: str, node: NodeView) -> Iterator[Change]:
+    def changes(self, case: Case, reason: str, node: NodeView) -> Iterator[RemedyStep]:
         affinity = case.pod.spec.affinity
         if "existing pods" in reason:
             refusers = _refusers(case)
@@ -103,7 +103,7 @@ def _near(nodes: Sequence[NodeView], key: str, residents: Residents) -> tuple[li
     return hit, [pod for value in domains for pod in residents[key, value]]
 
 
-def _apart_if_possible(case: Case, term: PodAffinityTerm, near: Sequence[PodInfo]) -> Change:
+def _apart_if_possible(case: Case, term: PodAffinityTerm, near: Sequence[PodInfo]) -> RemedyStep:
     """Anti-affinity works both ways, so the replicas that are already there must give it up too."""
 
     def softer(spec: PodSpec) -> PodSpec:
@@ -117,7 +117,9 @@ def _apart_if_possible(case: Case, term: PodAffinityTerm, near: Sequence[PodInfo
         and (placement := case.snapshot.placement(other.uid))
     }
     text = _softening("podAntiAffinity", term) + (", in the placed pods that have it too" if peers else "")
-    return Change(text, _softening("podAntiAffinity", term), 2, softer(case.pod.spec), tuple(peers.values()))
+    return RemedyStep(
+        text, _softening("podAntiAffinity", term), 2, softer(case.pod.spec), tuple(peers.values())
+    )
 
 
 def _softened(rules: PodAffinity, term: PodAffinityTerm) -> PodAffinity:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from hostler import objects as o
-from hostler.planning.explain.case import Adviser, Case, Change, Details, grouped, place_text
+from hostler.planning.explain.case import Adviser, Case, Details, RemedyStep, grouped, place_text
 from hostler.snapshot.node_info import NodeView
 
 
@@ -32,16 +32,16 @@ class DeviceAdviser(Adviser):
             for device in claim.status.allocation.devices.results
         )
 
-        def stock(node: NodeView) -> list[str]:
+        def supply(node: NodeView) -> list[str]:
             total = sum(len(piece.spec.devices) for piece in node.slices)
             used = sum(taken[pool] for pool in {(s.spec.driver, s.spec.pool.name) for s in node.slices})
             noun = "device" if total == 1 else "devices"
             has = f"{total} {noun}, with {used} allocated" if total else "no devices of its own"
             return [f"{needs}; the node has {has}"]
 
-        return grouped(nodes, stock)
+        return grouped(nodes, supply)
 
-    def changes(self, case: Case, reason: str, node: NodeView) -> Iterator[Change]:
+    def changes(self, case: Case, reason: str, node: NodeView) -> Iterator[RemedyStep]:
         for claim in case.snapshot.claims_of(case.pod):
             for request in () if claim.status.allocation else claim.spec.devices.requests:
                 if (exact := request.exactly) is None:
@@ -50,10 +50,10 @@ class DeviceAdviser(Adviser):
                 for count in range(min(exact.count - 1, 16), 0, -1):
                     put = (_with_request(claim, replace(request, exactly=replace(exact, count=count))),)
                     cost = 1 + 3 * (1 - count / exact.count)
-                    yield Change(f"set count: {count} in {where}", f"count {where}", cost, put=put)
+                    yield RemedyStep(f"set count: {count} in {where}", f"count {where}", cost, put=put)
                 if exact.selectors:
                     put = (_with_request(claim, replace(request, exactly=replace(exact, selectors=()))),)
-                    yield Change(f"drop the selectors of {where}", f"selectors {where}", 2, put=put)
+                    yield RemedyStep(f"drop the selectors of {where}", f"selectors {where}", 2, put=put)
         for entry in case.pod.spec.resource_claims:
             others = tuple(each for each in case.pod.spec.resource_claims if each is not entry)
             yield case.edit(f"do without the resource claim {entry.name}", 4.5, resource_claims=others)

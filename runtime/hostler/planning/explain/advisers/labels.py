@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from hostler.objects import HOSTNAME_LABEL, NodeSelector, NodeSelectorTerm, Requirement, Selector
-from hostler.planning.explain.case import Adviser, Case, Change, Details, relabelled, requirement_text
+from hostler.planning.explain.case import Adviser, Case, Details, RemedyStep, relabelled, requirement_text
 from hostler.snapshot.node_info import NodeView
 from hostler.wording import some
 
@@ -30,7 +30,7 @@ class NodeLabelAdviser(Adviser):
                 detail += f"; found {some(values)}" if values else "; found no such label"
             yield detail, members
 
-    def changes(self, case: Case, reason: str, node: NodeView) -> Iterator[Change]:
+    def changes(self, case: Case, reason: str, node: NodeView) -> Iterator[RemedyStep]:
         spec, owner = case.pod.spec, case.pod.template.controller
         unmet = _unmet(case, Selector.of(spec.node_selector), node)
         if not unmet or (owner and owner.kind == "DaemonSet"):
@@ -48,7 +48,7 @@ class NodeLabelAdviser(Adviser):
         if is_ours and requirement.operator in ("In", "Exists"):
             value = next(iter(requirement.values), "true")
             text = f"label the node: kubectl label node {node.name} {key}={value}"
-            yield Change(text, f"label {key}", 2, put=(relabelled(node, key, value),))
+            yield RemedyStep(text, f"label {key}", 2, put=(relabelled(node, key, value),))
 
 
 def _unmet(case: Case, selector: Selector, node: NodeView) -> list[tuple[str, Requirement]]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from msgspec.structs import replace
 
 from hostler.objects import Container, Quantity, Resources, amounts_of, format_amount
-from hostler.planning.explain.case import Adviser, Case, Change, Details
+from hostler.planning.explain.case import Adviser, Case, Details, RemedyStep
 from hostler.snapshot.node_info import NodeView
 from hostler.snapshot.pod_info import HostPort, PodInfo
 from hostler.wording import some
@@ -33,12 +33,12 @@ class ResourceAdviser(Adviser):
             details.append((detail, having))
         return details
 
-    def changes(self, case: Case, reason: str, node: NodeView) -> Iterator[Change]:
+    def changes(self, case: Case, reason: str, node: NodeView) -> Iterator[RemedyStep]:
         resource = reason.removeprefix(_SHORT_OF) if reason.startswith(_SHORT_OF) else "pods"
         yield from self._asking_less(case, resource, node)
         yield from case.moving(_fewest_to_move(case, resource, node), resource)
 
-    def _asking_less(self, case: Case, resource: str, node: NodeView) -> Iterator[Change]:
+    def _asking_less(self, case: Case, resource: str, node: NodeView) -> Iterator[RemedyStep]:
         spec = case.pod.spec
         asked, overhead = case.pod.requests.get(resource, 0), amounts_of(spec.overhead).get(resource, 0)
         room = _free(node, resource, case.nominated()) - overhead
@@ -72,7 +72,7 @@ class PortAdviser(Adviser):
             names = [pod.key for pods in users.values() for pod in pods]
             yield f"host port {port[2]}/{port[1]} is taken by {some(names)}", list(users)
 
-    def changes(self, case: Case, reason: str, node: NodeView) -> Iterator[Change]:
+    def changes(self, case: Case, reason: str, node: NodeView) -> Iterator[RemedyStep]:
         spec = case.pod.spec
         port = next((port for port in case.pod.template.host_ports if _users(node, port)), None)
         if port is None:

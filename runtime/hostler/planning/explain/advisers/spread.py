@@ -6,7 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from hostler.objects import Selector, TopologySpreadConstraint
-from hostler.planning.explain.case import Adviser, Case, Change, Details, selector_text
+from hostler.planning.explain.case import Adviser, Case, Details, RemedyStep, selector_text
 from hostler.snapshot.counts import PodQuery
 from hostler.snapshot.node_info import NodeView
 
@@ -26,7 +26,7 @@ class SpreadAdviser(Adviser):
                 has = f"{value} has {spread.counts.get(value, 0)}"
                 yield f"{rule}, with maxSkew {constraint.max_skew}: {has}, and {spread.lowest_text}", over
 
-    def changes(self, case: Case, reason: str, node: NodeView) -> Iterator[Change]:
+    def changes(self, case: Case, reason: str, node: NodeView) -> Iterator[RemedyStep]:
         for constraint in hard_constraints(case):
             if constraint.topology_key in node.labels:
                 spread = _Spread(case, constraint)
@@ -83,7 +83,7 @@ class _Spread:
         return self.counts.get(node.labels[self._key], 0) + self._itself - self._lowest
 
 
-def _setting(case: Case, old: TopologySpreadConstraint, name: str, cost: float, **field: Any) -> Change:
+def _setting(case: Case, old: TopologySpreadConstraint, name: str, cost: float, **field: Any) -> RemedyStep:
     (value,), key = field.values(), old.topology_key
     constraints = case.pod.spec.topology_spread_constraints
     return case.edit(

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from hostler.objects import NodeSpec, Taint, Toleration
-from hostler.planning.explain.case import Adviser, Case, Change, Details, grouped
+from hostler.planning.explain.case import Adviser, Case, Details, RemedyStep, grouped
 from hostler.snapshot.node_info import NodeView
 
 _CONDITION_PREFIX = "node.kubernetes.io/"
@@ -20,7 +20,7 @@ class TaintAdviser(Adviser):
             nodes, lambda node: (f"does not tolerate the taint {taint}" for taint in _blocking(case, node))
         )
 
-    def changes(self, case: Case, reason: str, node: NodeView) -> Iterator[Change]:
+    def changes(self, case: Case, reason: str, node: NodeView) -> Iterator[RemedyStep]:
         assert node.node is not None
         for taint in _blocking(case, node)[:1]:
             if taint.key == _CORDON_KEY:
@@ -31,7 +31,7 @@ class TaintAdviser(Adviser):
             cleared = (replace(node.node, spec=replace(node.node.spec, taints=others)),)
             if is_condition:  # tolerating it would put the pod on a sick node
                 text = f"mend node {node.name}, so that its taint {taint.key} clears"
-                yield Change(text, "mend", 2, put=cleared)
+                yield RemedyStep(text, "mend", 2, put=cleared)
                 continue
             operator = "Equal" if taint.value else "Exists"
             toleration = Toleration(taint.key, operator, taint.value, taint.effect)
@@ -41,19 +41,19 @@ class TaintAdviser(Adviser):
                 tolerations=(*case.pod.spec.tolerations, toleration),
             )
             text = f"remove the taint: kubectl taint node {node.name} {taint}-"
-            yield Change(text, f"untaint {taint}", 2.6, put=cleared)
+            yield RemedyStep(text, f"untaint {taint}", 2.6, put=cleared)
 
 
 class CordonAdviser(Adviser):
     def describe(self, case: Case, reason: str, nodes: Sequence[NodeView]) -> Details:
         return [("the node is cordoned", nodes)]
 
-    def changes(self, case: Case, reason: str, node: NodeView) -> Iterator[Change]:
+    def changes(self, case: Case, reason: str, node: NodeView) -> Iterator[RemedyStep]:
         yield _uncordon(node)
 
 
 class GateAdviser(Adviser):
-    def changes(self, case: Case, reason: str, node: NodeView) -> Iterator[Change]:
+    def changes(self, case: Case, reason: str, node: NodeView) -> Iterator[RemedyStep]:
         names = ", ".join(gate.name for gate in case.pod.spec.scheduling_gates)
         yield case.edit(f"remove spec.schedulingGates ({names})", scheduling_gates=())
 
@@ -62,8 +62,8 @@ def _blocking(case: Case, node: NodeView) -> list[Taint]:
     return [taint for taint in node.taints if taint.blocks(case.pod.spec.tolerations)]
 
 
-def _uncordon(node: NodeView) -> Change:
+def _uncordon(node: NodeView) -> RemedyStep:
     assert node.node is not None
     spec = NodeSpec(taints=tuple(taint for taint in node.taints if taint.key != _CORDON_KEY))
     text = f"uncordon the node: kubectl uncordon {node.name}"
-    return Change(text, "uncordon", put=(replace(node.node, spec=spec),))
+    return RemedyStep(text, "uncordon", put=(replace(node.node, spec=spec),))

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from hostler import objects as o
 from hostler.manifests.admission import names_a_class
-from hostler.planning.explain.case import Adviser, Case, Change, Details, grouped, place_text
+from hostler.planning.explain.case import Adviser, Case, Details, RemedyStep, grouped, place_text
 from hostler.snapshot.node_info import NodeView
 from hostler.wording import some
 
@@ -36,24 +36,24 @@ class VolumeAdviser(Adviser):
             ]
         return ()
 
-    def changes(self, case: Case, reason: str, node: NodeView) -> Iterator[Change]:
+    def changes(self, case: Case, reason: str, node: NodeView) -> Iterator[RemedyStep]:
         claims = list(_claims(case))
         for _, key, claim in claims:
             if claim is None:
                 meta = o.ObjectMeta(key.partition("/")[2], namespace=case.pod.namespace)
                 text = f"create the PersistentVolumeClaim {key}, and have it bound"
-                yield Change(text, text, put=_bound(o.PersistentVolumeClaim(meta)))
+                yield RemedyStep(text, text, put=_bound(o.PersistentVolumeClaim(meta)))
                 return
         for _, key, claim in claims:
             if claim and not claim.spec.volume_name:
                 name = claim.storage_class
                 if name and case.snapshot.get(o.StorageClass, name) is None:
                     text = f"create the StorageClass {name}, with a provisioner (or add it to the input)"
-                    yield Change(text, text, put=(_providing(name),))
+                    yield RemedyStep(text, text, put=(_providing(name),))
                 elif not names_a_class(claim):
                     yield _default_class([each for _, _, each in claims if each])
                 text = f"add a PersistentVolume that matches claim {key} ({_wants(claim)})"
-                yield Change(text, text, 1.5, put=_bound(claim))
+                yield RemedyStep(text, text, 1.5, put=_bound(claim))
         for volume, _, _ in claims or [(v, "", None) for v in case.pod.spec.volumes if v.bears_on_placement]:
             others = tuple(each for each in case.pod.spec.volumes if each is not volume)
             yield case.edit(f"do without the volume {volume.name}", 4.5, volumes=others)
@@ -63,7 +63,7 @@ def _providing(name: str) -> o.StorageClass:
     return o.StorageClass(o.ObjectMeta(name), "any.provisioner", "WaitForFirstConsumer")
 
 
-def _default_class(claims: list[o.PersistentVolumeClaim]) -> Change:
+def _default_class(claims: list[o.PersistentVolumeClaim]) -> RemedyStep:
     """Kubernetes gives a new default class to every unbound claim that names none."""
     made = _providing("new-default")
     adopted = (
@@ -72,7 +72,7 @@ def _default_class(claims: list[o.PersistentVolumeClaim]) -> Change:
         if not (claim.spec.volume_name or names_a_class(claim))
     )
     text = "create a default StorageClass, with a provisioner (or add it to the input)"
-    return Change(text, text, put=(made, *adopted))
+    return RemedyStep(text, text, put=(made, *adopted))
 
 
 def _claims(case: Case) -> Iterator[tuple[o.Volume, str, o.PersistentVolumeClaim | None]]:

@@ -8,19 +8,19 @@ import numpy as np
 
 from hostler import Index, Ints, Mask, SnapshotView
 from hostler.objects import Object, PersistentVolume, PersistentVolumeClaim, Selector
-from hostler_plugins.volumes.reach import Reach, home_of
+from hostler_plugins.volumes.topology import Reachability, home_of
 
 NONE = np.iinfo(np.int64).max
 """In place of a volume's position. It sorts after them all."""
 
 
-class Shelf:
+class ClassVolumes:
     """The volumes of one class that were free when it was built, smallest first."""
 
     def __init__(self, snapshot: SnapshotView, volumes: Iterable[PersistentVolume]) -> None:
         self._snapshot = snapshot
         self.volumes = sorted(volumes, key=lambda volume: (volume.size_bytes, volume.name))
-        self.reach = Reach(snapshot, map(home_of, self.volumes))
+        self.reach = Reachability(snapshot, map(home_of, self.volumes))
         self.sizes = [volume.size_bytes for volume in self.volumes]
         self._positions = {volume.name: position for position, volume in enumerate(self.volumes)}
         self._free = np.ones(len(self.volumes), bool)
@@ -35,7 +35,7 @@ class Shelf:
         self._free[self._positions[name]] = False
 
     def put_back(self, volume: PersistentVolume) -> bool:
-        """False if the shelf has no slot for the volume as it is now."""
+        """False if there is no slot for the volume as it is now."""
         position = self._positions.get(volume.name)
         if position is None or _essence(self.volumes[position]) != _essence(volume):
             return False
@@ -77,8 +77,8 @@ def _essence(volume: PersistentVolume) -> object:
     return volume.spec, volume.metadata.labels
 
 
-class Stock(Index):
-    """Taking a volume and giving it back cost a constant. A new free volume or node rebuilds a shelf."""
+class AvailableVolumes(Index):
+    """Taking a volume and giving it back cost a constant. A new free volume or node rebuilds a class."""
 
     kinds = (PersistentVolume,)
 
@@ -86,16 +86,18 @@ class Stock(Index):
         super().__init__(snapshot)
         self._free: dict[str, dict[str, PersistentVolume]] = {}
         self._promised: dict[tuple[str, str], dict[str, PersistentVolume]] = {}
-        self._shelves: dict[str, Shelf] = {}
+        self._by_class: dict[str, ClassVolumes] = {}
 
-    def shelf(self, storage_class: str) -> Shelf | None:
+    def in_class(self, storage_class: str) -> ClassVolumes | None:
         """None if the class has no free volume."""
         if storage_class not in self._free:
             return None
-        shelf = self._shelves.get(storage_class)
-        if shelf is None or not shelf.reach.is_current:
-            shelf = self._shelves[storage_class] = Shelf(self.snapshot, self._free[storage_class].values())
-        return shelf
+        free = self._by_class.get(storage_class)
+        if free is None or not free.reach.is_current:
+            free = self._by_class[storage_class] = ClassVolumes(
+                self.snapshot, self._free[storage_class].values()
+            )
+        return free
 
     def promised_to(self, claim: PersistentVolumeClaim) -> PersistentVolume | None:
         """The volume whose ``claimRef`` names the claim, which can then have no other."""
@@ -115,15 +117,15 @@ class Stock(Index):
                 _unfile(self._promised, (old.storage_class, old.spec.claim_ref.key), old.name)
             elif old.is_free:
                 _unfile(self._free, old.storage_class, old.name)
-                if shelf := self._shelves.get(old.storage_class):
-                    shelf.take(old.name)
+                if free := self._by_class.get(old.storage_class):
+                    free.take(old.name)
         if isinstance(new, PersistentVolume):
             if new.spec.claim_ref:
                 self._promised.setdefault((new.storage_class, new.spec.claim_ref.key), {})[new.name] = new
             elif new.is_free:
                 self._free.setdefault(new.storage_class, {})[new.name] = new
-                if (shelf := self._shelves.get(new.storage_class)) and not shelf.put_back(new):
-                    del self._shelves[new.storage_class]
+                if (free := self._by_class.get(new.storage_class)) and not free.put_back(new):
+                    del self._by_class[new.storage_class]
 
 
 def _unfile(files: dict[Any, dict[str, PersistentVolume]], key: object, name: str) -> None:

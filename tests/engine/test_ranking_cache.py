@@ -10,7 +10,7 @@ from hostler.engine.drivers import SyncDriver, finish
 from hostler.engine.engine import Engine, Fit
 from hostler.objects import HOSTNAME_LABEL, ZONE_LABEL
 from hostler.testing import make_node, make_pod, schedule
-from hostler.testing.chance import random_node, random_pod, renamed
+from hostler.testing.random_cluster import random_node, random_pod, renamed
 from tests.framework.plugins import nodes_of, plugin
 
 WEIGHED = ("TaintToleration", "NodeAffinity", "NodeResourcesFit", "PodTopologySpread", "ImageLocality")

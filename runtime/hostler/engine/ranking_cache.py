@@ -25,7 +25,7 @@ def is_steady(step: Step[Any]) -> bool:
     return not step.cached.depends.pods or (step.cached.is_local and bool(step.one) and not step.normalize)
 
 
-class Standing:
+class RankingCache:
     """The nodes that pass some steady filters, and their totals from some steady scorers, less any constant.
 
     A step is *moving* if pods bear on it, and *fixed* if only the nodes do.

@@ -32,7 +32,7 @@ class Priorities(Index):
         return levels[: bisect_left(levels, priority)]
 
 
-class Prospects:
+class LowerBounds:
     """`needs` are the amounts that the filters check, with one of ``pods``. There must be a lower priority.
 
     `shortfalls` is how much of each every node lacks, counting the pods nominated for it.
@@ -63,7 +63,7 @@ class Prospects:
         """For each resource, the nodes that lack it even when every pod of lower priority is gone."""
         return {name: self._freed(name, self._levels[-1]) < short for name, short in self.shortfalls.items()}
 
-    def best_first(self, hopeful: Mask) -> Iterator[tuple[int, Cost]]:
+    def best_first(self, candidates: Mask) -> Iterator[tuple[int, Cost]]:
         """Each of these rows, with a cost that no eviction on it can beat, in order of that cost."""
         nodes, levels = self._nodes, self._levels
         # The least that the top victim's priority can be: the lowest level whose eviction frees enough.
@@ -83,7 +83,7 @@ class Prospects:
         total = top + PRIORITY_OFFSET + (count - 1) * (levels[0] + PRIORITY_OFFSET)
         # A pod's start is noted only when its node next changes. Until then it reads as later, which is safe.
         newest = nodes.column(("newest", levels[-1]), partial(_newest, levels[-1]), float, reads_pods=True)
-        left = hopeful.copy()
+        left = candidates.copy()
         while len(rows := left.nonzero()[0]):
             for column in top, total, count:
                 values = column.take(rows)

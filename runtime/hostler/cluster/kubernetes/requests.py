@@ -17,8 +17,8 @@ from hostler.cluster.errors import ClusterError, OutcomeUnknown, Refused, Unavai
 from hostler.cluster.kubernetes.connection import Connection
 from hostler.cluster.kubernetes.credentials import Credentials
 from hostler.cluster.kubernetes.kubeconfig import Access
-from hostler.cluster.kubernetes.pacing import RateLimit, backoff_s
 from hostler.cluster.kubernetes.pool import Pool
+from hostler.cluster.kubernetes.rate_limit import RateLimit, backoff_s
 from hostler.cluster.kubernetes.status import Throttled, Unauthenticated, error_for
 from hostler.objects import to_json
 
@@ -33,11 +33,11 @@ class _Forbidden(Unavailable):
     """The guard said no."""
 
 
-class Lane:
+class Requester:
     """Requests that share a pool of connections, and so can hold up only each other.
 
     `may_write` is asked with nothing between its answer and the sending of anything but a GET.
-    An `urgent` lane leaves the routine renewal of credentials, which can be slow, to the others.
+    An `urgent` requester leaves the routine renewal of credentials, which can be slow, to the others.
     """
 
     def __init__(

@@ -19,7 +19,7 @@ _REST_PER_TURN = 12
 _BUSY_S = 0.5
 
 
-class Budget:
+class TimeBudget:
     def __init__(self) -> None:
         self._turn = anyio.CapacityLimiter(1)
         self._busy_until = self._rest_until = self._started = -math.inf

@@ -15,8 +15,8 @@ import msgspec
 import numpy as np
 
 from hostler import Ints
-from hostler_plugins.gpu_packing.asks import WHOLE, Ask, Model
 from hostler_plugins.gpu_packing.gpus import Floats, Room
+from hostler_plugins.gpu_packing.requests import WHOLE, GpuRequest, Model
 
 # The last three are guesses about pods to come, and so count for less than a leftover does.
 _STARVED_WEIGHT = 0.6
@@ -31,16 +31,16 @@ _SMALLEST = 10
 class Sample(msgspec.Struct, frozen=True):
     """Each kind of ask with its weight and the models that it may use, and what was free of each model."""
 
-    kinds: Sequence[tuple[Ask, int, frozenset[Model]]]
+    kinds: Sequence[tuple[GpuRequest, int, frozenset[Model]]]
     free_milli: Mapping[Model, int]
 
 
-class Outlook:
+class Fragmentation:
     """`leftovers[m, f]` is what is expected to stay unfilled of a GPU of `models[m]` that has `f` free."""
 
     def __init__(self, sample: Sample, models: tuple[Model, ...]) -> None:
         self.models = models
-        kinds = sample.kinds or [(Ask(1, None, 0, 0, b""), 1, frozenset(models))]
+        kinds = sample.kinds or [(GpuRequest(1, None, 0, 0, b""), 1, frozenset(models))]
         asks = [ask for ask, _, _ in kinds]
         counts = np.array([ask.count for ask in asks], np.float64)
         weights = np.array([weight for _, weight, _ in kinds], np.float64)
@@ -65,7 +65,7 @@ class Outlook:
         self._counts = np.unique(counts)
         self._asks_more = np.array([*(demand[counts >= count].sum() for count in self._counts), 0])
 
-    def costs(self, ask: Ask, room: Room) -> Floats:
+    def costs(self, ask: GpuRequest, room: Room) -> Floats:
         """For each node, what it costs to put the pod on its best GPUs there."""
         leftovers, first = self.leftovers.ravel(), room.model * (WHOLE + 1)
         of_parts, of_whole = leftovers.take(first + room.parts), leftovers.take(first + WHOLE)

@@ -36,7 +36,7 @@ class Model(msgspec.Struct, frozen=True, cache_hash=True):
         return cls((named and named.string) or "", tuple(capacities))
 
 
-class Ask(msgspec.Struct, frozen=True):
+class GpuRequest(msgspec.Struct, frozen=True):
     """`count` GPUs, each in `shares` of its capacities or, with None, whole.
 
     Pods with equal `constraints` may use the same models.
@@ -49,7 +49,7 @@ class Ask(msgspec.Struct, frozen=True):
     constraints: bytes
 
     @classmethod
-    def of(cls, pod: PodInfo, claims: Iterable[ResourceClaim], args: GpuArgs) -> "Ask":
+    def of(cls, pod: PodInfo, claims: Iterable[ResourceClaim], args: GpuArgs) -> "GpuRequest":
         """Several requests count as one for all of their GPUs, whole unless they agree on the share.
         Of ``firstAvailable``, the first counts."""
         ways = [

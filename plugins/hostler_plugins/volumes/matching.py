@@ -18,10 +18,10 @@ from hostler.objects import (
     PersistentVolumeClaim,
     StorageClass,
 )
+from hostler_plugins.volumes.available import NONE, AvailableVolumes
 from hostler_plugins.volumes.in_tree import COUNTED_PLUGINS, has_migrated, migrated_affinity
 from hostler_plugins.volumes.pools import Pools
-from hostler_plugins.volumes.reach import home_of, inside, place_of
-from hostler_plugins.volumes.stock import NONE, Stock
+from hostler_plugins.volumes.topology import home_of, inside, place_of
 
 OUT_OF_REACH = Status.unresolvable("node(s) didn't match PersistentVolume's node affinity")
 NO_VOLUME = Status.unresolvable("node(s) didn't find available persistent volumes to bind")
@@ -44,19 +44,19 @@ class Offer(NamedTuple):
         return None if self.positions[row] == NONE else self.volumes[self.positions[row]]
 
 
-class Prospects(NamedTuple):
+class Matches(NamedTuple):
     rejections: dict[Status, Mask]
     offers: list[Offer]
 
 
-def survey(
+def match_claims(
     snapshot: SnapshotView,
     bound: Sequence[PersistentVolumeClaim],
     waiting: Sequence[tuple[PersistentVolumeClaim, StorageClass]],
-) -> Prospects:
+) -> Matches:
     rejections, offers = _of_bound(snapshot, bound), list[Offer]()
     if not waiting:
-        return Prospects(rejections, offers)
+        return Matches(rejections, offers)
     undecided = np.ones(len(snapshot.nodes), bool)
     for claim, _ in waiting:
         if claim.selected_node is not None:
@@ -74,7 +74,7 @@ def survey(
                 offer = offer._replace(pool_bytes=pool_bytes)
             undecided &= ~(no_volume | no_space)  # a node counts under the first claim that fails on it
         offers.append(offer)
-    return Prospects({**rejections, NO_VOLUME: no_volume, NO_SPACE: no_space}, offers)
+    return Matches({**rejections, NO_VOLUME: no_volume, NO_SPACE: no_space}, offers)
 
 
 def _of_bound(snapshot: SnapshotView, claims: Sequence[PersistentVolumeClaim]) -> dict[Status, Mask]:
@@ -96,18 +96,18 @@ def _existing(snapshot: SnapshotView, claims: Sequence[PersistentVolumeClaim]) -
 
     As in kube-scheduler, a claim that the pod lists twice must find room twice.
     """
-    stock, nowhere = snapshot.index(Stock), np.full(len(snapshot.nodes), NONE)
+    available, nowhere = snapshot.index(AvailableVolumes), np.full(len(snapshot.nodes), NONE)
     taken: dict[str, list[Ints]] = {}
     served: set[str] = set()
     yield from (Offer(claim, (), nowhere) for claim in claims if claim.selected_node is not None)
     for claim in sorted((c for c in claims if c.selected_node is None), key=lambda claim: claim.size_bytes):
-        if claim.key not in served and (promised := stock.promised_to(claim)):
+        if claim.key not in served and (promised := available.promised_to(claim)):
             served.add(claim.key)
             yield Offer(claim, [promised], np.where(inside(snapshot, home_of(promised)), 0, NONE))
-        elif shelf := stock.shelf(claim.storage_class):
+        elif free := available.in_class(claim.storage_class):
             earlier = taken.setdefault(claim.storage_class, [])
-            earlier.append(shelf.smallest(claim, earlier))
-            yield Offer(claim, shelf.volumes, earlier[-1])
+            earlier.append(free.smallest(claim, earlier))
+            yield Offer(claim, free.volumes, earlier[-1])
         else:
             yield Offer(claim, (), nowhere)
 

@@ -24,7 +24,7 @@ class _Tls:
         self.incoming, self.outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
         self._session = context.wrap_bio(self.incoming, self.outgoing, server_hostname=server_name)
 
-    def shake_hands(self) -> bool:
+    def handshake(self) -> bool:
         """Go as far as the bytes received allow, and say whether the handshake is over."""
         try:
             self._session.do_handshake()
@@ -45,13 +45,13 @@ class _Tls:
         return b"".join(records)
 
 
-class Wire:
+class Transport:
     def __init__(self, connected: socket.socket) -> None:
         self._socket = connected
         self._layers: list[_Tls] = []
 
     @classmethod
-    async def open(cls, host: str, port: int) -> "Wire":
+    async def open(cls, host: str, port: int) -> "Transport":
         """Connect to the first of the host's addresses that answers."""
         *others, last = await anyio.getaddrinfo(host, port, type=socket.SOCK_STREAM)
         for family, *_, address in others:
@@ -61,7 +61,7 @@ class Wire:
 
     async def start_tls(self, context: ssl.SSLContext, server_name: str) -> None:
         layer = _Tls(context, server_name)
-        while not layer.shake_hands():
+        while not layer.handshake():
             await self.send(layer.outgoing.read())
             if not (data := await self.receive()):
                 raise ConnectionResetError("the connection closed during the TLS handshake")

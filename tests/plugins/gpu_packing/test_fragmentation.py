@@ -4,16 +4,16 @@ import numpy as np
 import pytest
 
 from hostler.objects import DeviceCapacity, Quantity, RequestPolicy
-from hostler_plugins.gpu_packing.asks import Ask, Model
+from hostler_plugins.gpu_packing.fragmentation import Fragmentation, Sample
 from hostler_plugins.gpu_packing.gpus import Room
 from hostler_plugins.gpu_packing.mix import Mix
-from hostler_plugins.gpu_packing.outlook import Outlook, Sample
+from hostler_plugins.gpu_packing.requests import GpuRequest, Model
 
 A, B = (Model(name, (("compute", DeviceCapacity(Quantity(1000))),)) for name in "ab")
 
 
 def ask(milli=1000, count=1, cpu=0, memory=0, constraints=b""):
-    return Ask(count, (("compute", milli * 10**9),), cpu, memory, constraints)
+    return GpuRequest(count, (("compute", milli * 10**9),), cpu, memory, constraints)
 
 
 def node(whole=0, part=0, cpu=100, memory=100, model=0):
@@ -25,9 +25,9 @@ def room(*nodes):
     return Room((A, B), model, whole, part[None], cpu.astype(float), memory.astype(float))
 
 
-def outlook(*kinds):
+def fragmentation(*kinds):
     weighted = [(each, 1, frozenset([B] if each.constraints else [A, B])) for each in kinds]
-    return Outlook(Sample(weighted, {A: 8000, B: 8000}), (A, B))
+    return Fragmentation(Sample(weighted, {A: 8000, B: 8000}), (A, B))
 
 
 CHOICES = {
@@ -47,7 +47,7 @@ CHOICES = {
 
 @pytest.mark.parametrize(("mix", "pod", "better", "worse"), CHOICES.values(), ids=CHOICES)
 def test_costs(mix, pod, better, worse):
-    low, high = outlook(*mix).costs(pod, room(better, worse))
+    low, high = fragmentation(*mix).costs(pod, room(better, worse))
     assert low + 1 < high
 
 
@@ -59,7 +59,9 @@ def test_leftovers_follow_their_definition():
         after = [leftover(free - size) for size in sizes if size <= free]
         return (0.01 * free + sum(after) / 4) / (0.01 + len(after) / 4)
 
-    assert outlook(*map(ask, sizes)).leftovers[0] == pytest.approx([leftover(free) for free in range(1001)])
+    assert fragmentation(*map(ask, sizes)).leftovers[0] == pytest.approx(
+        [leftover(free) for free in range(1001)]
+    )
 
 
 SIZES = {
@@ -76,8 +78,8 @@ def test_size(wanted, policy, size):
         ("memory", DeviceCapacity(Quantity("80Gi"))),
     )
     shares = tuple((name, Quantity(amount).nano) for name, amount in wanted.items())
-    assert Ask(1, shares, 0, 0, b"").size(Model("a", capacities)) == size
-    assert Ask(1, shares, 0, 0, b"").size(Model("not shared")) == 1000
+    assert GpuRequest(1, shares, 0, 0, b"").size(Model("a", capacities)) == size
+    assert GpuRequest(1, shares, 0, 0, b"").size(Model("not shared")) == 1000
 
 
 def test_the_mix_stays_bounded_and_keeps_what_is_common():
@@ -87,4 +89,4 @@ def test_the_mix_stays_bounded_and_keeps_what_is_common():
         mix.learn(ask(300), [A])
     mix.take_sample(room(node(8)))
     assert len(mix._weights) == len(mix._allowed) <= 2048
-    assert mix.outlook((A, B)).leftovers[:, 300] == pytest.approx([0, 300], abs=20)
+    assert mix.fragmentation((A, B)).leftovers[:, 300] == pytest.approx([0, 300], abs=20)

@@ -1,4 +1,4 @@
-"""A check that a plugin's shortcuts change none of its answers.
+"""Check that a plugin answers the same cached or fresh, and per node or as arrays.
 
 A wrong `signature` or `depends` raises no error: it gives stale answers, and only sometimes. So the check
 changes a snapshot at random, and after each change compares it with one that was just built and caches
@@ -26,8 +26,8 @@ from hostler.snapshot.nodes import Nodes
 from hostler.snapshot.pod_info import PodInfo
 from hostler.snapshot.store import SnapshotStore
 from hostler.snapshot.table import Ints
-from hostler.testing.chance import random_objects
 from hostler.testing.harness import as_profile
+from hostler.testing.random_cluster import random_objects
 from hostler.testing.virtual_time import run_virtually
 
 

@@ -16,10 +16,10 @@ from hostler.cluster.protocol import Cluster
 from hostler.framework.profile import Profile
 from hostler.load.timeline import Timeline
 from hostler.scheduling.outcomes import Decision
-from hostler.service.budget import Budget
 from hostler.service.leadership import Leadership
 from hostler.service.metrics import Metrics
 from hostler.service.shadow import Shadow
+from hostler.service.time_budget import TimeBudget
 from hostler.service.watchdog import Watchdog
 
 _log = structlog.get_logger()
@@ -30,14 +30,14 @@ _SAMPLE_S = 1.0
 Role = Literal["starting", "standby", "leader", "shadow", "stopping"]
 
 
-class Board:
+class ServiceState:
     """`recent` has the latest decisions with their Unix times; the last is number `decision_count`."""
 
     def __init__(self, cluster: Cluster, profiles: list[Profile], shadow: Shadow | None) -> None:
         self.cluster, self.profiles, self.shadow = cluster, profiles, shadow
         self.leadership: Leadership | None = None
         self.role: Role = "starting"
-        self.metrics, self.budget, self.watchdog = Metrics(), Budget(), Watchdog()
+        self.metrics, self.budget, self.watchdog = Metrics(), TimeBudget(), Watchdog()
         self.recent: deque[tuple[float, Decision]] = deque(maxlen=MAX_RECENT)
         self.decision_count = 0
         self.timeline = Timeline("from tried to bound")

@@ -1,4 +1,4 @@
-"""Everything that happens to the cluster and its schedulers, other than their own doing."""
+"""External events: changes to pods and nodes, and scheduler crashes."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
@@ -13,9 +13,9 @@ from hostler.cluster.embedded import EmbeddedCluster
 from hostler.cluster.errors import Conflict, NotFound
 from hostler.framework.plugin import Plugin
 from hostler.objects import ZONE_LABEL, Node, Pod
-from hostler.testing.chance import random_node, renamed
+from hostler.testing.random_cluster import random_node, renamed
 from hostler.testing.simulation.checker import Checker, is_running
-from hostler.testing.simulation.faults import Log, Weather
+from hostler.testing.simulation.faults import FaultInjector, Log
 from hostler.testing.simulation.process import Process
 from hostler.testing.simulation.scenario import equipment, gang_member, pod_kinds, rival
 
@@ -23,7 +23,7 @@ _START_S = 120.0
 """Enough for a process to list every kind, though requests fail and hang."""
 
 
-class World:
+class Environment:
     def __init__(
         self, random: Random, plugins: Sequence[str | type[Plugin]], tasks: TaskGroup, log: Log
     ) -> None:
@@ -33,7 +33,7 @@ class World:
         self.cluster = EmbeddedCluster(
             [*self._nodes, *equipment(random, self._nodes)], instant_pods=random.random() < 0.5
         )
-        self.weather, self.checker = Weather(random, log), Checker(self.cluster)
+        self.faults, self.checker = FaultInjector(random, log), Checker(self.cluster)
         self._standby: Process | None = None
         self.leader = self._start_process()
         self.leader.lead()
@@ -56,7 +56,7 @@ class World:
 
     async def act(self) -> None:
         (action,) = self._random.choices(list(self._actions), list(self._actions.values()))
-        self.weather.note(action.__name__.strip("_").replace("_", " "))
+        self.faults.note(action.__name__.strip("_").replace("_", " "))
         await action()
 
     async def _pods_arrive(self) -> None:
@@ -156,11 +156,11 @@ class World:
 
     async def _change_leader(self) -> None:
         await self.leader.crash()
-        self.weather.note("the standby leads" if self._standby else "a new process leads")
+        self.faults.note("the standby leads" if self._standby else "a new process leads")
         self.leader, self._standby = self._standby or self._start_process(), None
         self.leader.lead()
 
     def _start_process(self) -> Process:
-        process = Process(self.cluster, self.weather, self.checker, self._disturb, self._plugins)
+        process = Process(self.cluster, self.faults, self.checker, self._disturb, self._plugins)
         self._tasks.start_soon(process.run)
         return process

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from hostler import Conflict, Handle
 from hostler.objects import SELECTED_NODE, Node, Object, PersistentVolume, PersistentVolumeClaim, to_data
 from hostler_plugins.volumes.in_tree import migrated_affinity
-from hostler_plugins.volumes.reach import home_of, place_of
+from hostler_plugins.volumes.topology import home_of, place_of
 
 _BOUND_BY_CONTROLLER = {"pv.kubernetes.io/bound-by-controller": "yes"}
 _MAX_WRITES = 5
@@ -17,7 +17,7 @@ class BindingFailed(Exception):
     """The claim will not be bound as planned."""
 
 
-class Handover(NamedTuple):
+class ClaimBinding(NamedTuple):
     """A claim, and the existing volume chosen for it; with none, a volume is to be made for the node."""
 
     claim: PersistentVolumeClaim

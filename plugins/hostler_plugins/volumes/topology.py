@@ -34,7 +34,7 @@ def inside(snapshot: SnapshotView, place: Place) -> Mask:
     return mask
 
 
-class Reach:
+class Reachability:
     """The places of many items, as arrays. It holds only until a Node changes.
 
     `place` numbers each item's place, from 0 to `size`. `places` and `rows` pair each place with each of its
@@ -42,7 +42,7 @@ class Reach:
     """
 
     def __init__(self, snapshot: SnapshotView, items: Iterable[Place]) -> None:
-        self._snapshot, self._stamp = snapshot, snapshot.nodes.derived(Reach, object)
+        self._snapshot, self._stamp = snapshot, snapshot.nodes.derived(Reachability, object)
         numbers: dict[Place, int] = {}
         self.place = np.array([numbers.setdefault(place, len(numbers)) for place in items], np.int64)
         self.size = len(numbers)
@@ -52,7 +52,7 @@ class Reach:
 
     @property
     def is_current(self) -> bool:
-        return self._snapshot.nodes.derived(Reach, object) is self._stamp
+        return self._snapshot.nodes.derived(Reachability, object) is self._stamp
 
     def _rows_of(self, place: Place) -> Ints:
         if len(place) == 1:
@@ -72,4 +72,4 @@ class Reach:
                 rows.setdefault(node.labels.get(key), []).append(row)
             return rows
 
-        return self._snapshot.nodes.derived((Reach, key), build)
+        return self._snapshot.nodes.derived((Reachability, key), build)

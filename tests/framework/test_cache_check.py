@@ -53,7 +53,7 @@ class TwoMinds(Plugin):
 OBJECTS = random_objects(Random(0), 12, 24)
 
 
-def test_an_honest_plugin_passes():
+def test_a_correct_plugin_passes():
     assert check_plugin(ZoneLoad) is None
 
 
