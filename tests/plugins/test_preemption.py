@@ -29,8 +29,12 @@ def pod(name, priority, cpu=2, node="", started=1, metadata=None, **fields):
     )
 
 
-def budget(app, allowed):
-    spec, status = {"selector": {"matchLabels": {"app": app}}}, {"disruptionsAllowed": allowed}
+def budget(app, allowed, disrupted=()):
+    spec = {"selector": {"matchLabels": {"app": app}}}
+    status = {
+        "disruptionsAllowed": allowed,
+        "disruptedPods": dict.fromkeys(disrupted, "2026-01-01T00:01:00Z"),
+    }
     return from_data(PodDisruptionBudget, {"metadata": {"name": app}, "spec": spec, "status": status})
 
 
@@ -78,6 +82,23 @@ async def preempt(objects, incoming, profile=None):
 async def test_the_choice_of_victims(residents, expected):
     _, plan = await preempt([make_node("a"), make_node("b"), *residents], pod("new", 10, 3))
     assert plan == expected
+
+
+@pytest.mark.parametrize(
+    ("victims", "allowed", "disrupted", "node"),
+    [
+        pytest.param(["x"], 0, ["x"], "a", id="a disrupted pod breaks no budget"),
+        pytest.param(["x"], 0, ["other"], "b", id="another disrupted pod is no excuse"),
+        pytest.param(["x", "z"], 1, ["x"], "a", id="a disrupted pod uses up no allowance"),
+        pytest.param(["x", "z"], 1, [], "b", id="any other pod does"),
+    ],
+)
+async def test_a_budget_has_already_counted_its_disrupted_pods(victims, allowed, disrupted, node):
+    """Node a has the cheaper victims, so it is chosen unless they break the budget."""
+    covered = [pod(name, 1, 4 // len(victims), "a", labels={"app": "db"}) for name in victims]
+    objects = [make_node("a"), make_node("b"), *covered, pod("y", 5, 4, "b")]
+    _, plan = await preempt([*objects, budget("db", allowed, disrupted)], pod("new", 10, 4))
+    assert plan == (node, victims if node == "a" else ["y"])
 
 
 async def test_the_message_counts_why_each_node_will_not_do():
