@@ -8,7 +8,6 @@ import anyio
 from hostler.actors.messages import Assume, Mailboxes, Publish, Take, Tried
 from hostler.actors.snapshot import lease
 from hostler.framework.settings import Settings
-from hostler.scheduling.outcomes import Rejection
 from hostler.scheduling.placer import Batch, Placer
 from hostler.scheduling.rules import Group
 from hostler.snapshot.pod_info import PodInfo
@@ -28,7 +27,7 @@ async def run_cycle(placer: Placer, settings: Settings, mail: Mailboxes, publish
         await mail.queue.send(Tried(generation, batch.events, untried))
         if batch.attempts:
             await mail.modeler.send(Assume(batch.attempts))
-        if rejections := [event for event in batch.events if isinstance(event, Rejection)]:
+        if rejections := batch.rejections():
             publish([rejection.decision for rejection in rejections])
         if batch.nominated:
             await mail.evictor.send([rejection for rejection in rejections if rejection.nominated_anew])
@@ -37,10 +36,7 @@ async def run_cycle(placer: Placer, settings: Settings, mail: Mailboxes, publish
 async def _place(placer: Placer, waiting: list[PodInfo | Group], batch: Batch, deadline: float) -> int:
     """Returns how many were tried. A nomination ends the batch, so that its evictions start at once."""
     for tried, unit in enumerate(waiting, 1):
-        if isinstance(unit, Group):
-            await placer.place_group(unit, batch)
-        else:
-            await placer.place(unit, batch)
+        await placer.place(unit, batch)
         if batch.nominated or anyio.current_time() >= deadline:
             return tried
     return len(waiting)

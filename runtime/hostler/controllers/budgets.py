@@ -130,13 +130,10 @@ def _is_healthy(pod: Pod) -> bool:
 
 
 class Budgets:
-    """Keeps the statuses true. An imported status is kept until related objects change.
-
-    Nothing is written while `is_frozen`, so evictions use the budgets up for good.
-    """
+    """Keeps the statuses true. An imported status is kept until related objects change."""
 
     def __init__(self, loop: ControlLoop, owners: Mapping[str, Workload]) -> None:
-        self._loop, self.is_frozen = loop, False
+        self._loop = loop
         self._budgets = loop.follow(PodDisruptionBudget, self._observe_budget)
         self._account = BudgetAccount(loop.follow(Pod, self._observe_pod), owners)
         kinds: Sequence[type[Scalable]] = Deployment, ReplicaSet, ReplicationController, StatefulSet
@@ -162,7 +159,7 @@ class Budgets:
                 self._queue.mark(key)
 
     async def _reconcile(self, key: str) -> None:
-        if not self.is_frozen and (budget := self._budgets.get(key)):
+        if budget := self._budgets.get(key):
             counted = self._account.counted(budget, self._loop.clock.now_s)
             times_s = map(seconds_of, counted.status.disrupted_pods.values())
             self._queue.mark_at(key, min((each + _DELETION_WAIT_S for each in times_s), default=None))

@@ -34,7 +34,10 @@ class ControlPlane:
         self.volumes, self.refusals = Volumes(loop), Refusals(loop, self.by_node)
         Kubelet(loop, self.refusals, start_delay_s=start_delay_s, stop_delay_s=stop_delay_s)
         self.workloads = Workloads(loop, upstream_order=upstream_order)
-        self.budgets = Budgets(loop, self.workloads.ownership.workloads)
+        Budgets(loop, self.workloads.ownership.workloads)
+
+    def failures(self) -> dict[str, str]:
+        return Controllers(self.loop, self.workloads).failures()
 
 
 @dataclass(frozen=True)

@@ -104,7 +104,8 @@ class Volumes:
     """
 
     def __init__(self, loop: ControlLoop) -> None:
-        self._cluster, self._capacities, self.handed_back = loop.cluster, Capacities(loop), 0
+        self._cluster, self._capacities = loop.cluster, Capacities(loop)
+        self.made_count = self.handed_back = 0
         self._unbound_claims: dict[str, PersistentVolumeClaim] = {}
         self._unbound_volumes: dict[str, PersistentVolume] = {}
         self._due: dict[str, None] = loop.notes()  # keys of claims; the empty one stands for all
@@ -160,6 +161,7 @@ class Volumes:
             await update(self._cluster, old, volume)
         elif made := await self._capacities.take(volume, self._storage.nodes.get(claim.selected_node or "")):
             await self._cluster.create(made)
+            self.made_count += 1
         else:
             notes = {key: value for key, value in unbound.metadata.annotations.items() if key != SELECTED_NODE}
             claim = replace(unbound, metadata=replace(unbound.metadata, annotations=notes))

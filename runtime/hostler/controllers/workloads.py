@@ -18,6 +18,7 @@ from hostler.objects import (
     CronJob,
     DaemonSet,
     Document,
+    Job,
     Node,
     Object,
     Pod,
@@ -27,6 +28,7 @@ from hostler.objects import (
     from_data,
 )
 from hostler.workloads.actions import Actions, Observed
+from hostler.workloads.jobs import ending_of
 from hostler.workloads.mutations import mutated
 from hostler.workloads.other_owners import copy_of, keeps_name
 from hostler.workloads.ownership import WORKLOADS, Ownership, Workload, address_of, owner_address
@@ -55,12 +57,14 @@ class Workloads:
 
     One that `stands_in` for all of kube-controller-manager also deletes what a deleted owner leaves, and
     replaces the pods of owners that it does not have. Otherwise it runs StatefulSets alone.
+    Offline, `failed_jobs` says why each Job that has failed here did.
     """
 
     def __init__(self, loop: ControlLoop, *, stands_in: bool = True, upstream_order: bool = False) -> None:
         self._loop, self._cluster = loop, loop.cluster
         self._stands_in, self._upstream_order = stands_in, upstream_order
-        self.ownership = Ownership()
+        self.ownership, self.is_paused = Ownership(), False
+        self.failed_jobs: dict[str, str] = loop.notes()
         self._memories: dict[str, _Memory] = loop.notes()
         self._ended: dict[str, tuple[Pod, ...]] = loop.notes()
         self._changed_nodes: dict[str, frozenset[str]] = loop.notes()  # none for a set that must look at all
@@ -95,6 +99,9 @@ class Workloads:
             if concerned in self.ownership.workloads:
                 self._queue.mark(concerned)
         self._changed_nodes.pop(address, None)
+        if isinstance(old, Job) and isinstance(new, Job) and self._loop.time is not Time.REAL:
+            if ending_of(new) == "Failed" and not ending_of(old):
+                self.failed_jobs[new.key] = f"Job {new.key} fails: {new.status.conditions[-1].reason}"
         if new is not None:
             self._deleted_owners.pop(address, None)
             return
@@ -139,6 +146,8 @@ class Workloads:
                     self._queue.mark(parent_address)
 
     async def _reconcile(self, address: str) -> None:
+        if self.is_paused:
+            return
         if (workload := self.ownership.workloads.get(address)) is not None:
             await self._advance(address, workload)
             if isinstance(stored := self.ownership.workloads.get(address), StatefulSet):

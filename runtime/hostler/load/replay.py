@@ -14,14 +14,13 @@ import msgspec
 
 from hostler.actors.scheduler import Scheduler
 from hostler.cluster.embedded import EmbeddedCluster
-from hostler.controllers import Controllers
 from hostler.errors import InputError
 from hostler.framework.profile import Profile
 from hostler.framework.settings import Settings
 from hostler.load.trace_objects import NAMESPACE, cluster_objects, gpu_indexes, pod_objects
 from hostler.load.traces import Trace, TracePod
 from hostler.objects import Pod, ResourceClaim, ResourceSlice
-from hostler.planning.rounds import in_rounds
+from hostler.world import World
 from hostler.planning.simulate import Pending
 from hostler.scheduling.outcomes import Decision
 
@@ -63,8 +62,8 @@ async def replay(
     run = _Run(trace, cluster, on_progress)
     if not trace.timed:
         run.arrive(trace.pods)
-    async with in_rounds(cluster, [profile], settings, run.hear) as (scheduler, controllers):
-        await (run.in_time if trace.timed else run.at_once)(scheduler, controllers)
+    async with World.with_actors(cluster, [profile], settings, run.hear) as world:
+        await (run.in_time if trace.timed else run.at_once)(world)
     return Replay(run.placed, [Pending(*each) for each in run.refusals.items()])
 
 
@@ -89,7 +88,7 @@ class _Run:
     def arrive(self, pods: Sequence[TracePod]) -> None:
         self._cluster.add(obj for pod in pods for obj in pod_objects(pod))
 
-    async def at_once(self, scheduler: Scheduler, controllers: Controllers) -> None:
+    async def at_once(self, world: World[Scheduler]) -> None:
         """The first round tries every pod in order. Those that it refuses are taken away before the next."""
         withdrawn: set[str] = set()
 
@@ -98,12 +97,12 @@ class _Run:
             withdrawn.update(refused)
             for key in refused:
                 await self._cluster.delete(Pod, key)
-            return bool(refused) or await controllers.step()
+            return bool(refused)
 
-        await scheduler.settle(withdraw)
+        await world.settle(withdraw)
         await self._record(0.0)
 
-    async def in_time(self, scheduler: Scheduler, controllers: Controllers) -> None:
+    async def in_time(self, world: World[Scheduler]) -> None:
         arrivals, origin = deque(sorted(self._trace.pods, key=attrgetter("arrival_s"))), anyio.current_time()
         departures = self._departures
         while times := [*([arrivals[0].arrival_s] if arrivals else ()), *(at for at, _ in departures[:1])]:
@@ -115,7 +114,7 @@ class _Run:
                 continue  # nobody waits for the room, and the next round takes in these departures first
             while arrivals and arrivals[0].arrival_s <= now_s:
                 self.arrive([arrivals.popleft()])
-            await scheduler.settle(controllers.step)
+            await world.settle()
             await self._record(now_s)
 
     async def _record(self, now_s: float) -> None:

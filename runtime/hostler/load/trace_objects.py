@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from hostler import objects as k8s
 from hostler.load.traces import MILLI_PER_GPU, Trace, TraceNode, TracePod
-from hostler.manifests.templates import controller_reference
+from hostler.workloads.metadata import controller_reference
 from hostler.objects import Object, ObjectMeta, Pod, Quantity, ResourceClaim
 
 NAMESPACE = "default"

@@ -3,15 +3,15 @@ moves."""
 
 from collections.abc import Callable, Iterable, Sequence
 from operator import attrgetter
+from typing import Any
 
 import msgspec
 
 from hostler.cluster.embedded import EmbeddedCluster
-from hostler.controllers import Controllers
 from hostler.framework.profile import Profile
 from hostler.framework.settings import Settings
 from hostler.objects import Object, Pod
-from hostler.planning.rounds import in_rounds
+from hostler.world import World
 from hostler.scheduling.outcomes import Decision
 
 
@@ -34,7 +34,7 @@ class Preempted(msgspec.Struct, frozen=True, gc=False):
 class Simulation(msgspec.Struct, frozen=True):
     """`placed` is in the order decided, and leaves out pods that were preempted afterwards.
 
-    `failures` are what controllers could not create, and `cluster` is the cluster as the run left it.
+    `failures` are what controllers could not create and the pods that have a node but will not run, and `cluster` is the cluster as the run left it.
     """
 
     placed: list[Placed]
@@ -64,32 +64,34 @@ async def simulate(
         if on_progress:
             on_progress(len(made))
 
-    async with in_rounds(cluster, profiles, settings, hear) as (scheduler, controllers):
-        await scheduler.settle(controllers.step)
-    return _outcome(cluster, decisions, controllers)
+    async with World.with_actors(cluster, profiles, settings, hear) as world:
+        await world.settle()
+    return outcome_of(world, decisions)
 
 
-def _outcome(cluster: EmbeddedCluster, decisions: list[Decision], controllers: Controllers) -> Simulation:
-    decisions.sort(key=attrgetter("sequence"))
-    pods = {pod.metadata.uid: pod for pod in cluster.objects(Pod)}
+def outcome_of(world: World[Any], decisions: Iterable[Decision]) -> Simulation:
+    """What has become of the pods of a settled world, in which these decisions were made."""
+    decisions = sorted(decisions, key=attrgetter("sequence"))
+    pods = {pod.metadata.uid: pod for pod in world.cluster.objects(Pod)}
     messages = {d.pod.metadata.uid: d.message for d in decisions if not d.node_name}
     pending = [
         Pending(pod.key, messages.get(uid, "it is being deleted"))
         for uid, pod in pods.items()
         if not pod.spec.node_name and not pod.finished
     ]
-    pending += [Pending(pod, f"waiting on {blocker}") for pod, blocker in controllers.waiting().items()]
-    preempted = {
-        victim.metadata.uid: Preempted(victim.key, decision.nominated_node_name, decision.pod.key)
-        for decision in reversed(decisions)
-        for victim in reversed(decision.victims)
-        if victim.metadata.uid not in pods
-    }
+    waiting = world.controllers.workloads.waiting()
+    pending += [Pending(pod, f"waiting on {blocker}") for pod, blocker in waiting.items()]
     placed = [Placed(d.pod.key, d.node_name) for d in decisions if d.node_name and d.pod.metadata.uid in pods]
-    return Simulation(
-        placed,
-        pending,
-        list(reversed(preempted.values())),
-        [f"{key}: {error}" for key, error in controllers.failures().items()],
-        cluster,
-    )
+    failures = [f"{key}: {error}" for key, error in world.failures().items()]
+    return Simulation(placed, pending, preempted_in(world, decisions), failures, world.cluster)
+
+
+def preempted_in(world: World[Any], decisions: Iterable[Decision]) -> list[Preempted]:
+    """The victims that are gone, each with its first preemptor."""
+    found: dict[str, Preempted] = {}
+    for decision in decisions:
+        for victim in decision.victims:
+            if not ((there := world.pod(victim.key)) and there.metadata.uid == victim.metadata.uid):
+                each = Preempted(victim.key, decision.nominated_node_name, decision.pod.key)
+                found.setdefault(victim.metadata.uid, each)
+    return list(found.values())

@@ -1,6 +1,6 @@
 """The fork on which a plugin places a group of pods."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 
 from hostler.engine.engine import Engine, Fit
 from hostler.engine.errors import PluginError
@@ -11,6 +11,11 @@ from hostler.snapshot.placement import Placement
 from hostler.snapshot.pod_info import PodInfo
 from hostler.snapshot.table import Mask
 
+Steer = Callable[[PodInfo, Mask | None], Awaitable[Fit | None]]
+"""A planner's own choice among the nodes of a mask, or among all."""
+
+NO_ROOM = "no node has room"
+
 
 class GroupFork:
     """The `GroupTrial` that plugins get. Whoever makes one opens a fork first, and closes it afterwards.
@@ -19,7 +24,8 @@ class GroupFork:
     that did not fit, and `plugins` those that ever rejected a member.
     """
 
-    def __init__(self, engine: Engine, *, dry_run: bool) -> None:
+    def __init__(self, engine: Engine, *, dry_run: bool, preempt: bool = True, steer: Steer | None = None) -> None:
+        self._may_preempt, self._steer = preempt, steer
         self._engine, self._store, self._dry_run = engine, engine.store, dry_run
         self.placed: dict[str, tuple[Fit, CycleState]] = {}
         self.victims: dict[str, tuple[PodInfo, ...]] = {}
@@ -37,6 +43,11 @@ class GroupFork:
         return self.refusals.get(pod.uid, "its group left it out")
 
     async def place(self, pod: PodInfo, among: Mask | None = None, *, preempt: bool = False) -> str | None:
+        if self._steer is not None:  # The plugin says which nodes it may have, and the planner which it gets.
+            if (chosen := await self._steer(pod, among)) is None:
+                self.plugins.update(self._engine.plans.plugins)
+                return self.refusals.setdefault(pod.uid, NO_ROOM)
+            among = self._store.nodes.names().is_in([chosen.node_name])
         nodes = None if among is None else self._store.nodes.take(among.nonzero()[0])
         state = self._new_state()
         fit = await self._engine.choose(pod, state, nodes)
@@ -44,7 +55,7 @@ class GroupFork:
             self._keep(pod, fit, state)
             return None
         self.plugins |= fit.plugins
-        if preempt:
+        if preempt and self._may_preempt:
             message, nomination = await self._engine.post_filter(pod, fit, state)
             if nomination and await self._place_by_evicting(pod, nomination):
                 return None

@@ -12,7 +12,7 @@ from hostler.engine.errors import PluginError
 from hostler.framework.cycle_state import CycleState
 from hostler.framework.events import Change
 from hostler.framework.handle import Nomination
-from hostler.scheduling.groups import GroupFork
+from hostler.scheduling.groups import NO_ROOM, GroupFork, Steer
 from hostler.scheduling.nominations import awaits_victims, has_lapsed, nominate
 from hostler.scheduling.outcomes import Attempt, Decision, Rejection
 from hostler.scheduling.reserving import reserve
@@ -35,27 +35,44 @@ class Batch:
         self.events: list[Rejection | Change] = []
         self.nominated = False
 
+    def rejections(self) -> list[Rejection]:
+        return [event for event in self.events if isinstance(event, Rejection)]
+
+    def victims(self) -> list[PodInfo]:
+        """The pods that must be evicted for its nominations."""
+        nominated = (each for each in self.rejections() if each.nominated_anew) if self.nominated else ()
+        return list({victim.uid: victim for each in nominated for victim in each.victims}.values())
+
 
 class Placer:
     """A plugin's failure becomes a rejection of that pod alone, and leaves the snapshot as it was.
 
-    With `dry_run`, as in planners, ``reserve`` does not run and plugins write nothing to the cluster.
+    With `dry_run`, as in planners, ``reserve`` does not run and plugins write nothing to the cluster. A planner
+    may also have a plugin's failure raised, forbid preemption, or `steer` pods to nodes of its own choice.
     """
 
-    def __init__(self, engines: Engines, *, dry_run: bool = False) -> None:
-        self.engines, self._dry_run = engines, dry_run
+    def __init__(
+        self, engines: Engines, *, dry_run: bool = False, raises: bool = False, preempt: bool = True, steer: Steer | None = None
+    ) -> None:
+        self.engines, self.preempt = engines, preempt
+        self._dry_run, self._raises, self._steer = dry_run, raises, steer
         self._store, self._attempts = engines.first.store, count(1)
 
-    async def place(self, pod: PodInfo, batch: Batch) -> None:
+    async def place(self, pod: PodInfo | Group, batch: Batch) -> None:
+        if isinstance(pod, Group):
+            return await self._place_group(pod, batch)
         if self._is_placed(pod):
             return
         engine, number, started = self.engines.of(pod), next(self._attempts), perf_counter()
         state = CycleState(record_timings=number % _TIMED_CYCLES == 1, dry_run=self._dry_run)
         try:
-            fit = await engine.choose(pod, state)
+            fit = await (self._steer(pod, None) if self._steer else engine.choose(pod, state))
+            if fit is None:
+                self._reject(batch, pod, number, started, NO_ROOM, frozenset(engine.plans.plugins))
+                return
             if not isinstance(fit, Fit):
                 plugins = fit.plugins
-                message, nomination = await engine.post_filter(pod, fit, state)
+                message, nomination = await engine.post_filter(pod, fit, state, preempt=self.preempt)
                 if nomination is None and has_lapsed(self._store, pod):
                     nomination = _DROP_NOMINATION
                 self._reject(batch, pod, number, started, message, plugins, nomination, timings=state.timings)
@@ -65,18 +82,20 @@ class Placer:
                 self._reject(batch, pod, number, started, refusal[1], frozenset([refusal[0]]))
                 return
         except PluginError as error:
+            if self._raises:
+                raise
             self._reject(batch, pod, number, started, str(error), None)
             return
         batch.events += set_record(self._store, pod.uid, attempt.placement)
         batch.attempts.append(attempt)
 
-    async def place_group(self, group: Group, batch: Batch) -> None:
+    async def _place_group(self, group: Group, batch: Batch) -> None:
         """All of the group's placements are kept, or none. If any needs evictions, all become nominations."""
         pods, started = [pod for pod in group.pods if not self._is_placed(pod)], perf_counter()
         if not pods:
             return
         engine, numbers = self.engines.of(pods[0]), {pod.uid: next(self._attempts) for pod in pods}
-        fork = GroupFork(engine, dry_run=self._dry_run)
+        fork = GroupFork(engine, dry_run=self._dry_run, preempt=self.preempt, steer=self._steer)
         try:
             with self._store.forked():
                 status = await fork.run(group.plugin, pods)
@@ -89,6 +108,8 @@ class Placer:
             if not (refusal or fork.victims or self._dry_run):
                 refusal = await reserve(list(attempts.values()))
         except PluginError as error:
+            if self._raises:
+                raise
             for pod in pods:
                 self._reject(batch, pod, numbers[pod.uid], started, str(error), None)
             return

@@ -62,12 +62,16 @@ class SchedulingQueue:
             if entry.group:
                 self._stages.join(entry, None)
 
-    def admit(self, now: float) -> bool:
-        """Open the queue, or begin a round. Returns whether any pod can be tried."""
+    def admit(self, now: float, *, in_order: bool = False) -> bool:
+        """Open the queue, or begin a round. Returns whether any pod can be tried.
+
+        With `in_order`, new pods take their turns in the order in which they were put.
+        """
         held = self._stages.take_held()
         # Later arrivals come from controllers that run side by side, so only their names give a stable order.
         by_name = self._rounds and self._ever_opened
-        held.sort(key=lambda e: e.pod.key if by_name else e.pod.pod.metadata.creation_timestamp or "~")
+        if not in_order:
+            held.sort(key=lambda e: e.pod.key if by_name else e.pod.pod.metadata.creation_timestamp or "~")
         self._open = self._ever_opened = True
         self.traffic.cause = "UnschedulablePodAdd"
         for entry in held:
@@ -173,6 +177,13 @@ class SchedulingQueue:
                 self.traffic.cause = Event.POD_REMOVED
                 self._stages.leave(entry)
                 self._enqueue(entry, now, keep_turn=True)
+
+    def retry(self, uids: Iterable[str], now: float) -> None:
+        """Give those of these pods that are parked another try."""
+        for entry in filter(None, map(self._entries.get, uids)):
+            if entry.stage is Stage.PARKED:
+                self._stages.leave(entry)
+                self._retry(entry, now)
 
     def _wake(self, changes: Sequence[Change], now: float) -> None:
         for uid, change in self._stages.parking.helped_by(changes).items() if changes else ():

@@ -28,11 +28,11 @@ class Fork:
     """What ``with snapshot.forked()`` gives."""
 
     def __init__(self) -> None:
-        self._keep = False
+        self.is_kept = False
 
     def commit(self) -> None:
         """Keep the changes when the block ends, unless it ends with an exception."""
-        self._keep = True
+        self.is_kept = True
 
 
 class Ledger(SnapshotView):
@@ -78,7 +78,7 @@ class Ledger(SnapshotView):
         self.fork()
         try:
             yield fork
-            if fork._keep:
+            if fork.is_kept:
                 if self.fork_depth != depth + 1:
                     raise RuntimeError("cannot commit: the forks inside this block were not balanced")
                 self.commit()

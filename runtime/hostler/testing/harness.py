@@ -8,9 +8,9 @@ from hostler.framework.plugin import Plugin
 from hostler.framework.profile import Profile
 from hostler.framework.settings import Settings
 from hostler.objects import Object
-from hostler.planning.rounds import in_rounds
 from hostler.scheduling.outcomes import Decision
 from hostler.testing.virtual_time import run_virtually
+from hostler.world import World
 
 
 def as_profile(under_test: Profile | type[Plugin] | None) -> Profile:
@@ -36,8 +36,8 @@ def schedule(
     decisions: list[Decision] = []
 
     async def main() -> None:
-        async with in_rounds(cluster, profiles, settings, decisions.extend) as (scheduler, controllers):
-            await scheduler.settle(controllers.step)
+        async with World.with_actors(cluster, profiles, settings, decisions.extend) as world:
+            await world.settle()
 
     run_virtually(main, seed=task_order)
     last = {decision.pod.key: decision for decision in sorted(decisions, key=attrgetter("sequence"))}

@@ -8,6 +8,7 @@ from typing import Any
 from hostler.cluster.embedded.stamps import Stamps
 from hostler.cluster.embedded.table import Table
 from hostler.cluster.follow import Transition
+from hostler.cluster.protocol import K
 from hostler.manifests.admission import Admission
 from hostler.objects import Object, Pod, PodDisruptionBudget, ResourceQuota
 from hostler.workloads.budgets import BudgetIndex
@@ -75,6 +76,11 @@ class Storage:
         stamps = self.stamps
         self._forks.append(_Fork(stamps.version, stamps.clock.now_s, stamps.name_counts.copy()))
 
+    def changed(self, kind: type[K]) -> list[Transition[K]]:
+        """Each object of the kind that the innermost fork has written: as it was before that, and as it is."""
+        objects, originals = self.tables[kind].objects, self._forks[-1].originals
+        return [(old, objects.get(key)) for (its_kind, key), old in originals.items() if its_kind is kind]
+
     def commit(self) -> None:
         fork = self._forks.pop()
         for address, original in fork.originals.items() if self._forks else ():
@@ -98,4 +104,4 @@ class Storage:
 class _Fork:
     def __init__(self, version: int, now_s: float, name_counts: dict[str, int]) -> None:
         self.version, self.now_s, self.name_counts = version, now_s, name_counts
-        self.originals: dict[tuple[type[Object], str], Object | None] = {}
+        self.originals: dict[tuple[type[Object], str], Any] = {}

@@ -7,9 +7,9 @@ from msgspec.structs import replace
 from hostler.engine.engine import Engines
 from hostler.objects import Pod
 from hostler.planning.explain.report import Explanation, Preemption
-from hostler.scheduling.outcomes import Decision, Rejection
-from hostler.scheduling.placer import Batch, Placer
-from hostler.scheduling.rules import Group, GroupKey, QueueRules
+from hostler.scheduling.outcomes import Decision
+from hostler.scheduling.offline import OfflineLoop
+from hostler.scheduling.rules import GroupKey, QueueRules
 from hostler.snapshot.pod_info import PodInfo
 
 
@@ -25,7 +25,7 @@ class Groups:
         """The explanation of a pending pod, with the outcome that its group would have."""
         key = self._key(pod)
         if key and pod.uid not in self._decisions:
-            await self._place(Group(key, self._waiting().get(key) or [pod]))
+            await self._place(self._waiting().get(key) or [pod])
         decision = self._decisions.get(pod.uid)
         if decision is None:
             return found
@@ -49,10 +49,10 @@ class Groups:
                     self._members.setdefault(key, []).append(info)
         return self._members
 
-    async def _place(self, group: Group) -> None:
-        batch = Batch()
+    async def _place(self, members: list[PodInfo]) -> None:
+        decisions: list[Decision] = []
+        loop = OfflineLoop(self._engines, decisions.extend, raises=False)
+        loop.add(members)
         with self._engines.first.store.forked():
-            await Placer(self._engines, dry_run=True).place_group(group, batch)
-        rejections = (event for event in batch.events if isinstance(event, Rejection))
-        self._decisions |= {attempt.placement.pod.uid: attempt.decision() for attempt in batch.attempts}
-        self._decisions |= {rejection.pod.uid: rejection.decision for rejection in rejections}
+            await loop.take_turn()
+        self._decisions |= {each.pod.metadata.uid or each.pod.key: each for each in decisions}

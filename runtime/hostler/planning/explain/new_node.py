@@ -9,7 +9,7 @@ from hostler.planning.explain.advisers.room import amount_text
 from hostler.planning.explain.advisers.spread import hard_constraints
 from hostler.planning.explain.advisers.volumes import volume_places
 from hostler.planning.explain.case import Case, RemedyStep
-from hostler.planning.twins import twin, twin_drivers
+from hostler.planning.node_templates import drivers_like, node_like
 from hostler.snapshot.node_info import NodeView
 
 NEW_NODE = "(the new node)"
@@ -19,7 +19,7 @@ _COST = 2.5
 
 
 def additions(case: Case, model: NodeView) -> Iterator[RemedyStep]:
-    """A healthy twin of the node with its daemons, and with the size and labels that the pod needs. Then the
+    """A healthy copy of the node with its daemons, and with the size and labels that the pod needs. Then the
     same in a new domain, for each topology that the pod must spread over."""
     daemons = [p for p in model.pods if (owner := p.template.controller) and owner.kind == "DaemonSet"]
     needed = {
@@ -32,14 +32,14 @@ def additions(case: Case, model: NodeView) -> Iterator[RemedyStep]:
         amounts = " and ".join(amount_text(name, amount) for name, amount in larger.items())
         text += f", but with at least {amounts} allocatable"
     assert model.node is not None
-    node = twin(model.node, NEW_NODE)
+    node = node_like(model.node, NEW_NODE)
     room = {name: o.Quantity(f"{amount}m" if name == "cpu" else amount) for name, amount in larger.items()}
     status = o.NodeStatus(allocatable=node.status.allocatable | room)
     labels = node.metadata.labels
     if wanted := _wanted_labels(case, model):
         text += f", {'and ' if larger else ''}with {','.join(f'{k}={v}' for k, v in wanted.items())}"
         labels = labels | wanted
-    drivers = twin_drivers(NEW_NODE, model.slices, case.snapshot.get(o.CSINode, model.name))
+    drivers = drivers_like(NEW_NODE, model.slices, case.snapshot.get(o.CSINode, model.name))
     company = [*(_moved(daemon.pod) for daemon in daemons), *drivers]
 
     def addition(text: str, cost: float, labels: dict[str, str]) -> RemedyStep:

@@ -6,33 +6,38 @@ from msgspec.structs import replace
 
 from hostler.objects import HOSTNAME_LABEL, CSINode, Node, NodeSpec, Object, ObjectMeta, ResourceSlice
 
-_PASSING_TAINTS = (
+_TRANSIENT_TAINTS = (
     "node.kubernetes.io/",
     "node.cloudprovider.kubernetes.io/",
+    "ignore-taint.cluster-autoscaler.kubernetes.io/",
+    "startup-taint.cluster-autoscaler.kubernetes.io/",
+    "status-taint.cluster-autoscaler.kubernetes.io/",
+    "karpenter.sh/unregistered",
+    "karpenter.sh/disruption",
     "ToBeDeletedBy",
     "DeletionCandidateOf",
     "karpenter.sh/disrupted",
 )
-"""The model may be ailing, starting or about to go."""
+"""Not copied to new nodes: they mark a node that is unwell, starting or being removed."""
 
 _IDENTITIES = "hostname", "node", "nodename", "nodeid"
 """Drivers of local storage repeat a node's name under keys that end so, as ``topology.topolvm.io/node``."""
 
 
-def twin(model: Node, name: str) -> Node:
-    """A healthy node of the model's size, labels and taints. Labels that name the model name the twin."""
+def node_like(model: Node, name: str) -> Node:
+    """A healthy node of the model's size, labels and taints. Labels that name the model name the new node."""
     labels = model.metadata.labels
     own_names = model.name, labels.get(HOSTNAME_LABEL)
     identities = [
         key for key, value in labels.items() if value in own_names and key.rpartition("/")[2] in _IDENTITIES
     ]
     labels = labels | dict.fromkeys([HOSTNAME_LABEL, *identities], name)
-    taints = tuple(taint for taint in model.spec.taints if not taint.key.startswith(_PASSING_TAINTS))
+    taints = tuple(taint for taint in model.spec.taints if not taint.key.startswith(_TRANSIENT_TAINTS))
     meta = ObjectMeta(name, labels=labels, annotations=model.metadata.annotations)
     return Node(meta, NodeSpec(taints=taints), model.status)
 
 
-def twin_drivers(name: str, slices: Iterable[ResourceSlice], csi_node: CSINode | None) -> Iterator[Object]:
+def drivers_like(name: str, slices: Iterable[ResourceSlice], csi_node: CSINode | None) -> Iterator[Object]:
     """The model's devices, in pools of their own, and its volume limits, for the node of this name."""
     for piece in slices:
         pool = replace(piece.spec.pool, name=f"{name}/{piece.spec.pool.name}")

@@ -1,0 +1,140 @@
+"""The world in which plans are carried out.
+
+It owns time. To settle, it lets the scheduler and the controllers take turns until neither has work, moves the
+clock to the next timer, and repeats. So the same objects and seed always give the same result.
+"""
+
+import math
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
+from typing import Generic, TypeVar
+
+from msgspec.structs import replace
+
+from hostler.actors.scheduler import Scheduler
+from hostler.cluster.embedded import EmbeddedCluster
+from hostler.controllers.feeds import JournalFeed
+from hostler.controllers.loop import ControlLoop, Time
+from hostler.controllers.running import ControlPlane
+from hostler.framework.profile import Profile
+from hostler.framework.settings import Settings
+from hostler.objects import Node, Object, Pod, Taint
+from hostler.objects.node import UNREACHABLE_TAINT
+from hostler.scheduling.outcomes import Decision
+from hostler.snapshot.ledger import Fork
+from hostler.world.direct import DirectScheduler
+
+S = TypeVar("S", Scheduler, DirectScheduler)
+Hear = Callable[[Sequence[Decision]], None]
+
+_CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
+_LOST = Taint(UNREACHABLE_TAINT, "NoSchedule"), Taint(UNREACHABLE_TAINT, "NoExecute")
+_BATCH_TIME_S = 0.2
+"""Nobody waits for a single pod here, and each batch costs a round of messages."""
+
+
+class World(Generic[S]):
+    """Get one from `with_actors` or `forkable`. Changes have no effect on other objects until `settle`."""
+
+    def __init__(self, cluster: EmbeddedCluster, scheduler: S, *, upstream_order: bool = False) -> None:
+        self.cluster = cluster
+        self.scheduler: S = scheduler
+        self._feed = JournalFeed(cluster)
+        self._loop = ControlLoop(self._feed, cluster.clock, Time.VIRTUAL)
+        self.controllers = ControlPlane(self._loop, upstream_order=upstream_order)
+        self._feed.start()
+
+    @staticmethod
+    @asynccontextmanager
+    async def with_actors(
+        cluster: EmbeddedCluster, profiles: Sequence[Profile] | None, settings: Settings | None, hear: Hear
+    ) -> AsyncIterator["World[Scheduler]"]:
+        """With the whole scheduler, whose plugins run at every extension point."""
+        settings = settings or Settings()
+        settings = replace(settings, batch_time_s=max(settings.batch_time_s, _BATCH_TIME_S))
+        scheduler = Scheduler(cluster, profiles, settings, every_pod=True, rounds=True)
+        scheduler.observe(hear)
+        async with scheduler:
+            world = World(cluster, scheduler)
+            try:
+                await world._loop.step()
+                yield world
+            finally:
+                world._feed.stop()
+
+    @staticmethod
+    def forkable(
+        cluster: EmbeddedCluster, profiles: Sequence[Profile], settings: Settings, hear: Hear
+    ) -> "World[DirectScheduler]":
+        """For plans that a real cluster will carry out, so StatefulSets take kube-controller-manager's steps."""
+        return World(cluster, DirectScheduler(cluster, profiles, settings, hear), upstream_order=True)
+
+    def apply(self, objects: Iterable[Object]) -> None:
+        self.cluster.add(objects)
+
+    def node(self, name: str) -> Node:
+        node: Node = self.cluster.storage.tables[Node].objects[name]
+        return node
+
+    def pod(self, key: str) -> Pod | None:
+        return self.cluster.storage.tables[Pod].objects.get(key)
+
+    def cordon(self, name: str) -> None:
+        node = self.node(name)
+        taints = tuple(dict.fromkeys((*node.spec.taints, _CORDON)))
+        self.cluster.update(node, replace(node, spec=replace(node.spec, unschedulable=True, taints=taints)))
+
+    def lose_node(self, name: str) -> None:
+        """It stops answering. Its pods are evicted as their tolerations run out, but cannot be seen to end."""
+        node = self.node(name)
+        taints = tuple(dict.fromkeys((*node.spec.taints, *_LOST)))
+        self.cluster.update(node, replace(node, spec=replace(node.spec, taints=taints)))
+
+    async def evict(self, pod: Pod, *, force: bool = False) -> None:
+        """Raises `EvictionRefused`, unless budgets are set aside by `force`."""
+        await (self.cluster.disrupt(pod) if force else self.cluster.evict(pod))
+
+    async def settle(
+        self, before_controllers: Callable[[], Awaitable[bool]] | None = None, *, within_s: float = math.inf
+    ) -> None:
+        """Run until nothing more would happen in that time. `before_controllers` is called between rounds, and
+        says whether it changed the cluster."""
+        clock, volumes = self.cluster.clock, self.controllers.volumes
+        end_s = clock.now_s + within_s
+
+        async def between_rounds() -> bool:
+            return bool(before_controllers and await before_controllers()) or await self._loop.step()
+
+        while True:
+            handed_back, made = volumes.handed_back, volumes.made_count
+            await self.scheduler.settle(between_rounds)
+            if isinstance(self.scheduler, Scheduler) and volumes.handed_back > handed_back and volumes.made_count > made:
+                await self.scheduler.reload(self.scheduler.profiles)  # In rounds, a failed binding has no retry.
+                continue
+            due_s, before_s = self._loop.next_due_s(), clock.now_s
+            clock.advance_to(min(due_s, end_s))
+            if due_s > end_s or clock.now_s == before_s:
+                return
+
+    def failures(self) -> dict[str, str]:
+        """By the key of an object: what controllers could not make for it, or why it does not run."""
+        plane = self.controllers
+        return {**plane.failures(), **plane.lifecycle.evicted, **plane.refusals.reasons, **plane.workloads.failed_jobs}
+
+    @contextmanager
+    def forked(self: "World[DirectScheduler]") -> Iterator[Fork]:
+        """Everything, the clock too, is put back at the end of the block, unless the fork is committed."""
+        storage, saved, fork, keep = self.cluster.storage, self._loop.save(), Fork(), False
+        self.scheduler.fork()
+        storage.fork()
+        try:
+            yield fork
+            keep = fork.is_kept
+        finally:
+            if keep:
+                storage.commit()
+                self.scheduler.commit()
+            else:
+                storage.revert()
+                self.scheduler.revert()
+                self._loop.restore(saved)
