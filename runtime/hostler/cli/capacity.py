@@ -12,11 +12,11 @@ from hostler.cli.output import counted, print_json, print_line, print_section
 from hostler.cli.report import Report, ReportFile, Tables, scene_before_plan
 from hostler.cli.what_if import opened
 from hostler.errors import InputError
-from hostler.manifests.workloads import WORKLOADS
-from hostler.objects import PersistentVolumeClaim, Pod, ResourceClaim
+from hostler.workloads.ownership import WORKLOADS
+from hostler.objects import PersistentVolumeClaim, Pod, ResourceClaim, ResourceQuota
 from hostler.planning import capacity as count_copies
 
-_COPIED = WORKLOADS | {Pod, PersistentVolumeClaim, ResourceClaim}
+_NOT_CONSULTED = {*WORKLOADS, Pod, PersistentVolumeClaim, ResourceClaim, ResourceQuota}
 
 
 async def capacity(
@@ -35,7 +35,7 @@ async def capacity(
     """
     async with opened(options) as (inputs, sandbox, advance):
         # The file is expanded in full even where the cluster runs the same workloads already.
-        read = manifests.load([of], beside=[obj for obj in inputs.objects if type(obj) not in _COPIED])
+        read = manifests.load([of], beside=[obj for obj in inputs.objects if type(obj) not in _NOT_CONSULTED])
         report_reading(read)
         if not any(isinstance(obj, Pod) for obj in read.objects):
             raise InputError(f"{of}: there is no pod to copy, and no workload with a replica")

@@ -4,14 +4,15 @@ from collections.abc import Iterable, Sequence
 
 import msgspec
 
+from hostler.cluster.errors import Refused
 from hostler.errors import InputError
 from hostler.framework.profile import Profile
 from hostler.framework.settings import Settings
 from hostler.manifests.limits import MAX_MADE_OBJECTS
-from hostler.objects import Object
+from hostler.objects import Object, Pod
 from hostler.planning.copies import Copies
 from hostler.planning.sandbox import Progress, Sandbox
-from hostler.planning.simulate import Placed
+from hostler.planning.simulate import Pending, Placed
 
 
 class Capacity(msgspec.Struct, frozen=True):
@@ -43,13 +44,36 @@ async def capacity(
         raise InputError(f"the limit must be 1 or more, not {limit}")
     sandbox = await Sandbox.of(objects, profiles, settings, on_progress=on_progress)
     pods: list[Placed] = []
-    with sandbox.question(on_progress):
+    with sandbox.question(on_progress), sandbox.world.only_scheduling():
         copies = Copies(sandbox, of)
         limit = limit or max(1, MAX_MADE_OBJECTS // len(copies.pods))
         for count in range(limit):
-            placements, refused = await sandbox.schedule(copies.make())
-            if refused:
-                pod, message = next(iter(refused.items()))
-                return Capacity(count, message, pod.key, pods, sandbox.placed)
-            pods += (Placed(placement.pod.key, placement.node_name) for placement in placements)
+            made: list[Placed] = []
+            for wave in copies.make():
+                if isinstance(outcome := await _start(sandbox, wave), Pending):
+                    return Capacity(count, outcome.message, outcome.pod, pods, sandbox.placed)
+                made += outcome
+            pods += made
     return Capacity(limit, "the count stopped at its limit, and more may fit", None, pods, sandbox.placed)
+
+
+async def _start(sandbox: Sandbox, objects: Sequence[Object]) -> list[Placed] | Pending:
+    """Create these in the world. Returns where the pods run, or else the first that does not."""
+    world, keys = sandbox.world, [obj.key for obj in objects if isinstance(obj, Pod)]
+    for obj in objects:
+        try:
+            await world.cluster.create(obj)
+        except Refused as error:
+            return Pending(obj.key if isinstance(obj, Pod) else keys[0], str(error))
+    sandbox.decisions.clear()
+    await world.settle()
+    for key in keys:
+        if (pod := world.pod(key)) is None:
+            return Pending(key, "its node evicts it at once")
+        if not pod.spec.node_name:
+            return Pending(key, sandbox.why_pending(pod))
+        if reason := world.controllers.refusals.reasons.get(key):
+            return Pending(key, reason)
+    order = {each.pod.key: position for position, each in enumerate(sandbox.decisions)}
+    started = (pod for key in sorted(keys, key=lambda key: order.get(key, -1)) if (pod := world.pod(key)))
+    return [Placed(pod.key, pod.spec.node_name) for pod in started]

@@ -1,35 +1,33 @@
 """Which nodes can be emptied together?
 
-Greedy passes in several orders give a first plan. Then a few of its nodes at a time are traded for others,
-for as long as that saves more or moves less. This module chooses the nodes, and `emptying` moves their pods.
+A search proposes the nodes that tight packing could empty. They are drained in the world, and while that
+strands a pod, the set is cut back. Trades that are drained in the same way then win back what they can.
 """
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import combinations
+from collections.abc import Collection, Iterable, Sequence
 from statistics import fmean
 
 import msgspec
-import numpy as np
 
 from hostler.framework.profile import Profile
 from hostler.framework.settings import Settings
 from hostler.objects import Object
-from hostler.planning.emptying import Emptying, Steps
-from hostler.planning.evictions import Evictions, Move, Obstacle
-from hostler.planning.packing import best_aligned, first, tightest
+from hostler.planning.emptying import Emptying
+from hostler.planning.evacuation import Blocked, Evacuation, evacuate
+from hostler.planning.eviction_step import NO_ROOM
+from hostler.planning.evictions import DO_NOT_DISRUPT, Evictions, Move, Obstacle
+from hostler.planning.node_search import NodeSearch
 from hostler.planning.prices import price_of, total_of
 from hostler.planning.sandbox import Progress, Sandbox
-from hostler.planning.simulate import Placed
+from hostler.planning.simulate import Placed, Preempted
 from hostler.snapshot.node_info import NodeView
 from hostler.snapshot.pod_info import PodInfo
 
-_KEEP = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
+_KEEPING = "cluster-autoscaler.kubernetes.io/scale-down-disabled", DO_NOT_DISRUPT, "karpenter.sh/do-not-consolidate"
 _CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
-_TRADES = (0, 1), (1, 2), (1, 1), (2, 3), (2, 2), (2, 1), (3, 3), (3, 2), (3, 1), (1, 3), (3, 4)
-"""How many nodes leave a plan, and how many join it."""
-_LOOKS_PER_TRY = 16
-"""Looking at this many sets of nodes takes about as long as one run of the filters."""
+_TRIES_PER_EVICTION = 4
+"""A step in the world takes about as long as so many runs of the filters."""
 
 
 class Kept(msgspec.Struct, frozen=True, gc=False):
@@ -39,13 +37,19 @@ class Kept(msgspec.Struct, frozen=True, gc=False):
 
 class Consolidation(msgspec.Struct, frozen=True):
     """`saving` is None unless every node in `remove` has a price. `kept` has the nodes that cannot go however
-    much room there is, and `placed` the pending pods, which came first."""
+    much room there is, and `placed` the pending pods, which came first.
+
+    `preempted` are the pods that replacements evict, all of which run again. `tight_count` is how many nodes
+    could go if the scheduler packed pods as tightly as it might.
+    """
 
     remove: list[str]
     moves: list[Move]
     saving: float | None
     kept: list[Kept]
     placed: list[Placed]
+    preempted: list[Preempted] = []
+    tight_count: int = 0
 
 
 async def consolidate(
@@ -55,17 +59,18 @@ async def consolidate(
     *,
     among: Collection[str] | None = None,
     ignore: Collection[Obstacle] = (),
+    wait: bool = True,
     effort: int = 15_000,
     on_progress: Progress | None = None,
 ) -> Consolidation:
     """The greatest saving that it can find, with the fewest moves. Nodes with no price count as the mean.
 
-    `among` names the only nodes that may go. After the first plan, the search ends once the filters have run
+    `among` names the only nodes that may go, and `wait` is as for `drain`. After the first plan, the search ends once the filters have run
     `effort` times, so the result does not depend on the machine. Raises `InputError`.
     """
     sandbox = await Sandbox.of(objects, profiles, settings, on_progress=on_progress)
     sandbox.check_nodes(among or ())
-    views, evictions = list(sandbox.store.nodes), Evictions(sandbox.store, ignore)
+    views, evictions = list(sandbox.store.nodes), Evictions(sandbox, ignore, wait=wait)
     prices = [price_of(view.node) if view.node else None for view in views]
     emptying, candidates, kept = Emptying(sandbox, evictions), [], []
     for row, view in sorted(enumerate(views), key=lambda entry: entry[1].name):
@@ -74,25 +79,61 @@ async def consolidate(
                 kept.append(Kept(view.name, reason))
             else:
                 candidates.append(row)
-    search = _Search(sandbox, emptying, _worths(prices), effort)
+    search, replays = NodeSearch(sandbox, emptying, _worths(prices), candidates), _Replays(sandbox, evictions)
     with sandbox.question(on_progress):
-        await search.run(candidates)
-    origins = {pod.uid: views[row].name for row in search.emptied for pod in emptying.pods[row]}
-    moves = [
-        Move(placement.pod.key, origins[placement.pod.uid], placement.node_name, step)
-        for step, placements in enumerate(search.steps, 1)
-        for placement in placements
-    ]
+        await search.pack(effort)
+        rows = tight = search.emptied
+        while blocked := (await replays.of(rows)).blocked:
+            rows -= _cut(blocked, rows, search.order, emptying, sandbox)
+        if rows != tight:
+            await search.improve(rows, replays.works, effort // _TRIES_PER_EVICTION)
+            rows = search.emptied
+        plan = await replays.of(rows)
     is_priced = any(price is not None for price in prices)
-    saving = total_of(prices[row] for row in search.emptied) if is_priced else None
-    return Consolidation(
-        sorted(views[row].name for row in search.emptied), moves, saving, kept, sandbox.placed
-    )
+    saving = total_of(prices[row] for row in rows) if is_priced else None
+    names = sorted(views[row].name for row in rows)
+    return Consolidation(names, plan.moves, saving, kept, sandbox.placed, plan.preempted, max(len(tight), len(rows)))
+
+
+class _Replays:
+    """Each set of nodes is drained in the world at most once."""
+
+    def __init__(self, sandbox: Sandbox, evictions: Evictions) -> None:
+        self._sandbox, self._evictions = sandbox, evictions
+        self._plans: dict[frozenset[int], Evacuation] = {}
+
+    async def of(self, rows: frozenset[int]) -> Evacuation:
+        if rows not in self._plans:
+            names = sorted(self._sandbox.store.nodes[row].name for row in rows)
+            self._plans[rows] = await evacuate(self._sandbox, names, self._evictions, explain=False)
+        return self._plans[rows]
+
+    async def works(self, rows: frozenset[int]) -> bool:
+        return not (await self.of(rows)).blocked
+
+
+def _cut(blocked: list[Blocked], rows: frozenset[int], order: list[int], emptying: Emptying, sandbox: Sandbox) -> set[int]:
+    """The nodes to keep after all: those with a pod that more room would not help, or else enough of the least
+    rewarding ones to make up the room that was lacking."""
+    store = sandbox.store
+    at_fault = {row for each in blocked if NO_ROOM not in each.reason and (row := store.row(each.node)) in rows}
+    if at_fault:
+        return at_fault
+    stuck = Counter(store.row(each.node) for each in blocked)
+    keys = {each.pod for each in blocked}
+    lacking = emptying.packer.total(pod for row in rows for pod in emptying.pods[row] if pod.key in keys)
+    cut: set[int] = set()
+    for row in sorted((row for row in reversed(order) if row in rows), key=lambda row: -stuck[row]):
+        cut.add(row)
+        if ((lacking := lacking - emptying.costs[row]) <= 0).all():
+            break
+    return cut
 
 
 def _why_kept(view: NodeView, pods: list[PodInfo], evictions: Evictions) -> str | None:
-    if view.node and view.node.metadata.annotations.get(_KEEP) == "true":
-        return f'it has the annotation {_KEEP}: "true"'
+    for key in _KEEPING:
+        if view.node and view.node.metadata.annotations.get(key) == "true":
+            return f'it has the annotation {key}: "true"'
     if _CONTROL_PLANE in view.labels:
         return "it is part of the control plane"
     forbidden = evictions.forbidden(pods, Counter())
@@ -104,70 +145,3 @@ def _worths(prices: list[float | None]) -> list[float]:
     return [mean if price is None else price for price in prices]
 
 
-class _Search:
-    """Nodes go by their rows. `emptied` and `steps` are the best plan so far."""
-
-    def __init__(self, sandbox: Sandbox, emptying: Emptying, worths: list[float], effort: int) -> None:
-        self._sandbox, self._emptying, self._worths, self._effort = sandbox, emptying, worths, effort
-        self._failed: list[frozenset[int]] = []
-        self._looks = 0
-        self.emptied: frozenset[int] = frozenset()
-        self.steps: Steps = []
-
-    async def run(self, candidates: list[int]) -> None:
-        emptying, worths = self._emptying, self._worths
-        loads, costs = emptying.loads @ emptying.packer.weights, emptying.costs @ emptying.packer.weights
-        by_load = sorted(candidates, key=lambda row: loads[row])
-        by_count = sorted(by_load, key=lambda row: len(emptying.pods[row]))
-        by_yield = sorted(by_count, key=lambda row: -worths[row] / (costs[row] + 1e-12))
-        by_price = sorted(by_load, key=lambda row: -worths[row])
-        self._offer(*await emptying.greedily(by_yield, best_aligned))
-        for order, rule in (by_load, first), (by_yield, tightest), (by_price, tightest):
-            if self._has_effort():
-                self._offer(*await emptying.greedily(order, rule))
-        while await self._trade(by_yield):
-            pass
-
-    def _merit(self, rows: Collection[int]) -> tuple[float, int, int]:
-        saving = round(sum(self._worths[row] for row in rows), 9)
-        return saving, len(rows), -sum(len(self._emptying.pods[row]) for row in rows)
-
-    def _offer(self, rows: frozenset[int], steps: Steps) -> None:
-        if self._merit(rows) > self._merit(self.emptied):
-            self.emptied, self.steps = rows, steps
-
-    def _has_effort(self) -> bool:
-        """Whether enough is left to make one more plan of the present size."""
-        return self._sandbox.tries + self._looks // _LOOKS_PER_TRY + len(self.steps) <= self._effort
-
-    async def _trade(self, candidates: list[int]) -> bool:
-        """Take the first better set of nodes that can be emptied. False if there is none."""
-        for rows in self._better_sets(candidates):
-            self._looks += sum(len(self._emptying.pods[row]) for row in rows)
-            if (steps := await self._emptying.exactly(rows)) is not None:
-                self._offer(rows, steps)
-                return True
-            self._failed.append(rows)
-        return False
-
-    def _better_sets(self, candidates: list[int]) -> Iterator[frozenset[int]]:
-        """Those that the free room allows, and that hold no set which has failed."""
-        inside = [row for row in reversed(candidates) if row in self.emptied]
-        outside = [row for row in candidates if row not in self.emptied]
-        costs = self._emptying.costs
-        slack = self._emptying.slack - costs[inside].sum(0)
-        for leaving_count, joining_count in _TRADES:
-            for leaving in combinations(inside, leaving_count):
-                loss, room = self._merit(leaving), slack + costs[list(leaving)].sum(0)
-                small = np.compress((costs[outside] <= room).all(1), outside).tolist()
-                self._looks += 1 + len(outside) // 16
-                if not self._has_effort():
-                    return
-                for joining in combinations(small, joining_count):
-                    self._looks += 1
-                    if not self._has_effort():
-                        return
-                    if self._merit(joining) > loss and (costs[list(joining)].sum(0) <= room).all():
-                        rows = self.emptied.difference(leaving).union(joining)
-                        if not any(failed <= rows for failed in self._failed):
-                            yield rows

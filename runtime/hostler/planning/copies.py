@@ -5,9 +5,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from hostler.cluster.protocol import K
 from hostler.errors import InputError
-from hostler.manifests.templates import uid_for
 from hostler.objects import (
     Node,
     Object,
@@ -21,7 +19,7 @@ from hostler.objects import (
     StatefulSet,
 )
 from hostler.planning.sandbox import Sandbox
-from hostler.snapshot.pod_info import PodInfo
+from hostler.workloads.stateful_sets import is_ordered
 
 _GROUP_KEYS = "scheduling.x-k8s.io/pod-group", "hostler/gang"
 _NAME_LABEL = "statefulset.kubernetes.io/pod-name"
@@ -39,7 +37,7 @@ class Copies:
     """
 
     def __init__(self, sandbox: Sandbox, workloads: Iterable[Object]) -> None:
-        self._upkeep, store, objects = sandbox.upkeep, sandbox.store, list(workloads)
+        store, objects = sandbox.store, list(workloads)
         self.pods = [_unplaced(obj) for obj in objects if isinstance(obj, Pod)]
         if not self.pods:
             raise InputError("there is no pod to copy: give pods, or workloads with at least one replica")
@@ -51,37 +49,43 @@ class Copies:
         }
         shared = (obj for obj in objects if not isinstance(obj, (Pod, Node, *own_kinds)))
         known = store.all(PersistentVolume)
-        self._upkeep.create(
-            obj for obj in shared if type(obj) is not PersistentVolume or obj.key not in known
-        )
+        sandbox.world.apply(obj for obj in shared if type(obj) is not PersistentVolume or obj.key not in known)
         self._claim_prefixes = {
             each.key: [f"{claim['metadata']['name']}-" for claim in each.spec.volume_claim_templates]
             for each in objects
             if isinstance(each, StatefulSet)
         }
-        self._taken = {pod.key for pod in (*sandbox.unplaced, *(each.pod for each in store.placements))}
+        self._taken = {pod.key for pod in sandbox.world.cluster.objects(Pod)}
+        ordered, turns = {each.key for each in objects if isinstance(each, StatefulSet) and is_ordered(each)}, Counter[str]()
+        self._waves = []
+        for owner in map(_set_of, self.pods):
+            self._waves.append(turns[owner])
+            turns[owner] += owner in ordered
         self._next_ordinals = Counter[str]()
         for pod in reversed(self.pods):
             if (ordinal := pod.name.rpartition("-")[2]).isdigit():
                 self._next_ordinals[_set_of(pod)] = int(ordinal)
-        self._store, self._count = store, 0
+        self._stored, self._count = sandbox.world.cluster.storage.tables, 0
 
-    def make(self) -> list[PodInfo]:
-        """The pods of one more copy, whose other objects are then in the store."""
+    def make(self) -> list[list[Object]]:
+        """The objects of one more copy, in waves. An ordered StatefulSet has one replica in each."""
         suffix = self._next_suffix()
         names: _Names = {address: obj.name + suffix for address, obj in self._own.items()}
         pod_names = [self._name(pod, suffix, names) for pod in self.pods]
         copies = (_renamed(obj, names[address]) for address, obj in self._own.items())
+        waves: list[list[Object]] = [[] for _ in range(max(self._waves) + 1)]
         # A StatefulSet that has been scaled down left its claims, which its next pods take up again.
-        self._upkeep.create([obj for obj in copies if self._store.get(type(obj), obj.key) is None])
-        return [self._copy(pod, name, suffix, names) for pod, name in zip(self.pods, pod_names, strict=True)]
+        waves[0] += (obj for obj in copies if obj.key not in self._stored[type(obj)].objects)
+        for pod, name, wave in zip(self.pods, pod_names, self._waves, strict=True):
+            waves[wave].append(self._copy(pod, name, suffix, names))
+        return waves
 
     def _next_suffix(self) -> str:
         """One that gives no pod or claim a name that is taken."""
         while True:
             self._count += 1
             suffix = f"-copy-{self._count}"
-            is_free = all(self._store.get(kind, key + suffix) is None for kind, key in self._own)
+            is_free = all(key + suffix not in self._stored[kind].objects for kind, key in self._own)
             if is_free and self._taken.isdisjoint(pod.key + suffix for pod in self.pods):
                 return suffix
 
@@ -98,19 +102,19 @@ class Copies:
             names[PersistentVolumeClaim, pod.sibling_key(prefix + pod.name)] = prefix + name
         return name
 
-    def _copy(self, pod: Pod, name: str, suffix: str, names: _Names) -> PodInfo:
+    def _copy(self, pod: Pod, name: str, suffix: str, names: _Names) -> Pod:
         labels = pod.metadata.labels
         if _NAME_LABEL in labels:
             labels = labels | {_NAME_LABEL: name, _INDEX_LABEL: name.rpartition("-")[2]}
         labels, notes = (self._regrouped(pod, each, suffix) for each in (labels, pod.metadata.annotations))
         meta = replace(pod.metadata, name=name, labels=labels, annotations=notes)
-        return self._upkeep.with_claims(_with_uid(Pod(meta, _with_claims(pod, names))))
+        return Pod(meta, _with_claims(pod, names))
 
     def _regrouped(self, pod: Pod, marks: dict[str, str], suffix: str) -> dict[str, str]:
         """Labels or annotations that name the copy's own gang, unless only the cluster has its PodGroup."""
         for mark in marks.keys() & _GROUP_KEYS:
             key = pod.sibling_key(marks[mark])
-            if (PodGroup, key) in self._own or self._store.get(PodGroup, key) is None:
+            if (PodGroup, key) in self._own or key not in self._stored[PodGroup].objects:
                 marks = marks | {mark: marks[mark] + suffix}
         return marks
 
@@ -158,8 +162,4 @@ def _unused(obj: Object) -> Object:
 def _renamed(obj: Object, name: str) -> Object:
     old = obj.metadata
     meta = ObjectMeta(name, namespace=old.namespace, labels=old.labels, annotations=old.annotations)
-    return _with_uid(replace(obj, metadata=meta))
-
-
-def _with_uid(obj: K) -> K:
-    return replace(obj, metadata=replace(obj.metadata, uid=uid_for(obj)))
+    return replace(obj, metadata=meta)

@@ -1,7 +1,6 @@
-"""Carrying out one plan of `consolidate` on the sandbox.
+"""Could these nodes be emptied if pods were packed tightly? It is tried on the snapshot alone.
 
-A plan is made by doing its moves in order, and only to nodes that stay. So the order works, and no pod moves
-twice. Nodes go by their rows.
+That only proposes nodes, since the scheduler packs as its profile says. Nodes go by their rows.
 """
 
 from collections import Counter
@@ -10,15 +9,11 @@ from collections.abc import Collection
 import numpy as np
 
 from hostler.planning.evictions import Evictions, tenants
-from hostler.planning.packing import Floats, Packer, Rule, tightest
+from hostler.planning.packing import Floats, Packer, Rule, tightest, unplaced
 from hostler.planning.sandbox import Sandbox
 from hostler.scheduling.rules import Group
-from hostler.snapshot.placement import Placement
 from hostler.snapshot.pod_info import PodInfo
 from hostler.snapshot.table import Mask
-
-Steps = list[list[Placement]]
-"""Where pods land, in order. Those of one step are evicted together."""
 
 
 class Emptying:
@@ -38,47 +33,40 @@ class Emptying:
         self.slack: Floats = free.sum(1)
         self.costs: Floats = free.T + self.loads
 
-    async def exactly(self, rows: Collection[int]) -> Steps | None:
-        """Empty these nodes, or give None."""
+    async def can_empty(self, rows: Collection[int]) -> bool:
         pods = [pod for row in sorted(rows) for pod in self.pods[row]]
         if self._evictions.forbidden(pods, Counter()):
-            return None
+            return False
         staying = self._sandbox.everywhere()
         staying[list(rows)] = False
         with self._store.forked():
             begun = await self._move_groups(pods, staying, tightest)
-            if begun is None:
-                return None
-            steps, lone = begun
-            packed = await self.packer.pack(lone, staying, self._sandbox.upkeep.evict)
-        return None if packed is None else steps + [[placement] for placement in packed]
+            return begun is not None and await self.packer.pack(begun[1], staying, self._lift) is not None
 
-    async def greedily(self, order: list[int], rule: Rule) -> tuple[frozenset[int], Steps]:
+    async def greedily(self, order: list[int], rule: Rule) -> frozenset[int]:
         """Empty one node after another, and return those that went.
 
         Nodes whose turn may yet come take pods only as a last resort, since they must then stay.
         """
         remaining, staying = self._sandbox.everywhere(), self._likely_to_stay(order)
-        steps: Steps = []
         slack, spent, receivers = self.slack, Counter[str](), set[str]()
         with self._store.forked():
             for row in order:
                 if self._store.nodes[row].name in receivers or (self.costs[row] > slack).any():
                     staying[row] = True
                     continue
-                spent_after, made = spent.copy(), None
+                spent_after, used = spent.copy(), None
                 remaining[row] = staying[row] = False
-                if not self._evictions.forbidden(self.pods[row], spent_after):
-                    made = await self._empty(row, staying, remaining, rule)
-                if made is None:
+                if self._evictions.wait or not self._evictions.forbidden(self.pods[row], spent_after):
+                    used = await self._empty(row, staying, remaining, rule)
+                if used is None:
                     remaining[row] = staying[row] = True
                     continue
                 slack, spent = slack - self.costs[row], spent_after
-                steps += made
-                for name in {placement.node_name for step in made for placement in step} - receivers:
+                for name in used - receivers:
                     receivers.add(name)
                     staying[self._store.row(name)] = True
-        return frozenset((~remaining).nonzero()[0].tolist()), steps
+        return frozenset((~remaining).nonzero()[0].tolist())
 
     def _likely_to_stay(self, order: list[int]) -> Mask:
         """The nodes that would be left if only the sum of the free room mattered."""
@@ -88,32 +76,38 @@ class Emptying:
                 slack, staying[row] = slack - self.costs[row], False
         return staying
 
-    async def _empty(self, row: int, staying: Mask, remaining: Mask, rule: Rule) -> Steps | None:
-        packer, sandbox = self.packer, self._sandbox
+    def _lift(self, pod: PodInfo) -> PodInfo:
+        if pod.spec.resource_claims:
+            self._store.unschedule_pod(pod.namespace, pod.name, pod.spec.node_name)
+        else:
+            self._store.release(pod.uid)
+        return unplaced(pod)
+
+    async def _empty(self, row: int, staying: Mask, remaining: Mask, rule: Rule) -> set[str] | None:
+        """The names of the nodes that took its pods. None means failure."""
+        packer = self.packer
         with self._store.forked() as fork:
             begun = await self._move_groups(self.pods[row], remaining, rule)
             if begun is None:
                 return None
-            steps, lone = begun
-            for pod in map(sandbox.upkeep.evict, lone):
+            used, lone = begun
+            for pod in map(self._lift, lone):
                 fit = await packer.best(pod, staying, rule) or await packer.best(pod, remaining & ~staying)
                 if fit is None:
                     return None
-                steps.append([sandbox.take(pod, fit)])
+                used.add(self._sandbox.take(pod, fit).node_name)
             fork.commit()
-        return steps
+        return used
 
-    async def _move_groups(
-        self, pods: list[PodInfo], among: Mask, rule: Rule
-    ) -> tuple[Steps, list[PodInfo]] | None:
-        """Move those that are in groups, and return the others, largest first. None means failure."""
+    async def _move_groups(self, pods: list[PodInfo], among: Mask, rule: Rule) -> tuple[set[str], list[PodInfo]] | None:
+        """Move those that are in groups. Returns the nodes that took them, and the others, largest first."""
         turns, refused = self._sandbox.line_up(pods)
         if refused:
             return None
-        steps = []
+        used: set[str] = set()
         for group in (turn for turn in turns if isinstance(turn, Group)):
-            members = [self._sandbox.upkeep.evict(pod) for pod in group.pods]
-            if (step := await self.packer.place_group(Group(group.key, members), among, rule)) is None:
+            members = Group(group.key, [self._lift(pod) for pod in group.pods])
+            if (placements := await self.packer.place_group(members, among, rule)) is None:
                 return None
-            steps.append(step)
-        return steps, self.packer.largest_first(turn for turn in turns if isinstance(turn, PodInfo))
+            used.update(placement.node_name for placement in placements)
+        return used, self.packer.largest_first(turn for turn in turns if isinstance(turn, PodInfo))

@@ -1,6 +1,6 @@
 """Which pods must leave a node that goes, and what forbids evicting them.
 
-The rules are those of the Eviction API and of cluster-autoscaler.
+The rules are those of the Eviction API, cluster-autoscaler and Karpenter.
 """
 
 from collections import Counter
@@ -8,20 +8,27 @@ from collections.abc import Collection, Iterable
 from typing import Literal, get_args
 
 import msgspec
+from msgspec.structs import replace
 
-from hostler.controllers.budgets import covering
-from hostler.controllers.pinning import pinned_node
+from hostler.cluster.embedded.server import EVICTED
 from hostler.errors import InputError, did_you_mean
-from hostler.objects import PodDisruptionBudget, Volume
+from hostler.objects import Job, PodDisruptionBudget, StatefulSet, Volume
+from hostler.planning.sandbox import Sandbox
 from hostler.snapshot.node_info import NodeView
 from hostler.snapshot.pod_info import PodInfo
-from hostler.snapshot.view import SnapshotView
+from hostler.workloads.budgets import eviction_refusal, needs_disruption
+from hostler.workloads.jobs import ending_of, with_failures
+from hostler.workloads.other_owners import keeps_name
+from hostler.workloads.ownership import Workload
 
 Obstacle = Literal["budget", "no-controller", "local-storage", "safe-to-evict"]
 
+DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 _SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 _SAFE_VOLUMES = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes"
+_DAEMON_SET_POD = "cluster-autoscaler.kubernetes.io/daemonset-pod"
 _MIRROR = "kubernetes.io/config.mirror"
+_KEEPING = {_SAFE_TO_EVICT: "false", DO_NOT_DISRUPT: "true", "karpenter.sh/do-not-evict": "true"}
 
 
 class Move(msgspec.Struct, frozen=True, gc=False):
@@ -34,46 +41,54 @@ class Move(msgspec.Struct, frozen=True, gc=False):
 
 
 def tenants(node: NodeView) -> list[PodInfo]:
-    """The pods that need another node: not DaemonSet pods, mirror pods, or those already terminating."""
+    """The pods that need another node: not DaemonSet pods, mirror pods, or those that are replaced already."""
     return sorted((pod for pod in node.pods if not _goes_with_node(pod)), key=lambda pod: pod.key)
 
 
 def _goes_with_node(pod: PodInfo) -> bool:
-    owner = pod.template.controller
-    is_tied = owner is not None and owner.kind in ("DaemonSet", "Node")
-    return is_tied or pod.terminating or _MIRROR in pod.annotations
+    owner, notes = pod.template.controller, pod.annotations
+    if (owner is not None and owner.kind in ("DaemonSet", "Node")) or _MIRROR in notes:
+        return True
+    return notes.get(_DAEMON_SET_POD) == "true" or (pod.terminating and not (owner and keeps_name(pod.pod)))
 
 
 class Evictions:
-    """Judges evictions by the budgets as they are now. The obstacles in `ignore` do not count."""
+    """Judges evictions before any is made. The obstacles in `ignore` do not count.
 
-    def __init__(self, snapshot: SnapshotView, ignore: Collection[Obstacle]) -> None:
+    With `wait`, each eviction waits for the last one's replacement, so a budget need only allow one.
+    """
+
+    def __init__(self, sandbox: Sandbox, ignore: Collection[Obstacle], *, wait: bool) -> None:
         for name in ignore:
             if name not in get_args(Obstacle):
                 raise InputError(f"unknown obstacle {name!r}{did_you_mean(name, get_args(Obstacle))}")
-        self._snapshot, self._ignore = snapshot, ignore
-        self._budgets = {} if "budget" in ignore else dict(snapshot.all(PodDisruptionBudget))
-        self._budgets_of = covering(self._budgets.values())
+        self.ignore, self.wait = ignore, wait
+        self._ownership, self._covering = sandbox.world.controllers.workloads.ownership, sandbox.world.cluster.storage.budgets.covering
+        self._budgets = {} if "budget" in ignore else dict(sandbox.store.all(PodDisruptionBudget))
 
     def forbidden(self, pods: Iterable[PodInfo], spent: Counter[str]) -> dict[PodInfo, str]:
-        """Why each of the pods that cannot be evicted cannot. The others are added to `spent`, by budget."""
+        """Why each of the pods that cannot be evicted cannot. Unless it waits, the others add to `spent`."""
         reasons = {}
         for pod in pods:
-            if reason := self._by_itself(pod) or self._by_budget(pod, spent):
+            if not pod.terminating and (reason := self._by_itself(pod) or self._by_budget(pod, spent)):
                 reasons[pod] = reason
         return reasons
 
     def _by_itself(self, pod: PodInfo) -> str | None:
-        if node_name := pinned_node(pod.pod, self._snapshot.all):
+        owner = self._ownership.workloads.get(self._ownership.owner_of(pod.pod))
+        if owner and (node_name := _template_node(owner)):
             return f"its controller's template has nodeName: {node_name}, so the next pod would go there"
-        safe = pod.annotations.get(_SAFE_TO_EVICT)
-        if safe == "true":
+        for key, value in _KEEPING.items() if pod.annotations and "safe-to-evict" not in self.ignore else ():
+            if pod.annotations.get(key) == value:
+                return f'it has the annotation {key}: "{value}"'
+        if pod.annotations.get(_SAFE_TO_EVICT) == "true":
             return None
-        if safe == "false" and "safe-to-evict" not in self._ignore:
-            return f'it has the annotation {_SAFE_TO_EVICT}: "false"'
-        if pod.template.controller is None and "no-controller" not in self._ignore:
-            return "it has no controller, so nothing would replace it"
-        if pod.spec.volumes and "local-storage" not in self._ignore:
+        if "no-controller" not in self.ignore:
+            if pod.template.controller is None and owner is None:
+                return "it has no controller, so nothing would replace it"
+            if isinstance(owner, Job) and _fails(owner, pod):
+                return f"its eviction would fail Job {owner.key}, so nothing would replace it"
+        if pod.spec.volumes and "local-storage" not in self.ignore:
             spared = [name.strip() for name in pod.annotations.get(_SAFE_VOLUMES, "").split(",")]
             for volume in pod.spec.volumes:
                 if (kind := _local_kind(volume)) and volume.name not in spared:
@@ -81,24 +96,30 @@ class Evictions:
         return None
 
     def _by_budget(self, pod: PodInfo, spent: Counter[str]) -> str | None:
-        keys = self._budgets_of(pod.pod) if self._budgets and pod.pod.status.phase != "Pending" else ()
-        if not keys:
+        budgets = [self._budgets[key] for key in self._covering(pod.pod)] if self._budgets else []
+        if not budgets:
             return None
-        if len(keys) > 1:
-            listed = ", ".join(sorted(keys))
-            return f"it has more than one disruption budget, which eviction refuses: {listed}"
-        budget, ready = self._budgets[keys[0]], pod.pod.status.condition("Ready")
-        status = budget.status
-        if ready is not None and ready.status != "True":
-            is_met = status.current_healthy - spent[budget.key] >= status.desired_healthy > 0
-            if is_met or budget.spec.unhealthy_pod_eviction_policy == "AlwaysAllow":
-                return None
-        if spent[budget.key] >= status.disruptions_allowed:
-            allowed = status.disruptions_allowed
-            said = f"{allowed}, which other moves use up" if allowed > 0 else "no eviction"
-            return f"disruption budget {budget.key} allows {said}"
-        spent[budget.key] += 1
+        if reason := eviction_refusal(pod.pod, budgets):
+            return reason
+        key, status = budgets[0].key, budgets[0].status
+        left = replace(status, current_healthy=status.current_healthy - spent[key])
+        if not self.wait and needs_disruption(pod.pod, [replace(budgets[0], status=left)]):
+            if spent[key] >= status.disruptions_allowed:
+                return f"disruption budget {key} allows {status.disruptions_allowed}, which other moves use up"
+            spent[key] += 1
         return None
+
+
+def _template_node(owner: Workload) -> str:
+    if isinstance(owner, StatefulSet):
+        return str((owner.spec.template.get("spec") or {}).get("nodeName") or "")
+    return str(owner.spec.template.spec.node_name) if hasattr(owner.spec, "template") else ""
+
+
+def _fails(job: Job, pod: PodInfo) -> bool:
+    evicted = replace(pod.pod, status=replace(pod.pod.status, conditions=(EVICTED,)))
+    status = with_failures(job, [evicted])
+    return not ending_of(job) and (ending_of(replace(job, status=status)) == "Failed" or status.failed_indexes != job.status.failed_indexes)
 
 
 def _local_kind(volume: Volume) -> str | None:

@@ -4,9 +4,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from hostler.engine.engine import Fit
+from hostler.objects import Pod, PodStatus
 from hostler.planning.sandbox import Sandbox
 from hostler.scheduling.rules import Group
 from hostler.snapshot.placement import Placement
@@ -38,6 +40,15 @@ def best_aligned(free: Floats, size: Floats) -> Floats:
     """The node whose room has most nearly the pod's shape, so that no resource is stranded."""
     ranks: Floats = -(size @ free) / (np.sqrt(np.square(free).sum(0)) + 1e-12)
     return ranks
+
+
+def unplaced(pod: PodInfo) -> PodInfo:
+    """The pod as a pending one, which stands for its replacement in a search. That gets new ephemeral volumes."""
+    old = pod.pod
+    volumes = tuple(volume for volume in old.spec.volumes if not volume.ephemeral)
+    status = PodStatus(resource_claim_statuses=old.status.resource_claim_statuses)
+    new = Pod(old.metadata, replace(old.spec, node_name="", volumes=volumes), status)
+    return PodInfo(new) if old.status.container_statuses or old.status.init_container_statuses else pod.updated(new)
 
 
 def follows_others(pod: PodInfo) -> bool:
@@ -87,10 +98,11 @@ class Packer:
     def largest_first(self, pods: Iterable[PodInfo]) -> list[PodInfo]:
         return sorted(pods, key=lambda pod: (follows_others(pod), -float(self.size(pod) @ self.weights)))
 
-    async def best(self, pod: PodInfo, among: Mask, rule: Rule = tightest) -> Fit | None:
+    async def best(self, pod: PodInfo, among: Mask | None, rule: Rule = tightest) -> Fit | None:
         """The rule's favourite of the nodes that pass the filters. Most often, one node is all they see."""
         free, size = self.free(), self.size(pod)
-        rows = (among & (free >= size[:, None]).all(0)).nonzero()[0]
+        roomy = (free >= size[:, None]).all(0)
+        rows = (roomy if among is None else among & roomy).nonzero()[0]
         if not len(rows):
             return None
         ranks = rule(free.take(rows, 1) * self.weights[:, None], size * self.weights)
@@ -112,7 +124,9 @@ class Packer:
     async def place_group(self, group: Group, among: Mask, rule: Rule) -> list[Placement] | None:
         """None unless every member is placed. The caller then reverts."""
         best = partial(self.best, rule=rule)
-        placed, left_out = await self._sandbox.place(group, lambda pod, allowed: best(pod, allowed & among))
+        placed, left_out = await self._sandbox.schedule(
+            group.pods, lambda pod, allowed: best(pod, among if allowed is None else allowed & among)
+        )
         return None if left_out else placed
 
     async def pack(

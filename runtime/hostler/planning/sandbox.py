@@ -1,63 +1,62 @@
-"""The cluster on which planners try things out."""
+"""The cluster on which planners work: a world in which to carry plans out, and its snapshot to search on."""
 
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 import anyio.lowlevel
 import numpy as np
-from msgspec.structs import replace
 
-from hostler.controllers import settle
-from hostler.engine.drivers import AsyncDriver
-from hostler.engine.engine import Engine, Engines, Fit
+from hostler.cluster.embedded import EmbeddedCluster
+from hostler.engine.engine import Fit
 from hostler.engine.feasibility import Feasibility
 from hostler.errors import InputError, did_you_mean
 from hostler.framework.cycle_state import CycleState
 from hostler.framework.profile import Profile
 from hostler.framework.settings import Settings
 from hostler.objects import Object, Pod
-from hostler.planning.simulate import Pending, Placed
-from hostler.planning.upkeep import Upkeep
-from hostler.scheduling.groups import GroupFork
+from hostler.planning.simulate import Pending, Placed, Preempted, outcome_of
+from hostler.planning.starting_point import starting_point
+from hostler.scheduling.groups import Steer
+from hostler.scheduling.offline import OfflineLoop
 from hostler.scheduling.outcomes import Decision
-from hostler.scheduling.rules import Group, QueueRules
+from hostler.scheduling.rules import Group
+from hostler.snapshot.ledger import Fork
 from hostler.snapshot.placement import Placement
 from hostler.snapshot.pod_info import PodInfo
-from hostler.snapshot.store import SnapshotStore
 from hostler.snapshot.table import Mask
+from hostler.world import World
 
 Progress = Callable[[int], None]
 """Told how many more times the filters have been run for a pod."""
-
-Steer = Callable[[PodInfo, Mask], Awaitable[Fit | None]]
-"""A planner's own choice among the nodes of a mask."""
 
 Placing = tuple[list[Placement], dict[PodInfo, str]]
 """Placements in the order made, and why each other pod was left out."""
 
 _TRIES_PER_PAUSE = 128
 _MAX_HINT_LENGTH = 200
-_NO_ROOM = "no node has room"
 
 
 class Sandbox:
     """A cluster that is loaded once for many questions, which must be asked one at a time.
 
-    Its pending pods have been placed as the scheduler would, but nothing is ever preempted. `placed` says
-    where they went, and `pending` why the others did not. A plugin's failure is raised as `PluginError`.
+    It has first come to rest: terminating pods have ended, rollouts have gone as far as they can, and pending
+    pods have been placed as the scheduler would. `placed` says where those went, `preempted` what they evicted,
+    and `pending` why the others have no node. A plugin's failure is raised as `PluginError`.
     """
 
-    def __init__(self, objects: Sequence[Object], profiles: Sequence[Profile], settings: Settings) -> None:
-        self.store = SnapshotStore(objects)
-        self.upkeep = Upkeep(self.store)
-        peaceful = [replace(profile, points={**profile.points, "post_filter": ()}) for profile in profiles]
-        self._engines = Engines(peaceful, self.store, AsyncDriver(), settings)
-        self._rules = QueueRules(self._engines, raises=True)
+    def __init__(self, objects: Iterable[Object], profiles: Sequence[Profile], settings: Settings) -> None:
+        cluster = EmbeddedCluster(starting_point(objects), history_size=_TRIES_PER_PAUSE)
+        self.world = World.forkable(cluster, profiles, settings, self._hear)
+        self.store, self.engines = self.world.scheduler.store, self.world.scheduler.engines
+        self.decisions: list[Decision] = []
+        """Those made in the world. A fork that is reverted takes its own away."""
+        self._messages: dict[str, str] = {}
         self._on_progress: Progress | None = None
         self.tries = 0
         self.placed: list[Placed] = []
         self.pending: list[Pending] = []
-        self.unplaced: list[PodInfo] = []
+        self.preempted: list[Preempted] = []
+        self.failures: list[str] = []
 
     @classmethod
     async def of(
@@ -71,21 +70,36 @@ class Sandbox:
         """A sandbox is returned as it is, and keeps its own profiles and settings."""
         if isinstance(objects, Sandbox):
             return objects
-        settled = settle(objects)
-        sandbox = cls(settled, profiles or [Profile.default()], settings or Settings())
-        pods = [obj for obj in settled if isinstance(obj, Pod) and not obj.spec.node_name]
-        pods = [pod for pod in pods if not pod.finished and not pod.metadata.deletion_timestamp]
-        pods.sort(key=lambda pod: pod.metadata.creation_timestamp or "~")  # typed pods are the youngest
-        with sandbox.reporting(on_progress):
-            placements, refused = await sandbox.schedule(map(PodInfo, pods))
-        sandbox.placed = [Placed(each.pod.key, each.node_name) for each in placements]
-        sandbox.pending = [Pending(pod.key, message) for pod, message in refused.items()]
-        sandbox.unplaced = list(refused)
-        sandbox.upkeep.start(placements)
+        sandbox = cls(objects, profiles or [Profile.default()], settings or Settings())
+        with sandbox._reporting(on_progress):
+            await sandbox._end_terminating_pods()
+            await sandbox.world.settle()
+        start = outcome_of(sandbox.world, sandbox.decisions)
+        sandbox.placed, sandbox.pending = start.placed, start.pending
+        sandbox.preempted, sandbox.failures = start.preempted, start.failures
         return sandbox
 
+    async def _end_terminating_pods(self) -> None:
+        for pod in self.world.cluster.objects(Pod):
+            if pod.metadata.deletion_timestamp and not pod.metadata.finalizers:
+                await self.world.cluster.delete(Pod, pod.key)
+
+    @property
+    def unplaced(self) -> list[PodInfo]:
+        """The pods that are pending in the world now."""
+        return list(self.world.scheduler.pending.values())
+
+    def why_pending(self, pod: Pod) -> str:
+        return self._messages[pod.metadata.uid]
+
+    def _hear(self, decisions: Sequence[Decision]) -> None:
+        self.decisions += decisions
+        self._messages |= {each.pod.metadata.uid: each.message for each in decisions if not each.node_name}
+        for _ in decisions:
+            self._count_try()
+
     @contextmanager
-    def reporting(self, on_progress: Progress | None) -> Iterator[None]:
+    def _reporting(self, on_progress: Progress | None) -> Iterator[None]:
         self._on_progress = on_progress
         try:
             yield
@@ -96,8 +110,29 @@ class Sandbox:
     def question(self, on_progress: Progress | None) -> Iterator[None]:
         """The span of one question, which leaves the cluster as it was and counts `tries` from zero."""
         self.tries = 0
-        with self.reporting(on_progress), self.store.forked():
+        with self._reporting(on_progress), self.forked():
             yield
+
+    @contextmanager
+    def forked(self) -> Iterator[Fork]:
+        """A fork of the whole world. A search needs only the cheaper ``store.forked()``."""
+        count = len(self.decisions)
+        with self.world.forked() as fork:
+            try:
+                yield fork
+            finally:
+                del self.decisions[len(self.decisions) if fork.is_kept else count :]
+
+    @contextmanager
+    def other_ties(self, draw: int) -> Iterator[None]:
+        """Have the scheduler break ties as it would with another seed."""
+        for engine in self.engines:
+            engine.seed += draw
+        try:
+            yield
+        finally:
+            for engine in self.engines:
+                engine.seed -= draw
 
     def check_nodes(self, names: Iterable[str]) -> None:
         """Raises `InputError` for a node that does not exist."""
@@ -108,9 +143,9 @@ class Sandbox:
 
     async def fit(self, pod: PodInfo, rows: Sequence[int] | None = None) -> Fit | Feasibility:
         """The profile's choice among these nodes (default: all), or why none fits. Changes nothing."""
-        await self._count_try()
+        await self._try()
         among = None if rows is None else self.store.nodes.take(rows)
-        return await self._engines.of(pod).choose(pod, CycleState(dry_run=True), among)
+        return await self.engines.of(pod).choose(pod, CycleState(dry_run=True), among)
 
     async def fit_newest(self, pod: PodInfo) -> Fit | Feasibility:
         """As `fit`, on the node that was added last."""
@@ -121,19 +156,22 @@ class Sandbox:
 
     async def passing(self, pod: PodInfo) -> Mask:
         """Which nodes pass the filters."""
-        await self._count_try()
-        engine, nodes = self._engines.of(pod), self.store.nodes
+        await self._try()
+        engine, nodes = self.engines.of(pod), self.store.nodes
         plan = engine.plans.of(pod.template)
         rows = (await engine.filtering.feasible(plan, pod, CycleState(dry_run=True), nodes)).passed().rows
         mask = np.zeros(len(nodes), bool)
         mask[slice(None) if rows is None else rows] = True
         return mask
 
-    async def _count_try(self) -> None:
+    def _count_try(self) -> bool:
         self.tries += 1
-        if self.tries % _TRIES_PER_PAUSE == 0:
-            if self._on_progress:
-                self._on_progress(_TRIES_PER_PAUSE)
+        if (is_due := self.tries % _TRIES_PER_PAUSE == 0) and self._on_progress:
+            self._on_progress(_TRIES_PER_PAUSE)
+        return is_due
+
+    async def _try(self) -> None:
+        if self._count_try():
             await anyio.lowlevel.checkpoint()
 
     def take(self, pod: PodInfo, fit: Fit) -> Placement:
@@ -141,72 +179,25 @@ class Sandbox:
         self.store.place(placement)
         return placement
 
-    def line_up(self, pods: Iterable[PodInfo]) -> tuple[list[PodInfo | Group], dict[PodInfo, str]]:
+    def line_up(self, pods: Sequence[PodInfo]) -> tuple[list[PodInfo | Group], dict[PodInfo, str]]:
         """Lone pods and groups in the queue's order, and why the other pods may not be tried at all."""
-        admitted, refused = [], {}
-        for pod in pods:
-            verdict = self._rules.admit(pod)
-            if isinstance(verdict, Decision):
-                refused[pod] = verdict.message
-            else:
-                admitted.append((*verdict, pod))
-        turns: dict[object, PodInfo | Group] = {}
-        for _, key, pod in sorted(admitted, key=lambda entry: entry[0]):
-            turn = turns.setdefault(key or pod.uid, Group(key, []) if key else pod)
-            if isinstance(turn, Group):
-                turn.pods.append(pod)
-        return list(turns.values()), refused
+        refusals: list[Decision] = []
+        loop = OfflineLoop(self.engines, refusals.extend)
+        loop.add(pods)
+        return loop.queue.take(len(pods)), _by_pod(pods, refusals)
 
-    async def place(self, turn: PodInfo | Group, steer: Steer | None = None) -> Placing:
-        """Place a pod or a group."""
-        if isinstance(turn, Group):
-            return await self._place_group(turn, steer)
-        fit = await (steer(turn, self.everywhere()) if steer else self.fit(turn))
-        if isinstance(fit, Fit):
-            return [self.take(turn, fit)], {}
-        if fit is None:
-            return [], {turn: _NO_ROOM}
-        message, _ = await self._engines.of(turn).post_filter(turn, fit, CycleState(dry_run=True))
-        return [], {turn: message}
-
-    async def _place_group(self, group: Group, steer: Steer | None) -> Placing:
-        profile, plugin, _ = group.key
-        trial = _SteeredFork(self._engines.by_name[profile], steer)
-        await self._count_try()
-        with self.store.forked() as fork:
-            if refusal := await trial.run(plugin, group.pods):
-                return [], dict.fromkeys(group.pods, refusal.message)
-            fork.commit()
-        placements = [placement for uid in trial.placed if (placement := self.store.placement(uid))]
-        return placements, {pod: trial.why_left_out(pod) for pod in group.pods if pod.uid not in trial.placed}
-
-    async def schedule(self, pods: Iterable[PodInfo], steer: Steer | None = None) -> Placing:
-        """As `place` for many pods. Those that fail get another turn for as long as any other succeeds."""
+    async def schedule(self, pods: Sequence[PodInfo], steer: Steer | None = None) -> Placing:
+        """Place pods in the snapshot alone, and evict none."""
+        decisions: list[Decision] = []
+        loop = OfflineLoop(self.engines, decisions.extend, preempt=False, steer=steer)
+        loop.add(pods)
         placements: list[Placement] = []
-        while True:
-            turns, refused = self.line_up(pods)
-            before = len(placements)
-            for turn in turns:
-                placed, left_out = await self.place(turn, steer)
-                placements += placed
-                refused |= left_out
-            if not refused or len(placements) == before:
-                return placements, refused
-            pods = refused
+        while batch := await loop.advance():
+            placements += (attempt.placement for attempt in batch.attempts)
+        return placements, _by_pod(pods, decisions)
 
 
-class _SteeredFork(GroupFork):
-    """The group's plugin says which nodes a member may have, and the planner which of those it gets."""
-
-    def __init__(self, engine: Engine, steer: Steer | None) -> None:
-        super().__init__(engine, dry_run=True)
-        self._steer = steer
-
-    async def place(self, pod: PodInfo, among: Mask | None = None, *, preempt: bool = False) -> str | None:
-        if self._steer is None:
-            return await super().place(pod, among)
-        everywhere = np.ones(len(self._store.nodes), bool)
-        fit = await self._steer(pod, everywhere if among is None else among)
-        if fit is None:
-            return self.refusals.setdefault(pod.uid, _NO_ROOM)
-        return await super().place(pod, self._store.nodes.names().is_in([fit.node_name]))
+def _by_pod(pods: Iterable[PodInfo], decisions: Iterable[Decision]) -> dict[PodInfo, str]:
+    """The message of each pod whose last decision gave it no node."""
+    last = {each.pod.metadata.uid: each for each in decisions}
+    return {pod: each.message for pod in pods if (each := last.get(pod.uid)) and not each.node_name}

@@ -72,7 +72,8 @@ class DirectScheduler:
 
     async def _bind(self, attempt: Attempt) -> None:
         placement = attempt.placement
-        self._cluster.add(placement.held)
+        if placement.held:
+            self._cluster.add(placement.held)
         await self._cluster.bind(placement.pod.pod, placement.node_name)
 
     def catch_up(self) -> None:

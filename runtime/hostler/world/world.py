@@ -122,6 +122,16 @@ class World(Generic[S]):
         return {**plane.failures(), **plane.lifecycle.evicted, **plane.refusals.reasons, **plane.workloads.failed_jobs}
 
     @contextmanager
+    def only_scheduling(self: "World[DirectScheduler]") -> Iterator[None]:
+        """Meanwhile workloads make and delete no pods, and none is preempted. Use it inside a fork."""
+        workloads, placer = self.controllers.workloads, self.scheduler.loop.placer
+        workloads.is_paused, placer.preempt = True, False
+        try:
+            yield
+        finally:
+            workloads.is_paused, placer.preempt = False, True
+
+    @contextmanager
     def forked(self: "World[DirectScheduler]") -> Iterator[Fork]:
         """Everything, the clock too, is put back at the end of the block, unless the fork is committed."""
         storage, saved, fork, keep = self.cluster.storage, self._loop.save(), Fork(), False

@@ -21,7 +21,7 @@ from hostler.objects import KINDS, Condition, Document, Node, Object, Pod, PodDi
 from hostler.workloads.budgets import eviction_refusal, needs_disruption
 
 _NOTICE_LIMIT = 1000
-_EVICTED = Condition("DisruptionTarget", "True", "EvictionByEvictionAPI", "Eviction API: evicting")
+EVICTED = Condition("DisruptionTarget", "True", "EvictionByEvictionAPI", "Eviction API: evicting")
 
 
 class EmbeddedCluster:
@@ -134,9 +134,9 @@ class EmbeddedCluster:
             allowed, disrupted = status.disruptions_allowed - 1, status.disrupted_pods | {pod.name: self.clock.now}
             status = replace(status, disruptions_allowed=allowed, disrupted_pods=disrupted)
             self._write(budgets[0], replace(budgets[0], status=status))
-        await self.disrupt(pod, _EVICTED)
+        await self.disrupt(pod, EVICTED)
 
-    async def disrupt(self, pod: Pod, cause: Condition = _EVICTED) -> None:
+    async def disrupt(self, pod: Pod, cause: Condition = EVICTED) -> None:
         """Mark a pod with its ``DisruptionTarget`` condition and delete it, whatever its budget says."""
         if (owner := pod.metadata.controller) and owner.kind == "Job" or self._waits_for_kubelet(pod):
             await self.set_pod_condition(pod, cause)  # Otherwise it is gone before any controller would look.

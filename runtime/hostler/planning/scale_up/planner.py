@@ -1,6 +1,6 @@
 """Which nodes should be added for the pending pods?
 
-Several heuristics each make a purchase (`buying`), and the best is improved by trading nodes (`bargaining`).
+Several heuristics each make a proposal (`heuristics`), and the best is improved by trading nodes (`local_search`).
 First-fit decreasing with each single group is among them, so the answer is never worse than that.
 """
 
@@ -19,17 +19,17 @@ from hostler.objects import Object
 from hostler.planning.packing import best_aligned, follows_others, tightest
 from hostler.planning.prices import total_of
 from hostler.planning.sandbox import Progress, Sandbox
-from hostler.planning.scale_up.bargaining import bargain
-from hostler.planning.scale_up.buying import best_value, first_fit, in_rounds
-from hostler.planning.scale_up.cart import Cart
+from hostler.planning.scale_up.local_search import improve
+from hostler.planning.scale_up.heuristics import best_value, first_fit, round_robin
+from hostler.planning.scale_up.partial_plan import PartialPlan
 from hostler.planning.scale_up.node_groups import NodeGroup, node_groups
-from hostler.planning.scale_up.purchases import Market, Purchase
+from hostler.planning.scale_up.proposals import Problem, Proposal
 from hostler.planning.scale_up.refusals import refusals
 from hostler.planning.simulate import Pending, Placed
 from hostler.scheduling.rules import Group
 from hostler.snapshot.pod_info import PodInfo
 
-_MAX_KINDS_IN_ROUNDS = 200
+_MAX_KINDS_IN_ROUND_ROBIN = 200
 
 
 class Addition(msgspec.Struct, frozen=True):
@@ -61,84 +61,84 @@ async def scale_up(
     """The cheapest mix that it can find, for as many pods as can be helped. Raises `InputError`.
 
     Each Node in `groups` is a template, and ResourceSlices and a CSINode of its name are its devices and
-    volume limits. The improvement of the first purchases ends once the filters have run `effort` more times.
+    volume limits. The improvement of the first proposals ends once the filters have run `effort` more times.
     """
     sandbox = await Sandbox.of(objects, profiles, settings, on_progress=on_progress)
     with sandbox.question(on_progress):
         offered = node_groups(sandbox, groups)
-        purchase, refused = await _purchase(sandbox, offered, effort)
-        refused |= await refusals(sandbox, offered, purchase)
+        proposal, refused = await _proposal(sandbox, offered, effort)
+        refused |= await refusals(sandbox, offered, proposal)
     add = []
     for group in offered:
-        if names := [name for name, its_group in purchase.nodes.items() if its_group is group]:
+        if names := [name for name, its_group in proposal.nodes.items() if its_group is group]:
             add.append(Addition(group.name, len(names), total_of([group.price] * len(names)), names))
     return ScaleUp(
         add,
         None if offered[0].price is None else total_of(each.cost for each in add),
         [Pending(pod.key, refused[pod]) for pod in sandbox.unplaced if pod in refused],
-        sandbox.placed + [Placed(each.pod.key, each.node_name) for each in purchase.placements],
+        sandbox.placed + [Placed(each.pod.key, each.node_name) for each in proposal.placements],
     )
 
 
-async def _purchase(
+async def _proposal(
     sandbox: Sandbox, groups: list[NodeGroup], effort: int
-) -> tuple[Purchase, dict[PodInfo, str]]:
+) -> tuple[Proposal, dict[PodInfo, str]]:
     """The searches take a group's members one by one, so a group that fails as a whole is given up."""
     turns, refused = sandbox.line_up(sandbox.unplaced)
     gangs = [turn.pods for turn in turns if isinstance(turn, Group)]
     while pods := [pod for pod in sandbox.unplaced if pod not in refused]:
-        market = Market(sandbox, groups, pods)
-        await market.survey()
-        purchase = await _first_purchase(market)
-        failed = [gang for gang in gangs if all(pod in purchase.left_out for pod in gang)]
+        problem = Problem(sandbox, groups, pods)
+        await problem.survey()
+        proposal = await _first_proposal(problem)
+        failed = [gang for gang in gangs if all(pod in proposal.left_out for pod in gang)]
         if not failed:
-            return await bargain(market, purchase, sandbox.tries + effort), refused
+            return await improve(problem, proposal, sandbox.tries + effort), refused
         for gang in failed[len(failed) // 2 :]:  # the others may fit once these no longer compete
-            refused |= await refusals(sandbox, groups, purchase, gang)
-    return Purchase({}, [], {}), refused
+            refused |= await refusals(sandbox, groups, proposal, gang)
+    return Proposal({}, [], {}), refused
 
 
-async def _first_purchase(market: Market) -> Purchase:
+async def _first_proposal(problem: Problem) -> Proposal:
     """The best that any heuristic makes."""
-    best = await market.confirm({}, [])
+    best = await problem.confirm({}, [])
 
-    async def attempt(pods: list[PodInfo], buy: Callable[[Cart], Awaitable[None]]) -> None:
+    async def attempt(pods: list[PodInfo], buy: Callable[[PartialPlan], Awaitable[None]]) -> None:
         nonlocal best
-        cart = Cart(market, pods, ceiling=math.inf if best.left_out else best.cost)
-        with market.store.forked():
-            await buy(cart)
-        purchase = await cart.confirmed()
-        if purchase and purchase.rank <= best.rank:
-            best = purchase
+        plan = PartialPlan(problem, pods, ceiling=math.inf if best.left_out else best.cost)
+        with problem.store.forked():
+            await buy(plan)
+        proposal = await plan.confirmed()
+        if proposal and proposal.rank <= best.rank:
+            best = proposal
 
-    pods = market.packer.largest_first(market.pods)
+    pods = problem.packer.largest_first(problem.pods)
     spreads = any(pod.spec.topology_spread_constraints for pod in pods)
-    if spreads and len({pod.template for pod in pods}) <= _MAX_KINDS_IN_ROUNDS:
-        await attempt(pods, in_rounds)
+    if spreads and len({pod.template for pod in pods}) <= _MAX_KINDS_IN_ROUND_ROBIN:
+        await attempt(pods, round_robin)
     for rule in best_aligned, tightest:
         await attempt(pods, partial(best_value, rule=rule))
-    for group in market.groups:
-        if best.left_out or _least_cost(market, group) < best.cost:
-            await attempt(_decreasing(market, group), partial(first_fit, favourite=group))
+    for group in problem.groups:
+        if best.left_out or _least_cost(problem, group) < best.cost:
+            await attempt(_decreasing(problem, group), partial(first_fit, favourite=group))
     if any(count >= group.max_count for group, count in Counter(best.nodes.values()).items()):
-        for order, group in product([pods, pods[::-1]], market.groups):
+        for order, group in product([pods, pods[::-1]], problem.groups):
             if best.left_out:  # there may not be room for all, so see to the most important
                 by_priority = sorted(order, key=lambda pod: -pod.priority)
                 await attempt(by_priority, partial(first_fit, favourite=group))
     return best
 
 
-def _decreasing(market: Market, group: NodeGroup) -> list[PodInfo]:
+def _decreasing(problem: Problem, group: NodeGroup) -> list[PodInfo]:
     """The pods by their summed shares of the group's node, as cluster-autoscaler orders them."""
-    room = market.packer.vector({**group.allocatable, "pods": 0})
+    room = problem.packer.vector({**group.allocatable, "pods": 0})
     scale = np.divide(1, room, out=np.zeros_like(room), where=room > 0)
-    return sorted(market.pods, key=lambda pod: (follows_others(pod), -float(market.packer.size(pod) @ scale)))
+    return sorted(problem.pods, key=lambda pod: (follows_others(pod), -float(problem.packer.size(pod) @ scale)))
 
 
-def _least_cost(market: Market, group: NodeGroup) -> float:
+def _least_cost(problem: Problem, group: NodeGroup) -> float:
     """A bound on buying from this group alone, or 0 if it cannot hold every pod and others must help."""
-    room, packer = market.rooms[group], market.packer
-    lacking = packer.total(market.pods) - packer.free().sum(1)
+    room, packer = problem.rooms[group], problem.packer
+    lacking = packer.total(problem.pods) - packer.free().sum(1)
     count = np.ceil((lacking / np.maximum(room, 1)).max() - 1e-9)
-    fits = count <= group.max_count and all((packer.size(pod) <= room).all() for pod in market.pods)
+    fits = count <= group.max_count and all((packer.size(pod) <= room).all() for pod in problem.pods)
     return float(count * group.cost) if fits else 0.0

@@ -7,23 +7,23 @@ from hostler.engine.engine import Fit
 from hostler.engine.feasibility import Feasibility
 from hostler.planning.sandbox import Sandbox
 from hostler.planning.scale_up.node_groups import NodeGroup
-from hostler.planning.scale_up.purchases import Purchase
+from hostler.planning.scale_up.proposals import Proposal
 from hostler.snapshot.pod_info import PodInfo, PodTemplate
 from hostler.wording import some
 
 
 async def refusals(
-    sandbox: Sandbox, groups: list[NodeGroup], purchase: Purchase, gang: Sequence[PodInfo] = ()
+    sandbox: Sandbox, groups: list[NodeGroup], proposal: Proposal, gang: Sequence[PodInfo] = ()
 ) -> dict[PodInfo, str]:
-    """The message of each member of the gang, or else of each pod that the purchase leaves out."""
-    pods = gang or list(purchase.left_out)
+    """The message of each member of the gang, or else of each pod that the proposal leaves out."""
+    pods = gang or list(proposal.left_out)
     if not pods:
         return {}
-    store, counts = sandbox.store, Counter(purchase.nodes.values())
+    store, counts = sandbox.store, Counter(proposal.nodes.values())
     samples = {pod.template: pod for pod in pods}
     groups_by_verdict: dict[PodTemplate, dict[str, list[str]]] = {each: defaultdict(list) for each in samples}
     with store.forked():
-        await purchase.carry_out(store)
+        await proposal.carry_out(store)
         for group in groups:
             with store.forked():
                 name = await group.add_next()
@@ -32,7 +32,7 @@ async def refusals(
                     if not isinstance(fit, Fit):
                         verdict = _why_not(name, fit)
                     elif gang:
-                        verdict = f"it would fit, but {purchase.left_out[pod].rstrip('.')}"
+                        verdict = f"it would fit, but {proposal.left_out[pod].rstrip('.')}"
                     elif counts[group] >= group.max_count:
                         verdict = f"it is at its maximum of {group.max_count:.0f}"
                     else:

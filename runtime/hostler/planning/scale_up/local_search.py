@@ -1,4 +1,4 @@
-"""Cheaper purchases: a few of the new nodes are given back, and their pods packed into a cheaper mix."""
+"""Cheaper proposals: a few of the new nodes are given back, and their pods packed into a cheaper mix."""
 
 import heapq
 from collections import Counter, defaultdict
@@ -9,7 +9,7 @@ import numpy as np
 
 from hostler.planning.packing import MAX_BACKTRACKED_PODS
 from hostler.planning.scale_up.node_groups import NodeGroup
-from hostler.planning.scale_up.purchases import Market, Purchase, cost_of
+from hostler.planning.scale_up.proposals import Problem, Proposal, cost_of
 from hostler.snapshot.pod_info import PodInfo
 
 _WORST_NODES = 7
@@ -19,79 +19,79 @@ _PLACEMENTS_PER_TRY = 8
 """Placing this many pods without the filters takes about as long as one try."""
 
 
-async def bargain(market: Market, purchase: Purchase, max_tries: int) -> Purchase:
-    """Improve a purchase until no trade helps, or the sandbox has counted `max_tries`."""
-    while market.sandbox.tries + len(purchase.placements) < max_tries:
-        better = await _trade(market, purchase, max_tries)
+async def improve(problem: Problem, proposal: Proposal, max_tries: int) -> Proposal:
+    """Improve a proposal until no trade helps, or the sandbox has counted `max_tries`."""
+    while problem.sandbox.tries + len(proposal.placements) < max_tries:
+        better = await _trade(problem, proposal, max_tries)
         if better is None:
             break
-        purchase = better
-    return purchase
+        proposal = better
+    return proposal
 
 
-async def _trade(market: Market, purchase: Purchase, max_tries: int) -> Purchase | None:
-    """The first better purchase that is found."""
+async def _trade(problem: Problem, proposal: Proposal, max_tries: int) -> Proposal | None:
+    """The first better proposal that is found."""
     pods_on = defaultdict[str, list[PodInfo]](list)
-    for placement in purchase.placements:
+    for placement in proposal.placements:
         pods_on[placement.node_name].append(placement.pod)
-    for returned in _returns(market, purchase, pods_on):
-        if market.sandbox.tries > max_tries:
+    for returned in _returns(problem, proposal, pods_on):
+        if problem.sandbox.tries > max_tries:
             break
-        nodes = {name: group for name, group in purchase.nodes.items() if name not in returned}
-        kept = Purchase(nodes, [each for each in purchase.placements if each.node_name not in returned], {})
-        pods = market.packer.largest_first(pod for name in returned for pod in pods_on[name])
-        refund = cost_of(purchase.nodes[name] for name in returned)
-        if proposal := await _repack(market, kept, pods, refund, max_tries):
-            confirmed = await market.confirm(proposal.nodes, proposal.placements)
-            if confirmed.rank < purchase.rank:
+        nodes = {name: group for name, group in proposal.nodes.items() if name not in returned}
+        kept = Proposal(nodes, [each for each in proposal.placements if each.node_name not in returned], {})
+        pods = problem.packer.largest_first(pod for name in returned for pod in pods_on[name])
+        refund = cost_of(proposal.nodes[name] for name in returned)
+        if proposal := await _repack(problem, kept, pods, refund, max_tries):
+            confirmed = await problem.confirm(proposal.nodes, proposal.placements)
+            if confirmed.rank < proposal.rank:
                 return confirmed
     return None
 
 
 async def _repack(
-    market: Market, kept: Purchase, pods: list[PodInfo], refund: float, max_tries: int
-) -> Purchase | None:
+    problem: Problem, kept: Proposal, pods: list[PodInfo], refund: float, max_tries: int
+) -> Proposal | None:
     """What is kept, with the cheapest mix under the refund into which the pods could be packed."""
-    sandbox, store = market.sandbox, market.store
+    sandbox, store = problem.sandbox, problem.store
     with store.forked():
         await kept.carry_out(store)
         sandbox.tries += len(kept.placements) // _PLACEMENTS_PER_TRY
-        for mix in islice(_mixes(market, pods, refund, kept.nodes.values()), _MIXES_TRIED):
+        for mix in islice(_mixes(problem, pods, refund, kept.nodes.values()), _MIXES_TRIED):
             with store.forked():
                 added = {await group.add_next(): group for group in mix}
-                packed = await market.packer.pack(pods, sandbox.everywhere())
+                packed = await problem.packer.pack(pods, sandbox.everywhere())
             if packed is not None:
-                return Purchase(kept.nodes | added, kept.placements + packed, {})
+                return Proposal(kept.nodes | added, kept.placements + packed, {})
             if sandbox.tries > max_tries:
                 break
     return None
 
 
 def _returns(
-    market: Market, purchase: Purchase, pods_on: dict[str, list[PodInfo]]
+    problem: Problem, proposal: Proposal, pods_on: dict[str, list[PodInfo]]
 ) -> Iterator[Collection[str]]:
     """Sets of nodes to give back: all if the pods are few, and then some of those that waste most."""
     waste = {
-        name: group.cost - sum(map(market.worth, pods_on[name])) for name, group in purchase.nodes.items()
+        name: group.cost - sum(map(problem.worth, pods_on[name])) for name, group in proposal.nodes.items()
     }
     worst = sorted(waste, key=lambda name: -waste[name])
-    if worst and len(purchase.placements) <= MAX_BACKTRACKED_PODS:
+    if worst and len(proposal.placements) <= MAX_BACKTRACKED_PODS:
         yield worst
     for count in range(1, min(4, len(worst) + 1)):
         yield from combinations(worst[:_WORST_NODES], count)
 
 
 def _mixes(
-    market: Market, pods: list[PodInfo], refund: float, kept: Collection[NodeGroup]
+    problem: Problem, pods: list[PodInfo], refund: float, kept: Collection[NodeGroup]
 ) -> Iterator[list[NodeGroup]]:
     """The mixes of new nodes that cost less than the refund and whose room might do, cheapest first."""
-    sizes = np.array([market.packer.size(pod) for pod in pods])
-    free, owned = market.packer.free(), Counter(kept)
+    sizes = np.array([problem.packer.size(pod) for pod in pods])
+    free, owned = problem.packer.free(), Counter(kept)
     usable = (free >= sizes.min(0)[:, None]).all(0)
     lacking = sizes.sum(0) - free @ usable
     homeless = np.array([not (free >= size[:, None]).all(0).any() for size in sizes])
-    groups = sorted(market.groups, key=lambda group: group.cost)
-    rooms = np.array([market.rooms[group] for group in groups])
+    groups = sorted(problem.groups, key=lambda group: group.cost)
+    rooms = np.array([problem.rooms[group] for group in groups])
     takes = np.asarray((sizes[homeless, None] <= rooms).all(2))  # pods by groups
     heap: list[tuple[float, tuple[int, ...]]] = [(0.0, ())]
     for _ in range(_MIXES_CONSIDERED):

@@ -1,4 +1,4 @@
-"""What the searches of `scale_up` share: the groups on offer, and the check of a proposed purchase."""
+"""What the searches of `scale_up` share: the groups on offer, and the check of a proposed proposal."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -15,7 +15,7 @@ from hostler.snapshot.store import SnapshotStore
 from hostler.snapshot.table import Mask
 
 
-class Purchase(msgspec.Struct, frozen=True):
+class Proposal(msgspec.Struct, frozen=True):
     """New nodes by name, the placements in an order that works, and why each other pod has none."""
 
     nodes: dict[str, NodeGroup]
@@ -44,7 +44,7 @@ def cost_of(groups: Iterable[NodeGroup]) -> float:
     return round(sum(group.cost for group in groups), 9)
 
 
-class Market:
+class Problem:
     """The `pods` to buy for, and the `groups` to buy from.
 
     After `survey`, `rooms` has what a new node of each group leaves free beside its DaemonSet pods.
@@ -77,7 +77,7 @@ class Market:
         )
         return min(shares, default=0.0)
 
-    async def confirm(self, nodes: Mapping[str, NodeGroup], placements: Sequence[Placement]) -> Purchase:
+    async def confirm(self, nodes: Mapping[str, NodeGroup], placements: Sequence[Placement]) -> Proposal:
         """What a proposal comes to when the nodes that it uses all exist before any pod is placed.
 
         That can differ from how it was made, since a new node may be a new place to spread over. Groups of
@@ -94,7 +94,7 @@ class Market:
                     await group.add(name)
                 placements, left_out = await self._grant(wishes)
             if nodes.keys() <= {placement.node_name for placement in placements}:
-                return Purchase(dict(nodes), placements, left_out)
+                return Proposal(dict(nodes), placements, left_out)
 
     async def _grant(self, wishes: dict[PodInfo, str]) -> Placing:
         """Place each pod on the node wished for it, and then those that failed wherever they fit."""

@@ -1,6 +1,6 @@
-"""First purchases: pods go in order to the nodes at hand, and a node is added for one that fits none.
+"""First proposals: pods go in order to the nodes at hand, and a node is added for one that fits none.
 
-Each heuristic fills a `Cart`, and stops as soon as that costs more than its ceiling.
+Each heuristic fills a `PartialPlan`, and stops as soon as that costs more than its ceiling.
 """
 
 import math
@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from hostler.planning.packing import Rule, best_aligned, first
-from hostler.planning.scale_up.cart import Cart
+from hostler.planning.scale_up.partial_plan import PartialPlan
 from hostler.planning.scale_up.node_groups import NodeGroup
 
 _SHORTLIST = 5
@@ -20,63 +20,63 @@ _LEFT_AT_REVIEW = 0.9
 """All groups are tried again when this share of the pods is left."""
 
 
-async def first_fit(cart: Cart, favourite: NodeGroup) -> None:
+async def first_fit(plan: PartialPlan, favourite: NodeGroup) -> None:
     """Nodes come from one group. Only where that cannot help do they come from the nearest in price."""
-    order = sorted(cart.market.groups, key=lambda g: (g is not favourite, abs(g.cost - favourite.cost)))
-    await _kind_by_kind(cart, partial(cart.add_first, order))
+    order = sorted(plan.problem.groups, key=lambda g: (g is not favourite, abs(g.cost - favourite.cost)))
+    await _kind_by_kind(plan, partial(plan.add_first, order))
 
 
-async def best_value(cart: Cart, rule: Rule) -> None:
+async def best_value(plan: PartialPlan, rule: Rule) -> None:
     """Each group's node is filled on trial, and the one that holds most for its price is kept."""
-    await _kind_by_kind(cart, _Contest(cart, rule).add_node)
+    await _kind_by_kind(plan, _BestValue(plan, rule).add_node)
 
 
-async def in_rounds(cart: Cart) -> None:
+async def round_robin(plan: PartialPlan) -> None:
     """For pods that spread: a node can fill only in step with others, so a trial would undervalue it.
 
     The kinds take turns, and a node is added when none can go on. It is valued by sizes alone.
     """
-    while cart.is_affordable:
-        kinds = cart.kinds_within(cart.market.packer.free().max(1, initial=0)).nonzero()[0]
-        placed = [await cart.place_at_hand(kind, best_aligned) for kind in kinds.tolist()]
-        if not any(placed) and not await _add_by_size(cart):
+    while plan.is_affordable:
+        kinds = plan.kinds_within(plan.problem.packer.free().max(1, initial=0)).nonzero()[0]
+        placed = [await plan.place_at_hand(kind, best_aligned) for kind in kinds.tolist()]
+        if not any(placed) and not await _add_by_size(plan):
             return
 
 
-async def _add_by_size(cart: Cart) -> bool:
+async def _add_by_size(plan: PartialPlan) -> bool:
     """Add a node for the first kind that one helps. Groups with the same room are valued once."""
-    rooms = {group: tuple(room) for group, room in cart.market.rooms.items()}
-    for kind in cart.left.nonzero()[0].tolist():
-        held = {room: cart.worth_by_size(kind, np.array(room)) for room in set(rooms.values())}
+    rooms = {group: tuple(room) for group, room in plan.problem.rooms.items()}
+    for kind in plan.left.nonzero()[0].tolist():
+        held = {room: plan.worth_by_size(kind, np.array(room)) for room in set(rooms.values())}
         values = {group: held[room] / group.nonzero_cost for group, room in rooms.items()}
-        if await cart.add_first(sorted(values, key=values.__getitem__, reverse=True), kind):
+        if await plan.add_first(sorted(values, key=values.__getitem__, reverse=True), kind):
             return True
     return False
 
 
-async def _kind_by_kind(cart: Cart, add_node: Callable[[int], Awaitable[bool]]) -> None:
+async def _kind_by_kind(plan: PartialPlan, add_node: Callable[[int], Awaitable[bool]]) -> None:
     """Kinds that fail get another turn for as long as any pod is placed."""
     left_before = math.inf
-    while 0 < cart.left.sum() < left_before:
-        left_before = cart.left.sum()
-        for kind in range(len(cart.left)):
-            while cart.left[kind] and cart.is_affordable:
-                if not (await cart.place_at_hand(kind, first) or await add_node(kind)):
+    while 0 < plan.left.sum() < left_before:
+        left_before = plan.left.sum()
+        for kind in range(len(plan.left)):
+            while plan.left[kind] and plan.is_affordable:
+                if not (await plan.place_at_hand(kind, first) or await add_node(kind)):
                     break
 
 
-class _Contest:
+class _BestValue:
     """Trials are dear, so all groups get one only at a review. Between reviews the last winner stays on for
     as long as its nodes are as good, and then only the best few groups are tried."""
 
-    def __init__(self, cart: Cart, rule: Rule) -> None:
-        self._cart, self._rule = cart, rule
-        self._ranking = cart.market.groups
+    def __init__(self, plan: PartialPlan, rule: Rule) -> None:
+        self._plan, self._rule = plan, rule
+        self._ranking = plan.problem.groups
         self._standard = self._review_at = math.inf
 
     async def add_node(self, kind: int) -> bool:
-        cart = self._cart
-        is_review = cart.left.sum() <= self._review_at
+        plan = self._plan
+        is_review = plan.left.sum() <= self._review_at
         if not is_review and await self._buy(kind, self._standard):
             return True
         offers = await self._offers(kind, is_review)
@@ -86,14 +86,14 @@ class _Contest:
         self._ranking = best_first + [group for group in self._ranking if group not in offers]
         self._standard = _GOOD_ENOUGH * offers[best_first[0]][0]
         if is_review:
-            self._review_at = _LEFT_AT_REVIEW * cart.left.sum()
+            self._review_at = _LEFT_AT_REVIEW * plan.left.sum()
         return await self._buy(kind, 0)
 
     async def _offers(self, kind: int, is_review: bool) -> dict[NodeGroup, tuple[float, float]]:
         """The worth that a node of each group would hold: for its price, and in all."""
         offers = {}
-        for group in self._cart.market.groups if is_review else self._ranking:
-            held = await self._cart.add_filled(group, kind, self._rule, least=math.inf)
+        for group in self._plan.problem.groups if is_review else self._ranking:
+            held = await self._plan.add_filled(group, kind, self._rule, least=math.inf)
             if held is not None:
                 offers[group] = round(held / group.nonzero_cost, 6), held
             if len(offers) == _SHORTLIST and not is_review:
@@ -104,5 +104,5 @@ class _Contest:
         """Add a node of the winner, unless it holds less than the standard for its price."""
         winner = self._ranking[0]
         least = standard * winner.nonzero_cost
-        held = await self._cart.add_filled(winner, kind, self._rule, least)
+        held = await self._plan.add_filled(winner, kind, self._rule, least)
         return held is not None and held >= least

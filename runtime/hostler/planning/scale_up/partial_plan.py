@@ -1,4 +1,4 @@
-"""A purchase in the making: the nodes added so far, and the pods that are still to be placed."""
+"""A proposal in the making: the nodes added so far, and the pods that are still to be placed."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -8,21 +8,21 @@ import numpy as np
 from hostler.engine.engine import Fit
 from hostler.planning.packing import Floats, Rule, best_aligned
 from hostler.planning.scale_up.node_groups import NodeGroup
-from hostler.planning.scale_up.purchases import Market, Purchase
+from hostler.planning.scale_up.proposals import Problem, Proposal
 from hostler.snapshot.placement import Placement
 from hostler.snapshot.pod_info import PodInfo, PodTemplate
 from hostler.snapshot.table import Mask
 
 
-class Cart:
+class PartialPlan:
     """Replicas are one kind of pod, so a refusal is heard once for them all.
 
     Kinds go by number, in the order of the pods, and `left` counts the pods of each that have no node yet.
     Nodes and placements go into the sandbox, which the caller must have forked.
     """
 
-    def __init__(self, market: Market, pods: Iterable[PodInfo], ceiling: float) -> None:
-        self.market, self._sandbox, self._packer = market, market.sandbox, market.packer
+    def __init__(self, problem: Problem, pods: Iterable[PodInfo], ceiling: float) -> None:
+        self.problem, self._sandbox, self._packer = problem, problem.sandbox, problem.packer
         self._cost, self._ceiling = 0.0, ceiling
         kinds: dict[PodTemplate, list[PodInfo]] = {}
         for pod in pods:
@@ -30,7 +30,7 @@ class Cart:
         self._kinds = list(kinds.values())
         self.left = np.array([len(kind) for kind in self._kinds])
         self._sizes = np.array([self._packer.size(kind[0]) for kind in self._kinds])
-        self._worths = np.array([market.worth(kind[0]) for kind in self._kinds])
+        self._worths = np.array([problem.worth(kind[0]) for kind in self._kinds])
         self._nodes: dict[str, NodeGroup] = {}
         self._counts = Counter[NodeGroup]()
         self._placements: list[Placement] = []
@@ -39,9 +39,9 @@ class Cart:
     def is_affordable(self) -> bool:
         return self._cost <= self._ceiling
 
-    async def confirmed(self) -> Purchase | None:
+    async def confirmed(self) -> Proposal | None:
         """Call it once the fork is reverted. None if it costs more than the ceiling."""
-        return await self.market.confirm(self._nodes, self._placements) if self.is_affordable else None
+        return await self.problem.confirm(self._nodes, self._placements) if self.is_affordable else None
 
     def kinds_within(self, room: Floats) -> Mask:
         """The kinds that have pods left, and are small enough."""
@@ -103,7 +103,7 @@ class Cart:
 
     async def _open(self, group: NodeGroup, kind: int) -> str | None:
         """Add a node and return its name, unless the group is at its maximum or too small for the pod."""
-        if self._counts[group] >= group.max_count or (self._sizes[kind] > self.market.rooms[group]).any():
+        if self._counts[group] >= group.max_count or (self._sizes[kind] > self.problem.rooms[group]).any():
             return None
         return await group.add_next(after=self._counts[group])
 

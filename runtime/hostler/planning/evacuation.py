@@ -1,0 +1,199 @@
+"""Finding an order of evictions that empties some nodes, by carrying orders out in the world.
+
+The nodes are cordoned first. A step is kept only if every pod that it evicts runs again. An order counts only
+if it also works however the scheduler breaks ties, as far as a number of draws can show.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from random import Random
+
+import msgspec
+
+from hostler.objects import Pod
+from hostler.planning.eviction_step import NO_ROOM, Step, evict_together
+from hostler.planning.evictions import Evictions, Move, tenants
+from hostler.planning.packing import Packer, unplaced
+from hostler.planning.sandbox import Sandbox
+from hostler.planning.simulate import Preempted
+from hostler.scheduling.rules import Group
+from hostler.snapshot.pod_info import PodInfo
+
+_MAX_DRAWS, _MAX_ORDERS = 32, 24
+_SPARE_STEPS = 1200
+"""How many steps all further orders and draws may take together."""
+
+_Turn = tuple[str, ...]
+"""The keys of pods that are evicted together."""
+
+
+class Blocked(msgspec.Struct, frozen=True, gc=False):
+    pod: str
+    node: str
+    reason: str
+
+
+class Evacuation(msgspec.Struct):
+    """`needs_order` means that another order was seen to fail. `is_roomy` means that each replacement could
+    still have more nodes than there are moves, so that neither order nor ties can matter much."""
+
+    moves: list[Move] = []
+    blocked: list[Blocked] = []
+    preempted: list[Preempted] = []
+    turns: list[_Turn] = []
+    needs_order: bool = False
+    is_roomy: bool = False
+
+
+async def evacuate(sandbox: Sandbox, names: Sequence[str], rules: Evictions, *, explain: bool = True) -> Evacuation:
+    """The best order that it finds. It leaves the world as it was.
+
+    Without `explain`, less is tried for the pods of an order that has failed.
+    """
+    with sandbox.forked():
+        for name in names:
+            sandbox.world.cordon(name)
+        await sandbox.world.settle()
+        return await _Planner(sandbox, names, rules, explain).plan()
+
+
+class _Planner:
+    def __init__(self, sandbox: Sandbox, names: Sequence[str], rules: Evictions, explain: bool) -> None:
+        self._sandbox, self._world, self._rules, self._explain = sandbox, sandbox.world, rules, explain
+        self._leaving = dict.fromkeys(names)
+        views = [sandbox.store.node(name) for name in names]
+        pods = [pod for view in views for pod in tenants(view)]
+        pods = Packer(sandbox, pods, (view.allocatable for view in views)).largest_first(pods)
+        self._pods = {pod.key: pod for pod in pods}
+        self._forbidden = {pod.key: reason for pod, reason in rules.forbidden(pods, Counter()).items()}
+        turns, gated = sandbox.line_up([pod for pod in pods if pod.key not in self._forbidden])
+        members = (turn.pods if isinstance(turn, Group) else [turn] for turn in (*turns, *gated))
+        # The replacement of a pod that is not ready may be no better, so no eviction should count on it.
+        ordered = sorted(members, key=lambda each: not all(pod.pod.ready for pod in each))
+        self._turns = [tuple(pod.key for pod in each) for each in ordered]
+        self._spare_steps = _SPARE_STEPS
+
+    async def plan(self) -> Evacuation:
+        order, random, best = self._turns, Random(0), None
+        for count in range(_MAX_ORDERS):
+            plan = await self._carry_out(order)
+            if len(plan.blocked) == len(self._forbidden) and not plan.is_roomy:
+                await self._draw_ties(plan)
+            if best is None or len(plan.blocked) < len(best.blocked):
+                best = plan
+            stuck = {each.pod for each in plan.blocked} - self._forbidden.keys()
+            if not stuck:
+                plan.needs_order |= count > 0 or not (plan.is_roomy or await self._also_works_reversed(plan))
+                break
+            is_hopeless = count == 1 and not stuck.isdisjoint(order[0]) and len(plan.turns) < len(order)
+            if is_hopeless or len(order) < 2 or not self._spend(len(order)):
+                break
+            order = sorted(order, key=stuck.isdisjoint) if count == 0 else random.sample(order, len(order))
+        assert best is not None
+        return best
+
+    def _spend(self, step_count: int) -> bool:
+        self._spare_steps -= step_count
+        return self._spare_steps >= 0
+
+    async def _draw_ties(self, plan: Evacuation) -> None:
+        """Add to its blocked pods those that fail when ties are broken in another way."""
+        for draw in range(1, _MAX_DRAWS + 1):
+            if not self._spend(len(plan.turns)):
+                return
+            with self._sandbox.other_ties(draw):
+                failed = await self._first_failure(plan.turns)
+            for key, (node, reason) in failed.items():
+                plan.blocked.append(Blocked(key, node, f"it depends on how the scheduler breaks a tie; {reason}"))
+            if failed:
+                plan.moves = [move for move in plan.moves if move.pod not in failed]
+                return
+
+    async def _also_works_reversed(self, plan: Evacuation) -> bool:
+        return len(plan.turns) < 2 or not self._spend(len(plan.turns)) or not await self._first_failure(plan.turns[::-1])
+
+    async def _first_failure(self, turns: Sequence[_Turn]) -> dict[str, tuple[str, str]]:
+        """Follow an order to the letter. Returns the node and reason of the first pods that fail."""
+        with self._sandbox.forked():
+            for turn in turns:
+                step = await self._step(turn)
+                if failed := step.stranded | {key: (self._origin(key), why) for key, why in step.stuck.items()}:
+                    return failed
+        return {}
+
+    async def _carry_out(self, order: Sequence[_Turn]) -> Evacuation:
+        """Turns that fail are tried again after the rest, then all together, and at last at others' expense."""
+        plan, landed, reasons = Evacuation(), list[Pod](), dict(self._forbidden)
+
+        async def take(turn: _Turn, *, may_strand: bool = False) -> Step:
+            step = await self._step(turn, may_strand=may_strand)
+            if step.stuck or (step.stranded and not may_strand):
+                return step
+            plan.turns.append(turn)
+            plan.moves += [Move(key, self._origin(key), new.spec.node_name, len(plan.turns)) for key, new in step.landed.items()]
+            plan.preempted += step.preempted
+            plan.blocked += [Blocked(key, *where_and_why) for key, where_and_why in step.stranded.items()]
+            landed.extend(step.landed.values())
+            return Step()
+
+        with self._sandbox.forked():
+            failed = {turn: step for turn in order if (step := await take(turn)) != Step()}
+            if failed and len(failed) < len(order):
+                plan.needs_order, count = True, len(order)
+                while len(failed) < count and (self._explain or self._spend(len(failed))):
+                    count, failed = len(failed), {turn: step for turn in failed if (step := await take(turn)) != Step()}
+            hopeful = [turn for turn, step in failed.items() if step.stuck]
+            while len(hopeful) > 1 and (self._explain or self._spend(len(hopeful))):
+                if (step := await take(sum(hopeful, ()))) == Step():
+                    failed = {turn: each for turn, each in failed.items() if turn not in hopeful}
+                hopeful = [turn for turn in hopeful if step.stuck and step.stuck.keys().isdisjoint(turn)]
+            for turn, step in failed.items():
+                if not step.stuck:
+                    step = await take(turn, may_strand=True)
+                if step.stuck:
+                    reasons |= {key: step.stuck.get(key, f"{NO_ROOM}its group does not fit") for key in turn}
+            if self._explain:
+                await self._note_spread(reasons)
+            plan.blocked += [Blocked(key, self._origin(key), reason) for key, reason in reasons.items()]
+            plan.blocked += self._newcomers({each.pod for each in plan.blocked})
+            plan.is_roomy = len(plan.blocked) == len(self._forbidden) and await self._is_roomy(landed)
+        return plan
+
+    async def _step(self, turn: _Turn, *, may_strand: bool = False) -> Step:
+        """It is kept if it works. A pod that has been preempted in the meantime needs no eviction."""
+        pods = [pod for key in turn if (pod := self._world.pod(key)) and pod.spec.node_name in self._leaving]
+        with self._sandbox.forked() as fork:
+            step = await evict_together(self._sandbox, pods, self._leaving, self._rules)
+            if not step.stuck and (may_strand or not step.stranded):
+                fork.commit()
+        return step
+
+    def _origin(self, key: str) -> str:
+        return self._pods[key].spec.node_name
+
+    def _newcomers(self, known: set[str]) -> list[Blocked]:
+        pods = (pod for name in self._leaving for pod in tenants(self._sandbox.store.node(name)))
+        reason = "it tolerates the cordon, and is scheduled onto the node during the drain"
+        return [Blocked(pod.key, pod.spec.node_name, reason) for pod in pods if pod.key not in known]
+
+    async def _is_roomy(self, landed: Sequence[Pod]) -> bool:
+        if len(landed) >= len(self._sandbox.store.nodes):
+            return False
+        samples = {info.template: unplaced(info) for info in map(PodInfo, landed)}
+        for pod in samples.values():
+            passing = await self._sandbox.passing(pod)
+            leaves = any(passing[self._sandbox.store.row(name)] for name in self._leaving)
+            if leaves or pod.spec.os or passing.sum() < len(landed):
+                return False
+        return True
+
+    async def _note_spread(self, reasons: dict[str, str]) -> None:
+        """A cordoned node still counts as a place to spread over, which surprises many."""
+        stuck = [self._pods[key] for key, reason in reasons.items() if reason.startswith(NO_ROOM)]
+        if any(pod.spec.topology_spread_constraints for pod in stuck):
+            with self._sandbox.store.forked():
+                for name in self._leaving:
+                    self._sandbox.store.remove_node_info(name)
+                placements, _ = await self._sandbox.schedule([unplaced(pod) for pod in stuck])
+            for placement in placements:
+                reasons[placement.pod.key] += " It would fit once the drained nodes are deleted."
