@@ -1,10 +1,10 @@
 import pytest
 import trio
+from hostler.controllers.stateful_sets.ownership import owning
+from hostler.controllers.stateful_sets.status import write_replica_count
 
 from hostler.cluster.errors import Unavailable
 from hostler.controllers import run_stateful_sets
-from hostler.controllers.stateful_sets.ownership import owning
-from hostler.controllers.stateful_sets.status import write_replica_count
 from hostler.objects import PersistentVolumeClaim, Pod, StatefulSet
 from hostler.testing import make_pod
 from tests.controllers.stage import Stage, make_set, owned_by, template

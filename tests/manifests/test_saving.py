@@ -1,10 +1,10 @@
 import os
 
 import pytest
+from hostler.manifests.stateful_sets import revision_of
 
 from hostler.errors import InputError
 from hostler.manifests import dump, load, loads, save
-from hostler.manifests.stateful_sets import revision_of
 from hostler.objects import StatefulSet, to_document
 from tests.manifests.samples import container, manifest, only, pod, read, template, workload
 

@@ -1,10 +1,10 @@
 import pytest
-
-from hostler.errors import InputError
-from hostler.manifests import limits
 from hostler.manifests.claims import claims_for
 from hostler.manifests.daemon_sets import daemon_pod
 from hostler.manifests.stateful_sets import revision_of, stateful_claims, stateful_pod
+
+from hostler.errors import InputError
+from hostler.manifests import limits
 from hostler.objects import (
     DaemonSet,
     PersistentVolumeClaim,

@@ -68,7 +68,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if left_out.names and not left_out.allowed:
         say(f"not checked: the pods of {some(left_out.names)}; --allow-unchecked accepts that")
         return NO
-    return NO if answer is False else YES
+    return NO if answer is False or left_out.is_incomplete else YES
 
 
 def _report(error: BaseException) -> int:

@@ -12,9 +12,9 @@ from hostler.cli.output import counted, print_json, print_line, print_section
 from hostler.cli.report import Report, ReportFile, Tables, scene_before_plan
 from hostler.cli.what_if import opened
 from hostler.errors import InputError
-from hostler.workloads.ownership import WORKLOADS
 from hostler.objects import PersistentVolumeClaim, Pod, ResourceClaim, ResourceQuota
 from hostler.planning import capacity as count_copies
+from hostler.workloads.ownership import WORKLOADS
 
 _NOT_CONSULTED = {*WORKLOADS, Pod, PersistentVolumeClaim, ResourceClaim, ResourceQuota}
 

@@ -2,9 +2,9 @@
 
 from hostler import planning
 from hostler.cli.options import Options, ShowAll
-from hostler.cli.output import counted, money, print_json, print_line, print_section
+from hostler.cli.output import counted, money, print_json, print_line, print_section, say
 from hostler.cli.report import Report, ReportFile, Tables, scene_before_plan
-from hostler.cli.what_if import Ignored, Labels, opened, print_moves, selected
+from hostler.cli.what_if import Ignored, Labels, NoWait, opened, print_moves, selected
 
 
 async def consolidate(
@@ -12,6 +12,7 @@ async def consolidate(
     options: Options = Options(),
     selector: Labels = None,
     ignore: Ignored = (),
+    no_wait: NoWait = False,
     report: ReportFile = None,
     show_all: ShowAll = False,
 ) -> None:
@@ -22,14 +23,18 @@ async def consolidate(
     """
     async with opened(options) as (inputs, sandbox, advance):
         among = None if selector is None else set(selected(sandbox, selector))
-        result = await planning.consolidate(sandbox, among=among, ignore=ignore, on_progress=advance)
+        result = await planning.consolidate(
+            sandbox, among=among, ignore=ignore, wait=not no_wait, on_progress=advance
+        )
     saving = f", saving {money(result.saving)}" if result.saving else ""
     nodes, moves = counted(len(sandbox.store.nodes), "node"), counted(len(result.moves), "move")
     verdict = f"{len(result.remove):,} of {nodes} can go after {moves}{saving}."
+    if result.tight_count > len(result.remove):
+        say(f"note: a profile that packs pods more tightly might free {counted(result.tight_count, 'node')}")
     if options.output == "json":
         print_json(result)
     else:
-        print_moves(result.moves, show_all)
+        print_moves(result.moves, result.preempted, show_all)
         print_section(["MUST STAY", "WHY"], [(each.node, each.reason) for each in result.kept], show_all)
         print_section(["REMOVE"], [(name,) for name in result.remove], show_all)
         print_line(verdict, style="bold")

@@ -7,9 +7,9 @@ from cyclopts import Parameter
 
 from hostler import planning
 from hostler.cli.options import Options, ShowAll
-from hostler.cli.output import counted, print_json, print_line, print_section
+from hostler.cli.output import counted, print_json, print_line, print_section, warn
 from hostler.cli.report import Report, ReportFile, Tables, scene_before_plan
-from hostler.cli.what_if import Ignored, Labels, opened, print_moves, selected
+from hostler.cli.what_if import Ignored, Labels, NoWait, opened, print_moves, selected
 from hostler.errors import InputError
 from hostler.objects import ZONE_LABEL
 from hostler.planning.evictions import Obstacle
@@ -26,6 +26,7 @@ async def drain(
     each: bool = False,
     by: Annotated[str | None, Parameter(metavar="LABEL")] = None,
     ignore: Ignored = (),
+    no_wait: NoWait = False,
     report: ReportFile = None,
     show_all: ShowAll = False,
 ) -> bool:
@@ -44,9 +45,11 @@ async def drain(
     async with opened(options) as (inputs, sandbox, advance):
         names = [*nodes, *([] if selector is None else selected(sandbox, selector))]
         if each:
-            losses = await _losses(sandbox, names, by, ignore, advance)
+            losses = await _losses(sandbox, names, by, ignore, not no_wait, advance)
         else:
-            result = await planning.drain(sandbox, names, ignore=ignore, on_progress=advance)
+            result = await planning.drain(
+                sandbox, names, ignore=ignore, wait=not no_wait, on_progress=advance
+            )
     page = _print_losses(losses, options, show_all) if each else _print_drain(result, options, show_all)
     if report is not None:
         page.write(report, await scene_before_plan(inputs, sandbox))
@@ -54,7 +57,12 @@ async def drain(
 
 
 async def _losses(
-    sandbox: Sandbox, names: list[str], by: str | None, ignore: Sequence[Obstacle], advance: Progress
+    sandbox: Sandbox,
+    names: list[str],
+    by: str | None,
+    ignore: Sequence[Obstacle],
+    wait: bool,
+    advance: Progress,
 ) -> _Losses:
     labels = [by]
     if by is None and not names and any(ZONE_LABEL in node.labels for node in sandbox.store.nodes):
@@ -62,7 +70,9 @@ async def _losses(
     among = names or None
     losses: _Losses = {}
     for label in labels:
-        drains = await planning.drain_each(sandbox, by=label, among=among, ignore=ignore, on_progress=advance)
+        drains = await planning.drain_each(
+            sandbox, by=label, among=among, ignore=ignore, wait=wait, on_progress=advance
+        )
         losses |= {(label or "node", name): loss for name, loss in drains.items()}
     return losses
 
@@ -70,14 +80,15 @@ async def _losses(
 def _print_drain(result: planning.Drain, options: Options, show_all: bool) -> Report:
     counts = f"{counted(len(result.moves), 'move')}, {len(result.blocked):,} blocked"
     verdict = f"{counted(len(result.nodes), 'node')} {'cannot' if result.blocked else 'can'} go: {counts}."
+    warn(result.warnings)
     if options.output == "json":
         print_json(result)
     else:
-        print_moves(result.moves, show_all)
+        print_moves(result.moves, result.preempted, show_all)
         rows = [(each.pod, each.node, each.reason) for each in result.blocked]
         print_section(["BLOCKED", "NODE", "WHY"], rows, show_all)
         print_line(verdict, style="bold")
-    tables: Tables = {"Blocked": result.blocked, "Moves": result.moves}
+    tables: Tables = {"Blocked": result.blocked, "Moves": result.moves, "Preempted": result.preempted}
     return Report("drain", verdict, tables=tables, marked=result.nodes, mark_meaning="drained")
 
 

@@ -70,7 +70,8 @@ def reads_cluster(options: Options) -> bool:
 def report_reading(read: manifests.Input) -> None:
     """Call it for every file read, so that the exit status takes account of what is unchecked."""
     unchecked.current().names += read.unchecked
-    for warning in read.warnings:
+    unchecked.current().is_incomplete |= bool(read.refused)
+    for warning in *read.refused, *read.warnings:
         say(f"warning: {warning}")
     if read.skipped:
         kinds = ", ".join(f"{count:,} {kind}" for kind, count in sorted(read.skipped.items()))

@@ -36,6 +36,13 @@ def money(amount: float | None) -> str:
     return "-" if amount is None else f"{amount:,.10g}"
 
 
+def warn(warnings: Sequence[str]) -> None:
+    for warning in warnings[:MAX_ROWS]:
+        say(f"warning: {warning}")
+    if len(warnings) > MAX_ROWS:
+        say(f"warning: and {len(warnings) - MAX_ROWS:,} more")
+
+
 def print_json(result: object) -> None:
     """A struct or a dict, on one line."""
     import msgspec

@@ -7,7 +7,7 @@ from cyclopts import Parameter
 from hostler import manifests, planning
 from hostler.cli.inputs import report_reading
 from hostler.cli.options import FileName, Options, ShowAll
-from hostler.cli.output import counted, money, print_json, print_line, print_section
+from hostler.cli.output import counted, money, print_json, print_line, print_section, warn
 from hostler.cli.report import Report, ReportFile, Tables, scene_before_plan
 from hostler.cli.what_if import opened
 from hostler.errors import InputError
@@ -34,9 +34,11 @@ async def scale_up(
             raise InputError(f"{node_groups}: {error}") from None
     nodes = counted(sum(each.count for each in result.add), "node")
     cost = f" at a cost of {money(result.cost)}" if result.cost else ""
-    helped = result.placed[len(sandbox.placed) :]
+    earlier = set(sandbox.placed)
+    helped = [each for each in result.placed if each not in earlier]
     advice = f"Add {nodes}{cost} for {counted(len(helped), 'pod')}" if result.add else "Add no node"
     verdict = f"{advice}; {len(result.pending):,} left pending."
+    warn(result.warnings)
     if options.output == "json":
         print_json(result)
     else:

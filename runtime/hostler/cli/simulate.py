@@ -18,7 +18,7 @@ from hostler.cli.output import (
     print_line,
     print_section,
     progress,
-    say,
+    warn,
 )
 from hostler.cli.report import Report, ReportFile, Tables, scene_of
 from hostler.objects import Node, Pod
@@ -76,12 +76,11 @@ async def simulate(
 
 
 async def simulated(inputs: Inputs) -> Simulation:
-    """Run the simulation under a progress bar, and warn of what controllers could not do."""
+    """Run the simulation under a progress bar, and warn of what was not made or will not run."""
     waiting = sum(isinstance(obj, Pod) and not obj.spec.node_name for obj in inputs.objects)
     with progress("Scheduling", waiting or None) as advance:
         result = await run_simulation(inputs.objects, inputs.profiles, inputs.settings, on_progress=advance)
-    for failure in result.failures:
-        say(f"warning: a controller failed: {failure}")
+    warn(result.failures)
     return result
 
 

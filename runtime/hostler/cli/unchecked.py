@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 class Unchecked:
     names: list[str] = field(default_factory=list)
     allowed: bool = False
+    is_incomplete: bool = False
+    """A quota refuses part of the input, which no flag accepts."""
 
 
 _CURRENT: ContextVar[Unchecked] = ContextVar("unchecked")

@@ -8,16 +8,21 @@ from cyclopts import Parameter
 
 from hostler.cli.inputs import Inputs, calm_collector, read_inputs
 from hostler.cli.options import Options
-from hostler.cli.output import counted, print_section, progress, say
+from hostler.cli.output import counted, print_section, progress, say, warn
 from hostler.errors import InputError
 from hostler.objects import Selector
 from hostler.planning.evictions import Move, Obstacle
 from hostler.planning.sandbox import Progress, Sandbox
+from hostler.planning.simulate import Preempted
 from hostler.wording import some
 
 Labels = Annotated[str | None, Parameter(alias="-l", metavar="LABELS")]
 Ignored = Annotated[
     tuple[Obstacle, ...], Parameter(show_default=False, help="Evict pods in spite of this. Repeatable.")
+]
+NoWait = Annotated[
+    bool,
+    Parameter(show_default=False, help="Wait for no replacement, so that disruption budgets do not refill."),
 ]
 
 
@@ -36,6 +41,9 @@ async def opened(
         yield inputs, sandbox, advance
     if sandbox.placed:
         say(f"note: the scheduler first placed {counted(len(sandbox.placed), 'pending pod')}")
+    if sandbox.preempted:
+        say(f"note: pending pods first preempted {some([each.pod for each in sandbox.preempted])}")
+    warn(sandbox.failures)
     if sandbox.pending and not serves_pending:
         names = some([each.pod for each in sandbox.pending])
         say(f"warning: the answer keeps no room for pods that stay pending: {names}")
@@ -54,5 +62,8 @@ def selected(sandbox: Sandbox, labels: str) -> list[str]:
     raise InputError(f"--selector: no node matches {labels!r}")
 
 
-def print_moves(moves: Sequence[Move], show_all: bool) -> None:
+def print_moves(moves: Sequence[Move], preempted: Sequence[Preempted], show_all: bool) -> None:
     print_section(["STEP", "POD", "FROM", "TO"], [(m.step, m.pod, m.from_, m.to) for m in moves], show_all)
+    print_section(
+        ["PREEMPTED", "NODE", "BY"], [(each.pod, each.node, each.by) for each in preempted], show_all
+    )

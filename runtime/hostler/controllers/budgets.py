@@ -153,7 +153,11 @@ class Budgets:
 
     def _observe_owner(self, old: Scalable | None, new: Scalable | None) -> None:
         if old and new and old.spec.replicas != new.spec.replicas:
-            labels = new.spec.template.get("metadata", {}).get("labels") if isinstance(new, StatefulSet) else new.spec.template.metadata.labels
+            labels = (
+                new.spec.template.get("metadata", {}).get("labels")
+                if isinstance(new, StatefulSet)
+                else new.spec.template.metadata.labels
+            )
             replica = Pod(replace(new.metadata, labels=labels or {}))
             for key in self._account.covering(replica):
                 self._queue.mark(key)

@@ -29,7 +29,9 @@ class Capacities:
         driver = self._drivers.get(volume.spec.csi.driver if volume.spec.csi else "")
         if node is None or driver is None or not driver.spec.storage_capacity:
             return volume
-        near = (self._pools[key] for key in self._by_class[volume.storage_class].matching(node.metadata.labels))
+        near = (
+            self._pools[key] for key in self._by_class[volume.storage_class].matching(node.metadata.labels)
+        )
         pool = max(near, key=lambda pool: (_room(pool), pool.key), default=None)
         if pool is None or _room(pool) < volume.size_bytes:
             return None
@@ -51,4 +53,6 @@ class Capacities:
 
 
 def _room(pool: CSIStorageCapacity) -> int:
-    return min((each.value for each in (pool.capacity, pool.maximum_volume_size) if each is not None), default=0)
+    return min(
+        (each.value for each in (pool.capacity, pool.maximum_volume_size) if each is not None), default=0
+    )

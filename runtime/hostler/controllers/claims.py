@@ -8,7 +8,6 @@ from msgspec.structs import replace
 from hostler.cluster.errors import Conflict, NotFound
 from hostler.controllers.loop import ControlLoop
 from hostler.controllers.writes import update
-from hostler.workloads.claims import claims_for
 from hostler.objects import (
     PersistentVolumeClaim,
     Pod,
@@ -17,6 +16,7 @@ from hostler.objects import (
     ResourceClaimTemplate,
     to_data,
 )
+from hostler.workloads.claims import claims_for
 
 _IN_USE_FINALIZER = "resource.kubernetes.io/delete-protection"
 
@@ -97,7 +97,9 @@ class Claims:
 
     async def _release(self, key: str) -> None:
         namespace = key.partition("/")[0]
-        pods = {uid: self._pods.get(f"{namespace}/{name}") for uid, name in self._leavers.get(key, {}).items()}
+        pods = {
+            uid: self._pods.get(f"{namespace}/{name}") for uid, name in self._leavers.get(key, {}).items()
+        }
         gone = {uid for uid, pod in pods.items() if pod is None or pod.metadata.uid != uid}
         done = gone | {uid for uid, pod in pods.items() if pod and pod.finished}
         with suppress(NotFound):

@@ -22,7 +22,9 @@ class Kubelet:
     A pod that it starts is held to `Refusals`. One that cannot run keeps its node, and is never Ready.
     """
 
-    def __init__(self, loop: ControlLoop, refusals: Refusals, *, start_delay_s: float, stop_delay_s: float) -> None:
+    def __init__(
+        self, loop: ControlLoop, refusals: Refusals, *, start_delay_s: float, stop_delay_s: float
+    ) -> None:
         self._loop, self._cluster, self._refusals = loop, loop.cluster, refusals
         self._start_delay_s, self._stop_delay_s = start_delay_s, stop_delay_s
         self._nodes = loop.follow(Node, self._observe_node)

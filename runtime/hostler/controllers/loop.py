@@ -86,7 +86,9 @@ class ControlLoop:
         if self.time is not Time.REAL and self._retried_at != self.feed.change_count:
             for queue in self._queues:
                 queue.marked.update(dict.fromkeys(queue.failures))
-        while queue_and_keys := next(((q, keys) for q in self._queues if (q.marked or q.due_s) and (keys := q.take())), None):
+        while queue_and_keys := next(
+            ((q, keys) for q in self._queues if (q.marked or q.due_s) and (keys := q.take())), None
+        ):
             queue, keys = queue_and_keys
             for key in keys:
                 await self._reconcile(queue, key)
@@ -115,5 +117,3 @@ class ControlLoop:
                     _log.warning("cannot reconcile", key=key, error=str(error))
                 queue.retry_s[key] = min(2 * retry_s or _FIRST_RETRY_S, _LAST_RETRY_S)
                 queue.mark_after(key, queue.retry_s[key])
-
-

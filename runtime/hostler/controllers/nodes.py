@@ -113,4 +113,8 @@ class NodeLifecycle:
 
 
 def _no_execute(node: Node) -> list[Taint]:
-    return [taint for taint in node.spec.taints if taint.effect == "NoExecute" or taint.key.endswith("/unreachable")]
+    return [
+        taint
+        for taint in node.spec.taints
+        if taint.effect == "NoExecute" or taint.key.endswith("/unreachable")
+    ]

@@ -58,7 +58,12 @@ class Refusals:
         elif new is not None and is_there and not was_there:
             for key in _claim_keys(new) if new.spec.volumes else ():
                 self._users.setdefault(key, {})[new.key] = new
-            if old is not None or new.status.start_time >= self._started_at or not new.status.start_time and new.status.phase == "Pending":
+            if (
+                old is not None
+                or new.status.start_time >= self._started_at
+                or not new.status.start_time
+                and new.status.phase == "Pending"
+            ):
                 self._ask(new, is_pinned=old is None)
 
     def _leave(self, pod: Pod) -> None:
@@ -115,7 +120,11 @@ class Refusals:
         if volume is None or not self._attaches_to_one_node(volume):
             return None
         for key, other in self._users[claim_key].items():
-            if other.spec.node_name != pod.spec.node_name and key not in self.reasons and key not in self._unjudged:
+            if (
+                other.spec.node_name != pod.spec.node_name
+                and key not in self.reasons
+                and key not in self._unjudged
+            ):
                 return (
                     f"the ReadWriteOnce disk of claim {claim_key} is attached to node {other.spec.node_name}, "
                     f"for pod {key}"
@@ -134,7 +143,9 @@ class Refusals:
 
 
 def _claim_keys(pod: Pod) -> Collection[str]:
-    return {pod.sibling_key(name): None for volume in pod.spec.volumes if (name := volume.claim_name(pod.name))}
+    return {
+        pod.sibling_key(name): None for volume in pod.spec.volumes if (name := volume.claim_name(pod.name))
+    }
 
 
 def _misfits(node: Node, pods: list[Pod], pinned: list[Pod]) -> Iterator[tuple[str, str]]:
@@ -152,7 +163,10 @@ def _misfits(node: Node, pods: list[Pod], pinned: list[Pod]) -> Iterator[tuple[s
                 yield pod.key, f"the kubelet of node {node.name} refuses it: its host port is taken"
                 continue
             if not pod.spec.accepts_node(node.name, node.metadata.labels):
-                yield pod.key, f"the kubelet of node {node.name} refuses it: its node selector or affinity does not match"
+                yield (
+                    pod.key,
+                    f"the kubelet of node {node.name} refuses it: its node selector or affinity does not match",
+                )
                 continue
         for name, amount in requests.items():
             free[name] -= amount
@@ -161,7 +175,9 @@ def _misfits(node: Node, pods: list[Pod], pinned: list[Pod]) -> Iterator[tuple[s
 
 def _needs(spec: PodSpec) -> tuple[dict[str, int], frozenset[tuple[str, int]]]:
     ports = (port for container in spec.containers for port in container.ports if port.host_port)
-    return pod_requests(spec) | {"pods": 1}, frozenset((port.protocol, port.host_port) for port in ports if not port.host_ip)
+    return pod_requests(spec) | {"pods": 1}, frozenset(
+        (port.protocol, port.host_port) for port in ports if not port.host_ip
+    )
 
 
 def awaiting_its_node(pod: Pod) -> Pod:

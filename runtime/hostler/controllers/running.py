@@ -26,7 +26,12 @@ class ControlPlane:
     """The kubelets and kube-controller-manager. Where several have work, the one made first goes first."""
 
     def __init__(
-        self, loop: ControlLoop, *, start_delay_s: float = 0, stop_delay_s: float = 0, upstream_order: bool = False
+        self,
+        loop: ControlLoop,
+        *,
+        start_delay_s: float = 0,
+        stop_delay_s: float = 0,
+        upstream_order: bool = False,
     ) -> None:
         self.loop, self.by_node = loop, PodsByNode(loop)
         self.lifecycle = NodeLifecycle(loop, self.by_node)
@@ -102,7 +107,9 @@ def _loop_on(feed: Feed, kind_of_time: Time) -> ControlLoop:
     return ControlLoop(feed, clock, kind_of_time)
 
 
-async def _run(controllers: Controllers, status: TaskStatus[Controllers], *, paced: bool, is_timed: bool = True) -> NoReturn:
+async def _run(
+    controllers: Controllers, status: TaskStatus[Controllers], *, paced: bool, is_timed: bool = True
+) -> NoReturn:
     loop = controllers._loop
     with loop.clock.running() if is_timed else nullcontext():
         async with loop.feed.following():

@@ -155,7 +155,11 @@ class Volumes:
             raise
 
     async def _bind(
-        self, unbound: PersistentVolumeClaim, claim: PersistentVolumeClaim, old: PersistentVolume | None, volume: PersistentVolume
+        self,
+        unbound: PersistentVolumeClaim,
+        claim: PersistentVolumeClaim,
+        old: PersistentVolume | None,
+        volume: PersistentVolume,
     ) -> None:
         if old is not None:
             await update(self._cluster, old, volume)
@@ -163,7 +167,9 @@ class Volumes:
             await self._cluster.create(made)
             self.made_count += 1
         else:
-            notes = {key: value for key, value in unbound.metadata.annotations.items() if key != SELECTED_NODE}
+            notes = {
+                key: value for key, value in unbound.metadata.annotations.items() if key != SELECTED_NODE
+            }
             claim = replace(unbound, metadata=replace(unbound.metadata, annotations=notes))
             self.handed_back += 1
         await update(self._cluster, unbound, claim)

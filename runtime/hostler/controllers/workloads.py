@@ -80,7 +80,11 @@ class Workloads:
         """The key of each blocked StatefulSet's blocking pod, by the key of the set."""
         sets = sorted(self._views[StatefulSet].items())
         memories = ((key, each, self._memories.get(address_of(each))) for key, each in sets)
-        return {key: each.sibling_key(memory.blocker) for key, each, memory in memories if memory and memory.blocker}
+        return {
+            key: each.sibling_key(memory.blocker)
+            for key, each, memory in memories
+            if memory and memory.blocker
+        }
 
     def waiting(self) -> dict[str, str]:
         """For each replica that is not made yet, the key of the pod that it waits on."""
@@ -153,7 +157,9 @@ class Workloads:
             if isinstance(stored := self.ownership.workloads.get(address), StatefulSet):
                 self._loop.feed.deliver()
                 count = len(self.ownership.pods(address).all)
-                await write_replica_count(self._cluster, self._views[StatefulSet].get(stored.key, stored), count)
+                await write_replica_count(
+                    self._cluster, self._views[StatefulSet].get(stored.key, stored), count
+                )
         elif address in self._deleted_owners:
             await self._collect(address, self._deleted_owners[address])
         else:
@@ -213,7 +219,9 @@ class Workloads:
     async def _store_baseline(self, stateful_set: StatefulSet, baseline: Baseline | None) -> None:
         """So that a rollout outlasts a restart."""
         if self._loop.time is Time.REAL and baseline and baseline != Baseline.stored_in(stateful_set):
-            changes = {"metadata": {"uid": stateful_set.metadata.uid, "annotations": baseline.as_annotation()}}
+            changes = {
+                "metadata": {"uid": stateful_set.metadata.uid, "annotations": baseline.as_annotation()}
+            }
             self._loop.feed.wrote(await self._cluster.patch(StatefulSet, stateful_set.key, changes))
 
     async def _carry_out(self, actions: Actions, *, replaces: bool) -> None:
@@ -242,7 +250,9 @@ class Workloads:
             await self._cluster.delete(type(obj), obj.key, uid=obj.metadata.uid)
         except (NotFound, Conflict):
             self._own_deletions.pop(obj.metadata.uid, None)
-        self._loop.feed.wrote(replace(obj, metadata=replace(obj.metadata, deletion_timestamp=self._loop.clock.now)))
+        self._loop.feed.wrote(
+            replace(obj, metadata=replace(obj.metadata, deletion_timestamp=self._loop.clock.now))
+        )
         await self._loop.pause()
 
     async def _collect(self, address: str, uid: str) -> None:

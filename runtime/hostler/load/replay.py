@@ -20,9 +20,9 @@ from hostler.framework.settings import Settings
 from hostler.load.trace_objects import NAMESPACE, cluster_objects, gpu_indexes, pod_objects
 from hostler.load.traces import Trace, TracePod
 from hostler.objects import Pod, ResourceClaim, ResourceSlice
-from hostler.world import World
 from hostler.planning.simulate import Pending
 from hostler.scheduling.outcomes import Decision
+from hostler.world import World
 
 
 class Stay(msgspec.Struct, frozen=True, gc=False):

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from hostler import objects as k8s
 from hostler.load.traces import MILLI_PER_GPU, Trace, TraceNode, TracePod
-from hostler.workloads.metadata import controller_reference
 from hostler.objects import Object, ObjectMeta, Pod, Quantity, ResourceClaim
+from hostler.workloads.metadata import controller_reference
 
 NAMESPACE = "default"
 _DRIVER = "gpu.nvidia.com"

@@ -6,10 +6,17 @@ from typing import Any, TypeVar, cast
 from msgspec.structs import replace
 
 from hostler.errors import InputError
-from hostler.manifests.quotas import Quotas
 from hostler.manifests.pod_defaults import label_keys, with_defaults, with_label_keys
-from hostler.manifests.pod_policies import check_claim, check_pod, implied_priority_class, with_limit_range, with_priority, with_runtime_class
+from hostler.manifests.pod_policies import (
+    check_claim,
+    check_pod,
+    implied_priority_class,
+    with_limit_range,
+    with_priority,
+    with_runtime_class,
+)
 from hostler.manifests.problems import FieldError, describe
+from hostler.manifests.quotas import Quotas
 from hostler.manifests.resource_rules import check_resources
 from hostler.manifests.templates import Selecting, with_selector
 from hostler.manifests.validation import validate, validate_identity

@@ -1,7 +1,6 @@
 """Objects as written, to the objects that a cluster would hold after they were applied."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -106,7 +105,9 @@ class Assembly:
         labels = map(revision_label, self._inventory.ownership.all_pods(address_of(new)))
         baseline = Baseline.stored_in(old) or Baseline.of(old, labels)
         if has_same_template(new, old):
-            baseline = Baseline.of(new, baseline.labels) if baseline.revision == revision_of(old) else baseline
+            baseline = (
+                Baseline.of(new, baseline.labels) if baseline.revision == revision_of(old) else baseline
+            )
         notes = new.metadata.annotations | baseline.as_annotation()
         self._inventory.add(new := replace(new, metadata=replace(new.metadata, annotations=notes)))
         return new
@@ -206,7 +207,9 @@ class Assembly:
             except InputError as error:
                 if typed and not isinstance(error, OverQuota):
                     raise InputError(f"{place}: {error}") from None
-                (self.refused if typed else self._warnings).append(f"{place}: its missing pods are not made: {error}")
+                (self.refused if typed else self._warnings).append(
+                    f"{place}: its missing pods are not made: {error}"
+                )
                 return
             self._inventory.add(made)
             yield from self._with_claims(place, made)

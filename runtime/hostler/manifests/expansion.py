@@ -51,7 +51,9 @@ def _deployment(deployment: Deployment, inventory: Inventory) -> Iterator[Object
     for old, scaled in actions.update:
         if scaled.spec.replicas > old.spec.replicas:
             inventory.add(scaled)
-    lacking = deployment.spec.replicas - sum(len(ownership.pods(address_of(each)).active) for each in ownership.children(address))
+    lacking = deployment.spec.replicas - sum(
+        len(ownership.pods(address_of(each)).active) for each in ownership.children(address)
+    )
     for replica_set in reversed(ownership.children(address)):
         for pod in _made(_actions(replica_set, inventory), inventory):
             if (lacking := lacking - 1) < 0:

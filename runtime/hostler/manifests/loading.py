@@ -29,6 +29,8 @@ class Input:
     """How many objects there were of each kind that scheduling does not read."""
     unchecked: list[str] = field(default_factory=list)
     """The skipped objects that will make pods which `objects` lacks, each as ``Kind namespace/name``."""
+    refused: list[str] = field(default_factory=list)
+    """Why a ResourceQuota keeps out a typed object, or the pods of a typed workload, that `objects` lacks."""
 
 
 def load(
@@ -91,4 +93,4 @@ def _assemble(
     warnings = list(dict.fromkeys([*left_out, *decoder.warnings, *missing_limits(objects)]))
     if len(warnings) > _MAX_WARNINGS:
         warnings[_MAX_WARNINGS:] = [f"and {len(warnings) - _MAX_WARNINGS:,} more warnings"]
-    return Input(objects, warnings, dict(decoder.skipped), list(map(str, unchecked)))
+    return Input(objects, warnings, dict(decoder.skipped), list(map(str, unchecked)), assembly.refused)

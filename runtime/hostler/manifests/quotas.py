@@ -83,7 +83,9 @@ class Quotas:
         usage = usage_of(obj) if accounts else Usage()
         for account in accounts:
             if isinstance(obj, Pod) and (missing := _not_given(obj, account.quota)):
-                raise OverQuota(f"{describe(obj)}: failed quota: {account.quota.name}: must specify {missing}")
+                raise OverQuota(
+                    f"{describe(obj)}: failed quota: {account.quota.name}: must specify {missing}"
+                )
         for account in accounts:
             hard = account.quota.spec.hard
             asked = (name for name in sorted(hard) if usage[name])
@@ -118,7 +120,9 @@ def _not_given(pod: Pod, quota: ResourceQuota) -> str:
     for name in () if spec.resources.requests or spec.resources.limits else _MUST_BE_GIVEN:
         field, _, resource = name.rpartition(".")
         containers = (*spec.containers, *spec.init_containers) if name in quota.spec.hard else ()
-        lacking = (each for each in containers if resource not in getattr(each.resources, field or "requests"))
+        lacking = (
+            each for each in containers if resource not in getattr(each.resources, field or "requests")
+        )
         if names := sorted(each.name for each in lacking):
             missing.append(f"{name} for: {','.join(names)}")
     return "; ".join(missing)

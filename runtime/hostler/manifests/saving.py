@@ -15,7 +15,6 @@ from msgspec.structs import replace
 
 from hostler.errors import InputError
 from hostler.manifests.kubectl_yaml import to_yaml
-from hostler.workloads.revisions import SAVED_REVISION, Baseline, revision_of
 from hostler.manifests.text import source_name
 from hostler.objects import (
     Document,
@@ -27,6 +26,7 @@ from hostler.objects import (
     to_data,
     to_json,
 )
+from hostler.workloads.revisions import SAVED_REVISION, Baseline, revision_of
 
 _TELLING_KEY = re.compile(r"secret|token|passw|credential|api[-_.]?key|auth|applied|original", re.IGNORECASE)
 _TELLING_VALUE = re.compile(r"[{\n]|://|.{257}")
@@ -85,7 +85,9 @@ def _encode(obj: Object) -> bytes:
 def _with_bare_templates(original: StatefulSet) -> StatefulSet:
     if (baseline := Baseline.stored_in(original)) is not None:
         notes = replace(baseline, template=_bare(baseline.template)).as_annotation()
-        original = replace(original, metadata=replace(original.metadata, annotations=original.metadata.annotations | notes))
+        original = replace(
+            original, metadata=replace(original.metadata, annotations=original.metadata.annotations | notes)
+        )
     template = _bare(original.spec.template)
     claims = to_data(
         from_data(tuple[PersistentVolumeClaimTemplate, ...], original.spec.volume_claim_templates)

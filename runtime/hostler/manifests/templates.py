@@ -1,7 +1,5 @@
 """The check of a workload's pod template against its selector."""
 
-import hashlib
-from collections.abc import Mapping
 from typing import TypeVar
 
 import msgspec
@@ -13,9 +11,6 @@ from hostler.objects import (
     DaemonSet,
     Deployment,
     LabelSelector,
-    Object,
-    ObjectMeta,
-    OwnerReference,
     PersistentVolumeClaimTemplate,
     PodTemplateSpec,
     ReplicaSet,

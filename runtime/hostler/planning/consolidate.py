@@ -24,7 +24,11 @@ from hostler.planning.simulate import Placed, Preempted
 from hostler.snapshot.node_info import NodeView
 from hostler.snapshot.pod_info import PodInfo
 
-_KEEPING = "cluster-autoscaler.kubernetes.io/scale-down-disabled", DO_NOT_DISRUPT, "karpenter.sh/do-not-consolidate"
+_KEEPING = (
+    "cluster-autoscaler.kubernetes.io/scale-down-disabled",
+    DO_NOT_DISRUPT,
+    "karpenter.sh/do-not-consolidate",
+)
 _CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
 _TRIES_PER_EVICTION = 4
 """A step in the world takes about as long as so many runs of the filters."""
@@ -92,7 +96,9 @@ async def consolidate(
     is_priced = any(price is not None for price in prices)
     saving = total_of(prices[row] for row in rows) if is_priced else None
     names = sorted(views[row].name for row in rows)
-    return Consolidation(names, plan.moves, saving, kept, sandbox.placed, plan.preempted, max(len(tight), len(rows)))
+    return Consolidation(
+        names, plan.moves, saving, kept, sandbox.placed, plan.preempted, max(len(tight), len(rows))
+    )
 
 
 class _Replays:
@@ -112,11 +118,15 @@ class _Replays:
         return not (await self.of(rows)).blocked
 
 
-def _cut(blocked: list[Blocked], rows: frozenset[int], order: list[int], emptying: Emptying, sandbox: Sandbox) -> set[int]:
+def _cut(
+    blocked: list[Blocked], rows: frozenset[int], order: list[int], emptying: Emptying, sandbox: Sandbox
+) -> set[int]:
     """The nodes to keep after all: those with a pod that more room would not help, or else enough of the least
     rewarding ones to make up the room that was lacking."""
     store = sandbox.store
-    at_fault = {row for each in blocked if NO_ROOM not in each.reason and (row := store.row(each.node)) in rows}
+    at_fault = {
+        row for each in blocked if NO_ROOM not in each.reason and (row := store.row(each.node)) in rows
+    }
     if at_fault:
         return at_fault
     stuck = Counter(store.row(each.node) for each in blocked)
@@ -143,5 +153,3 @@ def _why_kept(view: NodeView, pods: list[PodInfo], evictions: Evictions) -> str 
 def _worths(prices: list[float | None]) -> list[float]:
     mean = fmean([price for price in prices if price is not None] or [1.0])
     return [mean if price is None else price for price in prices]
-
-

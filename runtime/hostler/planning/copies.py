@@ -49,14 +49,19 @@ class Copies:
         }
         shared = (obj for obj in objects if not isinstance(obj, (Pod, Node, *own_kinds)))
         known = store.all(PersistentVolume)
-        sandbox.world.apply(obj for obj in shared if type(obj) is not PersistentVolume or obj.key not in known)
+        sandbox.world.apply(
+            obj for obj in shared if type(obj) is not PersistentVolume or obj.key not in known
+        )
         self._claim_prefixes = {
             each.key: [f"{claim['metadata']['name']}-" for claim in each.spec.volume_claim_templates]
             for each in objects
             if isinstance(each, StatefulSet)
         }
         self._taken = {pod.key for pod in sandbox.world.cluster.objects(Pod)}
-        ordered, turns = {each.key for each in objects if isinstance(each, StatefulSet) and is_ordered(each)}, Counter[str]()
+        ordered, turns = (
+            {each.key for each in objects if isinstance(each, StatefulSet) and is_ordered(each)},
+            Counter[str](),
+        )
         self._waves = []
         for owner in map(_set_of, self.pods):
             self._waves.append(turns[owner])

@@ -99,7 +99,9 @@ class Emptying:
             fork.commit()
         return used
 
-    async def _move_groups(self, pods: list[PodInfo], among: Mask, rule: Rule) -> tuple[set[str], list[PodInfo]] | None:
+    async def _move_groups(
+        self, pods: list[PodInfo], among: Mask, rule: Rule
+    ) -> tuple[set[str], list[PodInfo]] | None:
         """Move those that are in groups. Returns the nodes that took them, and the others, largest first."""
         turns, refused = self._sandbox.line_up(pods)
         if refused:

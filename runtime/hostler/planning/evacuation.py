@@ -45,7 +45,9 @@ class Evacuation(msgspec.Struct):
     is_roomy: bool = False
 
 
-async def evacuate(sandbox: Sandbox, names: Sequence[str], rules: Evictions, *, explain: bool = True) -> Evacuation:
+async def evacuate(
+    sandbox: Sandbox, names: Sequence[str], rules: Evictions, *, explain: bool = True
+) -> Evacuation:
     """The best order that it finds. It leaves the world as it was.
 
     Without `explain`, less is tried for the pods of an order that has failed.
@@ -104,20 +106,28 @@ class _Planner:
             with self._sandbox.other_ties(draw):
                 failed = await self._first_failure(plan.turns)
             for key, (node, reason) in failed.items():
-                plan.blocked.append(Blocked(key, node, f"it depends on how the scheduler breaks a tie; {reason}"))
+                plan.blocked.append(
+                    Blocked(key, node, f"it depends on how the scheduler breaks a tie; {reason}")
+                )
             if failed:
                 plan.moves = [move for move in plan.moves if move.pod not in failed]
                 return
 
     async def _also_works_reversed(self, plan: Evacuation) -> bool:
-        return len(plan.turns) < 2 or not self._spend(len(plan.turns)) or not await self._first_failure(plan.turns[::-1])
+        return (
+            len(plan.turns) < 2
+            or not self._spend(len(plan.turns))
+            or not await self._first_failure(plan.turns[::-1])
+        )
 
     async def _first_failure(self, turns: Sequence[_Turn]) -> dict[str, tuple[str, str]]:
         """Follow an order to the letter. Returns the node and reason of the first pods that fail."""
         with self._sandbox.forked():
             for turn in turns:
                 step = await self._step(turn)
-                if failed := step.stranded | {key: (self._origin(key), why) for key, why in step.stuck.items()}:
+                if failed := step.stranded | {
+                    key: (self._origin(key), why) for key, why in step.stuck.items()
+                }:
                     return failed
         return {}
 
@@ -130,7 +140,10 @@ class _Planner:
             if step.stuck or (step.stranded and not may_strand):
                 return step
             plan.turns.append(turn)
-            plan.moves += [Move(key, self._origin(key), new.spec.node_name, len(plan.turns)) for key, new in step.landed.items()]
+            plan.moves += [
+                Move(key, self._origin(key), new.spec.node_name, len(plan.turns))
+                for key, new in step.landed.items()
+            ]
             plan.preempted += step.preempted
             plan.blocked += [Blocked(key, *where_and_why) for key, where_and_why in step.stranded.items()]
             landed.extend(step.landed.values())
@@ -141,7 +154,10 @@ class _Planner:
             if failed and len(failed) < len(order):
                 plan.needs_order, count = True, len(order)
                 while len(failed) < count and (self._explain or self._spend(len(failed))):
-                    count, failed = len(failed), {turn: step for turn in failed if (step := await take(turn)) != Step()}
+                    count, failed = (
+                        len(failed),
+                        {turn: step for turn in failed if (step := await take(turn)) != Step()},
+                    )
             hopeful = [turn for turn, step in failed.items() if step.stuck]
             while len(hopeful) > 1 and (self._explain or self._spend(len(hopeful))):
                 if (step := await take(sum(hopeful, ()))) == Step():

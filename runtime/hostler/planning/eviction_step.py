@@ -29,7 +29,9 @@ class Step(msgspec.Struct):
     stranded: dict[str, tuple[str, str]] = {}
 
 
-async def evict_together(sandbox: Sandbox, pods: Sequence[Pod], leaving: Container[str], rules: Evictions) -> Step:
+async def evict_together(
+    sandbox: Sandbox, pods: Sequence[Pod], leaving: Container[str], rules: Evictions
+) -> Step:
     """Call it in a fork of its own. `leaving` are the nodes on which no replacement may land."""
     world, step, decided = sandbox.world, Step(), len(sandbox.decisions)
     ownership = world.controllers.workloads.ownership

@@ -63,7 +63,10 @@ class Evictions:
             if name not in get_args(Obstacle):
                 raise InputError(f"unknown obstacle {name!r}{did_you_mean(name, get_args(Obstacle))}")
         self.ignore, self.wait = ignore, wait
-        self._ownership, self._covering = sandbox.world.controllers.workloads.ownership, sandbox.world.cluster.storage.budgets.covering
+        self._ownership, self._covering = (
+            sandbox.world.controllers.workloads.ownership,
+            sandbox.world.cluster.storage.budgets.covering,
+        )
         self._budgets = {} if "budget" in ignore else dict(sandbox.store.all(PodDisruptionBudget))
 
     def forbidden(self, pods: Iterable[PodInfo], spent: Counter[str]) -> dict[PodInfo, str]:
@@ -105,7 +108,9 @@ class Evictions:
         left = replace(status, current_healthy=status.current_healthy - spent[key])
         if not self.wait and needs_disruption(pod.pod, [replace(budgets[0], status=left)]):
             if spent[key] >= status.disruptions_allowed:
-                return f"disruption budget {key} allows {status.disruptions_allowed}, which other moves use up"
+                return (
+                    f"disruption budget {key} allows {status.disruptions_allowed}, which other moves use up"
+                )
             spent[key] += 1
         return None
 
@@ -119,7 +124,10 @@ def _template_node(owner: Workload) -> str:
 def _fails(job: Job, pod: PodInfo) -> bool:
     evicted = replace(pod.pod, status=replace(pod.pod.status, conditions=(EVICTED,)))
     status = with_failures(job, [evicted])
-    return not ending_of(job) and (ending_of(replace(job, status=status)) == "Failed" or status.failed_indexes != job.status.failed_indexes)
+    return not ending_of(job) and (
+        ending_of(replace(job, status=status)) == "Failed"
+        or status.failed_indexes != job.status.failed_indexes
+    )
 
 
 def _local_kind(volume: Volume) -> str | None:

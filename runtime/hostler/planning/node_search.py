@@ -22,7 +22,9 @@ _LOOKS_PER_TRY = 16
 class NodeSearch:
     """Nodes go by their rows. `emptied` is the best set so far, and `order` has the most rewarding first."""
 
-    def __init__(self, sandbox: Sandbox, emptying: Emptying, worths: list[float], candidates: list[int]) -> None:
+    def __init__(
+        self, sandbox: Sandbox, emptying: Emptying, worths: list[float], candidates: list[int]
+    ) -> None:
         self._sandbox, self._emptying, self._worths = sandbox, emptying, worths
         loads, costs = emptying.loads @ emptying.packer.weights, emptying.costs @ emptying.packer.weights
         self._by_load = sorted(candidates, key=lambda row: loads[row])
@@ -43,7 +45,9 @@ class NodeSearch:
         while await self._trade(self._emptying.can_empty):
             pass
 
-    async def improve(self, rows: frozenset[int], works: Callable[[frozenset[int]], Awaitable[bool]], effort: int) -> None:
+    async def improve(
+        self, rows: frozenset[int], works: Callable[[frozenset[int]], Awaitable[bool]], effort: int
+    ) -> None:
         """Start again from these nodes, and take only the trades that `works` accepts too."""
 
         async def both(rows: frozenset[int]) -> bool:

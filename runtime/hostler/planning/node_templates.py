@@ -4,7 +4,18 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from hostler.objects import HOSTNAME_LABEL, CSINode, Node, NodeSpec, Object, ObjectMeta, ResourceSlice
+from hostler.objects import (
+    HOSTNAME_LABEL,
+    CSINode,
+    CSIStorageCapacity,
+    LabelSelector,
+    Node,
+    NodeSpec,
+    Object,
+    ObjectMeta,
+    ResourceSlice,
+    Selector,
+)
 
 _TRANSIENT_TAINTS = (
     "node.kubernetes.io/",
@@ -20,6 +31,7 @@ _TRANSIENT_TAINTS = (
 )
 """Not copied to new nodes: they mark a node that is unwell, starting or being removed."""
 
+_TEMPLATE_NODE = "cluster-autoscaler.kubernetes.io/template-node"
 _IDENTITIES = "hostname", "node", "nodename", "nodeid"
 """Drivers of local storage repeat a node's name under keys that end so, as ``topology.topolvm.io/node``."""
 
@@ -44,4 +56,17 @@ def drivers_like(name: str, slices: Iterable[ResourceSlice], csi_node: CSINode |
         spec = replace(piece.spec, node_name=name, pool=pool)
         yield ResourceSlice(metadata=ObjectMeta(f"{name}-{piece.name}"), spec=spec)
     if csi_node:
-        yield replace(csi_node, metadata=replace(csi_node.metadata, name=name))
+        yield replace(csi_node, metadata=ObjectMeta(name, annotations=csi_node.metadata.annotations))
+
+
+def is_for_templates(capacity: CSIStorageCapacity) -> bool:
+    """Whether a driver publishes it for nodes that do not exist yet, as cluster-autoscaler lets it."""
+    return any(each.key == _TEMPLATE_NODE for each in Selector.of(capacity.node_topology or {}).requirements)
+
+
+def capacities_for(node: Node, published: Iterable[CSIStorageCapacity]) -> Iterator[CSIStorageCapacity]:
+    """The new node's own copy of each of those that select it."""
+    for each in published:
+        if Selector.of(each.node_topology).matches(node.metadata.labels | {_TEMPLATE_NODE: "true"}):
+            meta = ObjectMeta(f"{each.name}-{node.name}", namespace=each.metadata.namespace)
+            yield replace(each, metadata=meta, node_topology=LabelSelector({HOSTNAME_LABEL: node.name}))

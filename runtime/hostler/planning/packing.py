@@ -48,7 +48,11 @@ def unplaced(pod: PodInfo) -> PodInfo:
     volumes = tuple(volume for volume in old.spec.volumes if not volume.ephemeral)
     status = PodStatus(resource_claim_statuses=old.status.resource_claim_statuses)
     new = Pod(old.metadata, replace(old.spec, node_name="", volumes=volumes), status)
-    return PodInfo(new) if old.status.container_statuses or old.status.init_container_statuses else pod.updated(new)
+    return (
+        PodInfo(new)
+        if old.status.container_statuses or old.status.init_container_statuses
+        else pod.updated(new)
+    )
 
 
 def follows_others(pod: PodInfo) -> bool:

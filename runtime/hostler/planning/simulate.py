@@ -11,8 +11,8 @@ from hostler.cluster.embedded import EmbeddedCluster
 from hostler.framework.profile import Profile
 from hostler.framework.settings import Settings
 from hostler.objects import Object, Pod
-from hostler.world import World
 from hostler.scheduling.outcomes import Decision
+from hostler.world import World
 
 
 class Placed(msgspec.Struct, frozen=True, gc=False):

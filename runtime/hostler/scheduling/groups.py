@@ -24,7 +24,9 @@ class GroupFork:
     that did not fit, and `plugins` those that ever rejected a member.
     """
 
-    def __init__(self, engine: Engine, *, dry_run: bool, preempt: bool = True, steer: Steer | None = None) -> None:
+    def __init__(
+        self, engine: Engine, *, dry_run: bool, preempt: bool = True, steer: Steer | None = None
+    ) -> None:
         self._may_preempt, self._steer = preempt, steer
         self._engine, self._store, self._dry_run = engine, engine.store, dry_run
         self.placed: dict[str, tuple[Fit, CycleState]] = {}

@@ -52,7 +52,13 @@ class Placer:
     """
 
     def __init__(
-        self, engines: Engines, *, dry_run: bool = False, raises: bool = False, preempt: bool = True, steer: Steer | None = None
+        self,
+        engines: Engines,
+        *,
+        dry_run: bool = False,
+        raises: bool = False,
+        preempt: bool = True,
+        steer: Steer | None = None,
     ) -> None:
         self.engines, self.preempt = engines, preempt
         self._dry_run, self._raises, self._steer = dry_run, raises, steer

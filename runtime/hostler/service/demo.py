@@ -1,7 +1,7 @@
 """An endless load of bounded size, to watch the service at work."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import count, cycle
 from typing import NoReturn
 
@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from hostler.cluster.embedded import EmbeddedCluster
 from hostler.load import make_stream
-from hostler.objects import Document, Node, Pod, from_data
-from hostler.service.editing import remove_for_good
+from hostler.objects import Document, Node, Object, Pod, from_data
+from hostler.workloads.ownership import WORKLOADS
 
 NAMESPACE = "demo"
 MAX_PODS = 1000
@@ -30,8 +30,8 @@ async def run_demo(cluster: EmbeddedCluster, seed: int = 0) -> NoReturn:
     stream = make_stream(
         "mixed", node_count=_NODE_COUNT, pod_count=2 * MAX_PODS, seed=seed, namespace=NAMESPACE
     )
-    cluster.add([*stream.nodes, *stream.setup, *_residents()])
-    arrivals, names = cycle(stream.pods()), [node.name for node in stream.nodes]
+    cluster.add([*stream.nodes, *_without_workloads(stream.setup), *_residents()])
+    arrivals, names = cycle(_without_workloads(stream.pods())), [node.name for node in stream.nodes]
     ticks = count()
     while True:
         tick = next(ticks)
@@ -39,10 +39,16 @@ async def run_demo(cluster: EmbeddedCluster, seed: int = 0) -> NoReturn:
         cluster.add([next(arrivals) for _ in range(coming)])
         level = round(MAX_PODS * (0.75 + 0.25 * math.sin(math.tau * tick / _TICKS_PER_TIDE)))
         for pod in list(filter(_is_passing, cluster.objects(Pod)))[:-level]:
-            remove_for_good(cluster, pod)
+            cluster.remove(pod)
         if tick % _TICKS_PER_CORDON == 0:
             _cordon_only(cluster, names, names[tick // _TICKS_PER_CORDON % len(names)])
         await anyio.sleep(_TICK_S)
+
+
+def _without_workloads(objects: Iterable[Object]) -> Iterator[Object]:
+    """The demo makes and deletes its pods itself, so they have no controller that would do the same."""
+    others = (obj for obj in objects if not isinstance(obj, WORKLOADS))
+    return (replace(obj, metadata=replace(obj.metadata, owner_references=())) for obj in others)
 
 
 def _residents() -> Iterator[Pod]:

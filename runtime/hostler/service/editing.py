@@ -3,8 +3,6 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from msgspec.structs import replace
-
 from hostler.cluster.embedded import EmbeddedCluster
 from hostler.cluster.errors import Conflict
 from hostler.objects import Object, PersistentVolumeClaim, Pod, ResourceClaim
@@ -24,7 +22,7 @@ def add(cluster: EmbeddedCluster, objects: Sequence[Object]) -> Sequence[Object]
 
 
 def delete(cluster: EmbeddedCluster, obj: Object) -> list[Object]:
-    """The object and all that it controls. A pod that is deleted alone is replaced by its controller."""
+    """Returns the object and all that it controls, which the controllers delete after it."""
     controlled = defaultdict(list)
     for each in cluster.objects():
         if owner := each.metadata.controller:
@@ -32,14 +30,5 @@ def delete(cluster: EmbeddedCluster, obj: Object) -> list[Object]:
     cluster.remove(obj)
     deleted = [obj]
     for gone in deleted:
-        for each in controlled.pop((type(gone).__name__, gone.key), ()):
-            if each is not obj:
-                remove_for_good(cluster, each)
-                deleted.append(each)
+        deleted += (each for each in controlled.pop((type(gone).__name__, gone.key), ()) if each is not obj)
     return deleted
-
-
-def remove_for_good(cluster: EmbeddedCluster, obj: Object) -> None:
-    """It is disowned first, so that no controller makes another."""
-    cluster.add([replace(obj, metadata=replace(obj.metadata, owner_references=()))])
-    cluster.remove(obj)

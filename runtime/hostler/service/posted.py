@@ -19,6 +19,7 @@ from hostler.objects import (
     Pod,
     PriorityClass,
     ResourceClaimTemplate,
+    ResourceQuota,
     RuntimeClass,
     StorageClass,
 )
@@ -27,6 +28,7 @@ POLICY_KINDS: tuple[type[Object], ...] = (
     LimitRange,
     PriorityClass,
     ResourceClaimTemplate,
+    ResourceQuota,
     RuntimeClass,
     StorageClass,
 )
@@ -72,7 +74,7 @@ async def read_posted(
             raise InputError(f"{_SOURCE} goes past the limit of {max_pods:,} pods")
         skipped = [f"{_SOURCE}: skipped {count:,} {kind}" for kind, count in posted.skipped.items()]
         objects = _with_fresh_uids(posted.objects, beside)
-        return replace_fields(posted, objects=objects, warnings=posted.warnings + skipped)
+        return replace_fields(posted, objects=objects, warnings=posted.refused + posted.warnings + skipped)
 
     return await anyio.to_thread.run_sync(read)
 

@@ -1,6 +1,7 @@
 """The service's life: listen, list the cluster, wait for the Lease, schedule, and hand over."""
 
 import gc
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -89,6 +90,7 @@ class Service:
                     app = guard_for(listener, state.cluster)(make_app(state))
                     self.url = await tasks.start(listening, app, listener)
                 if isinstance(state.cluster, EmbeddedCluster) and not state.shadow:
+                    state.cluster.clock.advance_to(time.time())
                     await tasks.start(run_controllers, state.cluster)
                 tasks.start_soon(state.watchdog.run, state.statistics)
                 tasks.start_soon(state.keep_timeline)

@@ -20,7 +20,9 @@ class BudgetIndex:
         if old:
             self._by_namespace[old.metadata.namespace or "default"].remove(old.key)
         if new:
-            self._by_namespace[new.metadata.namespace or "default"].add(new.key, Selector.of(new.spec.selector))
+            self._by_namespace[new.metadata.namespace or "default"].add(
+                new.key, Selector.of(new.spec.selector)
+            )
         return True
 
     def covering(self, pod: Pod) -> Sequence[str]:

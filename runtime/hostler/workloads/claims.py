@@ -4,7 +4,6 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from hostler.workloads.metadata import generated_name, owned_by
 from hostler.objects import (
     Object,
     PersistentVolumeClaim,
@@ -13,6 +12,7 @@ from hostler.objects import (
     ResourceClaim,
     ResourceClaimTemplate,
 )
+from hostler.workloads.metadata import generated_name, owned_by
 
 
 def claims_for(pod: Pod, templates: Mapping[str, ResourceClaimTemplate]) -> tuple[Pod, list[Object]]:

@@ -33,7 +33,9 @@ def reconcile(cron_job: CronJob, seen: Observed) -> Actions:
     jobs.sort(key=lambda job: job.metadata.creation_timestamp, reverse=True)
     running = [job for job in jobs if not ending_of(job)]
     history = ("Complete", spec.successful_jobs_history_limit), ("Failed", spec.failed_jobs_history_limit)
-    expired = [job for ending, limit in history for job in [j for j in jobs if ending_of(j) == ending][limit:]]
+    expired = [
+        job for ending, limit in history for job in [j for j in jobs if ending_of(j) == ending][limit:]
+    ]
     if spec.suspend:
         return Actions(delete=expired)
     last_s, next_s = _time_near(cron_job, seen.now_s + 1, reverse=True), _time_near(cron_job, seen.now_s)

@@ -9,7 +9,16 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from hostler.objects import DaemonSet, Node, NodeSelector, NodeSelectorTerm, Pod, PodSpec, Requirement, Toleration
+from hostler.objects import (
+    DaemonSet,
+    Node,
+    NodeSelector,
+    NodeSelectorTerm,
+    Pod,
+    PodSpec,
+    Requirement,
+    Toleration,
+)
 from hostler.workloads.actions import Actions, Observed, amount_of
 from hostler.workloads.metadata import owned_by, suffix_for
 from hostler.workloads.mutations import sample_of

@@ -16,7 +16,12 @@ from hostler.workloads.pods import INDEX_ANNOTATION, SlottedPods, index_of, is_a
 from hostler.workloads.replica_sets import least_useful
 
 _FAILURE_COUNT = "batch.kubernetes.io/job-index-failure-count"
-_ENDINGS = {"Complete": "Complete", "SuccessCriteriaMet": "Complete", "Failed": "Failed", "FailureTarget": "Failed"}
+_ENDINGS = {
+    "Complete": "Complete",
+    "SuccessCriteriaMet": "Complete",
+    "Failed": "Failed",
+    "FailureTarget": "Failed",
+}
 _DEFAULT_BACKOFF_LIMIT = 6
 _KILLED = 137, 143
 """The exit codes of a container that is stopped by a signal."""
@@ -120,5 +125,7 @@ def _new_pods(job: Job, pods: SlottedPods, ended: Sequence[Pod], count: int) -> 
         notes = shared.annotations | mark
         if spec.backoff_limit_per_index is not None:
             notes[_FAILURE_COUNT] = str(failures.get(index, 0))
-        meta = replace(shared, generate_name=f"{job.name}-{index}-", labels=shared.labels | mark, annotations=notes)
+        meta = replace(
+            shared, generate_name=f"{job.name}-{index}-", labels=shared.labels | mark, annotations=notes
+        )
         yield Pod(meta, template.spec)

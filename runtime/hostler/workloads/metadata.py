@@ -33,7 +33,9 @@ def controller_reference(owner: Object) -> OwnerReference:
     return OwnerReference(type(owner).__name__, owner.name, owner.api_version, owner.metadata.uid, True, True)
 
 
-def owned_by(owner: Object, template: ObjectMeta, name: str = "", labels: Mapping[str, str] = {}) -> ObjectMeta:
+def owned_by(
+    owner: Object, template: ObjectMeta, name: str = "", labels: Mapping[str, str] = {}
+) -> ObjectMeta:
     """The metadata of an object that `owner` makes from a template. Without a name, it is given one."""
     return ObjectMeta(
         name=name,

@@ -38,7 +38,9 @@ def mutated(pod: Pod, like: Pod | None) -> Pod:
     return Pod(replace(pod.metadata, annotations=pod.metadata.annotations | mark), spec)
 
 
-def _merged(own: tuple[Container, ...], stored: tuple[Container, ...], is_resized: bool) -> tuple[Container, ...]:
+def _merged(
+    own: tuple[Container, ...], stored: tuple[Container, ...], is_resized: bool
+) -> tuple[Container, ...]:
     if len(stored) <= len(own) and not is_resized:
         return own
     others = {container.name: container for container in stored}
@@ -49,7 +51,11 @@ def _merged(own: tuple[Container, ...], stored: tuple[Container, ...], is_resize
 
 def _enlarged(container: Container, stored: Container) -> Container:
     asked = container.resources.limits | container.resources.requests
-    larger = {name: amount for name, amount in stored.resources.requests.items() if amount > asked.get(name, amount) or name not in asked}
+    larger = {
+        name: amount
+        for name, amount in stored.resources.requests.items()
+        if amount > asked.get(name, amount) or name not in asked
+    }
     if not larger:
         return container
     limits = {name: amount for name, amount in container.resources.limits.items() if name not in larger}

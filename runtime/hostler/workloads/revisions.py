@@ -87,4 +87,7 @@ def _template(workload: StatefulSet | DaemonSet) -> PodTemplateSpec:
     if isinstance(workload, DaemonSet):
         return workload.spec.template
     document = workload.spec.template
-    return replace(from_data(PodTemplateSpec, document), digest=document.get("hostlerDigest") or template_digest(document.get("spec") or {}))
+    return replace(
+        from_data(PodTemplateSpec, document),
+        digest=document.get("hostlerDigest") or template_digest(document.get("spec") or {}),
+    )

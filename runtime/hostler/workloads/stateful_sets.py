@@ -75,7 +75,11 @@ class _Rollout:
         )
 
     def _parallel_step(self) -> tuple[Iterable[int], list[int], None]:
-        return self._missing(), [*self._surplus(), *sorted(self._pods.finished), *self._next_to_update()], None
+        return (
+            self._missing(),
+            [*self._surplus(), *sorted(self._pods.finished), *self._next_to_update()],
+            None,
+        )
 
     def _ordered_step(self) -> tuple[Iterable[int], list[int], int | None]:
         """What to create, what to delete, and the ordinal that blocks the set once that is done."""
@@ -121,8 +125,12 @@ class _Rollout:
     def _next_to_update(self) -> list[int]:
         """The highest outdated replica, if all above it are healthy."""
         pods, last = self._pods, self._wanted.stop - 1
-        outdated = (each for label, each in pods.by_revision.items() if self._rolls and label not in self._latest)
-        highest = max((next(each.irange(self._partition, last, reverse=True), -1) for each in outdated), default=-1)
+        outdated = (
+            each for label, each in pods.by_revision.items() if self._rolls and label not in self._latest
+        )
+        highest = max(
+            (next(each.irange(self._partition, last, reverse=True), -1) for each in outdated), default=-1
+        )
         if highest < 0:
             return []
         present = pods.by_ordinal.bisect_right(last) - pods.by_ordinal.bisect_right(highest)
@@ -151,7 +159,9 @@ class _Rollout:
         baseline, name = self._baseline, f"{self._set.name}-{ordinal}"
         lost = next((pod for pod in self._seen.ended if pod.name == name), None)
         if lost and self._seen.upstream_order and revision_label(lost) != baseline.revision:
-            yield copy_of(lost)  # A dump has no trace of the template from before the rollout, but for this pod.
+            yield copy_of(
+                lost
+            )  # A dump has no trace of the template from before the rollout, but for this pod.
         else:
             earlier = replace(self._set, spec=replace(self._set.spec, template=baseline.template))
             yield stateful_pod(earlier, ordinal, baseline.revision)

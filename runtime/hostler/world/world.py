@@ -84,6 +84,11 @@ class World(Generic[S]):
         taints = tuple(dict.fromkeys((*node.spec.taints, _CORDON)))
         self.cluster.update(node, replace(node, spec=replace(node.spec, unschedulable=True, taints=taints)))
 
+    def uncordon(self, name: str) -> None:
+        node = self.node(name)
+        taints = tuple(taint for taint in node.spec.taints if taint.key != _CORDON.key)
+        self.cluster.update(node, replace(node, spec=replace(node.spec, unschedulable=False, taints=taints)))
+
     def lose_node(self, name: str) -> None:
         """It stops answering. Its pods are evicted as their tolerations run out, but cannot be seen to end."""
         node = self.node(name)
@@ -108,8 +113,14 @@ class World(Generic[S]):
         while True:
             handed_back, made = volumes.handed_back, volumes.made_count
             await self.scheduler.settle(between_rounds)
-            if isinstance(self.scheduler, Scheduler) and volumes.handed_back > handed_back and volumes.made_count > made:
-                await self.scheduler.reload(self.scheduler.profiles)  # In rounds, a failed binding has no retry.
+            if (
+                isinstance(self.scheduler, Scheduler)
+                and volumes.handed_back > handed_back
+                and volumes.made_count > made
+            ):
+                await self.scheduler.reload(
+                    self.scheduler.profiles
+                )  # In rounds, a failed binding has no retry.
                 continue
             due_s, before_s = self._loop.next_due_s(), clock.now_s
             clock.advance_to(min(due_s, end_s))
@@ -119,7 +130,12 @@ class World(Generic[S]):
     def failures(self) -> dict[str, str]:
         """By the key of an object: what controllers could not make for it, or why it does not run."""
         plane = self.controllers
-        return {**plane.failures(), **plane.lifecycle.evicted, **plane.refusals.reasons, **plane.workloads.failed_jobs}
+        return {
+            **plane.failures(),
+            **plane.lifecycle.evicted,
+            **plane.refusals.reasons,
+            **plane.workloads.failed_jobs,
+        }
 
     @contextmanager
     def only_scheduling(self: "World[DirectScheduler]") -> Iterator[None]:

@@ -17,7 +17,17 @@ from hostler.cluster.embedded.storage import Storage
 from hostler.cluster.errors import Conflict, EvictionRefused, KindNotServed, NotFound, Refused
 from hostler.cluster.protocol import K, Listing, Notice, WatchEvent
 from hostler.errors import InputError
-from hostler.objects import KINDS, Condition, Document, Node, Object, Pod, PodDisruptionBudget, ResourceQuota, from_data
+from hostler.objects import (
+    KINDS,
+    Condition,
+    Document,
+    Node,
+    Object,
+    Pod,
+    PodDisruptionBudget,
+    ResourceQuota,
+    from_data,
+)
 from hostler.workloads.budgets import eviction_refusal, needs_disruption
 
 _NOTICE_LIMIT = 1000
@@ -131,7 +141,10 @@ class EmbeddedCluster:
             raise EvictionRefused(reason)
         if needs_disruption(pod, budgets):
             status = budgets[0].status
-            allowed, disrupted = status.disruptions_allowed - 1, status.disrupted_pods | {pod.name: self.clock.now}
+            allowed, disrupted = (
+                status.disruptions_allowed - 1,
+                status.disrupted_pods | {pod.name: self.clock.now},
+            )
             status = replace(status, disruptions_allowed=allowed, disrupted_pods=disrupted)
             self._write(budgets[0], replace(budgets[0], status=status))
         await self.disrupt(pod, EVICTED)

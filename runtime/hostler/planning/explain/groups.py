@@ -7,8 +7,8 @@ from msgspec.structs import replace
 from hostler.engine.engine import Engines
 from hostler.objects import Pod
 from hostler.planning.explain.report import Explanation, Preemption
-from hostler.scheduling.outcomes import Decision
 from hostler.scheduling.offline import OfflineLoop
+from hostler.scheduling.outcomes import Decision
 from hostler.scheduling.rules import GroupKey, QueueRules
 from hostler.snapshot.pod_info import PodInfo
 

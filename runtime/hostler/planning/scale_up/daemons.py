@@ -1,12 +1,26 @@
 """The pods that come with every new node."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 
 from msgspec.structs import replace
 
-from hostler.manifests.templates import uid_for
-from hostler.objects import DaemonSet, DaemonSetSpec, Object, ObjectMeta, OwnerReference, Pod, PodTemplateSpec
+from hostler.errors import InputError
+from hostler.objects import (
+    DaemonSet,
+    DaemonSetSpec,
+    Node,
+    Object,
+    ObjectMeta,
+    OwnerReference,
+    Pod,
+    PodTemplateSpec,
+)
 from hostler.planning.sandbox import Sandbox
+from hostler.workloads.daemon_sets import daemon_pod
+from hostler.workloads.metadata import uid_for
+from hostler.workloads.mutations import mutated, sample_of
+from hostler.workloads.ownership import address_of
 
 
 def daemon_sets(sandbox: Sandbox, others: Iterable[Object]) -> list[DaemonSet]:
@@ -31,8 +45,21 @@ def _inferred(pod: Pod, owner: OwnerReference) -> DaemonSet:
     return replace(daemon_set, metadata=replace(meta, uid=owner.uid or uid_for(daemon_set)))
 
 
+def new_daemon_pod(sandbox: Sandbox, daemon_set: DaemonSet, node: Node) -> Pod | None:
+    """The set's pod for a new node, as it would be admitted. None if the node does not suit."""
+    if (pod := daemon_pod(daemon_set, node)) is None:
+        return None
+    running = sandbox.world.controllers.workloads.ownership.pods(address_of(daemon_set)).active
+    pod = mutated(pod, sample_of((), running.values()))
+    with suppress(
+        InputError
+    ):  # a dump may lack the class that the pod names, and the pod still takes its room
+        pod = sandbox.world.cluster.storage.admission.admit(pod)
+    return replace(pod, metadata=replace(pod.metadata, uid=uid_for(pod)))
+
+
 def static_pods(sandbox: Sandbox, model_name: str, node_name: str) -> list[Pod]:
-    """Pending copies, for a new node, of the mirror pods on the cluster's node of the model's name."""
+    """Copies, for a new node, of the mirror pods on the cluster's node of the model's name."""
     if sandbox.store.row(model_name) is None:
         return []
     copies = []
@@ -40,5 +67,5 @@ def static_pods(sandbox: Sandbox, model_name: str, node_name: str) -> list[Pod]:
         if (owner := info.template.controller) and owner.kind == "Node":
             name = f"{info.name.removesuffix(f'-{model_name}')}-{node_name}"
             meta = replace(info.pod.metadata, name=name, uid=f"{info.uid}/{node_name}")
-            copies.append(Pod(meta, replace(info.pod.spec, node_name="")))
+            copies.append(Pod(meta, replace(info.pod.spec, node_name=node_name)))
     return copies

@@ -10,8 +10,8 @@ from functools import partial
 import numpy as np
 
 from hostler.planning.packing import Rule, best_aligned, first
-from hostler.planning.scale_up.partial_plan import PartialPlan
 from hostler.planning.scale_up.node_groups import NodeGroup
+from hostler.planning.scale_up.partial_plan import PartialPlan
 
 _SHORTLIST = 5
 _GOOD_ENOUGH = 0.98

@@ -41,8 +41,8 @@ async def _trade(problem: Problem, proposal: Proposal, max_tries: int) -> Propos
         kept = Proposal(nodes, [each for each in proposal.placements if each.node_name not in returned], {})
         pods = problem.packer.largest_first(pod for name in returned for pod in pods_on[name])
         refund = cost_of(proposal.nodes[name] for name in returned)
-        if proposal := await _repack(problem, kept, pods, refund, max_tries):
-            confirmed = await problem.confirm(proposal.nodes, proposal.placements)
+        if repacked := await _repack(problem, kept, pods, refund, max_tries):
+            confirmed = await problem.confirm(repacked.nodes, repacked.placements)
             if confirmed.rank < proposal.rank:
                 return confirmed
     return None

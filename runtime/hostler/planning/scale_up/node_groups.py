@@ -1,19 +1,35 @@
 """Node groups, and the nodes that they would add."""
 
+import copy
 import math
 from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
 from itertools import count
+from typing import Self
 
 from hostler.engine.engine import Fit
 from hostler.errors import InputError, did_you_mean
-from hostler.manifests.daemon_sets import daemon_pod
-from hostler.objects import CSINode, DaemonSet, Node, Object, Pod, ResourceSlice, amounts_of
+from hostler.objects import (
+    CSINode,
+    CSIStorageCapacity,
+    DaemonSet,
+    Node,
+    Object,
+    Pod,
+    ResourceClaimTemplate,
+    ResourceSlice,
+    amounts_of,
+)
+from hostler.planning.node_templates import capacities_for, drivers_like, is_for_templates, node_like
+from hostler.planning.packing import unplaced
 from hostler.planning.prices import PRICE, price_of
 from hostler.planning.sandbox import Sandbox
-from hostler.planning.scale_up.daemons import daemon_sets, static_pods
-from hostler.planning.twins import twin, twin_drivers
+from hostler.planning.scale_up.daemons import daemon_sets, new_daemon_pod, static_pods
+from hostler.snapshot.pod_info import PodInfo
+from hostler.workloads.claims import claims_for
+from hostler.workloads.ownership import owner_address
 
+_INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 MAX_COUNT = "hostler/max-count"
 
 
@@ -21,6 +37,7 @@ class NodeGroup:
     """A template, whose new nodes get their own names, slices, CSINode and DaemonSet pods.
 
     Slices and a CSINode are those of the template's name, among the groups' objects or else in the cluster.
+    Failing that, the CSINode is that of a node of the same instance type.
     `cost` is the price, or 1 where no group has one. `nonzero_cost` is for dividing by.
     """
 
@@ -30,6 +47,7 @@ class NodeGroup:
         _refuse_misspellings(template)
         self._sandbox, self._store, self._template, self._daemons = sandbox, sandbox.store, template, daemons
         self.name, self.price, self.max_count = template.name, price_of(template), _max_count(template)
+        self.limit = self.max_count
         self.cost = 1.0 if self.price is None else self.price
         self.nonzero_cost = max(self.cost, 1e-9)
         self.allocatable = amounts_of(template.status.allocatable)
@@ -37,26 +55,50 @@ class NodeGroup:
             raise InputError(f"Node {self.name}: status.allocatable.pods: missing, so the group holds no pod")
         self._slices = self._own_slices(others) or self._own_slices(self._store.all(ResourceSlice).values())
         csi_nodes = (obj for obj in others if isinstance(obj, CSINode) and obj.name == self.name)
-        self._csi_node = next(csi_nodes, self._store.get(CSINode, self.name))
+        self.csi_node = (
+            next(csi_nodes, None) or self._store.get(CSINode, self.name) or self._borrowed_csi_node()
+        )
+        self._capacities = [
+            each for each in self._store.all(CSIStorageCapacity).values() if is_for_templates(each)
+        ]
         self._made: dict[str, tuple[list[Object], list[Pod]]] = {}
 
     def _own_slices(self, objects: Iterable[Object]) -> list[ResourceSlice]:
         return [obj for obj in objects if isinstance(obj, ResourceSlice) and obj.spec.node_name == self.name]
 
+    def _borrowed_csi_node(self) -> CSINode | None:
+        kind = self._template.metadata.labels.get(_INSTANCE_TYPE)
+        alike = (node for node in self._store.nodes if kind and node.labels.get(_INSTANCE_TYPE) == kind)
+        return next(filter(None, (self._store.get(CSINode, node.name) for node in alike)), None)
+
+    def with_fewer(self, count: int) -> Self:
+        """The group once it has added so many nodes. `limit` stays its maximum as written."""
+        fewer = copy.copy(self)
+        fewer.max_count -= count
+        return fewer
+
     def free_names(self, after: int = 0) -> Iterator[str]:
         names = (f"{self.name}-new-{number}" for number in count(after + 1))
         return (name for name in names if self._store.row(name) is None)
 
+    def arrivals(self, name: str) -> list[Object]:
+        """What comes into the world with a new node. The cluster's DaemonSets make their own pods."""
+        objects, pods = self._parts(name)
+        owners = self._sandbox.world.controllers.workloads.ownership.workloads
+        return [*objects, *(pod for pod in pods if owner_address(pod) not in owners)]
+
     async def add(self, name: str) -> None:
-        """Put a new node in the sandbox, with those of its static and DaemonSet pods that fit."""
-        if name not in self._made:
-            self._made[name] = self._make(name)
-        objects, pods = self._made[name]
+        """Put a new node in the snapshot alone, with those of its static and DaemonSet pods that fit."""
+        objects, pods = self._parts(name)
         for obj in objects:
             self._store.put(obj)
-        for pod in map(self._sandbox.upkeep.with_claims, pods):
-            if isinstance(fit := await self._sandbox.fit_newest(pod), Fit):
-                self._sandbox.take(pod, fit)
+        for pod in pods:
+            if pod.spec.resource_claims:
+                pod, claims = claims_for(pod, self._store.all(ResourceClaimTemplate))
+                for claim in claims:
+                    self._store.put(claim)
+            if isinstance(fit := await self._sandbox.fit_newest(info := unplaced(PodInfo(pod))), Fit):
+                self._sandbox.take(info, fit)
 
     async def add_next(self, after: int = 0) -> str:
         """As `add`, under the first free name with a number above `after`. Returns the name."""
@@ -64,18 +106,15 @@ class NodeGroup:
         await self.add(name)
         return name
 
-    def _make(self, name: str) -> tuple[list[Object], list[Pod]]:
-        node = twin(self._template, name)
-        pods = [self._admitted(pod) for daemon in self._daemons if (pod := daemon_pod(daemon, node))]
-        pods.sort(key=lambda pod: -(pod.spec.priority or 0))
-        objects = [node, *twin_drivers(name, self._slices, self._csi_node)]
-        return objects, static_pods(self._sandbox, self.name, name) + pods
-
-    def _admitted(self, pod: Pod) -> Pod:
-        try:
-            return self._sandbox.upkeep.admit(pod)
-        except InputError:  # a dump may lack the class that the pod names, and the pod still takes its room
-            return pod
+    def _parts(self, name: str) -> tuple[list[Object], list[Pod]]:
+        if name not in self._made:
+            node = node_like(self._template, name)
+            pods = [pod for daemon in self._daemons if (pod := new_daemon_pod(self._sandbox, daemon, node))]
+            pods.sort(key=lambda pod: -(pod.spec.priority or 0))
+            capacities = capacities_for(node, self._capacities)
+            objects = [node, *drivers_like(name, self._slices, self.csi_node), *capacities]
+            self._made[name] = objects, static_pods(self._sandbox, self.name, name) + pods
+        return self._made[name]
 
 
 def node_groups(sandbox: Sandbox, objects: Iterable[Object]) -> list[NodeGroup]:

@@ -1,35 +1,29 @@
 """Which nodes should be added for the pending pods?
 
-Several heuristics each make a proposal (`heuristics`), and the best is improved by trading nodes (`local_search`).
-First-fit decreasing with each single group is among them, so the answer is never worse than that.
+The search packs pods more tightly than most profiles do. So its proposal is replayed, nodes are added for the
+pods that are then left, and those that turn out not to be needed are dropped. Where adding nodes all at once
+keeps leaving pods, as when small pods spread over the nodes that a large one needs whole, they come in waves.
 """
 
-import math
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterable, Sequence
-from functools import partial
-from itertools import product
+from collections.abc import Iterable, Iterator, Sequence
 
 import msgspec
-import numpy as np
 
 from hostler.framework.profile import Profile
 from hostler.framework.settings import Settings
-from hostler.objects import Object
-from hostler.planning.packing import best_aligned, follows_others, tightest
+from hostler.objects import Object, StatefulSet
 from hostler.planning.prices import total_of
 from hostler.planning.sandbox import Progress, Sandbox
-from hostler.planning.scale_up.local_search import improve
-from hostler.planning.scale_up.heuristics import best_value, first_fit, round_robin
-from hostler.planning.scale_up.partial_plan import PartialPlan
 from hostler.planning.scale_up.node_groups import NodeGroup, node_groups
-from hostler.planning.scale_up.proposals import Problem, Proposal
-from hostler.planning.scale_up.refusals import refusals
+from hostler.planning.scale_up.replay import Replay, Waves, replay
+from hostler.planning.scale_up.search import propose
 from hostler.planning.simulate import Pending, Placed
-from hostler.scheduling.rules import Group
-from hostler.snapshot.pod_info import PodInfo
+from hostler.wording import some
+from hostler.workloads.stateful_sets import unordered
 
-_MAX_KINDS_IN_ROUND_ROBIN = 200
+_MAX_REPAIRS = 8
+_REPAIR_EFFORT_SHARE = 16
 
 
 class Addition(msgspec.Struct, frozen=True):
@@ -40,13 +34,18 @@ class Addition(msgspec.Struct, frozen=True):
 
 
 class ScaleUp(msgspec.Struct, frozen=True):
-    """`placed` has the pods that fit as things are, and then the others in an order that works once the new
-    nodes exist. `cost` is None if the groups have no prices."""
+    """`placed` has the pods that fit as things are, and then the others as the scheduler places them once the
+    new nodes exist. `cost` is None if the groups have no prices.
+
+    The nodes of each of the `waves` must join before those of the next. Most plans have one.
+    """
 
     add: list[Addition]
     cost: float | None
     pending: list[Pending]
     placed: list[Placed]
+    waves: list[list[str]] = []
+    warnings: list[str] = []
 
 
 async def scale_up(
@@ -66,79 +65,90 @@ async def scale_up(
     sandbox = await Sandbox.of(objects, profiles, settings, on_progress=on_progress)
     with sandbox.question(on_progress):
         offered = node_groups(sandbox, groups)
-        proposal, refused = await _proposal(sandbox, offered, effort)
-        refused |= await refusals(sandbox, offered, proposal)
-    add = []
+        planner = _Planner(sandbox, offered, effort)
+        plan = await planner.plan()
+    nodes, add = {name: group for wave in plan.nodes for name, group in wave.items()}, []
     for group in offered:
-        if names := [name for name, its_group in proposal.nodes.items() if its_group is group]:
+        if names := [name for name, its_group in nodes.items() if its_group is group]:
             add.append(Addition(group.name, len(names), total_of([group.price] * len(names)), names))
     return ScaleUp(
         add,
         None if offered[0].price is None else total_of(each.cost for each in add),
-        [Pending(pod.key, refused[pod]) for pod in sandbox.unplaced if pod in refused],
-        sandbox.placed + [Placed(each.pod.key, each.node_name) for each in proposal.placements],
+        [Pending(each.pod, planner.refusals.get(each.pod, each.message)) for each in plan.pending],
+        plan.placed,
+        [list(wave) for wave in plan.nodes],
+        list(_warnings(sandbox, plan, nodes)),
     )
 
 
-async def _proposal(
-    sandbox: Sandbox, groups: list[NodeGroup], effort: int
-) -> tuple[Proposal, dict[PodInfo, str]]:
-    """The searches take a group's members one by one, so a group that fails as a whole is given up."""
-    turns, refused = sandbox.line_up(sandbox.unplaced)
-    gangs = [turn.pods for turn in turns if isinstance(turn, Group)]
-    while pods := [pod for pod in sandbox.unplaced if pod not in refused]:
-        problem = Problem(sandbox, groups, pods)
-        await problem.survey()
-        proposal = await _first_proposal(problem)
-        failed = [gang for gang in gangs if all(pod in proposal.left_out for pod in gang)]
-        if not failed:
-            return await improve(problem, proposal, sandbox.tries + effort), refused
-        for gang in failed[len(failed) // 2 :]:  # the others may fit once these no longer compete
-            refused |= await refusals(sandbox, groups, proposal, gang)
-    return Proposal({}, [], {}), refused
+def _warnings(sandbox: Sandbox, plan: Replay, nodes: dict[str, NodeGroup]) -> Iterator[str]:
+    if len(plan.nodes) > 1:
+        waves = "; then ".join(some(list(wave)) for wave in plan.nodes)
+        yield f"add the nodes in waves, and let pods be scheduled in between: {waves}"
+    with_claims = {
+        pod.key for pod in sandbox.unplaced if any(v.claim_name(pod.name) for v in pod.spec.volumes)
+    }
+    used = (nodes.get(each.node) for each in plan.placed if each.pod in with_claims)
+    for name in sorted({group.name for group in used if group and group.csi_node is None}):
+        yield f"node group {name} has no CSINode, so the limit on the volumes that a node can attach is not known"
 
 
-async def _first_proposal(problem: Problem) -> Proposal:
-    """The best that any heuristic makes."""
-    best = await problem.confirm({}, [])
+class _Planner:
+    """`refusals` says, by key, why no group helps a pod."""
 
-    async def attempt(pods: list[PodInfo], buy: Callable[[PartialPlan], Awaitable[None]]) -> None:
-        nonlocal best
-        plan = PartialPlan(problem, pods, ceiling=math.inf if best.left_out else best.cost)
-        with problem.store.forked():
-            await buy(plan)
-        proposal = await plan.confirmed()
-        if proposal and proposal.rank <= best.rank:
-            best = proposal
+    def __init__(self, sandbox: Sandbox, groups: list[NodeGroup], effort: int) -> None:
+        self._sandbox, self._groups, self._effort = sandbox, groups, effort
+        self.refusals: dict[str, str] = {}
 
-    pods = problem.packer.largest_first(problem.pods)
-    spreads = any(pod.spec.topology_spread_constraints for pod in pods)
-    if spreads and len({pod.template for pod in pods}) <= _MAX_KINDS_IN_ROUND_ROBIN:
-        await attempt(pods, round_robin)
-    for rule in best_aligned, tightest:
-        await attempt(pods, partial(best_value, rule=rule))
-    for group in problem.groups:
-        if best.left_out or _least_cost(problem, group) < best.cost:
-            await attempt(_decreasing(problem, group), partial(first_fit, favourite=group))
-    if any(count >= group.max_count for group, count in Counter(best.nodes.values()).items()):
-        for order, group in product([pods, pods[::-1]], problem.groups):
-            if best.left_out:  # there may not be room for all, so see to the most important
-                by_priority = sorted(order, key=lambda pod: -pod.priority)
-                await attempt(by_priority, partial(first_fit, favourite=group))
-    return best
+    async def plan(self) -> Replay:
+        best, first = await self._try([], self._effort)
+        for in_waves in (False, True) if first else ():
+            waves: Waves = [first]
+            for _ in range(_MAX_REPAIRS):
+                result, more = await self._try(waves, self._effort // _REPAIR_EFFORT_SHARE)
+                best = min(best, result, key=lambda each: each.rank)
+                if not more:
+                    return await self._trimmed(best)
+                waves = [*waves, more] if in_waves else [[*waves[0], *more]]
+        return await self._trimmed(best)
 
+    async def _try(self, waves: Waves, effort: int) -> tuple[Replay, list[NodeGroup]]:
+        """Replay these nodes, and propose more for the pods that are left."""
+        sandbox, world = self._sandbox, self._sandbox.world
+        with sandbox.forked():
+            result = await replay(sandbox, waves)
+            if not result.pending:
+                return result, []
+            blocked = world.controllers.workloads.blockers()  # Their later replicas need room too.
+            world.apply(
+                [unordered(each) for each in world.cluster.objects(StatefulSet) if each.key in blocked]
+            )
+            await world.settle()
+            counts = Counter(result.groups)
+            left = {group.with_fewer(counts[group]): group for group in self._groups}
+            proposal, refused = await propose(sandbox, list(left), effort)
+        self.refusals |= {pod.key: message for pod, message in refused.items()}
+        return result, [left[group] for group in proposal.nodes.values()]
 
-def _decreasing(problem: Problem, group: NodeGroup) -> list[PodInfo]:
-    """The pods by their summed shares of the group's node, as cluster-autoscaler orders them."""
-    room = problem.packer.vector({**group.allocatable, "pods": 0})
-    scale = np.divide(1, room, out=np.zeros_like(room), where=room > 0)
-    return sorted(problem.pods, key=lambda pod: (follows_others(pod), -float(problem.packer.size(pod) @ scale)))
+    async def _trimmed(self, plan: Replay) -> Replay:
+        """Without the nodes that took no pod and, while the effort lasts, any other that it can do without."""
+        max_tries, tried = self._sandbox.tries + self._effort, set[tuple[int, NodeGroup]]()
+        unused = {name for wave in plan.nodes for name in wave} - {each.node for each in plan.placed}
+        if unused:
+            plan = await self._better(plan, unused)
+        while self._sandbox.tries + len(plan.placed) < max_tries:
+            kinds = {(at, group): name for at, wave in enumerate(plan.nodes) for name, group in wave.items()}
+            if (
+                kind := max(
+                    (each for each in kinds if each not in tried), key=lambda each: each[1].cost, default=None
+                )
+            ) is None:
+                break
+            before, plan = plan, await self._better(plan, {kinds[kind]})
+            if plan is before:
+                tried.add(kind)
+        return plan
 
-
-def _least_cost(problem: Problem, group: NodeGroup) -> float:
-    """A bound on buying from this group alone, or 0 if it cannot hold every pod and others must help."""
-    room, packer = problem.rooms[group], problem.packer
-    lacking = packer.total(problem.pods) - packer.free().sum(1)
-    count = np.ceil((lacking / np.maximum(room, 1)).max() - 1e-9)
-    fits = count <= group.max_count and all((packer.size(pod) <= room).all() for pod in problem.pods)
-    return float(count * group.cost) if fits else 0.0
+    async def _better(self, plan: Replay, dropped: set[str]) -> Replay:
+        with self._sandbox.forked():
+            return min(plan, await replay(self._sandbox, plan.without(dropped)), key=lambda each: each.rank)

@@ -45,7 +45,7 @@ def cost_of(groups: Iterable[NodeGroup]) -> float:
 
 
 class Problem:
-    """The `pods` to buy for, and the `groups` to buy from.
+    """The `pods` that need nodes, and the `groups` that offer them.
 
     After `survey`, `rooms` has what a new node of each group leaves free beside its DaemonSet pods.
     """
@@ -99,14 +99,18 @@ class Problem:
     async def _grant(self, wishes: dict[PodInfo, str]) -> Placing:
         """Place each pod on the node wished for it, and then those that failed wherever they fit."""
 
-        async def as_wished(pod: PodInfo, allowed: Mask) -> Fit | None:
+        async def as_wished(pod: PodInfo, allowed: Mask | None) -> Fit | None:
             row = self.store.row(wishes.get(pod, ""))
-            fit = await self.sandbox.fit(pod, [row]) if row is not None and allowed[row] else None
+            fit = (
+                await self.sandbox.fit(pod, [row])
+                if row is not None and (allowed is None or allowed[row])
+                else None
+            )
             return fit if isinstance(fit, Fit) else None
 
-        async def anywhere(pod: PodInfo, allowed: Mask) -> Fit | None:
+        async def anywhere(pod: PodInfo, allowed: Mask | None) -> Fit | None:
             return await as_wished(pod, allowed) or await self.packer.best(pod, allowed)
 
-        placements, left_out = await self.sandbox.schedule(dict.fromkeys([*wishes, *self.pods]), as_wished)
-        more, left_out = await self.sandbox.schedule(left_out, anywhere)
+        placements, left_out = await self.sandbox.schedule([*dict.fromkeys([*wishes, *self.pods])], as_wished)
+        more, left_out = await self.sandbox.schedule(list(left_out), anywhere)
         return placements + more, left_out

@@ -34,7 +34,7 @@ async def refusals(
                     elif gang:
                         verdict = f"it would fit, but {proposal.left_out[pod].rstrip('.')}"
                     elif counts[group] >= group.max_count:
-                        verdict = f"it is at its maximum of {group.max_count:.0f}"
+                        verdict = f"it is at its maximum of {group.limit:.0f}"
                     else:
                         verdict = "it would fit, but the new node would upset the placement of others"
                     groups_by_verdict[template][verdict].append(group.name)

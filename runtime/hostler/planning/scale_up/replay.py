@@ -1,0 +1,71 @@
+"""What adding some nodes comes to in the world, where the profile and not the planner places the pods."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from hostler.planning.sandbox import Sandbox
+from hostler.planning.scale_up.node_groups import NodeGroup
+from hostler.planning.scale_up.proposals import cost_of
+from hostler.planning.simulate import Pending, Placed, outcome_of
+
+Waves = Sequence[Sequence[NodeGroup]]
+"""The group of each new node. A wave's nodes join together, once the pods have settled on the last wave's."""
+
+
+class Replay(msgspec.Struct, frozen=True):
+    """`nodes` has each wave's by name. The daemon pods that come with them are neither placed nor pending."""
+
+    nodes: list[dict[str, NodeGroup]]
+    placed: list[Placed]
+    pending: list[Pending]
+    missed_priorities: list[int]
+
+    @property
+    def waves(self) -> list[list[NodeGroup]]:
+        return [list(wave.values()) for wave in self.nodes]
+
+    @property
+    def groups(self) -> list[NodeGroup]:
+        return [group for wave in self.nodes for group in wave.values()]
+
+    @property
+    def rank(self) -> tuple[list[int], float, int]:
+        """As that of a `Proposal`."""
+        return self.missed_priorities, cost_of(self.groups), len(self.groups)
+
+    def without(self, names: set[str]) -> Waves:
+        waves = ([group for name, group in wave.items() if name not in names] for wave in self.nodes)
+        return [wave for wave in waves if wave]
+
+
+async def replay(sandbox: Sandbox, waves: Waves) -> Replay:
+    """Call it in a fork. A node takes no other pod until its daemons have their room."""
+    world, nodes = sandbox.world, []
+    for wave in waves:
+        names = {group: group.free_names() for group in wave}
+        nodes.append({next(names[group]): group for group in wave})
+        world.apply(obj for name, group in nodes[-1].items() for obj in group.arrivals(name))
+        for name in nodes[-1]:
+            world.cordon(name)
+        await world.settle()
+        for name in nodes[-1]:
+            world.uncordon(name)
+        await world.settle()
+    outcome, earlier = (
+        outcome_of(world, sandbox.decisions),
+        {each.pod for each in (*sandbox.placed, *sandbox.pending)},
+    )
+
+    def counts(key: str) -> bool:
+        owner = pod.metadata.controller if (pod := world.pod(key)) else None
+        return key in earlier or owner is None or owner.kind != "DaemonSet"
+
+    refused = world.controllers.refusals.reasons
+    placed = [each for each in outcome.placed if counts(each.pod)]
+    pending = [each for each in outcome.pending if counts(each.pod)]
+    pending += [Pending(each.pod, refused[each.pod]) for each in placed if each.pod in refused]
+    priorities = ((pod.spec.priority or 0) if (pod := world.pod(each.pod)) else 0 for each in pending)
+    return Replay(
+        nodes, [each for each in placed if each.pod not in refused], pending, sorted(priorities, reverse=True)
+    )

@@ -1,0 +1,97 @@
+"""The search for new nodes that the pending pods could be packed into.
+
+Several `heuristics` each make a proposal, and `local_search` improves the best. First-fit decreasing with each
+single group is among them, so the proposal is never worse than that.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from functools import partial
+from itertools import product
+
+import numpy as np
+
+from hostler.planning.packing import best_aligned, follows_others, tightest
+from hostler.planning.sandbox import Sandbox
+from hostler.planning.scale_up.heuristics import best_value, first_fit, round_robin
+from hostler.planning.scale_up.local_search import improve
+from hostler.planning.scale_up.node_groups import NodeGroup
+from hostler.planning.scale_up.partial_plan import PartialPlan
+from hostler.planning.scale_up.proposals import Problem, Proposal
+from hostler.planning.scale_up.refusals import refusals
+from hostler.scheduling.rules import Group
+from hostler.snapshot.pod_info import PodInfo
+
+_MAX_KINDS_IN_ROUND_ROBIN = 200
+
+
+async def propose(
+    sandbox: Sandbox, groups: list[NodeGroup], effort: int
+) -> tuple[Proposal, dict[PodInfo, str]]:
+    """For the pods that are pending in the world now. Also says why no group helps the others.
+
+    The searches take a group's members one by one, so a group that fails as a whole is given up.
+    """
+    pending = sandbox.unplaced
+    turns, refused = sandbox.line_up(pending)
+    gangs = [turn.pods for turn in turns if isinstance(turn, Group)]
+    while pods := [pod for pod in pending if pod not in refused]:
+        problem = Problem(sandbox, groups, pods)
+        await problem.survey()
+        proposal = await _first_proposal(problem)
+        failed = [gang for gang in gangs if all(pod in proposal.left_out for pod in gang)]
+        if not failed:
+            proposal = await improve(problem, proposal, sandbox.tries + effort)
+            return proposal, refused | await refusals(sandbox, groups, proposal)
+        for gang in failed[len(failed) // 2 :]:  # the others may fit once these no longer compete
+            refused |= await refusals(sandbox, groups, proposal, gang)
+    return Proposal({}, [], {}), refused
+
+
+async def _first_proposal(problem: Problem) -> Proposal:
+    """The best that any heuristic makes."""
+    best = await problem.confirm({}, [])
+
+    async def attempt(pods: list[PodInfo], buy: Callable[[PartialPlan], Awaitable[None]]) -> None:
+        nonlocal best
+        plan = PartialPlan(problem, pods, ceiling=math.inf if best.left_out else best.cost)
+        with problem.store.forked():
+            await buy(plan)
+        proposal = await plan.confirmed()
+        if proposal and proposal.rank <= best.rank:
+            best = proposal
+
+    pods = problem.packer.largest_first(problem.pods)
+    spreads = any(pod.spec.topology_spread_constraints for pod in pods)
+    if spreads and len({pod.template for pod in pods}) <= _MAX_KINDS_IN_ROUND_ROBIN:
+        await attempt(pods, round_robin)
+    for rule in best_aligned, tightest:
+        await attempt(pods, partial(best_value, rule=rule))
+    for group in problem.groups:
+        if best.left_out or _least_cost(problem, group) < best.cost:
+            await attempt(_decreasing(problem, group), partial(first_fit, favourite=group))
+    if any(count >= group.max_count for group, count in Counter(best.nodes.values()).items()):
+        for order, group in product([pods, pods[::-1]], problem.groups):
+            if best.left_out:  # there may not be room for all, so see to the most important
+                by_priority = sorted(order, key=lambda pod: -pod.priority)
+                await attempt(by_priority, partial(first_fit, favourite=group))
+    return best
+
+
+def _decreasing(problem: Problem, group: NodeGroup) -> list[PodInfo]:
+    """The pods by their summed shares of the group's node, as cluster-autoscaler orders them."""
+    room = problem.packer.vector({**group.allocatable, "pods": 0})
+    scale = np.divide(1, room, out=np.zeros_like(room), where=room > 0)
+    return sorted(
+        problem.pods, key=lambda pod: (follows_others(pod), -float(problem.packer.size(pod) @ scale))
+    )
+
+
+def _least_cost(problem: Problem, group: NodeGroup) -> float:
+    """A bound on buying from this group alone, or 0 if it cannot hold every pod and others must help."""
+    room, packer = problem.rooms[group], problem.packer
+    lacking = packer.total(problem.pods) - packer.free().sum(1)
+    count = np.ceil((lacking / np.maximum(room, 1)).max() - 1e-9)
+    fits = count <= group.max_count and all((packer.size(pod) <= room).all() for pod in problem.pods)
+    return float(count * group.cost) if fits else 0.0
