@@ -28,9 +28,9 @@ rules:
   - apiGroups: [scheduling.x-k8s.io]
     resources: [podgroups]
     verbs: [list, watch]
-  # The defaults of a dry run's pods.
+  # The defaults and quotas of a dry run's pods.
   - apiGroups: [""]
-    resources: [limitranges]
+    resources: [limitranges, resourcequotas]
     verbs: [list]
   - apiGroups: [scheduling.k8s.io]
     resources: [priorityclasses]

@@ -1,7 +1,6 @@
 import pytest
 import trio
-from hostler.controllers.stateful_sets.ownership import owning
-from hostler.controllers.stateful_sets.status import write_replica_count
+from hostler.controllers.replica_count import write_replica_count
 
 from hostler.cluster.errors import Unavailable
 from hostler.controllers import run_stateful_sets

@@ -1,7 +1,7 @@
 import os
 
 import pytest
-from hostler.manifests.stateful_sets import revision_of
+from hostler.workloads.revisions import revision_of
 
 from hostler.errors import InputError
 from hostler.manifests import dump, load, loads, save

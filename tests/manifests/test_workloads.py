@@ -1,7 +1,8 @@
 import pytest
-from hostler.manifests.claims import claims_for
-from hostler.manifests.daemon_sets import daemon_pod
-from hostler.manifests.stateful_sets import revision_of, stateful_claims, stateful_pod
+from hostler.workloads.claims import claims_for
+from hostler.workloads.daemon_sets import daemon_pod
+from hostler.workloads.revisions import revision_of
+from hostler.workloads.stateful_pods import stateful_claims, stateful_pod
 
 from hostler.errors import InputError
 from hostler.manifests import limits

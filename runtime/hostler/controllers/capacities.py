@@ -25,7 +25,8 @@ class Capacities:
             self._by_class[new.storage_class_name].add(new.key, Selector.of(new.node_topology))
 
     async def take(self, volume: PersistentVolume, node: Node | None) -> PersistentVolume | None:
-        """Charge a new volume to the roomiest pool near the node, which it then names. None if none has room."""
+        """Charge a new volume to the roomiest pool near the node, which it then names. None if none has
+        room."""
         driver = self._drivers.get(volume.spec.csi.driver if volume.spec.csi else "")
         if node is None or driver is None or not driver.spec.storage_capacity:
             return volume

@@ -72,13 +72,16 @@ class NodeLifecycle:
             if old is not None:
                 self._evictions.mark_at(old.key, None)
         elif (node := self._nodes.get(new.spec.node_name)) and node.spec.taints:
-            if old is None or (not old.spec.node_name and self._loop.time is Time.REAL):
-                self._schedule_eviction(new, node)
-            elif old.spec.node_name and old.spec.tolerations != new.spec.tolerations:
+            if old is None or old.spec.node_name:
+                is_due = old is None or old.spec.tolerations != new.spec.tolerations
+            else:
+                is_due = self._loop.time is Time.REAL
+            if is_due:
                 self._schedule_eviction(new, node)
 
     def _schedule_eviction(self, pod: Pod, node: Node) -> None:
-        """As upstream does, it counts from when it first sees the taint, and a later change only shortens that."""
+        """As upstream does, it counts from when it first sees the taint, and a later change only shortens
+        that."""
         stay_s, _ = tolerated_s(pod, node)
         if stay_s == math.inf or self._loop.time is Time.NONE:
             self._evictions.mark_at(pod.key, None)

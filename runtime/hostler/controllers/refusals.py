@@ -31,7 +31,8 @@ _OS_LABEL = "kubernetes.io/os"
 
 
 class Refusals:
-    """`reasons` has the pods that are refused now. `on_change` is told the key of each that joins or leaves."""
+    """`reasons` has the pods that are refused now. `on_change` is told the key of each that joins or
+    leaves."""
 
     def __init__(self, loop: ControlLoop, by_node: PodsByNode) -> None:
         self._loop, self.pods_on = loop, by_node.on
@@ -58,12 +59,8 @@ class Refusals:
         elif new is not None and is_there and not was_there:
             for key in _claim_keys(new) if new.spec.volumes else ():
                 self._users.setdefault(key, {})[new.key] = new
-            if (
-                old is not None
-                or new.status.start_time >= self._started_at
-                or not new.status.start_time
-                and new.status.phase == "Pending"
-            ):
+            is_starting = new.status.phase == "Pending" and not new.status.start_time
+            if old is not None or is_starting or new.status.start_time >= self._started_at:
                 self._ask(new, is_pinned=old is None)
 
     def _leave(self, pod: Pod) -> None:
@@ -126,8 +123,8 @@ class Refusals:
                 and key not in self._unjudged
             ):
                 return (
-                    f"the ReadWriteOnce disk of claim {claim_key} is attached to node {other.spec.node_name}, "
-                    f"for pod {key}"
+                    f"the ReadWriteOnce disk of claim {claim_key} is attached to node "
+                    f"{other.spec.node_name}, for pod {key}"
                 )
         return None
 
@@ -165,7 +162,7 @@ def _misfits(node: Node, pods: list[Pod], pinned: list[Pod]) -> Iterator[tuple[s
             if not pod.spec.accepts_node(node.name, node.metadata.labels):
                 yield (
                     pod.key,
-                    f"the kubelet of node {node.name} refuses it: its node selector or affinity does not match",
+                    f"the kubelet of node {node.name} refuses it: it selects other nodes",
                 )
                 continue
         for name, amount in requests.items():

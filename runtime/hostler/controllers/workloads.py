@@ -103,9 +103,9 @@ class Workloads:
             if concerned in self.ownership.workloads:
                 self._queue.mark(concerned)
         self._changed_nodes.pop(address, None)
-        if isinstance(old, Job) and isinstance(new, Job) and self._loop.time is not Time.REAL:
-            if ending_of(new) == "Failed" and not ending_of(old):
-                self.failed_jobs[new.key] = f"Job {new.key} fails: {new.status.conditions[-1].reason}"
+        was_running = isinstance(old, Job) and not ending_of(old) and self._loop.time is not Time.REAL
+        if was_running and isinstance(new, Job) and ending_of(new) == "Failed":
+            self.failed_jobs[new.key] = f"Job {new.key} fails: {new.status.conditions[-1].reason}"
         if new is not None:
             self._deleted_owners.pop(address, None)
             return

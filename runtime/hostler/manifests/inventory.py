@@ -43,7 +43,8 @@ class Inventory:
 
     @cached_property
     def ownership(self) -> Ownership:
-        """It has the pods that existed when this was first asked: a load makes a workload's pods only once."""
+        """It has the pods that existed when this was first asked: a load makes a workload's pods only
+        once."""
         ownership = Ownership()
         for kind in WORKLOADS:
             for workload in self._by_kind[kind].values():

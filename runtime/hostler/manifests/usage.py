@@ -99,6 +99,6 @@ def _selects(scope: ScopeRequirement, value: str | None) -> bool:
 
 
 def _is_best_effort(spec: PodSpec) -> bool:
-    all_resources = (each.resources for each in (spec, *spec.containers, *spec.init_containers))
+    all_resources = spec.resources, *(each.resources for each in (*spec.containers, *spec.init_containers))
     lists = [amounts for each in all_resources for amounts in (each.requests, each.limits)]
     return not any(amounts[name].nano for amounts in lists for name in ("cpu", "memory") if name in amounts)

@@ -69,8 +69,9 @@ async def consolidate(
 ) -> Consolidation:
     """The greatest saving that it can find, with the fewest moves. Nodes with no price count as the mean.
 
-    `among` names the only nodes that may go, and `wait` is as for `drain`. After the first plan, the search ends once the filters have run
-    `effort` times, so the result does not depend on the machine. Raises `InputError`.
+    `among` names the only nodes that may go, and `wait` is as for `drain`. After the first plan, the search
+    ends once the filters have run `effort` times, so the result does not depend on the machine. Raises
+    `InputError`.
     """
     sandbox = await Sandbox.of(objects, profiles, settings, on_progress=on_progress)
     sandbox.check_nodes(among or ())
@@ -121,8 +122,8 @@ class _Replays:
 def _cut(
     blocked: list[Blocked], rows: frozenset[int], order: list[int], emptying: Emptying, sandbox: Sandbox
 ) -> set[int]:
-    """The nodes to keep after all: those with a pod that more room would not help, or else enough of the least
-    rewarding ones to make up the room that was lacking."""
+    """The nodes to keep after all: those with a pod that more room would not help, or else enough of the
+    least rewarding ones to make up the room that was lacking."""
     store = sandbox.store
     at_fault = {
         row for each in blocked if NO_ROOM not in each.reason and (row := store.row(each.node)) in rows

@@ -132,7 +132,8 @@ class _Planner:
         return {}
 
     async def _carry_out(self, order: Sequence[_Turn]) -> Evacuation:
-        """Turns that fail are tried again after the rest, then all together, and at last at others' expense."""
+        """Turns that fail are tried again after the rest, then all together, and at last at others'
+        expense."""
         plan, landed, reasons = Evacuation(), list[Pod](), dict(self._forbidden)
 
         async def take(turn: _Turn, *, may_strand: bool = False) -> Step:

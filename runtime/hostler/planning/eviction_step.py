@@ -1,4 +1,5 @@
-"""One step of a drain, carried out in the world: evict some pods, let it settle, and see what became of them."""
+"""One step of a drain, carried out in the world: evict some pods, let it settle, and see what became of
+them."""
 
 from collections import defaultdict
 from collections.abc import Container, Sequence
@@ -17,8 +18,8 @@ NO_ROOM = "no room: "
 
 
 class Step(msgspec.Struct):
-    """Pods go by their keys. A pod has `landed` if its replacement runs, on that node, and is `stuck`, for that
-    reason, if it does not. One that its controller has no more use for is in neither.
+    """Pods go by their keys. A pod has `landed` if its replacement runs, on that node, and is `stuck`, for
+    that reason, if it does not. One that its controller has no more use for is in neither.
 
     `stranded` are other pods that were preempted meanwhile and do not run again, each with its node and why.
     """

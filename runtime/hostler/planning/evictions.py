@@ -41,7 +41,8 @@ class Move(msgspec.Struct, frozen=True, gc=False):
 
 
 def tenants(node: NodeView) -> list[PodInfo]:
-    """The pods that need another node: not DaemonSet pods, mirror pods, or those that are replaced already."""
+    """The pods that need another node: not DaemonSet pods, mirror pods, or those that are replaced
+    already."""
     return sorted((pod for pod in node.pods if not _goes_with_node(pod)), key=lambda pod: pod.key)
 
 

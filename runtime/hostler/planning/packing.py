@@ -43,7 +43,8 @@ def best_aligned(free: Floats, size: Floats) -> Floats:
 
 
 def unplaced(pod: PodInfo) -> PodInfo:
-    """The pod as a pending one, which stands for its replacement in a search. That gets new ephemeral volumes."""
+    """The pod as a pending one, which stands for its replacement in a search. That gets new ephemeral
+    volumes."""
     old = pod.pod
     volumes = tuple(volume for volume in old.spec.volumes if not volume.ephemeral)
     status = PodStatus(resource_claim_statuses=old.status.resource_claim_statuses)
@@ -105,7 +106,7 @@ class Packer:
     async def best(self, pod: PodInfo, among: Mask | None, rule: Rule = tightest) -> Fit | None:
         """The rule's favourite of the nodes that pass the filters. Most often, one node is all they see."""
         free, size = self.free(), self.size(pod)
-        roomy = (free >= size[:, None]).all(0)
+        roomy = np.asarray((free >= size[:, None]).all(0))
         rows = (roomy if among is None else among & roomy).nonzero()[0]
         if not len(rows):
             return None

@@ -40,8 +40,8 @@ class Sandbox:
     """A cluster that is loaded once for many questions, which must be asked one at a time.
 
     It has first come to rest: terminating pods have ended, rollouts have gone as far as they can, and pending
-    pods have been placed as the scheduler would. `placed` says where those went, `preempted` what they evicted,
-    and `pending` why the others have no node. A plugin's failure is raised as `PluginError`.
+    pods have been placed as the scheduler would. `placed` says where those went, `preempted` what they
+    evicted, and `pending` why the others have no node. A plugin's failure is raised as `PluginError`.
     """
 
     def __init__(self, objects: Iterable[Object], profiles: Sequence[Profile], settings: Settings) -> None:

@@ -34,7 +34,8 @@ class Preempted(msgspec.Struct, frozen=True, gc=False):
 class Simulation(msgspec.Struct, frozen=True):
     """`placed` is in the order decided, and leaves out pods that were preempted afterwards.
 
-    `failures` are what controllers could not create and the pods that have a node but will not run, and `cluster` is the cluster as the run left it.
+    `failures` are what controllers could not create and the pods that have a node but will not run, and
+    `cluster` is the cluster as the run left it.
     """
 
     placed: list[Placed]

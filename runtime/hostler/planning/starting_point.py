@@ -14,7 +14,8 @@ _READY = Condition("Ready", "True")
 def starting_point(objects: Iterable[Object]) -> Iterator[Object]:
     """A pod that is written as Running with no word on its readiness is ready.
 
-    Loading makes all the replicas of an ordered StatefulSet at once. They are left for its controller to make.
+    Loading makes all the replicas of an ordered StatefulSet at once. They are left for its controller to
+    make.
     """
     objects = list(objects)
     ordered = {address_of(obj) for obj in objects if type(obj) is StatefulSet and is_ordered(obj)}

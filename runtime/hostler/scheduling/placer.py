@@ -3,7 +3,7 @@
 Decisions are sequential: each pod's record is in the snapshot before the next pod is tried.
 """
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from itertools import count
 from time import perf_counter
 
@@ -47,8 +47,9 @@ class Batch:
 class Placer:
     """A plugin's failure becomes a rejection of that pod alone, and leaves the snapshot as it was.
 
-    With `dry_run`, as in planners, ``reserve`` does not run and plugins write nothing to the cluster. A planner
-    may also have a plugin's failure raised, forbid preemption, or `steer` pods to nodes of its own choice.
+    With `dry_run`, as in planners, ``reserve`` does not run and plugins write nothing to the cluster. A
+    planner may also have a plugin's failure raised, forbid preemption, or `steer` pods to nodes of its own
+    choice.
     """
 
     def __init__(
@@ -64,9 +65,10 @@ class Placer:
         self._dry_run, self._raises, self._steer = dry_run, raises, steer
         self._store, self._attempts = engines.first.store, count(1)
 
-    async def place(self, pod: PodInfo | Group, batch: Batch) -> None:
-        if isinstance(pod, Group):
-            return await self._place_group(pod, batch)
+    def place(self, turn: PodInfo | Group, batch: Batch) -> Awaitable[None]:
+        return self._place_group(turn, batch) if isinstance(turn, Group) else self._place_pod(turn, batch)
+
+    async def _place_pod(self, pod: PodInfo, batch: Batch) -> None:
         if self._is_placed(pod):
             return
         engine, number, started = self.engines.of(pod), next(self._attempts), perf_counter()

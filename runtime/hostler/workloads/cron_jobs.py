@@ -1,4 +1,5 @@
-"""A CronJob makes a Job at each time of its schedule. Times that passed before it was first seen are skipped."""
+"""A CronJob makes a Job at each time of its schedule. Times that passed before it was first seen are
+skipped."""
 
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError

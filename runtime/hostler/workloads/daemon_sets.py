@@ -84,7 +84,7 @@ def _roll(
         spare = limit - len(down) - (len(pods.all) - len(pods.active)) - unserved_count
         broken = [pods.all[name] for name in sorted(down) if revision_label(pods.all[name]) not in latest]
         return [], [*broken, *islice((pod for pod in outdated() if pod.name not in down), max(0, spare))]
-    urgent, waiting, replaced = [], [], []
+    urgent, waiting, replaced = list[str](), list[str](), list[Pod]()
     for pod in outdated():
         beside = pods.by_slot[node := node_of(pod)].values()
         new = next((each for each in beside if is_active(each) and revision_label(each) in latest), None)

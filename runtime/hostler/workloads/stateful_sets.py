@@ -95,7 +95,7 @@ class _Rollout:
 
     def _blocker(self) -> int | None:
         last = self._pods.ordinal_of(self._seen.blocker)
-        if last in self._pods.down or last in self._warming:
+        if last is not None and (last in self._pods.down or last in self._warming):
             return last
         return min((*self._pods.down[:1], *self._warming), default=None)
 

@@ -10,7 +10,7 @@ from hostler.engine.drivers import AsyncDriver
 from hostler.engine.engine import Engines
 from hostler.framework.profile import Profile
 from hostler.framework.settings import Settings
-from hostler.objects import Condition, Pod
+from hostler.objects import Condition, Object, Pod
 from hostler.scheduling.offline import OfflineLoop
 from hostler.scheduling.outcomes import Attempt, Decision
 from hostler.scheduling.updates import Gone, Updates, Watched
@@ -81,7 +81,8 @@ class DirectScheduler:
         unread, store, updates = self._journal.unread, self.store, self._updates
         while unread:
             old, new = unread.popleft()
-            if type(obj := new or old) is not Pod:
+            obj: Object = new or old  # type: ignore[assignment]
+            if type(obj) is not Pod:
                 updates.extend([Watched(obj, new is None)])
                 continue
             uid, known = obj.metadata.uid, self.pending.get(obj.metadata.uid)
@@ -89,7 +90,7 @@ class DirectScheduler:
             if new is None or new.finished:
                 updates.extend([Gone(uid)])
             elif new.spec.node_name:
-                known = known or ((record := store.placement(uid)) and record.pod)
+                known = known or (record.pod if (record := store.placement(uid)) else None)
                 updates.extend([Placement(known.updated(new) if known else PodInfo(new), new.spec.node_name)])
         if updates:
             self.loop.notice(updates.apply(store, len(updates)).changes)
@@ -98,7 +99,7 @@ class DirectScheduler:
         if new is not None and not (new.spec.node_name or new.finished or new.metadata.deletion_timestamp):
             info = self.pending[new.metadata.uid] = PodInfo(new)
             self.loop.queue.put(info, 0)
-        elif old is not None and self.pending.pop(old.metadata.uid, None):
+        elif old is not None and self.pending.pop(old.metadata.uid, None) is not None:
             self.loop.queue.remove(old.metadata.uid)
 
     def fork(self) -> None:

@@ -1,7 +1,7 @@
 """The world in which plans are carried out.
 
-It owns time. To settle, it lets the scheduler and the controllers take turns until neither has work, moves the
-clock to the next timer, and repeats. So the same objects and seed always give the same result.
+It owns time. To settle, it lets the scheduler and the controllers take turns until neither has work, moves
+the clock to the next timer, and repeats. So the same objects and seed always give the same result.
 """
 
 import math
@@ -66,32 +66,34 @@ class World(Generic[S]):
     def forkable(
         cluster: EmbeddedCluster, profiles: Sequence[Profile], settings: Settings, hear: Hear
     ) -> "World[DirectScheduler]":
-        """For plans that a real cluster will carry out, so StatefulSets take kube-controller-manager's steps."""
+        """For plans that a real cluster will carry out, so StatefulSets take kube-controller-manager's
+        steps."""
         return World(cluster, DirectScheduler(cluster, profiles, settings, hear), upstream_order=True)
 
     def apply(self, objects: Iterable[Object]) -> None:
         self.cluster.add(objects)
 
     def node(self, name: str) -> Node:
-        node: Node = self.cluster.storage.tables[Node].objects[name]
-        return node
+        found: Node = self.cluster.storage.tables[Node].objects[name]
+        return found
 
     def pod(self, key: str) -> Pod | None:
         return self.cluster.storage.tables[Pod].objects.get(key)
 
     def cordon(self, name: str) -> None:
-        node = self.node(name)
+        node: Node = self.node(name)
         taints = tuple(dict.fromkeys((*node.spec.taints, _CORDON)))
         self.cluster.update(node, replace(node, spec=replace(node.spec, unschedulable=True, taints=taints)))
 
     def uncordon(self, name: str) -> None:
-        node = self.node(name)
+        node: Node = self.node(name)
         taints = tuple(taint for taint in node.spec.taints if taint.key != _CORDON.key)
         self.cluster.update(node, replace(node, spec=replace(node.spec, unschedulable=False, taints=taints)))
 
     def lose_node(self, name: str) -> None:
-        """It stops answering. Its pods are evicted as their tolerations run out, but cannot be seen to end."""
-        node = self.node(name)
+        """It stops answering. Its pods are evicted as their tolerations run out, but cannot be seen to
+        end."""
+        node: Node = self.node(name)
         taints = tuple(dict.fromkeys((*node.spec.taints, *_LOST)))
         self.cluster.update(node, replace(node, spec=replace(node.spec, taints=taints)))
 
@@ -102,8 +104,8 @@ class World(Generic[S]):
     async def settle(
         self, before_controllers: Callable[[], Awaitable[bool]] | None = None, *, within_s: float = math.inf
     ) -> None:
-        """Run until nothing more would happen in that time. `before_controllers` is called between rounds, and
-        says whether it changed the cluster."""
+        """Run until nothing more would happen in that time. `before_controllers` is called between rounds,
+        and says whether it changed the cluster."""
         clock, volumes = self.cluster.clock, self.controllers.volumes
         end_s = clock.now_s + within_s
 

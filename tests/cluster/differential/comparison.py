@@ -10,7 +10,7 @@ from hostler.engine.drivers import AsyncDriver
 from hostler.engine.engine import Engines, Fit
 from hostler.framework.config import load_config
 from hostler.manifests import load
-from hostler.manifests.templates import uid_for
+from hostler.workloads.metadata import uid_for
 from hostler.objects import ObjectMeta, Pod
 from hostler.snapshot.placement import Placement
 from tests.cluster.differential.fixtures import LASTING

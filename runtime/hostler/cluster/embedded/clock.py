@@ -12,7 +12,7 @@ _END_S = seconds_of("9999-01-01T00:00:00Z")
 
 
 class Clock:
-    """It stands still, unless it is moved or is `running`. So a run does not depend on the machine's speed."""
+    """It stands still unless it is moved or `running`, so a run does not depend on the machine's speed."""
 
     def __init__(self, now_s: float = _START_S) -> None:
         self._offset_s, self._runner_count = now_s, 0

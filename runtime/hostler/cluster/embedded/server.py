@@ -29,6 +29,7 @@ from hostler.objects import (
     from_data,
 )
 from hostler.workloads.budgets import eviction_refusal, needs_disruption
+from hostler.workloads.ownership import owner_address
 
 _NOTICE_LIMIT = 1000
 EVICTED = Condition("DisruptionTarget", "True", "EvictionByEvictionAPI", "Eviction API: evicting")
@@ -37,9 +38,9 @@ EVICTED = Condition("DisruptionTarget", "True", "EvictionByEvictionAPI", "Evicti
 class EmbeddedCluster:
     """An API server with no network. It needs no task, and can be built outside an event loop.
 
-    With `instant_pods`, a pod is Running and Ready as soon as it is bound, and gone as soon as it is
-    deleted, unless its node is unreachable. Without, both wait for a kubelet. A watch can lag by `history_size` changes of its kind.
-    `notices` holds the latest events.
+    With `instant_pods`, a pod is Running and Ready as soon as it is bound, and gone as soon as it is deleted,
+    unless its node is unreachable. Without, both wait for a kubelet. A watch can lag by `history_size`
+    changes of its kind. `notices` holds the latest events.
     """
 
     def __init__(
@@ -151,7 +152,7 @@ class EmbeddedCluster:
 
     async def disrupt(self, pod: Pod, cause: Condition = EVICTED) -> None:
         """Mark a pod with its ``DisruptionTarget`` condition and delete it, whatever its budget says."""
-        if (owner := pod.metadata.controller) and owner.kind == "Job" or self._waits_for_kubelet(pod):
+        if owner_address(pod).startswith("Job ") or self._waits_for_kubelet(pod):
             await self.set_pod_condition(pod, cause)  # Otherwise it is gone before any controller would look.
         await self.delete(Pod, pod.key, uid=pod.metadata.uid)
 

@@ -77,7 +77,8 @@ class Storage:
         self._forks.append(_Fork(stamps.version, stamps.clock.now_s, stamps.name_counts.copy()))
 
     def changed(self, kind: type[K]) -> list[Transition[K]]:
-        """Each object of the kind that the innermost fork has written: as it was before that, and as it is."""
+        """Each object of the kind that the innermost fork has written: as it was before that, and as it
+        is."""
         objects, originals = self.tables[kind].objects, self._forks[-1].originals
         return [(old, objects.get(key)) for (its_kind, key), old in originals.items() if its_kind is kind]
 

@@ -90,7 +90,7 @@ def _warnings(sandbox: Sandbox, plan: Replay, nodes: dict[str, NodeGroup]) -> It
     }
     used = (nodes.get(each.node) for each in plan.placed if each.pod in with_claims)
     for name in sorted({group.name for group in used if group and group.csi_node is None}):
-        yield f"node group {name} has no CSINode, so the limit on the volumes that a node can attach is not known"
+        yield f"node group {name} has no CSINode, so its limit on attached volumes is not known"
 
 
 class _Planner:
@@ -131,7 +131,8 @@ class _Planner:
         return result, [left[group] for group in proposal.nodes.values()]
 
     async def _trimmed(self, plan: Replay) -> Replay:
-        """Without the nodes that took no pod and, while the effort lasts, any other that it can do without."""
+        """Without the nodes that took no pod and, while the effort lasts, any other that it can do
+        without."""
         max_tries, tried = self._sandbox.tries + self._effort, set[tuple[int, NodeGroup]]()
         unused = {name for wave in plan.nodes for name in wave} - {each.node for each in plan.placed}
         if unused:

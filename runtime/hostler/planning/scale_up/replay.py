@@ -54,7 +54,7 @@ async def replay(sandbox: Sandbox, waves: Waves) -> Replay:
         await world.settle()
     outcome, earlier = (
         outcome_of(world, sandbox.decisions),
-        {each.pod for each in (*sandbox.placed, *sandbox.pending)},
+        {each.pod for each in sandbox.placed} | {each.pod for each in sandbox.pending},
     )
 
     def counts(key: str) -> bool:

@@ -1,7 +1,7 @@
 """The search for new nodes that the pending pods could be packed into.
 
-Several `heuristics` each make a proposal, and `local_search` improves the best. First-fit decreasing with each
-single group is among them, so the proposal is never worse than that.
+Several `heuristics` each make a proposal, and `local_search` improves the best. First-fit decreasing with
+each single group is among them, so the proposal is never worse than that.
 """
 
 import math
