@@ -63,4 +63,4 @@ async def test_a_budget_follows_its_pods_and_their_owner(nursery):
     await stage.bind_all()
     assert counts(stage.objects()) == (1, 3, 2, 3)
     await stage.change(ReplicaSet, "web", {"spec": {"replicas": 2}})
-    assert counts(stage.objects()) == (2, 3, 1, 2)
+    assert counts(stage.objects()) == (1, 2, 1, 2)

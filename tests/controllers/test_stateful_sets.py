@@ -1,11 +1,12 @@
 import pytest
 import trio
-from hostler.controllers.replica_count import write_replica_count
 
 from hostler.cluster.errors import Unavailable
 from hostler.controllers import run_stateful_sets
+from hostler.controllers.replica_count import write_replica_count
 from hostler.objects import PersistentVolumeClaim, Pod, StatefulSet
 from hostler.testing import make_pod
+from hostler.workloads.ownership import Ownership, address_of
 from tests.controllers.stage import Stage, make_set, owned_by, template
 
 UNREADY = {"status": {"conditions": [{"type": "Ready", "status": "False"}]}}
@@ -230,7 +231,11 @@ def aged(name, year):
     ],
 )
 def test_which_set_has_a_pod(sets, metadata, owners):
-    assert owning(sets)(make_pod(labels={"app": "web"}, metadata=metadata)) == owners
+    ownership, pod = Ownership(), make_pod(labels={"app": "web"}, metadata=metadata)
+    for each in sets:
+        ownership.workload_changed(None, each)
+    ownership.pod_changed(None, pod)
+    assert [each.key for each in sets if ownership.pods(address_of(each)).all] == owners
 
 
 class Failing(Stage):

@@ -1,11 +1,11 @@
 import os
 
 import pytest
-from hostler.workloads.revisions import revision_of
 
 from hostler.errors import InputError
 from hostler.manifests import dump, load, loads, save
 from hostler.objects import StatefulSet, to_document
+from hostler.workloads.revisions import revision_of
 from tests.manifests.samples import container, manifest, only, pod, read, template, workload
 
 LOOKALIKES = {f"k{n}": text for n, text in enumerate(("y", "1e3", "0o644", "08", "null", "", "1_0"))}

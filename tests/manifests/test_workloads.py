@@ -1,8 +1,4 @@
 import pytest
-from hostler.workloads.claims import claims_for
-from hostler.workloads.daemon_sets import daemon_pod
-from hostler.workloads.revisions import revision_of
-from hostler.workloads.stateful_pods import stateful_claims, stateful_pod
 
 from hostler.errors import InputError
 from hostler.manifests import limits
@@ -18,6 +14,10 @@ from hostler.objects import (
     to_document,
 )
 from hostler.testing import make_node
+from hostler.workloads.claims import claims_for
+from hostler.workloads.daemon_sets import daemon_pod
+from hostler.workloads.revisions import revision_of
+from hostler.workloads.stateful_pods import stateful_claims, stateful_pod
 from tests.manifests.samples import container, manifest, only, pod, pods, read, template, workload
 
 DONE = {"conditions": [{"type": "Complete", "status": "True"}]}
@@ -87,7 +87,7 @@ def test_a_typed_deployment_scales_its_dumped_self():
     dumped = [to_document(each) for each in read(workload("Deployment", replicas=2)).objects]
     loaded = read(*dumped, workload("Deployment", replicas=5))
     assert (len(only(ReplicaSet, loaded)), len({each.name for each in only(Pod, loaded)})) == (1, 5)
-    assert "the 2 pods that it has stay as they are" in loaded.warnings[-1]
+    assert "takes over the 2 pods" in loaded.warnings[-1]
 
 
 def test_a_typed_pod_does_not_unbind_its_dumped_self():
@@ -143,9 +143,9 @@ def test_a_daemon_pod_is_tied_to_its_node_and_made_once():
     made = daemon_pod(from_data(DaemonSet, document), a)
     required = made.spec.affinity.node_affinity.required
     assert (required.matches("a", {}), required.matches("b", {}), made.spec.node_name) == (True, False, "")
-    assert pod_requests(made.spec) == {"cpu": 1000}
     [other] = pods(document, beside=[a, b, made])
     assert other.spec.affinity.node_affinity.required.matches("b", {})
+    assert pod_requests(other.spec) == {"cpu": 1000}
 
 
 def database(**spec):
@@ -184,7 +184,12 @@ def test_stateful_documents_keep_what_is_not_modelled():
 
 def test_a_stateful_set_fills_its_gaps_or_is_left_alone():
     document = database(replicas=3, ordinals={"start": 1})
-    loaded = read(document, beside=read(pod("db-2"), manifest("PersistentVolumeClaim", "data-db-1")).objects)
+    loaded = read(
+        document,
+        beside=read(
+            pod("db-2", metadata={"labels": {"app": "db"}}), manifest("PersistentVolumeClaim", "data-db-1")
+        ).objects,
+    )
     assert [each.name for each in loaded.objects] == ["db", "db-1", "data-db-3", "db-3"]
     assert pods(document, expand_stateful_sets=False) == []
 

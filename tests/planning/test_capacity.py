@@ -1,14 +1,14 @@
 import pytest
 
 from hostler import InputError, Profile
-from hostler.planning import Sandbox, capacity
+from hostler.objects import Deployment, PersistentVolumeClaim, Pod, ReplicaSet, ResourceClaim, StatefulSet
+from hostler.planning import Sandbox, capacity, simulate
 from hostler.planning.copies import Copies
 from hostler.testing import make_node, make_pod
 from tests.planning.plans import (
     DISK,
     WANTS_GPU,
     apart,
-    carry_out,
     document,
     gang,
     gpu_class,
@@ -84,14 +84,17 @@ async def test_capacity(cluster, of, copies, reason):
     result = await capacity(objects, of)
     assert (result.copies, reason in result.message) == (copies, True), result.message
 
-    sandbox = await Sandbox.of(objects)
-    maker = Copies(sandbox, of)
-    pods = [pod.pod for _ in range(copies) for pod in maker.make()]
-    made = [
-        obj for kind in {type(obj) for obj in (*of, *objects)} for obj in sandbox.store.all(kind).values()
+    maker = Copies(await Sandbox.of(objects), of)
+    made = [obj for _ in range(copies) for wave in maker.make() for obj in wave]
+    shared = [
+        obj
+        for obj in of
+        if not isinstance(
+            obj, Pod | PersistentVolumeClaim | ResourceClaim | Deployment | ReplicaSet | StatefulSet
+        )
     ]
-    snapshot = carry_out([*objects, *made, *pods], [*result.placed, *result.pods])
-    assert all(snapshot.placement(pod.metadata.uid) for pod in pods)
+    together = await simulate([*objects, *shared, *made])
+    assert len(together.placed) - len(together.preempted) == len(result.placed) + len(result.pods)
 
 
 async def test_a_stateful_set_goes_on_from_its_ordinals():

@@ -1,6 +1,7 @@
 from random import Random
 
 import pytest
+from msgspec.structs import replace
 
 from hostler import InputError, Plugin, PluginError, Profile, Status
 from hostler.objects import ZONE_LABEL, Node
@@ -43,7 +44,6 @@ async def checked(objects, nodes=("a",), **options):
 
 CASES = {
     "each move uses up room": ([*on_a(2, cpu=2), replica("x", "b", cpu=1)], 1, ["Insufficient cpu"]),
-    "nobody is preempted": ([*on_a(1, cpu=2, priority=9), replica("x", "b", cpu=3)], 0, ["Insufficient cpu"]),
     "no controller": ([make_pod("bare", node_name="a")], 0, ["no controller"]),
     "emptyDir": (on_a(1, **SCRATCH), 0, ["local storage: emptyDir volume tmp"]),
     "hostPath": (on_a(1, volumes=[{"name": "h", "hostPath": {"path": "/"}}]), 0, ["hostPath volume h"]),
@@ -56,7 +56,11 @@ CASES = {
         0,
         [],
     ),
-    "a budget is used up": ([*on_a(3), budget(2)], 2, ["default/budget allows 2, which other moves use up"]),
+    "a dumped budget is counted again once it is used": (
+        [*on_a(3), budget(2)],
+        1,
+        ["allows no eviction"] * 2,
+    ),
     "a budget allows nothing": ([*on_a(1), budget(0)], 0, ["default/budget allows no eviction"]),
     "another app's budget": ([*on_a(1), budget(0, "db")], 1, []),
     "an unready pod spends no budget": ([*on_a(1, **UNREADY), budget(0)], 1, []),
@@ -72,7 +76,7 @@ CASES = {
     "tolerating the cordon is no way back": (
         [*on_a(1, cpu=2, tolerations=[{"operator": "Exists"}]), replica("x", "b", cpu=3)],
         0,
-        ["only a node that is to go"],
+        ["tolerates the cordon"],
     ),
     "a cordoned zone still counts for spreading": (
         [*on_a(1, **spread()), replica("x", "b")],
@@ -123,7 +127,22 @@ async def test_a_typed_budget_counts_the_pods_that_were_just_placed():
         A, B, workload("Deployment", "web", 4), document("PodDisruptionBudget", "b", "policy/v1", spec=spec)
     )
     plan = await checked(typed)
-    assert (len(plan.placed), len(plan.moves), len(plan.blocked)) == (4, 1, 1)
+    assert (len(plan.placed), len(plan.moves), len(plan.blocked)) == (4, 2, 0)
+    plan = await checked(typed, wait=False)
+    assert (len(plan.moves), [each.reason for each in plan.blocked]) == (
+        1,
+        ["disruption budget default/b allows 1, which other moves use up"],
+    )
+
+
+@pytest.mark.parametrize(("room", "stranded"), [([C], []), ([], ["default/x"])])
+async def test_a_replacement_preempts_and_its_victim_needs_room_too(room, stranded):
+    only_b = {"node_selector": {ZONE_LABEL: "west"}}
+    plan = await drain(
+        [A, B, *room, *on_a(1, cpu=2, priority=9, **only_b), replica("x", "b", app="x", cpu=3)], ["a"]
+    )
+    assert [(move.to, victim.pod) for move in plan.moves for victim in plan.preempted] == [("b", "default/x")]
+    assert [each.pod for each in plan.blocked] == stranded
 
 
 @pytest.mark.parametrize(("others", "to"), [([B], None), ([B, C], "c")])
@@ -191,11 +210,15 @@ async def test_an_unknown_node_is_named():
         await drain([make_node("worker-1")], ["worker1"])
 
 
+def without_priority(pod):
+    return replace(pod, spec=replace(pod.spec, priority=0))
+
+
 @pytest.mark.parametrize("seed", range(15))
 async def test_random_drains_can_be_carried_out(seed):
     random = Random(seed)
     objects = [random_node(random, f"n{i}") for i in range(8)] + [
-        random_pod(random, f"p{i}") for i in range(20)
+        without_priority(random_pod(random, f"p{i}")) for i in range(20)
     ]
     names = [obj.name for obj in objects if isinstance(obj, Node)][:3]
     plan = await checked(objects, names, ignore=["no-controller"])

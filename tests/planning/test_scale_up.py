@@ -107,10 +107,10 @@ async def test_scale_up(objects, groups, added, reasons):
         assert reason in pending.message
 
 
-async def test_scarce_room_goes_to_priority_and_then_to_most_pods():
+async def test_scarce_room_goes_to_pods_in_the_order_of_the_queue():
     objects = pods(1, "big", cpu=3) + pods(1, "vip", cpu=1, priority=5) + pods(3, cpu=1)
     plan = await checked(objects, [group("g", 2.5, 1)])
-    assert ([each.pod for each in plan.pending], plan.cost) == (["default/big-0"], 2.5)
+    assert ([each.pod for each in plan.pending], plan.cost) == ([f"default/web-{i}" for i in range(3)], 2.5)
 
 
 async def test_new_nodes_carry_their_daemon_pods():

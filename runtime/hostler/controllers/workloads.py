@@ -1,7 +1,7 @@
 """The controller of all workloads: it asks each one's reconciler, and carries out the answer."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -29,6 +29,7 @@ from hostler.objects import (
 )
 from hostler.workloads.actions import Actions, Observed
 from hostler.workloads.jobs import ending_of
+from hostler.workloads.metadata import generated_name
 from hostler.workloads.mutations import mutated
 from hostler.workloads.other_owners import copy_of, keeps_name
 from hostler.workloads.ownership import WORKLOADS, Ownership, Workload, address_of, owner_address
@@ -199,7 +200,7 @@ class Workloads:
         self._queue.mark_at(address, actions.requeue_s)
         if isinstance(workload, StatefulSet):
             await self._store_baseline(workload, actions.baseline)
-        await self._carry_out(actions, replaces=bool(seen.ended))
+        await self._carry_out(actions, seen.ended)
         if isinstance(workload, DaemonSet) and address not in self._queue.marked:
             self._changed_nodes[address] = frozenset()
         if unreplaced := [pod for pod in seen.ended if keeps_name(pod) and not self._is_back(pod)]:
@@ -224,22 +225,30 @@ class Workloads:
             }
             self._loop.feed.wrote(await self._cluster.patch(StatefulSet, stateful_set.key, changes))
 
-    async def _carry_out(self, actions: Actions, *, replaces: bool) -> None:
+    async def _carry_out(self, actions: Actions, ended: Sequence[Pod]) -> None:
         for old, new in actions.update:
             self._loop.feed.wrote(await update(self._cluster, old, new))
         for obj in actions.delete:
             await self._delete(obj)
+        lost = iter(ended)
         for wanted in actions.create:
-            await self._create(wanted, actions.like, replaces=replaces)
+            if isinstance(wanted, dict) and wanted["kind"] != "Pod":
+                with suppress(Conflict):  # A StatefulSet's claims outlive its pods.
+                    await self._cluster.create(wanted)
+            elif self._stands_in and isinstance(wanted, Pod | dict):
+                pod = mutated(wanted if isinstance(wanted, Pod) else from_data(Pod, wanted), actions.like)
+                await self._create(
+                    awaiting_its_node(pod) if ended and pod.spec.node_name else pod, next(lost, None)
+                )
+            else:
+                await self._create(wanted, None)
 
-    async def _create(self, wanted: Object | Document, like: Pod | None, *, replaces: bool) -> None:
-        if isinstance(wanted, dict) and wanted["kind"] != "Pod":
-            with suppress(Conflict):  # A StatefulSet's claims outlive its pods.
-                await self._cluster.create(wanted)
-            return
-        if self._stands_in and isinstance(wanted, Pod | dict):
-            wanted = mutated(wanted if isinstance(wanted, Pod) else from_data(Pod, wanted), like)
-            wanted = awaiting_its_node(wanted) if replaces and wanted.spec.node_name else wanted
+    async def _create(self, wanted: Object | Document, lost: Pod | None) -> None:
+        """A replacement's name follows from the `lost` pod's, and so not from the order of events."""
+        if lost is not None and isinstance(wanted, Pod) and not wanted.name:
+            name = generated_name(wanted.metadata.generate_name, lost.name)
+            if wanted.sibling_key(name) not in self._pods:
+                wanted = replace(wanted, metadata=replace(wanted.metadata, name=name))
         self._loop.feed.wrote(await self._cluster.create(wanted))
         await self._loop.pause()
 
@@ -271,7 +280,7 @@ class Workloads:
                 if keeps_name(pod) and (there := self._pods.get(pod.key)):
                     waiting += [pod] if there.metadata.uid == pod.metadata.uid and not pod.finished else []
                 elif self._is_missed(pod):
-                    self._loop.feed.wrote(await self._cluster.create(copy_of(pod)))
+                    await self._create(copy_of(pod), pod)
                 del left[0]
         finally:
             if waiting or left:

@@ -10,9 +10,9 @@ from hostler.engine.drivers import AsyncDriver
 from hostler.engine.engine import Engines, Fit
 from hostler.framework.config import load_config
 from hostler.manifests import load
-from hostler.workloads.metadata import uid_for
 from hostler.objects import ObjectMeta, Pod
 from hostler.snapshot.placement import Placement
+from hostler.workloads.metadata import uid_for
 from tests.cluster.differential.fixtures import LASTING
 from tests.cluster.differential.known import excuse, reworded
 from tests.cluster.differential.oracle import Verdict

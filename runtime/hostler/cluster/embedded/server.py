@@ -106,7 +106,7 @@ class EmbeddedCluster:
         new = obj if isinstance(obj, Object) else _decoded(obj)
         unstamped = replace(new.metadata, uid="", creation_timestamp="", deletion_timestamp="")
         new = replace(new, metadata=unstamped)
-        if not new.name:
+        if not new.name and new.metadata.generate_name:
             new = self._named(new)
         if new.key in self._tables[type(new)].objects:
             raise Conflict(f'{new.plural} "{new.key}" already exists')
