@@ -112,7 +112,7 @@ class Copies:
         if _NAME_LABEL in labels:
             labels = labels | {_NAME_LABEL: name, _INDEX_LABEL: name.rpartition("-")[2]}
         labels, notes = (self._regrouped(pod, each, suffix) for each in (labels, pod.metadata.annotations))
-        meta = replace(pod.metadata, name=name, labels=labels, annotations=notes)
+        meta = replace(pod.metadata, name=name, uid="", labels=labels, annotations=notes)
         return Pod(meta, _with_claims(pod, names))
 
     def _regrouped(self, pod: Pod, marks: dict[str, str], suffix: str) -> dict[str, str]:
