@@ -7,11 +7,12 @@ from typing import Any
 import msgspec
 
 from hostler.engine import scoring
-from hostler.engine.answers import Points
+from hostler.engine.answers import Points, Scores
 from hostler.engine.drivers import SyncDriver
 from hostler.engine.feasibility import Feasibility
-from hostler.engine.filtering import Filtering
+from hostler.engine.filtering import Filtering, Prelude, refusal_of
 from hostler.engine.plans import Plan, Plans
+from hostler.engine.steps import Step
 from hostler.errors import InputError
 from hostler.framework.cycle_state import CycleState
 from hostler.framework.handle import ClusterAccess, Nomination, Trial, WaitingPod
@@ -33,6 +34,15 @@ class Fit(msgspec.Struct, frozen=True, gc=False):
     plan: Plan
 
 
+class _Ranked(msgspec.Struct, gc=False):
+    """From the ranking cache: the feasible nodes, their totals from some scorers, and the scorers left."""
+
+    feasible: Nodes
+    totals: Points
+    scored_by: frozenset[str]
+    other_scorers: list[Step[Scores]]
+
+
 class Engine:
     """Every method raises `PluginError` if a plugin fails."""
 
@@ -51,39 +61,60 @@ class Engine:
         self.plans = Plans(profile, handle, cache=settings.cache)
 
     async def choose(self, pod: PodInfo, state: CycleState, among: Nodes | None = None) -> Fit | Feasibility:
-        """The best of the nodes (default: all), or why none fits. A pod goes where it was nominated if it
-        can."""
-        store, plan = self.store, self.plans.of(pod.template)
-        if store.nominations and among is None and (own := store.placement(pod.uid)):
-            row = store.row(own.node_name)
-            fit = None if row is None else await self.choose(pod, state, store.nodes.take([row]))
-            if isinstance(fit, Fit):
-                return fit
-        shortcut = self.plans.shortcut(plan) if among is None and not store.nominations else None
-        if shortcut is None:
-            outcome = await self.filtering.feasible(plan, pod, state, store.nodes if among is None else among)
-        else:
-            ranking, rest = shortcut
-            prelude = await self.filtering.pre_filter(plan.hooks["pre_filter"], pod, state)
-            is_open = prelude[0] is None and prelude[1] is None
-            if is_open and (left := ranking.narrowed(rest.filters, pod, state)):
-                self.filtering.hits += ranking.filter_count
-                fit = await self._best(rest, pod, state, left[0], left[1])
-                if ranking.scorer_names.isdisjoint(state.skip_scores):  # a plugin may skip another's score
-                    return fit
-            outcome = await self.filtering.after(prelude, plan, pod, state, store.nodes, False)
-        feasible = outcome.passed()
-        return await self._best(plan, pod, state, feasible, None) if len(feasible) else outcome
+        """The best of the nodes (default: all), or why none fits.
 
-    async def _best(
-        self, plan: Plan, pod: PodInfo, state: CycleState, feasible: Nodes, totals: Points | None
-    ) -> Fit:
+        After pre_filter, the feasible nodes come from the first of three sources that has any: the node
+        that the pod is nominated for, the ranking cache, or a run of all filters, which alone gives reasons.
+        """
+        store, filtering, plan = self.store, self.filtering, self.plans.of(pod.template)
+        prelude = refusal_of(plan) or await filtering.pre_filter(plan.hooks["pre_filter"], pod, state)
+        feasible = ranked = None
+        if among is None and store.nominations:
+            feasible = await self._nominated_node(prelude, plan, pod, state)
+        elif among is None and (ranked := self._ranked(prelude, plan, pod, state)):
+            feasible = ranked.feasible
+        if feasible is None:
+            outcome = await filtering.after(
+                prelude, plan, pod, state, store.nodes if among is None else among
+            )
+            feasible = outcome.passed()
+            if not len(feasible):
+                return outcome
         count, position = len(feasible), 0
         if count > 1:
-            raw = await scoring.raw_scores(plan, pod, state, feasible, self.store.nodes, self.driver)
+            await scoring.pre_score(plan, pod, state, feasible, self.driver)
+            scorers, totals = plan.scorers, None
+            if ranked and ranked.scored_by.isdisjoint(state.skip_scores):  # a plugin may skip another's score
+                scorers, totals = ranked.other_scorers, ranked.totals
+            raw = await scoring.raw_scores(scorers, pod, state, feasible, store.nodes, self.driver)
             position = scoring.best(scoring.total(raw, pod, state, totals), count, pod, self.seed)
         name = feasible[position].name
         return Fit(name, self.held(plan, pod, name, state) if plan.hooks["hold"] else (), plan)
+
+    async def _nominated_node(
+        self, prelude: Prelude, plan: Plan, pod: PodInfo, state: CycleState
+    ) -> Nodes | None:
+        """The node that the pod is nominated for, if it passes the filters."""
+        own = self.store.placement(pod.uid)
+        row = self.store.row(own.node_name) if own else None
+        if row is None:
+            return None
+        passed = (
+            await self.filtering.after(prelude, plan, pod, state, self.store.nodes.take([row]))
+        ).passed()
+        return passed if len(passed) else None
+
+    def _ranked(self, prelude: Prelude, plan: Plan, pod: PodInfo, state: CycleState) -> _Ranked | None:
+        """None if the ranking cache cannot serve this pod, or has no node for it."""
+        shortcut = self.plans.shortcut(plan)
+        if shortcut is None or prelude[0] is not None or prelude[1] is not None:
+            return None
+        ranking, rest = shortcut
+        left = ranking.narrowed(rest.filters, pod, state)
+        if left is None:
+            return None
+        self.filtering.hits += ranking.filter_count
+        return _Ranked(left[0], left[1], ranking.scorer_names, rest.scorers)
 
     def held(self, plan: Plan, pod: PodInfo, node_name: str, state: CycleState) -> tuple[Object, ...]:
         held: list[Object] = []
@@ -104,7 +135,8 @@ class Engine:
         feasible = outcome.passed()
         if not len(feasible):
             return outcome, {}, None
-        raw = await scoring.raw_scores(plan, pod, state, feasible, store.nodes, self.driver)
+        await scoring.pre_score(plan, pod, state, feasible, self.driver)
+        raw = await scoring.raw_scores(plan.scorers, pod, state, feasible, store.nodes, self.driver)
         best = scoring.best(scoring.total(raw, pod, state), len(feasible), pod, self.seed)
         own = store.placement(pod.uid)
         keeps_own = own and own.nominated and own.node_name in (node.name for node in feasible)

@@ -27,6 +27,11 @@ Prelude = tuple[PluginStatus | None, Set[str] | None, list[str]]
 them."""
 
 
+def refusal_of(plan: Plan) -> Prelude | None:
+    """What takes the place of pre_filter for a pod with a field that Hostler cannot honour."""
+    return (("", Status.unresolvable(plan.refusal)), None, []) if plan.refusal else None
+
+
 class Filtering:
     """`hits` and `misses` count the filter answers that the cache had, but for a few rows, and had not."""
 
@@ -38,13 +43,17 @@ class Filtering:
         self, plan: Plan, pod: PodInfo, state: CycleState, among: Nodes, *, thorough: bool = False
     ) -> Feasibility:
         """Run pre_filter, then the filters. If `thorough`, every filter is asked about every node."""
-        if plan.refusal:
-            return self._outright(("", Status.unresolvable(plan.refusal)))
-        prelude = await self.pre_filter(plan.hooks["pre_filter"], pod, state)
+        prelude = refusal_of(plan) or await self.pre_filter(plan.hooks["pre_filter"], pod, state)
         return await self.after(prelude, plan, pod, state, among, thorough)
 
     async def after(
-        self, prelude: Prelude, plan: Plan, pod: PodInfo, state: CycleState, among: Nodes, thorough: bool
+        self,
+        prelude: Prelude,
+        plan: Plan,
+        pod: PodInfo,
+        state: CycleState,
+        among: Nodes,
+        thorough: bool = False,
     ) -> Feasibility:
         """The rest of `feasible`, once pre_filter has run."""
         rejection, names, narrowed_by = prelude

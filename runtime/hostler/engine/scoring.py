@@ -21,19 +21,7 @@ RawScores = list[tuple[Step[Scores], Points | int]]
 _SCRAMBLE, _64_BITS = 0x9E3779B97F4A7C15, 2**64 - 1
 
 
-async def raw_scores(
-    plan: Plan,
-    pod: PodInfo,
-    state: CycleState,
-    feasible: Nodes,
-    everywhere: Nodes,
-    driver: SyncDriver,
-    few_rows: int = FEW_ROWS,
-) -> RawScores:
-    """Run pre_score, and then each scorer that did not skip. A plain number stands for all nodes.
-
-    Up to `few_rows` feasible nodes are scored without the cache.
-    """
+async def pre_score(plan: Plan, pod: PodInfo, state: CycleState, feasible: Nodes, driver: SyncDriver) -> None:
     for hook in plan.hooks["pre_score"]:
         if hook.waits:
             answer = await driver.call(hook, pod, feasible, state)
@@ -43,9 +31,24 @@ async def raw_scores(
             state.skip_scores.add(hook.plugin)
         elif answer is not None and (status := hook.status(answer, Code.SKIP)):
             raise PluginError(hook.plugin, hook.method, status.message)
+
+
+async def raw_scores(
+    scorers: list[Step[Scores]],
+    pod: PodInfo,
+    state: CycleState,
+    feasible: Nodes,
+    everywhere: Nodes,
+    driver: SyncDriver,
+    few_rows: int = FEW_ROWS,
+) -> RawScores:
+    """Run each scorer that `pre_score` did not skip. A plain number stands for all nodes.
+
+    Up to `few_rows` feasible nodes are scored without the cache.
+    """
     found, jobs, rows = [], [], feasible.rows
     few = rows is not None and len(rows) <= few_rows
-    for step in plan.scorers:
+    for step in scorers:
         if step.name in state.skip_scores:
             continue
         cached = None if few else step.cached

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from hostler.engine.answers import Verdicts
 from hostler.engine.drivers import AsyncDriver
 from hostler.engine.engine import Engine
-from hostler.engine.scoring import raw_scores
+from hostler.engine.scoring import pre_score, raw_scores
 from hostler.engine.steps import Step
 from hostler.framework.cycle_state import CycleState
 from hostler.framework.plugin import Plugin
@@ -84,7 +84,9 @@ async def _answers(engine: Engine, pod: PodInfo, *, forms_agree: str = "") -> _A
         for plugin, status in outcome.rejections(node.name)
     }
     if len(passed := outcome.passed()):
-        for step, scores in await raw_scores(plan, pod, state, passed, nodes, engine.driver, few_rows=0):
+        await pre_score(plan, pod, state, passed, engine.driver)
+        raw = await raw_scores(plan.scorers, pod, state, passed, nodes, engine.driver, few_rows=0)
+        for step, scores in raw:
             found |= _scores_by_node(step.name, scores, passed)
     if forms_agree:
         filters = [step for step in plan.filters if step.name not in state.skip_filters]
