@@ -53,7 +53,6 @@ from .snapshot.counts import PodQuery as PodQuery
 from .snapshot.counts import Tally as Tally
 from .snapshot.errors import NodeNotFound as NodeNotFound
 from .snapshot.errors import PodNotFound as PodNotFound
-from .snapshot.indexes import Index as Index
 from .snapshot.node_info import NodeInfo as NodeInfo
 from .snapshot.node_info import NodeView as NodeView
 from .snapshot.nodes import Categories as Categories
@@ -64,4 +63,5 @@ from .snapshot.pod_info import PodTemplate as PodTemplate
 from .snapshot.store import SnapshotStore as SnapshotStore
 from .snapshot.table import Ints as Ints
 from .snapshot.table import Mask as Mask
+from .snapshot.view import Index as Index
 from .snapshot.view import SnapshotView as SnapshotView

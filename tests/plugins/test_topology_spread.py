@@ -16,7 +16,7 @@ from hostler.objects import (
     ServiceSpec,
     from_data,
 )
-from hostler.snapshot.counts import PodCounts
+from hostler.snapshot.view import PodCountIndex
 from hostler.testing import make_node, make_pod, schedule
 
 WEB = {"app": "web"}
@@ -160,7 +160,7 @@ def test_counts_go_with_the_last_pod_that_uses_them():
         pod = make_pod(labels={"app": app}, topology_spread_constraints=constraints)
         snapshot.force_remove_pod("default", "pod", snapshot.schedule_pod_on_any_node_matching(pod))
     gc.collect()
-    assert len(snapshot.index(PodCounts)) <= 1
+    assert len(snapshot.index(PodCountIndex)) <= 1
 
 
 async def test_a_pod_wakes_when_the_emptiest_zone_fills(autojump_clock):

@@ -2,8 +2,8 @@ import pytest
 
 from hostler import Index, NodeInfo, NodeNotFound, PodInfo, PodNotFound, PodQuery, SnapshotStore
 from hostler.objects import Requirement, ResourceClaim, ResourceSlice, Selector
-from hostler.snapshot.counts import PodCounts
 from hostler.snapshot.placement import Placement
+from hostler.snapshot.view import PodCountIndex
 from hostler.testing import make_node, make_pod
 from tests.snapshot.samples import claim, piece, user_of
 
@@ -181,7 +181,7 @@ def test_counts_leave_nothing_behind_when_a_pods_labels_come_in_another_order(st
     store.place(Placement(first, "b"))
     store.place(Placement(first.updated(make_pod(labels={"y": "2", "x": "1"})), "b"))
     store.release(first.uid)
-    assert (tally.on_node, store.index(PodCounts)._with_label) == ({}, {})
+    assert (tally.on_node, store.index(PodCountIndex)._with_label) == ({}, {})
 
 
 def test_an_empty_choice_of_nodes_can_be_narrowed_and_read():

@@ -10,7 +10,8 @@ from hostler.engine import scoring
 from hostler.engine.answers import Points, Scores
 from hostler.engine.drivers import SyncDriver
 from hostler.engine.feasibility import Feasibility
-from hostler.engine.filtering import Filtering, Prelude, refusal_of
+from hostler.engine.filter_runner import Prelude
+from hostler.engine.filtering import Filtering, refusal_of
 from hostler.engine.plans import Plan, Plans
 from hostler.engine.steps import Step
 from hostler.errors import InputError

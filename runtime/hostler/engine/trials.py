@@ -1,17 +1,17 @@
 """One pod on one node, while other pods are taken off that node or put on it."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from hostler.engine.feasibility import PluginStatus
+from hostler.engine.filter_runner import FilterRunner
+from hostler.engine.hooks import cloned
 from hostler.engine.plans import Plan
 from hostler.framework.cycle_state import CycleState
 from hostler.framework.status import Status
 from hostler.snapshot.placement import Placement
 from hostler.snapshot.pod_info import PodInfo
 from hostler.snapshot.store import SnapshotStore
-
-if TYPE_CHECKING:
-    from hostler.engine.filtering import Filtering
 
 
 def outranking(store: SnapshotStore, pod: PodInfo, node_name: str) -> list[PodInfo]:
@@ -27,14 +27,14 @@ class NodeTrial:
 
     def __init__(
         self,
-        filtering: "Filtering",
+        runner: FilterRunner,
         store: SnapshotStore,
         plan: Plan,
         pod: PodInfo,
         node_name: str,
         state: CycleState,
     ) -> None:
-        self._filtering, self._store = filtering, store
+        self._runner, self._store = runner, store
         self._plan, self._pod, self._state = plan, pod, state
         state.on_trial = True
         self._node = self._store.node(node_name)
@@ -64,9 +64,9 @@ class NodeTrial:
                 hook.call(self._pod, other, self._node, self._state)
 
     async def as_it_stands(self) -> PluginStatus | None:
-        rejection, _, _ = await self._filtering.pre_filter(self._rerun, self._pod, self._state)
+        rejection, _, _ = await self._runner.pre_filter(self._rerun, self._pod, self._state)
         if not rejection:
-            outcome = await self._filtering.filter(self._plan, self._pod, self._state, self._nodes, False)
+            outcome = await self._runner.filter(self._plan, self._pod, self._state, self._nodes, False)
             rejection = None if outcome.failed is None else outcome.rejection(self._node.name)
         self._state.skip_filters.difference_update([hook.plugin for hook in self._rerun])
         return rejection
@@ -74,8 +74,18 @@ class NodeTrial:
     async def rejection(self) -> Status | None:
         rejection = None
         if self._nominated:
-            with self._filtering.trial(self._plan, self._pod, self._node.name, self._state) as crowded:
+            name = self._node.name
+            with node_trial(self._runner, self._store, self._plan, self._pod, name, self._state) as crowded:
                 crowded.add_nominated()
                 rejection = await crowded.as_it_stands()
         rejection = rejection or await self.as_it_stands()
         return rejection and rejection[1]
+
+
+@contextmanager
+def node_trial(
+    runner: FilterRunner, store: SnapshotStore, plan: Plan, pod: PodInfo, node_name: str, state: CycleState
+) -> Iterator[NodeTrial]:
+    """A trial on a fork and a clone of the state, so that it leaves no trace."""
+    with store.forked():
+        yield NodeTrial(runner, store, plan, pod, node_name, cloned(state))

@@ -1,7 +1,7 @@
 """How many pods that match a selector are on each node, and in each topology domain."""
 
 from collections.abc import Collection
-from typing import TYPE_CHECKING
+from typing import Protocol
 from weakref import WeakSet
 
 import msgspec
@@ -9,24 +9,29 @@ import numpy as np
 
 from hostler.objects import Selector
 from hostler.objects.selector_index import SelectorIndex
-from hostler.snapshot.indexes import Index
 from hostler.snapshot.nodes import Categories, Nodes
 from hostler.snapshot.pod_info import PodInfo, PodTemplate
 from hostler.snapshot.table import Ints
 
-if TYPE_CHECKING:
-    from hostler.snapshot.view import SnapshotView
-
 _MAX_GROUPINGS = 16
 
 
+class HasNodes(Protocol):
+    """Any `SnapshotView`."""
+
+    nodes: Nodes
+
+
 class Tally:
-    """A number for each node name, and its sums by row or by domain, which each change keeps current."""
+    """A number for each node name, and its sums by row or by domain, which each change keeps current.
+
+    `snapshot` is a `SnapshotView`.
+    """
 
     __slots__ = ("_everywhere", "_sums", "_table", "_version", "on_node")
 
-    def __init__(self, snapshot: "SnapshotView") -> None:
-        self._table, self._everywhere = snapshot._table, snapshot.nodes
+    def __init__(self, snapshot: HasNodes) -> None:
+        self._table, self._everywhere = snapshot.nodes._table, snapshot.nodes
         self._version = -1
         self._sums: dict[Categories[str] | None, Ints] = {}
         self.on_node: dict[str, int] = {}
@@ -103,11 +108,11 @@ class _Alike:
         self.tallies: list[Tally] = []
 
 
-class PodCounts(Index):
+class PodCounts:
     """A `Tally` for each query in use. A tally is dropped once no pod that asked for it exists."""
 
-    def __init__(self, snapshot: "SnapshotView") -> None:
-        super().__init__(snapshot)
+    def __init__(self, snapshot: HasNodes) -> None:
+        self._snapshot = snapshot
         self._alike: dict[object, _Alike] = {}
         self._with_label: dict[tuple[str, str], set[_Alike]] = {}
         self._tallies: dict[PodQuery, tuple[Tally, WeakSet[PodTemplate]]] = {}
@@ -123,7 +128,7 @@ class PodCounts(Index):
         entry = self._tallies.get(query)
         if entry is None:
             self._tick()
-            entry = self._tallies[query] = Tally(self.snapshot), WeakSet()
+            entry = self._tallies[query] = Tally(self._snapshot), WeakSet()
             self._queries.add(query, query.selector)
             for alike in self._found_by(query):
                 alike.tallies.append(entry[0])

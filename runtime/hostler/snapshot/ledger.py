@@ -12,11 +12,10 @@ from typing import Any
 import structlog
 
 from hostler.objects import Node, Object, ResourceSlice
-from hostler.snapshot.indexes import Index
 from hostler.snapshot.node_info import NodeView
 from hostler.snapshot.placement import Placement
 from hostler.snapshot.pod_info import PodInfo
-from hostler.snapshot.view import SnapshotView
+from hostler.snapshot.view import Index, SnapshotView
 
 _log = structlog.get_logger()
 

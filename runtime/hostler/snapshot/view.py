@@ -1,14 +1,13 @@
-"""Reading a snapshot."""
+"""Reading a snapshot, and its indexes: summaries that it keeps current, so that no cycle walks all pods."""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from types import MappingProxyType
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from hostler.objects import Node, Object, ResourceClaim
 from hostler.snapshot.counts import PodCounts, PodQuery, Tally
 from hostler.snapshot.errors import NodeNotFound
-from hostler.snapshot.indexes import Index
 from hostler.snapshot.node_info import NodeInfo, NodeView
 from hostler.snapshot.nodes import Nodes
 from hostler.snapshot.placement import Placement
@@ -16,7 +15,39 @@ from hostler.snapshot.pod_info import PodInfo, PodTemplate
 from hostler.snapshot.table import NodeTable
 
 K = TypeVar("K", bound=Object)
-IndexT = TypeVar("IndexT", bound=Index)
+IndexT = TypeVar("IndexT", bound="Index")
+
+
+class Index:
+    """Subclass this, and get the snapshot's one instance with ``snapshot.index(YourIndex)``.
+
+    It is told of all that the snapshot holds when first asked for, then of every change. A revert arrives as
+    the opposite changes, so an index needs no undo log. One that raises is dropped, and built anew when next
+    asked for, so ask each time rather than keep it.
+    """
+
+    kinds: ClassVar[tuple[type[Object], ...]] = ()
+    """The kinds that `object_changed` hears of."""
+
+    def __init__(self, snapshot: "SnapshotView") -> None:
+        self.snapshot = snapshot
+
+    def pod_changed(self, pod: PodInfo, node_name: str, sign: int) -> None:
+        """A pod came to a node (1) or left it (-1). The node itself may be absent.
+
+        A new template or the start of termination is a leaving and a coming; a change of status is neither.
+        """
+
+    def object_changed(self, old: Object | None, new: Object | None) -> None:
+        """An object was added, replaced or removed."""
+
+
+class PodCountIndex(PodCounts, Index):
+    """The index behind `SnapshotView.count`."""
+
+    def __init__(self, snapshot: "SnapshotView") -> None:
+        Index.__init__(self, snapshot)
+        PodCounts.__init__(self, snapshot)
 
 
 class SnapshotView:
@@ -89,7 +120,7 @@ class SnapshotView:
 
     def count(self, query: PodQuery, asked_by: PodTemplate) -> Tally:
         """Where the pods that match are. It stays cheap to ask again for as long as such a pod exists."""
-        return self.index(PodCounts).matching(query, asked_by)
+        return self.index(PodCountIndex).matching(query, asked_by)
 
     def index(self, kind: type[IndexT]) -> IndexT:
         """The snapshot's instance of an `Index`, up to date."""
