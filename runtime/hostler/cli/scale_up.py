@@ -7,7 +7,7 @@ from cyclopts import Parameter
 from hostler import manifests, planning
 from hostler.cli.inputs import report_reading
 from hostler.cli.options import FileName, Options, ShowAll
-from hostler.cli.output import counted, money, print_json, print_line, print_section, warn
+from hostler.cli.output import counted, money, print_json, print_line, print_section, say, warn
 from hostler.cli.report import Report, ReportFile, Tables, scene_before_plan
 from hostler.cli.what_if import opened
 from hostler.errors import InputError
@@ -39,6 +39,8 @@ async def scale_up(
     advice = f"Add {nodes}{cost} for {counted(len(helped), 'pod')}" if result.add else "Add no node"
     verdict = f"{advice}; {len(result.pending):,} left pending."
     warn(result.warnings)
+    if result.cost and result.tight_cost is not None and result.tight_cost < result.cost:
+        say(f"note: with a profile that packs pods more tightly, {money(result.tight_cost)} might do")
     if options.output == "json":
         print_json(result)
     else:

@@ -4,27 +4,19 @@ Only pods that start in this cluster are judged. Those of a dump were judged by 
 """
 
 import math
-from collections import Counter
-from collections.abc import Callable, Collection, Iterator
-
-from msgspec.structs import replace
+from collections.abc import Callable, Collection
 
 from hostler.controllers.loop import ControlLoop, Time
 from hostler.controllers.nodes import PodsByNode, tolerated_s
+from hostler.controllers.pinned import misfits
 from hostler.objects import (
     Condition,
     CSIDriver,
     Node,
-    NodeSelector,
-    NodeSelectorTerm,
     PersistentVolume,
     PersistentVolumeClaim,
     Pod,
-    PodSpec,
-    Requirement,
-    Toleration,
 )
-from hostler.objects.requests import amounts_of, pod_requests
 
 _REFUSED = "WillNotRun"
 _OS_LABEL = "kubernetes.io/os"
@@ -85,10 +77,11 @@ class Refusals:
             return
         pods = [pod for pod in self.pods_on(name) if not pod.finished]
         pinned = [pod for pod in pods if self._unjudged.get(pod.key)]
-        misfits = dict(_misfits(node, pods, pinned)) if pinned else {}
+        others = [pod for pod in pods if not self._unjudged.get(pod.key)] if pinned else []
+        turned_away = dict(misfits(node, others, pinned)) if pinned else {}
         for pod in pods:
             if (key := pod.key) in self._unjudged:
-                reason = misfits.get(key) or self._reason(pod, node)
+                reason = turned_away.get(key) or self._reason(pod, node)
                 del self._unjudged[key]
                 if reason != self.reasons.pop(key, None):
                     self.on_change(key)
@@ -106,7 +99,10 @@ class Refusals:
             if stay_s < math.inf and self._loop.time is not Time.REAL:
                 said = f"only for {stay_s:.0f} s" if stay_s else "not at all"
                 return f"it tolerates the taint {taint} of node {node.name} {said}, and is then evicted"
-        return next(filter(None, (self._volume_reason(pod, key) for key in _claim_keys(pod))), None)
+        for key in _claim_keys(pod) if pod.spec.volumes else ():
+            if reason := self._volume_reason(pod, key):
+                return reason
+        return None
 
     def _volume_reason(self, pod: Pod, claim_key: str) -> str | None:
         if (claim := self._claims.get(claim_key)) is None:
@@ -143,49 +139,3 @@ def _claim_keys(pod: Pod) -> Collection[str]:
     return {
         pod.sibling_key(name): None for volume in pod.spec.volumes if (name := volume.claim_name(pod.name))
     }
-
-
-def _misfits(node: Node, pods: list[Pod], pinned: list[Pod]) -> Iterator[tuple[str, str]]:
-    """Pods that skipped the scheduler are admitted in turn, as the kubelet does, after all the others."""
-    free, ports = Counter(amounts_of(node.status.allocatable)), set[tuple[str, int]]()
-    newcomers = {id(pod) for pod in pinned}
-    for pod in sorted(pods, key=lambda pod: id(pod) in newcomers):
-        requests, own_ports = _needs(pod.spec)
-        if id(pod) in newcomers:
-            lacking = [name for name, amount in requests.items() if amount > free[name] and amount]
-            if lacking:
-                yield pod.key, f"the kubelet of node {node.name} refuses it: OutOf{lacking[0]}"
-                continue
-            if ports & own_ports:
-                yield pod.key, f"the kubelet of node {node.name} refuses it: its host port is taken"
-                continue
-            if not pod.spec.accepts_node(node.name, node.metadata.labels):
-                yield (
-                    pod.key,
-                    f"the kubelet of node {node.name} refuses it: it selects other nodes",
-                )
-                continue
-        for name, amount in requests.items():
-            free[name] -= amount
-        ports |= own_ports
-
-
-def _needs(spec: PodSpec) -> tuple[dict[str, int], frozenset[tuple[str, int]]]:
-    ports = (port for container in spec.containers for port in container.ports if port.host_port)
-    return pod_requests(spec) | {"pods": 1}, frozenset(
-        (port.protocol, port.host_port) for port in ports if not port.host_ip
-    )
-
-
-def awaiting_its_node(pod: Pod) -> Pod:
-    """A pod that has a ``nodeName``, as a pending one that fits only that node and evicts nothing.
-
-    A real kubelet turns such a pod away, and its controller makes another, until there is room.
-    """
-    spec, affinity = pod.spec, pod.spec.affinity
-    only_there = NodeSelectorTerm(match_fields=(Requirement("metadata.name", "In", (spec.node_name,)),))
-    node_affinity = replace(affinity.node_affinity, required=NodeSelector((only_there,)))
-    affinity = replace(affinity, node_affinity=node_affinity)
-    tolerations = tuple(dict.fromkeys((*spec.tolerations, Toleration("", "Exists", effect="NoSchedule"))))
-    spec = replace(spec, node_name="", affinity=affinity, tolerations=tolerations, preemption_policy="Never")
-    return replace(pod, spec=spec)

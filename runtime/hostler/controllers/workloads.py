@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from hostler.cluster.errors import Conflict, NotFound, Refused
 from hostler.controllers.loop import ControlLoop, Time
-from hostler.controllers.refusals import awaiting_its_node
+from hostler.controllers.pinned import awaiting_its_node
 from hostler.controllers.replica_count import write_replica_count
 from hostler.controllers.writes import update
 from hostler.errors import InputError

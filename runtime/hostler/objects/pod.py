@@ -105,7 +105,10 @@ class PodStatus(Record, frozen=True, gc=False):
     resource_claim_statuses: tuple[PodResourceClaimStatus, ...] = ()
 
     def condition(self, type: str) -> Condition | None:
-        return next((condition for condition in self.conditions if condition.type == type), None)
+        for condition in self.conditions:
+            if condition.type == type:
+                return condition
+        return None
 
 
 class Pod(Object, frozen=True, gc=False):

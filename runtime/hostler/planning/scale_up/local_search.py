@@ -56,7 +56,7 @@ async def _repack(
     with store.forked():
         await kept.carry_out(store)
         sandbox.tries += len(kept.placements) // _PLACEMENTS_PER_TRY
-        for mix in islice(_mixes(problem, pods, refund, kept.nodes.values()), _MIXES_TRIED):
+        for mix in islice(mixes(problem, pods, refund, kept.nodes.values()), _MIXES_TRIED):
             with store.forked():
                 added = {await group.add_next(): group for group in mix}
                 packed = await problem.packer.pack(pods, sandbox.everywhere())
@@ -81,7 +81,7 @@ def _returns(
         yield from combinations(worst[:_WORST_NODES], count)
 
 
-def _mixes(
+def mixes(
     problem: Problem, pods: list[PodInfo], refund: float, kept: Collection[NodeGroup]
 ) -> Iterator[list[NodeGroup]]:
     """The mixes of new nodes that cost less than the refund and whose room might do, cheapest first."""

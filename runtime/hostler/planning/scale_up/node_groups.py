@@ -47,7 +47,7 @@ class NodeGroup:
         _refuse_misspellings(template)
         self._sandbox, self._store, self._template, self._daemons = sandbox, sandbox.store, template, daemons
         self.name, self.price, self.max_count = template.name, price_of(template), _max_count(template)
-        self.limit = self.max_count
+        self.limit, self.has_daemons = self.max_count, bool(daemons)
         self.cost = 1.0 if self.price is None else self.price
         self.nonzero_cost = max(self.cost, 1e-9)
         self.allocatable = amounts_of(template.status.allocatable)

@@ -46,11 +46,12 @@ async def replay(sandbox: Sandbox, waves: Waves) -> Replay:
         names = {group: group.free_names() for group in wave}
         nodes.append({next(names[group]): group for group in wave})
         world.apply(obj for name, group in nodes[-1].items() for obj in group.arrivals(name))
-        for name in nodes[-1]:
-            world.cordon(name)
-        await world.settle()
-        for name in nodes[-1]:
-            world.uncordon(name)
+        if any(group.has_daemons for group in names):
+            for name in nodes[-1]:
+                world.cordon(name)
+            await world.settle()
+            for name in nodes[-1]:
+                world.uncordon(name)
         await world.settle()
     outcome, earlier = (
         outcome_of(world, sandbox.decisions),

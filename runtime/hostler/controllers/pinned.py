@@ -1,0 +1,57 @@
+"""Pods that come with a ``nodeName``. They skip the scheduler, so only their kubelet checks that they fit."""
+
+from collections.abc import Iterable, Iterator
+
+from msgspec.structs import replace
+
+from hostler.objects import Node, NodeSelector, NodeSelectorTerm, Pod, Requirement, Toleration
+from hostler.objects.requests import amounts_of, pod_requests
+
+
+def misfits(node: Node, running: Iterable[Pod], pinned: Iterable[Pod]) -> Iterator[tuple[str, str]]:
+    """The key of each pinned pod that the kubelet turns away as it admits them in turn, and why."""
+    free, ports = amounts_of(node.status.allocatable), set[tuple[str, int]]()
+    for pods in running, pinned:
+        for pod in pods:
+            requests = pod_requests(pod.spec)
+            requests["pods"] = 1
+            own_ports = [
+                (p.protocol, p.host_port)
+                for c in pod.spec.containers
+                for p in c.ports
+                if p.host_port and not p.host_ip
+            ]
+            if pods is pinned and (fault := _fault(pod, node, requests, free, ports.isdisjoint(own_ports))):
+                yield pod.key, f"the kubelet of node {node.name} refuses it: {fault}"
+                continue
+            for name, amount in requests.items():
+                free[name] = free.get(name, 0) - amount
+            ports.update(own_ports)
+
+
+def _fault(pod: Pod, node: Node, requests: dict[str, int], free: dict[str, int], has_ports: bool) -> str:
+    for name, amount in requests.items():
+        if amount and amount > free.get(name, 0):
+            return f"OutOf{name}"
+    if not has_ports:
+        return "its host port is taken"
+    selects = pod.spec.node_selector or pod.spec.affinity.node_affinity.required
+    return (
+        "it selects other nodes"
+        if selects and not pod.spec.accepts_node(node.name, node.metadata.labels)
+        else ""
+    )
+
+
+def awaiting_its_node(pod: Pod) -> Pod:
+    """A pod that has a ``nodeName``, as a pending one that fits only that node and evicts nothing.
+
+    A real kubelet turns such a pod away, and its controller makes another, until there is room.
+    """
+    spec, affinity = pod.spec, pod.spec.affinity
+    only_there = NodeSelectorTerm(match_fields=(Requirement("metadata.name", "In", (spec.node_name,)),))
+    node_affinity = replace(affinity.node_affinity, required=NodeSelector((only_there,)))
+    affinity = replace(affinity, node_affinity=node_affinity)
+    tolerations = tuple(dict.fromkeys((*spec.tolerations, Toleration("", "Exists", effect="NoSchedule"))))
+    spec = replace(spec, node_name="", affinity=affinity, tolerations=tolerations, preemption_policy="Never")
+    return replace(pod, spec=spec)
