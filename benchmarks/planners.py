@@ -1,4 +1,5 @@
-"""How good and how fast the planners are: ``python benchmarks/planners.py [gaps|timings] [--cases N]``.
+"""How good and how fast the planners are: ``python benchmarks/planners.py [gaps|timings|growth] [--cases
+N]``.
 
 The optima and the first-fit baselines are worked out here on plain numbers, with none of the planners' code.
 Times are CPU seconds.
@@ -6,19 +7,22 @@ Times are CPU seconds.
 
 import argparse
 import gc
+import json
 import math
 import random
 import statistics
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, partial
 from itertools import combinations, product
 from time import process_time
 
 import trio
 
 from hostler import PodInfo, SnapshotStore
+from hostler.cli.inputs import calm_collector
+from hostler.manifests import dump, loads
 from hostler.objects import ZONE_LABEL, Node, Object, Pod
-from hostler.planning import Sandbox, consolidate, drain, scale_up
+from hostler.planning import Sandbox, consolidate, drain, scale_up, simulate
 from hostler.testing import make_node, make_pod
 
 Size = tuple[int, int]
@@ -96,8 +100,11 @@ def _first_fit(
     return rooms
 
 
-async def scale_up_case(seed: int) -> tuple[float, float, float]:
-    """The costs of the planner, of the optimum and of first-fit with the best single group."""
+async def scale_up_case(seed: int, *, tight: bool = False) -> tuple[float, float, float]:
+    """The costs of the planner, of the optimum and of first-fit with the best single group.
+
+    The last two pack as no scheduler need. With `tight`, so does the planner's, which is its first proposal.
+    """
     rng = random.Random(seed)
     shapes = [*rng.sample(_SHAPES[:9], rng.randint(2, 3)), rng.choice(_SHAPES[9:])]
     offers: list[Offer] = [
@@ -121,7 +128,7 @@ async def scale_up_case(seed: int) -> tuple[float, float, float]:
         _node(f"g{i}", size, price=price, max_count=most) for i, (size, price, most) in enumerate(offers)
     ]
     plan = await scale_up([_pod(f"p{index}", size) for index, size in enumerate(pods)], groups)
-    return math.inf if plan.pending or plan.cost is None else plan.cost, optimum, baseline
+    return (plan.tight_cost if tight else not plan.pending and plan.cost) or math.inf, optimum, baseline
 
 
 async def consolidate_case(seed: int) -> tuple[float, float, float]:
@@ -173,7 +180,8 @@ def _gap(value: float, optimum: float) -> float:
 
 async def gaps(cases: int) -> None:
     print("planner      cases  optimal  mean gap  worst gap  first-fit's gap  worse than it  s a case")
-    for name, case in ("scale-up", scale_up_case), ("consolidate", consolidate_case):
+    tight = partial(scale_up_case, tight=True)
+    for name, case in ("proposal", tight), ("scale-up", scale_up_case), ("consolidate", consolidate_case):
         started = process_time()
         results = [await case(seed) for seed in range(cases)]
         ours, theirs = ([_gap(row[at], row[1]) for row in results] for at in (0, 2))
@@ -197,8 +205,8 @@ def _large_cluster(node_count: int, pods_a_node: int) -> list[Object]:
 
 
 async def time_drain_and_consolidate() -> None:
-    objects = _large_cluster(1000, 30)
-    gc.freeze()
+    objects = loads(dump(_large_cluster(1000, 30)), "cluster").objects
+    calm_collector()
     started = process_time()
     sandbox = await Sandbox.of(objects)
     print(f"1,000 nodes and 30,000 pods into a sandbox: {process_time() - started:.2f} s")
@@ -232,6 +240,46 @@ async def time_scale_up(pod_count: int, zones: str) -> None:
     print(f"scale-up, {case}: {elapsed_s:.1f} s, {over:.1%} over the bound, {len(plan.pending)} pending")
 
 
+def _workload(kind: str, name: str, replicas: int, **spec: object) -> dict[str, object]:
+    template = {
+        "metadata": {"labels": {"app": name}},
+        "spec": {"containers": [{"name": "main", "image": "app"}]},
+    }
+    spec |= {"replicas": replicas, "selector": {"matchLabels": {"app": name}}, "template": template}
+    return {"apiVersion": "apps/v1", "kind": kind, "metadata": {"name": name}, "spec": spec}
+
+
+def _ordered_set(replicas: int) -> list[dict[str, object]]:
+    return [_workload("StatefulSet", "db", replicas)]
+
+
+def _budgets(count: int) -> Iterator[dict[str, object]]:
+    for name in map("app-{}".format, range(count)):
+        spec = {"selector": {"matchLabels": {"app": name}}, "maxUnavailable": 1}
+        yield _workload("Deployment", name, 3)
+        yield {
+            "apiVersion": "policy/v1",
+            "kind": "PodDisruptionBudget",
+            "metadata": {"name": name},
+            "spec": spec,
+        }
+
+
+async def growth() -> None:
+    """Loading and `simulate` at two sizes. A time is the least of three."""
+    calm_collector()
+    nodes = [make_node(f"n{at}", pods=1000) for at in range(50)]
+    for what, documents in ("replicas of a StatefulSet", _ordered_set), ("budgets", _budgets):
+        times_s = {300: math.inf, 3000: math.inf}
+        for count in [*times_s] * 3:
+            text, started = "\n".join(map(json.dumps, documents(count))), process_time()
+            result = await simulate([*nodes, *loads(text, "input", expand_stateful_sets=False).objects])
+            times_s[count] = min(times_s[count], process_time() - started)
+            assert len(result.placed) >= count
+        few_s, many_s = times_s.values()
+        print(f"300 and 3,000 {what}: {few_s:.2f} and {many_s:.2f} s, {many_s / few_s:.1f} times")
+
+
 def time_forks() -> None:
     for node_count in 500, 50_000:
         store, pod = SnapshotStore(_large_cluster(node_count, 0)), PodInfo(_pod("p", (100, 100)))
@@ -252,12 +300,14 @@ def _pending_sizes(count: int) -> list[Size]:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", nargs="?", choices=["gaps", "timings"])
+    parser.add_argument("part", nargs="?", choices=["gaps", "timings", "growth"])
     parser.add_argument("--cases", type=int, default=200)
     arguments = parser.parse_args()
-    if arguments.part != "timings":
+    if arguments.part in (None, "gaps"):
         trio.run(gaps, arguments.cases)
-    if arguments.part != "gaps":
+    if arguments.part in (None, "growth"):
+        trio.run(growth)
+    if arguments.part in (None, "timings"):
         trio.run(time_drain_and_consolidate)
         trio.run(time_scale_up, 2000, "a")
         trio.run(time_scale_up, 10_000, "a")

@@ -4,6 +4,7 @@ from .actors.scheduler import Scheduler as Scheduler
 from .cluster.embedded import EmbeddedCluster as EmbeddedCluster
 from .cluster.errors import ClusterError as ClusterError
 from .cluster.errors import Conflict as Conflict
+from .cluster.errors import EvictionRefused as EvictionRefused
 from .cluster.errors import Expired as Expired
 from .cluster.errors import KindNotServed as KindNotServed
 from .cluster.errors import NotFound as NotFound

@@ -30,12 +30,15 @@ HANDED_OUT |= {"FilterFailed", "PluginError"}
 ONLY = {
     "KubernetesCluster": {"connect", "may_write"},
     "Modeler": {"assume", "forget", "forget_by_key", "list", "observe", "delete"},
-    "Sandbox": {"of", "placed", "pending"},
+    "Sandbox": {"of", "placed", "pending", "preempted"},
     "Scheduler": {"__init__", "cluster", "profiles", "settings", "observe", "decisions", "resume", "pause"}
     | {"settle", "reload", "with_modeler", "statistics"},
 }
 """Classes whose other members are for Hostler itself."""
 LEFT_OUT = {
+    "EmbeddedCluster": {"storage", "clock", "update", "disrupt"},
+    "Fork": {"is_kept"},
+    "Node": {"is_unreachable"},
     "Nodes": {"detached"},
     "Placement": {"attempt", "held"},
     "Plugin": {"args_type"},

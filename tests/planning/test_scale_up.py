@@ -188,8 +188,8 @@ async def test_bad_groups(message, groups):
         await scale_up(pods(1), groups)
 
 
-async def test_it_is_near_the_optimum_and_never_behind_first_fit():
-    results = [await scale_up_case(seed) for seed in range(12)]
+async def test_the_proposal_is_near_the_optimum_and_never_behind_first_fit():
+    results = [await scale_up_case(seed, tight=True) for seed in range(12)]
     assert all(optimum - 1e-9 <= cost <= baseline + 1e-9 for cost, optimum, baseline in results)
     assert sum(cost / optimum for cost, optimum, _ in results) / len(results) < 1.05
 

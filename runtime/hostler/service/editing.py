@@ -22,13 +22,13 @@ def add(cluster: EmbeddedCluster, objects: Sequence[Object]) -> Sequence[Object]
 
 
 def delete(cluster: EmbeddedCluster, obj: Object) -> list[Object]:
-    """Returns the object and all that it controls, which the controllers delete after it."""
+    """The object and all that it controls. A pod that is deleted alone is replaced by its controller."""
     controlled = defaultdict(list)
     for each in cluster.objects():
         if owner := each.metadata.controller:
             controlled[owner.kind, each.sibling_key(owner.name)].append(each)
-    cluster.remove(obj)
     deleted = [obj]
     for gone in deleted:
+        cluster.remove(gone)
         deleted += (each for each in controlled.pop((type(gone).__name__, gone.key), ()) if each is not obj)
     return deleted

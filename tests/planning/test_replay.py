@@ -1,0 +1,101 @@
+"""Plans that look right on a snapshot, and what the world makes of them."""
+
+import pytest
+
+from hostler import Settings
+from hostler.objects import Pod
+from hostler.planning import Sandbox, capacity, consolidate, drain, scale_up, simulate
+from hostler.testing import make_node, make_pod
+from tests.planning.plans import DISK, bought, document, gang, group, read, replica, storage_class, workload
+
+
+def sized(node, **cpus):
+    return [replica(name, node, app=name, cpu=cpu) for name, cpu in cpus.items()]
+
+
+async def test_an_order_that_strands_a_pod_is_changed():
+    """Spreading sends the largest pod to the large node, which the two others need."""
+    nodes = make_node("old", cpu=16), make_node("small", cpu=3), make_node("large", cpu=4)
+    plan = await drain([*nodes, *sized("old", x=3, y=2, z=2)], ["old"])
+    assert (plan.blocked, {move.pod: move.to for move in plan.moves}["default/x"]) == ([], "small")
+    assert "the order matters" in plan.warnings[0]
+
+
+@pytest.mark.parametrize("seed", range(4))
+async def test_a_drain_that_needs_a_lucky_tie_is_refused(seed):
+    """The second pod follows the first, and needs a label that only one of two equal nodes has."""
+    follows = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": "x"}}}
+    affinity = {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [follows]}}
+    follower = replica("y", "old", app="y", affinity=affinity, node_selector={"disk": "fast"})
+    nodes = make_node("old", labels={"disk": "fast"}), make_node("a", labels={"disk": "fast"}), make_node("b")
+    plan = await drain([*nodes, *sized("old", x=1), follower], ["old"], settings=Settings(seed=seed))
+    assert [each.pod for each in plan.blocked] == ["default/y"]
+
+
+async def test_an_ordered_set_replaces_nothing_above_an_unready_replica():
+    unready = {"phase": "Running", "conditions": [{"type": "Ready", "status": "False"}]}
+    pods = [
+        replica("db-0", "b", app="db", kind="StatefulSet", status=unready),
+        replica("db-1", "a", app="db", kind="StatefulSet"),
+    ]
+    plan = await drain(read(make_node("a"), make_node("b"), workload("StatefulSet", "db", 2), *pods), ["a"])
+    assert "until default/db-0 is ready" in plan.blocked[0].reason
+
+
+async def test_pods_that_share_a_disk_move_together_or_not_at_all():
+    volumes = [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
+    items = storage_class("Immediate"), document("PersistentVolumeClaim", "data", spec=DISK)
+    pods = [replica(name, "a", volumes=volumes) for name in "pq"]
+    plan = await drain(read(make_node("a"), make_node("b"), *items, *pods), ["a"])
+    assert [(move.to, move.step) for move in plan.moves] == [("b", 1)] * 2
+    plan = await drain(read(*map(make_node, "abc"), *items, *pods), ["a"])
+    assert ["ReadWriteOnce" in each.reason for each in plan.blocked] == [True] * 2
+
+
+async def test_a_job_that_survives_one_eviction_may_not_survive_two():
+    spec = {"template": workload("Job", "work")["spec"]["template"], "parallelism": 2, "backoffLimit": 1}
+    pods = [replica(name, "a", app="work", kind="Job") for name in "pq"]
+    plan = await drain(
+        read(make_node("a"), make_node("b"), document("Job", "work", "batch/v1", spec=spec), *pods), ["a"]
+    )
+    assert (len(plan.moves), "BackoffLimitExceeded" in plan.blocked[0].reason) == (1, True)
+
+
+async def test_consolidation_is_cut_back_to_what_the_templates_need():
+    nodes = [make_node(name) for name in "abc"]
+    shrunk = [replica(f"web-{name}", name, cpu=1) for name in "abc"]
+    plan = await consolidate(read(*nodes, workload("ReplicaSet", "web", 3, cpu="3"), *shrunk))
+    assert (len(plan.remove), plan.tight_count) == (1, 2)
+
+
+async def test_a_question_does_not_change_the_next_answer():
+    nodes = [make_node(name) for name in "abc"]
+    sandbox = await Sandbox.of(
+        read(*nodes, workload("Deployment", "web", 5), replica("big", app="big", cpu=9))
+    )
+    first = await drain(sandbox, ["a"])
+    await capacity(sandbox, read(workload("Deployment", "web", 2)))
+    await scale_up(sandbox, [group("g", cpu=16)])
+    await consolidate(sandbox)
+    assert await drain(sandbox, ["a"]) == first
+
+
+async def test_nodes_come_in_waves_where_small_pods_would_take_them_all():
+    objects = [*(make_pod(f"small-{index}", cpu="100m") for index in range(30)), make_pod("whole", cpu=4)]
+    plan = await scale_up(objects, [group("g", 1)])
+    assert (plan.pending, list(map(len, plan.waves)), plan.tight_cost) == ([], [1, 1], 2)
+
+
+async def test_the_nodes_of_a_plan_are_enough_for_the_scheduler():
+    pods = [make_pod(f"p{index}", cpu=cpu) for index, cpu in enumerate([1, 1, 1, 1, 2, 2, 3, 3, 2])]
+    groups = [group("g", 1)]
+    plan = await scale_up(pods, groups)
+    result = await simulate([*bought(plan, groups), *pods])
+    assert (len(plan.waves), result.pending, plan.cost > plan.tight_cost) == (1, [], True)
+    assert all(pod.ready for pod in result.cluster.objects(Pod))
+
+
+async def test_no_copy_of_an_ordered_gang_fits():
+    database = workload("StatefulSet", "db", 2)
+    database["spec"]["template"]["metadata"] |= gang("g", 2)
+    assert (await capacity([make_node("a")], read(database))).copies == 0
