@@ -45,7 +45,7 @@ def test_budgets_block_what_the_eviction_api_refuses(fresh_control_plane, capsys
             path = f"/apis/policy/v1/namespaces/default/poddisruptionbudgets/{app}-{index}/status"
             plane.request("PATCH", path, {"status": {**status, "observedGeneration": 1, "expectedPods": 4}})
 
-    assert main(["drain", "a", "--kubeconfig", str(plane.kubeconfig), "-o", "json"]) == 1
+    assert main(["drain", "a", "--no-wait", "--kubeconfig", str(plane.kubeconfig), "-o", "json"]) == 1
     plan = json.loads(capsys.readouterr().out)
 
     def evict(entry):

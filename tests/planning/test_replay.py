@@ -99,3 +99,14 @@ async def test_no_copy_of_an_ordered_gang_fits():
     database = workload("StatefulSet", "db", 2)
     database["spec"]["template"]["metadata"] |= gang("g", 2)
     assert (await capacity([make_node("a")], read(database))).copies == 0
+
+
+async def test_the_pods_of_a_node_that_is_being_removed_need_room_too():
+    going = make_node("going", taints=["ToBeDeletedByClusterAutoscaler:NoSchedule"])
+    sandbox = await Sandbox.of(
+        [going, make_node("a"), make_node("b"), *sized("going", x=3), *sized("a", y=3)]
+    )
+    assert [each.pod for each in (await drain(sandbox, ["a"])).blocked] == ["default/y"]
+    assert [move.to for move in (await drain(sandbox, ["going"])).moves] == ["b"]
+    assert (await capacity(sandbox, [make_pod(cpu=2)])).copies == 0
+    assert (await consolidate(sandbox)).remove == []

@@ -74,7 +74,10 @@ class ControlLoop:
             queue.sort_timers()
 
     def failures(self) -> dict[str, str]:
-        return {key: error for queue in self._queues for key, error in queue.failures.items()}
+        """By the key of the object, which for a workload is its address without the kind."""
+        return {
+            key.rpartition(" ")[2]: error for queue in self._queues for key, error in queue.failures.items()
+        }
 
     def next_due_s(self) -> float:
         return min(queue.next_due_s() for queue in self._queues)

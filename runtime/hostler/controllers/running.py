@@ -33,16 +33,13 @@ class ControlPlane:
         stop_delay_s: float = 0,
         upstream_order: bool = False,
     ) -> None:
-        self.loop, self.by_node = loop, PodsByNode(loop)
-        self.lifecycle = NodeLifecycle(loop, self.by_node)
+        by_node = PodsByNode(loop)
+        self.lifecycle = NodeLifecycle(loop, by_node)
         Claims(loop)
-        self.volumes, self.refusals = Volumes(loop), Refusals(loop, self.by_node)
+        self.volumes, self.refusals = Volumes(loop), Refusals(loop, by_node)
         Kubelet(loop, self.refusals, start_delay_s=start_delay_s, stop_delay_s=stop_delay_s)
         self.workloads = Workloads(loop, upstream_order=upstream_order)
         Budgets(loop, self.workloads.ownership.workloads)
-
-    def failures(self) -> dict[str, str]:
-        return Controllers(self.loop, self.workloads).failures()
 
 
 @dataclass(frozen=True)
@@ -62,7 +59,7 @@ class Controllers:
 
     def failures(self) -> dict[str, str]:
         """The objects whose last write failed, such as a set whose pod was refused, each with the error."""
-        return {key.rpartition(" ")[2]: error for key, error in self._loop.failures().items()}
+        return self._loop.failures()
 
     async def step(self) -> bool:
         """Have paced controllers act on what they have seen. Returns False if there was nothing new."""

@@ -11,6 +11,7 @@ from hostler.framework.settings import Settings
 from hostler.manifests.limits import MAX_MADE_OBJECTS
 from hostler.objects import Object, Pod
 from hostler.planning.copies import Copies
+from hostler.planning.departing import empty_departing
 from hostler.planning.sandbox import Progress, Sandbox
 from hostler.planning.simulate import Pending, Placed
 
@@ -43,17 +44,22 @@ async def capacity(
     if limit is not None and limit < 1:
         raise InputError(f"the limit must be 1 or more, not {limit}")
     sandbox = await Sandbox.of(objects, profiles, settings, on_progress=on_progress)
+    with sandbox.question(on_progress):
+        await empty_departing(sandbox)
+        with sandbox.world.only_scheduling():
+            return await _count(sandbox, Copies(sandbox, of), limit)
+
+
+async def _count(sandbox: Sandbox, copies: Copies, limit: int | None) -> Capacity:
     pods: list[Placed] = []
-    with sandbox.question(on_progress), sandbox.world.only_scheduling():
-        copies = Copies(sandbox, of)
-        limit = limit or max(1, MAX_MADE_OBJECTS // len(copies.pods))
-        for count in range(limit):
-            made: list[Placed] = []
-            for wave in copies.make():
-                if isinstance(outcome := await _start(sandbox, wave), Pending):
-                    return Capacity(count, outcome.message, outcome.pod, pods, sandbox.placed)
-                made += outcome
-            pods += made
+    limit = limit or max(1, MAX_MADE_OBJECTS // len(copies.pods))
+    for count in range(limit):
+        made: list[Placed] = []
+        for wave in copies.make():
+            if isinstance(outcome := await _start(sandbox, wave), Pending):
+                return Capacity(count, outcome.message, outcome.pod, pods, sandbox.placed)
+            made += outcome
+        pods += made
     return Capacity(limit, "the count stopped at its limit, and more may fit", None, pods, sandbox.placed)
 
 
@@ -65,7 +71,7 @@ async def _start(sandbox: Sandbox, objects: Sequence[Object]) -> list[Placed] | 
             await world.cluster.create(obj)
         except Refused as error:
             return Pending(obj.key if isinstance(obj, Pod) else keys[0], str(error))
-    sandbox.decisions.clear()
+    decided = len(sandbox.decisions)
     await world.settle()
     for key in keys:
         if (pod := world.pod(key)) is None:
@@ -74,6 +80,7 @@ async def _start(sandbox: Sandbox, objects: Sequence[Object]) -> list[Placed] | 
             return Pending(key, sandbox.why_pending(pod))
         if reason := world.controllers.refusals.reasons.get(key):
             return Pending(key, reason)
-    order = {each.pod.key: position for position, each in enumerate(sandbox.decisions)}
+    order = {each.pod.key: position for position, each in enumerate(sandbox.decisions[decided:])}
+    del sandbox.decisions[decided:]
     started = (pod for key in sorted(keys, key=lambda key: order.get(key, -1)) if (pod := world.pod(key)))
     return [Placed(pod.key, pod.spec.node_name) for pod in started]

@@ -21,6 +21,7 @@ from hostler.planning.node_search import NodeSearch
 from hostler.planning.prices import price_of, total_of
 from hostler.planning.sandbox import Progress, Sandbox
 from hostler.planning.simulate import Placed, Preempted
+from hostler.planning.starting_point import is_departing
 from hostler.snapshot.node_info import NodeView
 from hostler.snapshot.pod_info import PodInfo
 
@@ -145,6 +146,8 @@ def _why_kept(view: NodeView, pods: list[PodInfo], evictions: Evictions) -> str 
     for key in _KEEPING:
         if view.node and view.node.metadata.annotations.get(key) == "true":
             return f'it has the annotation {key}: "true"'
+    if view.node and is_departing(view.node):
+        return "it is being removed already"
     if _CONTROL_PLANE in view.labels:
         return "it is part of the control plane"
     forbidden = evictions.forbidden(pods, Counter())

@@ -11,6 +11,7 @@ from random import Random
 import msgspec
 
 from hostler.objects import Pod
+from hostler.planning.departing import empty_departing
 from hostler.planning.eviction_step import NO_ROOM, Step, evict_together
 from hostler.planning.evictions import Evictions, Move, tenants
 from hostler.planning.packing import Packer, unplaced
@@ -53,6 +54,7 @@ async def evacuate(
     Without `explain`, less is tried for the pods of an order that has failed.
     """
     with sandbox.forked():
+        await empty_departing(sandbox, but=names)
         for name in names:
             sandbox.world.cordon(name)
         await sandbox.world.settle()

@@ -104,7 +104,7 @@ class _Successors:
 
     def _why_none(self, gone: Pod, owner: str) -> str:
         controllers, key = self._world.controllers, owner.partition(" ")[2]
-        if error := controllers.loop.failures().get(owner):
+        if error := controllers.workloads.failure_of(owner):
             return f"its replacement cannot be created: {error}"
         if owner.startswith("Job ") and (failure := controllers.workloads.failed_jobs.get(key)):
             return f"{failure}, so nothing would replace it"

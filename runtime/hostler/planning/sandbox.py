@@ -13,9 +13,9 @@ from hostler.errors import InputError, did_you_mean
 from hostler.framework.cycle_state import CycleState
 from hostler.framework.profile import Profile
 from hostler.framework.settings import Settings
-from hostler.objects import Object, Pod
+from hostler.objects import Node, Object, Pod
 from hostler.planning.simulate import Pending, Placed, Preempted, outcome_of
-from hostler.planning.starting_point import starting_point
+from hostler.planning.starting_point import is_departing, starting_point
 from hostler.scheduling.groups import Steer
 from hostler.scheduling.offline import OfflineLoop
 from hostler.scheduling.outcomes import Decision
@@ -48,6 +48,7 @@ class Sandbox:
         cluster = EmbeddedCluster(starting_point(objects), history_size=_TRIES_PER_PAUSE)
         self.world = World.forkable(cluster, profiles, settings, self._hear)
         self.store, self.engines = self.world.scheduler.store, self.world.scheduler.engines
+        self.departing = [node.name for node in cluster.objects(Node) if is_departing(node)]
         self.decisions: list[Decision] = []
         """Those made in the world. A fork that is reverted takes its own away."""
         self._messages: dict[str, str] = {}

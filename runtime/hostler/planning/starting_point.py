@@ -4,11 +4,12 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from hostler.objects import Condition, Object, Pod, StatefulSet
+from hostler.objects import Condition, Node, Object, Pod, StatefulSet
 from hostler.workloads.ownership import address_of, owner_address
 from hostler.workloads.stateful_sets import is_ordered
 
 _READY = Condition("Ready", "True")
+_REMOVAL_TAINTS = "ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "karpenter.sh/disruption"
 
 
 def starting_point(objects: Iterable[Object]) -> Iterator[Object]:
@@ -27,3 +28,10 @@ def starting_point(objects: Iterable[Object]) -> Iterator[Object]:
             elif ordered and not (status.phase or obj.spec.node_name) and owner_address(obj) in ordered:
                 continue
         yield obj
+
+
+def is_departing(node: Node) -> bool:
+    """Whether it is being removed already."""
+    return bool(node.metadata.deletion_timestamp) or any(
+        taint.key in _REMOVAL_TAINTS for taint in node.spec.taints
+    )

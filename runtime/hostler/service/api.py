@@ -23,34 +23,34 @@ MAX_ADDED_PODS = 10_000
 
 
 class Api:
-    def __init__(self, board: ServiceState) -> None:
-        self._board, self._budget, self._policies = board, board.budget, Policies(board.cluster)
+    def __init__(self, state: ServiceState) -> None:
+        self._state, self._budget, self._policies = state, state.budget, Policies(state.cluster)
 
     async def statistics(self, request: Request) -> object:
-        board, leadership = self._board, self._board.leadership
+        state, leadership = self._state, self._state.leadership
         return {
-            "role": board.role,
+            "role": state.role,
             "leader": leadership.election.leader if leadership else None,
-            "profiles": [profile.name for profile in board.profiles],
+            "profiles": [profile.name for profile in state.profiles],
             "editable": self._editable() is not None,
-            "decision_count": board.decision_count,
-            **msgspec.structs.asdict(board.running().statistics()),
+            "decision_count": state.decision_count,
+            **msgspec.structs.asdict(state.running().statistics()),
         }
 
     async def queue(self, request: Request) -> object:
         async with self._budget.turn():
             return views.queue(
-                await self._board.running().inspection.waiting(), _number(request, "limit", 500)
+                await self._state.running().inspection.waiting(), _number(request, "limit", 500)
             )
 
     async def pending(self, request: Request) -> object:
         async with self._budget.turn():
-            waiting = await self._board.running().inspection.waiting()
+            waiting = await self._state.running().inspection.waiting()
             return views.causes(views.refusals(waiting), _number(request, "limit", 20))
 
     async def history(self, request: Request) -> object:
         async with self._budget.turn():
-            return {"charts": self._board.timeline.charts()}
+            return {"charts": self._state.timeline.charts()}
 
     async def nodes(self, request: Request) -> object:
         async with self._query() as engines:
@@ -62,20 +62,20 @@ class Api:
             return views.node(engines.first.store, request.path_params["name"])
 
     async def decisions(self, request: Request) -> object:
-        board, after, limit = self._board, _number(request, "after", 0), _number(request, "limit", 100)
+        state, after, limit = self._state, _number(request, "after", 0), _number(request, "limit", 100)
         async with self._budget.turn():
-            return views.decisions(board.recent, board.decision_count, after, limit)
+            return views.decisions(state.recent, state.decision_count, after, limit)
 
     async def explain(self, request: Request) -> object:
         key, limit = "{namespace}/{name}".format(**request.path_params), _number(request, "limit", 100)
-        pods = self._board.running().inspection.known(Pod)
+        pods = self._state.running().inspection.known(Pod)
         if (pod := pods.get(key)) is None:
             raise NotFound(f"there is no pod {key}")
         async with self._query() as engines:
             return views.explanation(await explain_pod(engines, pod, pods.values()), limit)
 
     async def shadow(self, request: Request) -> object:
-        if (shadow := self._board.shadow) is None:
+        if (shadow := self._state.shadow) is None:
             raise NotFound("this service is not a shadow")
         cases = [case for latest in shadow.disagreements.values() for case in reversed(latest)]
         return {**shadow.summary(), "disagreements": cases}
@@ -85,7 +85,7 @@ class Api:
         beside, warnings = await self._policies.current()
         async with self._budget.turn():
             if b"DaemonSet" in body:  # the one kind that is expanded by node
-                beside = [*beside, *self._board.running().inspection.known(Node).values()]
+                beside = [*beside, *self._state.running().inspection.known(Node).values()]
             posted = await read_posted(body, beside, MAX_DRY_RUN_PODS, expand_stateful_sets=True)
             trial = DryRun(posted.objects)
         while not trial.done:
@@ -107,11 +107,11 @@ class Api:
             return {"deleted": views.names(editing.delete(cluster, await cluster.get(KINDS[kind], key)))}
 
     def _query(self) -> AbstractAsyncContextManager[Engines]:
-        return self._budget.query(self._board.running().inspection)
+        return self._budget.query(self._state.running().inspection)
 
     def _editable(self) -> EmbeddedCluster | None:
-        cluster = self._board.cluster
-        return cluster if isinstance(cluster, EmbeddedCluster) and not self._board.shadow else None
+        cluster = self._state.cluster
+        return cluster if isinstance(cluster, EmbeddedCluster) and not self._state.shadow else None
 
     def _to_edit(self) -> EmbeddedCluster:
         if (cluster := self._editable()) is None:

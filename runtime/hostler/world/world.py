@@ -133,7 +133,7 @@ class World(Generic[S]):
         """By the key of an object: what controllers could not make for it, or why it does not run."""
         plane = self.controllers
         return {
-            **plane.failures(),
+            **self._loop.failures(),
             **plane.lifecycle.evicted,
             **plane.refusals.reasons,
             **plane.workloads.failed_jobs,

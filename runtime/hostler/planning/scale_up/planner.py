@@ -7,6 +7,7 @@ import msgspec
 from hostler.framework.profile import Profile
 from hostler.framework.settings import Settings
 from hostler.objects import Object
+from hostler.planning.departing import empty_departing
 from hostler.planning.prices import total_of
 from hostler.planning.sandbox import Progress, Sandbox
 from hostler.planning.scale_up.node_groups import NodeGroup, node_groups
@@ -56,6 +57,7 @@ async def scale_up(
     """
     sandbox = await Sandbox.of(objects, profiles, settings, on_progress=on_progress)
     with sandbox.question(on_progress):
+        await empty_departing(sandbox)
         offered = node_groups(sandbox, groups)
         planner = Planner(sandbox, offered, effort)
         plan = await planner.plan()
