@@ -19,9 +19,7 @@ from hostler.objects import (
 from hostler.objects.times import seconds_of
 from hostler.workloads.actions import amount_of
 from hostler.workloads.budgets import BudgetIndex
-from hostler.workloads.ownership import Workload, owner_address
-
-Scalable = Deployment | ReplicaSet | ReplicationController | StatefulSet
+from hostler.workloads.ownership import Scalable, Workload, owner_address
 
 _DELETION_WAIT_S = 120.0
 """An evicted pod counts as down for so long, even if it is not seen to be deleted."""
@@ -154,7 +152,7 @@ class Budgets:
     def _observe_owner(self, old: Scalable | None, new: Scalable | None) -> None:
         if old and new and old.spec.replicas != new.spec.replicas:
             labels = (
-                new.spec.template.get("metadata", {}).get("labels")
+                (new.spec.template.get("metadata") or {}).get("labels")
                 if isinstance(new, StatefulSet)
                 else new.spec.template.metadata.labels
             )

@@ -23,9 +23,9 @@ class PodsByNode:
 
     def _observe(self, old: Pod | None, new: Pod | None) -> None:
         if new is not None and (name := new.spec.node_name):
-            self._pods.setdefault(name, {})[new.metadata.uid] = new
+            self._pods.setdefault(name, {})[new.key] = new
         elif old is not None and (name := old.spec.node_name):
-            del self._pods[name][old.metadata.uid]
+            del self._pods[name][old.key]
             if not self._pods[name]:
                 del self._pods[name]
 

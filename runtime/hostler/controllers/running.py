@@ -14,6 +14,7 @@ from hostler.cluster.protocol import Cluster
 from hostler.controllers.budgets import Budgets
 from hostler.controllers.claims import Claims
 from hostler.controllers.feeds import Feed, JournalFeed, WatchFeed
+from hostler.controllers.finished_pods import FinishedPods
 from hostler.controllers.kubelet import Kubelet
 from hostler.controllers.loop import ControlLoop, Time
 from hostler.controllers.nodes import NodeLifecycle, PodsByNode
@@ -39,6 +40,7 @@ class ControlPlane:
         self.volumes, self.refusals = Volumes(loop), Refusals(loop, by_node)
         Kubelet(loop, self.refusals, start_delay_s=start_delay_s, stop_delay_s=stop_delay_s)
         self.workloads = Workloads(loop, upstream_order=upstream_order)
+        FinishedPods(loop)
         Budgets(loop, self.workloads.ownership.workloads)
 
 

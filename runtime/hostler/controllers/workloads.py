@@ -1,36 +1,29 @@
 """The controller of all workloads: it asks each one's reconciler, and carries out the answer."""
 
 import math
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
-from hostler.cluster.errors import Conflict, NotFound, Refused
+from hostler.cluster.errors import Refused
 from hostler.controllers.loop import ControlLoop, Time
-from hostler.controllers.pinned import awaiting_its_node
 from hostler.controllers.replica_count import write_replica_count
-from hostler.controllers.writes import update
+from hostler.controllers.workload_writer import WorkloadWriter
 from hostler.errors import InputError
 from hostler.objects import (
     CronJob,
     DaemonSet,
-    Document,
     Job,
     Node,
-    Object,
     Pod,
     ReplicaSet,
     ReplicationController,
     StatefulSet,
-    from_data,
 )
 from hostler.workloads.actions import Actions, Observed
 from hostler.workloads.jobs import ending_of
-from hostler.workloads.metadata import generated_name
-from hostler.workloads.mutations import mutated
 from hostler.workloads.other_owners import copy_of, keeps_name
 from hostler.workloads.ownership import WORKLOADS, Ownership, Workload, address_of, owner_address
 from hostler.workloads.pods import is_active, node_of
@@ -39,6 +32,9 @@ from hostler.workloads.revisions import Baseline
 from hostler.workloads.stateful_sets import ordinals_of
 
 _MAX_CHANGED_NODES = 64
+_MAX_REPLACEMENTS_PER_S = 20
+"""How often a workload replaces pods. Those that end as soon as they start would otherwise take all the
+CPU."""
 
 
 class _Memory(msgspec.Struct, frozen=True):
@@ -51,6 +47,8 @@ class _Memory(msgspec.Struct, frozen=True):
     baseline: Baseline | None = None
     blocker: str = ""
     awaits_pods: bool = False
+    is_edited: bool = False  # a ReplicaSet's pods are then no guide to what webhooks add to its template
+    burst: tuple[int, int] = (0, 0)  # a second, and how many times pods were replaced in it
 
 
 class Workloads:
@@ -70,7 +68,7 @@ class Workloads:
         self._ended: dict[str, tuple[Pod, ...]] = loop.notes()
         self._changed_nodes: dict[str, frozenset[str]] = loop.notes()  # none for a set that must look at all
         self._deleted_owners: dict[str, str] = loop.notes()
-        self._own_deletions: dict[str, None] = loop.notes()
+        self._writer = WorkloadWriter(loop, stands_in=stands_in)
         kinds: Iterable[type[Any]] = WORKLOADS if stands_in else (StatefulSet,)
         self._views = {kind: loop.follow(kind, self._observe_workload) for kind in kinds}
         self._nodes = loop.follow(Node, self._observe_node) if stands_in else {}
@@ -107,6 +105,8 @@ class Workloads:
             if concerned in self.ownership.workloads:
                 self._queue.mark(concerned)
         self._changed_nodes.pop(address, None)
+        if _is_edited(old, new) and address in self._memories:
+            self._memories[address] = replace(self._memories[address], is_edited=True)
         was_running = isinstance(old, Job) and not ending_of(old) and self._loop.time is not Time.REAL
         if was_running and isinstance(new, Job) and ending_of(new) == "Failed":
             self.failed_jobs[new.key] = f"Job {new.key} fails: {new.status.conditions[-1].reason}"
@@ -138,9 +138,8 @@ class Workloads:
         if not self._loop.listed:
             return
         if old is not None and before and is_active(old) and not (new and is_active(new)):
-            if old.metadata.uid in self._own_deletions:
-                del self._own_deletions[old.metadata.uid]
-            elif self._stands_in or before in self.ownership.workloads:
+            is_watched = self._stands_in or before in self.ownership.workloads
+            if not self._writer.has_deleted(old) and is_watched:
                 self._ended[before] = (*self._ended.get(before, ()), new or old)
         for address, pod in (before, old), (after, new):
             if pod is None or not (address in self.ownership.workloads or address in self._ended):
@@ -157,13 +156,14 @@ class Workloads:
         if self.is_paused:
             return
         if (workload := self.ownership.workloads.get(address)) is not None:
-            await self._advance(address, workload)
-            if isinstance(stored := self.ownership.workloads.get(address), StatefulSet):
+            try:
+                await self._advance(address, workload)
+            except (InputError, msgspec.ValidationError, OverflowError) as error:
+                raise Refused(f"the {type(workload).__name__} is invalid: {error}") from None
+            if isinstance(workload, StatefulSet):
                 self._loop.feed.deliver()
-                count = len(self.ownership.pods(address).all)
-                await write_replica_count(
-                    self._cluster, self._views[StatefulSet].get(stored.key, stored), count
-                )
+                stored = self._views[StatefulSet].get(workload.key, workload)
+                await write_replica_count(self._cluster, stored, len(self.ownership.pods(address).all))
         elif address in self._deleted_owners:
             await self._collect(address, self._deleted_owners[address])
         else:
@@ -176,6 +176,12 @@ class Workloads:
         if is_first := memory is None or memory.uid != workload.metadata.uid:
             memory = _Memory(workload.metadata.uid, loop.clock.now_s, self._surplus(address, workload))
         assert memory is not None
+        if loop.time is Time.REAL and address in self._ended:
+            second = int(loop.clock.now_s)
+            memory = replace(memory, burst=(second, memory.burst[1] + 1 if memory.burst[0] == second else 1))
+            if memory.burst[1] > _MAX_REPLACEMENTS_PER_S:
+                self._queue.mark_at(address, second + 1)
+                return
         if memory.surplus and isinstance(workload, ReplicaSet | ReplicationController):
             if workload.spec.replicas == memory.surplus[0]:
                 workload = replace(workload, spec=replace(workload.spec, replicas=memory.surplus[1]))
@@ -193,17 +199,14 @@ class Workloads:
             blocker=memory.blocker,
             upstream_order=self._upstream_order,
         )
-        try:
-            actions = reconcile(workload, seen)
-        except InputError as error:
-            raise Refused(str(error)) from None
+        actions = reconcile(workload, seen)
         self._memories[address] = replace(
             memory, baseline=actions.baseline, blocker=actions.blocker, awaits_pods=actions.awaits_pods
         )
         self._queue.mark_at(address, actions.requeue_s)
         if isinstance(workload, StatefulSet):
             await self._store_baseline(workload, actions.baseline)
-        await self._carry_out(actions, seen.ended)
+        await self._writer.carry_out(replace(actions, like=None) if memory.is_edited else actions, seen.ended)
         if isinstance(workload, DaemonSet) and address not in self._queue.marked:
             self._changed_nodes[address] = frozenset()
         if unreplaced := [pod for pod in seen.ended if keeps_name(pod) and not self._is_back(pod)]:
@@ -228,50 +231,11 @@ class Workloads:
             }
             self._loop.feed.wrote(await self._cluster.patch(StatefulSet, stateful_set.key, changes))
 
-    async def _carry_out(self, actions: Actions, ended: Sequence[Pod]) -> None:
-        for old, new in actions.update:
-            self._loop.feed.wrote(await update(self._cluster, old, new))
-        for obj in actions.delete:
-            await self._delete(obj)
-        lost = iter(ended)
-        for wanted in actions.create:
-            if isinstance(wanted, dict) and wanted["kind"] != "Pod":
-                with suppress(Conflict):  # A StatefulSet's claims outlive its pods.
-                    await self._cluster.create(wanted)
-            elif self._stands_in and isinstance(wanted, Pod | dict):
-                pod = mutated(wanted if isinstance(wanted, Pod) else from_data(Pod, wanted), actions.like)
-                await self._create(
-                    awaiting_its_node(pod) if ended and pod.spec.node_name else pod, next(lost, None)
-                )
-            else:
-                await self._create(wanted, None)
-
-    async def _create(self, wanted: Object | Document, lost: Pod | None) -> None:
-        """A replacement's name follows from the `lost` pod's, and so not from the order of events."""
-        if lost is not None and isinstance(wanted, Pod) and not wanted.name:
-            name = generated_name(wanted.metadata.generate_name, lost.name)
-            if wanted.sibling_key(name) not in self._pods:
-                wanted = replace(wanted, metadata=replace(wanted.metadata, name=name))
-        self._loop.feed.wrote(await self._cluster.create(wanted))
-        await self._loop.pause()
-
-    async def _delete(self, obj: Object) -> None:
-        if isinstance(obj, Pod) and is_active(obj):
-            self._own_deletions[obj.metadata.uid] = None
-        try:
-            await self._cluster.delete(type(obj), obj.key, uid=obj.metadata.uid)
-        except (NotFound, Conflict):
-            self._own_deletions.pop(obj.metadata.uid, None)
-        self._loop.feed.wrote(
-            replace(obj, metadata=replace(obj.metadata, deletion_timestamp=self._loop.clock.now))
-        )
-        await self._loop.pause()
-
     async def _collect(self, address: str, uid: str) -> None:
         """Delete what names a deleted workload as its owner."""
-        for obj in *self.ownership.children(address), *self.ownership.pods(address).all.values():
-            if (owner := obj.metadata.controller) and owner.uid in ("", uid):
-                await self._delete(obj)
+        left = *self.ownership.children(address), *self.ownership.pods(address).all.values()
+        owned = [obj for obj in left if (owner := obj.metadata.controller) and owner.uid in ("", uid)]
+        await self._writer.carry_out(Actions(delete=owned))
         self._ended.pop(address, None)
         self._deleted_owners.pop(address, None)
 
@@ -283,7 +247,7 @@ class Workloads:
                 if keeps_name(pod) and (there := self._pods.get(pod.key)):
                     waiting += [pod] if there.metadata.uid == pod.metadata.uid and not pod.finished else []
                 elif self._is_missed(pod):
-                    await self._create(copy_of(pod), pod)
+                    await self._writer.carry_out(Actions([copy_of(pod)]), [pod])
                 del left[0]
         finally:
             if waiting or left:
@@ -294,6 +258,11 @@ class Workloads:
         if owner is None or owner.kind == "Node" or pod.finished:
             return False
         return owner.kind != "DaemonSet" or not pod.spec.node_name or pod.spec.node_name in self._nodes
+
+
+def _is_edited(old: Workload | None, new: Workload | None) -> bool:
+    kinds = ReplicaSet, ReplicationController
+    return isinstance(old, kinds) and isinstance(new, kinds) and old.spec.template != new.spec.template
 
 
 def _suits_alike(old: Node, new: Node) -> bool:

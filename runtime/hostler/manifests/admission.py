@@ -1,6 +1,7 @@
 """The API server's part in creating an object: checks, defaults and admission."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
 from msgspec.structs import replace
@@ -57,6 +58,7 @@ class Admission:
 
     def __init__(self) -> None:
         self.quotas = Quotas()
+        self._ranges: dict[str, list[LimitRange]] | None = None  # by namespace, made when needed
         self._policies: dict[type, dict[str, Any]] = {
             kind: {} for kind in (LimitRange, PriorityClass, RuntimeClass, StorageClass)
         }
@@ -70,7 +72,7 @@ class Admission:
                 self._infer_classes(obj.spec)
         elif (known := self._policies.get(type(obj))) is not None:
             known[obj.key] = obj
-            self._specs.clear()
+            self._policies_changed()
 
     def _infer_classes(self, spec: PodSpec) -> None:
         """A dump may lack its classes, but a stored pod shows what its own are worth."""
@@ -84,10 +86,13 @@ class Admission:
     def forget(self, obj: Object) -> None:
         if (known := self._policies.get(type(obj))) is not None:
             known.pop(obj.key, None)
-            self._specs.clear()
+            self._policies_changed()
 
-    def admit_all(self, objects: Sequence[Object]) -> list[Object]:
-        """Admit those with no UID, under the batch's own policies too. An `InputError` leaves no trace."""
+    def admit_all(self, objects: Sequence[Object], stored: Callable[[Object], Object | None]) -> list[Object]:
+        """Admit those with no UID, under the batch's own policies too. An `InputError` leaves no trace.
+
+        `stored` gives the object that one would replace.
+        """
         before = {kind: dict(known) for kind, known in self._policies.items()}
         for obj in objects:
             self.observe(obj)
@@ -96,12 +101,13 @@ class Admission:
             if self.quotas:
                 trial = self.quotas.copy()
                 for obj in admitted:
+                    trial.change(stored(obj), None)
                     if not obj.metadata.uid:
                         trial.check(obj)
                     trial.change(None, obj)
         except InputError:
             self._policies = before
-            self._specs.clear()
+            self._policies_changed()
             raise
         return admitted
 
@@ -160,8 +166,15 @@ class Admission:
             raise error.under("spec") from None
 
     def _limit_ranges(self, obj: Object) -> list[LimitRange]:
-        namespace = obj.sibling_key("")
-        return [each for key, each in self._policies[LimitRange].items() if key.startswith(namespace)]
+        if self._ranges is None:
+            self._ranges = defaultdict(list)
+            for each in self._policies[LimitRange].values():
+                self._ranges[each.sibling_key("")].append(each)
+        return self._ranges.get(obj.sibling_key(""), [])
+
+    def _policies_changed(self) -> None:
+        self._specs.clear()
+        self._ranges = None
 
     def _other(self, obj: Object) -> Object:
         validate(obj)

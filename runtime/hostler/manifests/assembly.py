@@ -12,16 +12,13 @@ from hostler.manifests.gaps import gaps
 from hostler.manifests.inventory import Inventory
 from hostler.manifests.problems import FieldError, describe
 from hostler.manifests.quotas import OverQuota
+from hostler.manifests.replacing import Succeeding, in_place_of
 from hostler.manifests.templates import with_selector
 from hostler.manifests.validation import validate, validate_identity
 from hostler.objects import (
-    DaemonSet,
-    Deployment,
     Object,
     PersistentVolumeClaim,
     Pod,
-    ReplicaSet,
-    ReplicationController,
     ResourceClaim,
     ResourceClaimTemplate,
     ResourceQuota,
@@ -29,15 +26,10 @@ from hostler.objects import (
 )
 from hostler.workloads.claims import claims_for
 from hostler.workloads.metadata import uid_for
-from hostler.workloads.ownership import WORKLOADS, Workload, address_of
-from hostler.workloads.pods import revision_label
-from hostler.workloads.revisions import Baseline, has_same_template, revision_of
+from hostler.workloads.ownership import WORKLOADS, Scalable, Workload, address_of
 
-Replicated = Deployment | ReplicaSet | ReplicationController | StatefulSet
 Placed = tuple[str, Object]
 """An object after its place in the input."""
-
-_ROLLED_BY_LABEL = StatefulSet, DaemonSet
 
 
 class Assembly:
@@ -64,8 +56,12 @@ class Assembly:
         for obj in *self._beside, *(obj for _, obj in entries):
             self._admission.observe(obj)
             self._has_stored_pods |= type(obj) is Pod and bool(obj.metadata.uid)
-        sets = {address_of(obj): obj for obj in self._inventory if isinstance(obj, _ROLLED_BY_LABEL)}
+        earlier = {address_of(obj): obj for obj in self._inventory if isinstance(obj, Succeeding)}
         stored = [self._store(place, obj) for place, obj in entries]
+        for at, ((_, raw), obj) in enumerate(zip(entries, stored, strict=True)) if earlier else ():
+            if not raw.metadata.uid and (old := earlier.get(address_of(obj))):
+                stored[at] = in_place_of(obj, old, self._inventory.ownership)
+                self._inventory.add(stored[at])
         self._refuse_too_many(entries)
         applied = {id(obj) for (_, raw), obj in zip(entries, stored, strict=True) if self._is_applied(raw)}
         existing = (obj for obj in self._inventory if id(obj) not in applied)
@@ -75,12 +71,15 @@ class Assembly:
             typed = not as_written.metadata.uid
             if id(obj) in applied and not self._is_within_quota(place, obj):
                 continue
-            if typed and isinstance(obj, _ROLLED_BY_LABEL) and address_of(obj) in sets:
-                obj = self._with_baseline(obj, sets[address_of(obj)])
             objects += self._with_claims(place, obj) if typed else (obj,)
             if isinstance(obj, WORKLOADS) and (expand_stateful_sets or type(obj) is not StatefulSet):
-                objects += self._expand(place, obj, typed)
-        return objects
+                objects += self._expand(place, obj, typed, earlier.get(address_of(obj)))
+        quotas = self._admission.quotas
+        return (
+            [quotas.to_pass_on(obj) if type(obj) is ResourceQuota else obj for obj in objects]
+            if quotas
+            else objects
+        )
 
     def _is_applied(self, obj: Object) -> bool:
         """Whether quotas have a say. A typed pod with a node describes what runs already."""
@@ -99,18 +98,6 @@ class Assembly:
         if quotas := self._admission.quotas:
             quotas.check(obj)
             quotas.change(None, obj)
-
-    def _with_baseline(self, new: StatefulSet | DaemonSet, old: StatefulSet | DaemonSet) -> Object:
-        """Its pods have the template of the set that it replaces, so a change to that must be rolled out."""
-        labels = map(revision_label, self._inventory.ownership.all_pods(address_of(new)))
-        baseline = Baseline.stored_in(old) or Baseline.of(old, labels)
-        if has_same_template(new, old):
-            baseline = (
-                Baseline.of(new, baseline.labels) if baseline.revision == revision_of(old) else baseline
-            )
-        notes = new.metadata.annotations | baseline.as_annotation()
-        self._inventory.add(new := replace(new, metadata=replace(new.metadata, annotations=notes)))
-        return new
 
     def _distinct(self, written: Iterable[Placed]) -> list[Placed]:
         """One object for each name, at its first position. As with ``kubectl apply``, the last one counts."""
@@ -195,12 +182,14 @@ class Assembly:
                 self._warnings.append(f"{place}: {gap}")
         return *claims, obj
 
-    def _expand(self, place: str, workload: Workload, typed: bool) -> Iterator[Object]:
+    def _expand(
+        self, place: str, workload: Workload, typed: bool, earlier: Object | None
+    ) -> Iterator[Object]:
         pods = self._inventory.ownership.all_pods(address_of(workload)) if self._has_stored_pods else ()
         if typed and (count := sum(not pod.finished for pod in pods)):
             self._warn(place, workload, f"it takes over the {count} pods that are there")
         place = f"{place}: {describe(workload)}"
-        for missing in missing_objects(workload, self._inventory, is_typed=typed):
+        for missing in missing_objects(workload, self._inventory, is_typed=typed, earlier=earlier):
             self._count(place, 1)
             try:
                 self._charge(made := self._identified(self._admission.admit(missing)))
@@ -218,7 +207,7 @@ class Assembly:
         """Say at once what counting them as they are made would take seconds to find."""
         wanted = -len(self._inventory.of(Pod))
         for place, obj in entries:
-            if isinstance(obj, Replicated) and not obj.metadata.controller:
+            if isinstance(obj, Scalable) and not obj.metadata.controller:
                 wanted += obj.spec.replicas
                 self._check_count(f"{place}: {describe(obj)}: spec.replicas", wanted)
 

@@ -21,14 +21,23 @@ from hostler.workloads.stateful_sets import unordered
 _NO_SURGE = UpdateStrategy(rolling_update=RollingUpdate(max_surge=0))
 
 
-def missing_objects(workload: Workload, inventory: Inventory, *, is_typed: bool) -> Iterator[Object]:
-    """The caller must add each object to the inventory before it asks for the next."""
+def missing_objects(
+    workload: Workload, inventory: Inventory, *, is_typed: bool, earlier: Object | None
+) -> Iterator[Object]:
+    """The caller must add each object to the inventory before it asks for the next.
+
+    `earlier` is the stored workload whose place a typed one takes.
+    """
     ownership, address = inventory.ownership, address_of(workload)
     if isinstance(workload, CronJob):
         if is_typed and not workload.spec.suspend and not ownership.children(address):
             yield job_of(workload)
             yield from _made(_actions(ownership.children(address)[0], inventory), inventory)
     elif isinstance(workload, Deployment):
+        if ownership.absent_sets(workload):
+            before = earlier if isinstance(earlier, Deployment) else workload
+            before = _as_its_pods_show(workload, inventory) if is_typed and earlier is None else before
+            yield from _made(_actions(before, inventory), inventory)
         yield from _deployment(workload, inventory)
     elif not isinstance(ownership.workloads.get(owner_address(workload)), Deployment):
         at_once = unordered(workload) if isinstance(workload, StatefulSet) else workload
@@ -39,11 +48,32 @@ def _actions(workload: Workload, inventory: Inventory) -> Actions:
     return reconcile(workload, Observed(inventory.ownership, inventory.of(Node)))
 
 
+def _as_its_pods_show(typed: Deployment, inventory: Inventory) -> Deployment:
+    """The Deployment itself, unless its newest pod plainly has another template."""
+    pods = inventory.ownership.all_pods(address_of(typed))
+    pod, own = max(pods, key=lambda pod: pod.metadata.creation_timestamp), typed.spec.template.spec
+    running = {each.name: each for each in pod.spec.containers}
+    pairs = [(each, running.get(each.name)) for each in own.containers]
+    is_same = all(
+        stored
+        and stored.image == each.image
+        and each.resources.requests.items() <= stored.resources.requests.items()
+        for each, stored in pairs
+    )
+    if (
+        is_same
+        and own.affinity == pod.spec.affinity
+        and own.node_selector.items() <= pod.spec.node_selector.items()
+    ):
+        return typed
+    template = replace(typed.spec.template, spec=replace(pod.spec, node_name=""))
+    return replace(typed, spec=replace(typed.spec, template=template, replicas=0))
+
+
 def _deployment(deployment: Deployment, inventory: Inventory) -> Iterator[Object]:
     ownership, address = inventory.ownership, address_of(deployment)
-    deployment = replace(deployment, spec=replace(deployment.spec, strategy=_NO_SURGE))
-    if ownership.absent_sets(deployment):
-        yield from _made(_actions(deployment, inventory), inventory)
+    if deployment.spec.strategy.type != "Recreate":
+        deployment = replace(deployment, spec=replace(deployment.spec, strategy=_NO_SURGE))
     actions = _actions(deployment, inventory)
     for new in _made(actions, inventory):
         if not (isinstance(new, ReplicaSet) and not new.spec.replicas and ownership.children(address)):

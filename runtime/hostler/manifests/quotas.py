@@ -105,6 +105,11 @@ class Quotas:
         used = {name: Quantity(_amount(account.used(name), like)) for name, like in quota.spec.hard.items()}
         return replace(quota, status=ResourceQuotaStatus(used))
 
+    def to_pass_on(self, quota: ResourceQuota) -> ResourceQuota:
+        """As `current` if the next account would otherwise lose what this one has not seen."""
+        account = self._accounts[quota.metadata.namespace or "default"][quota.name]
+        return self.current(quota) if account.unseen else quota
+
     def _covering(self, obj: Object) -> list[_Account]:
         accounts = obj.namespaced and self._accounts.get(obj.metadata.namespace or "default")
         return [each for each in accounts.values() if is_in_scope(obj, each.quota.spec)] if accounts else []

@@ -17,6 +17,7 @@ from hostler.errors import InputError
 from hostler.manifests.kubectl_yaml import to_yaml
 from hostler.manifests.text import source_name
 from hostler.objects import (
+    DaemonSet,
     Document,
     Object,
     PersistentVolumeClaimTemplate,
@@ -75,7 +76,12 @@ def _replace_file(target: Path, data: bytes) -> None:
 
 
 def _encode(obj: Object) -> bytes:
-    text = to_json(_with_bare_templates(obj) if isinstance(obj, StatefulSet) else obj)
+    if isinstance(obj, StatefulSet):
+        obj = _with_revision(_with_bare_templates(obj), revision_of(obj))
+    elif isinstance(obj, DaemonSet):
+        template = from_data(PodTemplateSpec, _scrubbed(to_data(obj.spec.template)))
+        obj = _with_revision(replace(obj, spec=replace(obj.spec, template=template)), revision_of(obj))
+    text = to_json(obj)
     if b'"annotations":' in text:
         text = to_json(_scrubbed(msgspec.json.decode(text)))
     head = f'{{"apiVersion":"{obj.api_version}","kind":"{type(obj).__name__}"'.encode()
@@ -92,12 +98,15 @@ def _with_bare_templates(original: StatefulSet) -> StatefulSet:
     claims = to_data(
         from_data(tuple[PersistentVolumeClaimTemplate, ...], original.spec.volume_claim_templates)
     )
-    bare = replace(original, spec=replace(original.spec, template=template, volume_claim_templates=claims))
-    if revision_of(bare) == revision_of(original):
+    return replace(original, spec=replace(original.spec, template=template, volume_claim_templates=claims))
+
+
+def _with_revision(bare: StatefulSet | DaemonSet, revision: str) -> Object:
+    """Or else a controller would see a new template, and replace every pod."""
+    if revision_of(bare) == revision:
         return bare
-    # Or else a controller would see a new template, and replace every pod.
     unmarked = replace(bare, metadata=replace(bare.metadata, annotations={}))
-    mark = {SAVED_REVISION: f"{revision_of(unmarked)}={revision_of(original)}"}
+    mark = {SAVED_REVISION: f"{revision_of(unmarked)}={revision}"}
     return replace(bare, metadata=replace(bare.metadata, annotations=bare.metadata.annotations | mark))
 
 
@@ -109,7 +118,7 @@ def _scrubbed(data: Any) -> Any:
     """Drop, in place and at any depth, the annotations that could hold a secret."""
     if isinstance(data, dict):
         if isinstance(annotations := data.get("annotations"), dict):
-            data["annotations"] = {key: value for key, value in annotations.items() if _is_plain(key, value)}
+            data["annotations"] = {key: value for key, value in annotations.items() if is_saved(key, value)}
             if not data["annotations"]:
                 del data["annotations"]
         for value in data.values():
@@ -120,5 +129,6 @@ def _scrubbed(data: Any) -> Any:
     return data
 
 
-def _is_plain(key: str, value: object) -> bool:
+def is_saved(key: str, value: object) -> bool:
+    """Whether an annotation is kept."""
     return key.startswith("hostler/") or not (_TELLING_KEY.search(key) or _TELLING_VALUE.search(str(value)))

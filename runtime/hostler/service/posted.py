@@ -68,6 +68,8 @@ async def read_posted(
         posted = manifests.loads(
             body, _SOURCE, beside=beside, expand_stateful_sets=expand_stateful_sets, max_made_count=max_pods
         )
+        if posted.refused and not posted.objects:
+            raise InputError(posted.refused[0])
         if not posted.objects:
             raise InputError(f"{_SOURCE} has no object that scheduling reads")
         if sum(isinstance(obj, Pod) for obj in posted.objects) > max_pods:

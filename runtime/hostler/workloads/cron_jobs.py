@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from hostler.errors import InputError
 from hostler.objects import CronJob, Job
-from hostler.objects.times import seconds_of, timestamp_of
+from hostler.objects.times import duration_s, seconds_of, timestamp_of
 from hostler.objects.workloads import CronJobStatus
 from hostler.workloads.actions import Actions, Observed
 from hostler.workloads.jobs import ending_of
@@ -37,7 +37,7 @@ def reconcile(cron_job: CronJob, seen: Observed) -> Actions:
     expired = [
         job for ending, limit in history for job in [j for j in jobs if ending_of(j) == ending][limit:]
     ]
-    if spec.suspend:
+    if spec.suspend or not spec.schedule:  # Files that were saved without their schedules have none.
         return Actions(delete=expired)
     last_s, next_s = _time_near(cron_job, seen.now_s + 1, reverse=True), _time_near(cron_job, seen.now_s)
     earliest_s = max(seen.since_s, seconds_of(cron_job.status.last_schedule_time))
@@ -62,6 +62,12 @@ def job_of(cron_job: CronJob, name: str = "") -> Job:
 def _time_near(cron_job: CronJob, moment_s: float, *, reverse: bool = False) -> float | None:
     """The first time of the schedule after the moment, or with `reverse` the last before it."""
     spec = cron_job.spec
+    if spec.schedule.startswith("@every "):
+        if (period_s := duration_s(spec.schedule.removeprefix("@every ").strip())) is None:
+            raise InputError(f"spec.schedule: {spec.schedule!r} has no duration such as 1h30m")
+        period_s = max(60.0, period_s)  # A Job is named after its minute.
+        start_s = seconds_of(cron_job.metadata.creation_timestamp)
+        return start_s + ((moment_s - reverse - start_s) // period_s + (not reverse)) * period_s
     try:
         zone = ZoneInfo(spec.time_zone) if spec.time_zone else UTC
     except (ZoneInfoNotFoundError, ValueError):

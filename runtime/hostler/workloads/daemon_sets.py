@@ -79,22 +79,24 @@ def _roll(
         groups = (group for label, group in pods.by_revision.items() if label not in latest)
         return (pod for group in groups for pod in group.values() if is_active(pod))
 
+    broken = [pods.all[name] for name in sorted(down) if revision_label(pods.all[name]) not in latest]
     if not (surge := amount_of(rolling.max_surge or 0, total)):
         limit = max(1, amount_of(rolling.max_unavailable or 1, total) or 0)
         spare = limit - len(down) - (len(pods.all) - len(pods.active)) - unserved_count
-        broken = [pods.all[name] for name in sorted(down) if revision_label(pods.all[name]) not in latest]
         return [], [*broken, *islice((pod for pod in outdated() if pod.name not in down), max(0, spare))]
-    urgent, waiting, replaced = list[str](), list[str](), list[Pod]()
-    for pod in outdated():
-        beside = pods.by_slot[node := node_of(pod)].values()
-        new = next((each for each in beside if is_active(each) and revision_label(each) in latest), None)
-        if new is None:
-            (urgent if pod.name in down else waiting).append(node)
-        elif new.name in down:
-            surge -= 1
-        else:
-            replaced.append(pod)
-    return urgent + waiting[: max(0, surge)], replaced
+
+    def successor(pod: Pod) -> Pod | None:
+        beside = pods.by_slot[node_of(pod)].values()
+        return next((each for each in beside if is_active(each) and revision_label(each) in latest), None)
+
+    paired = (pod for node in pods.shared_slots for pod in pods.by_slot[node].values() if is_active(pod))
+    pairs = [(pod, new) for pod in paired if revision_label(pod) not in latest and (new := successor(pod))]
+    surge -= sum(new.name in down for _, new in pairs)
+    waiting = islice(
+        (pod for pod in outdated() if pod.name not in down and not successor(pod)), max(0, surge)
+    )
+    due = [*(pod for pod in broken if not successor(pod)), *waiting]
+    return [node_of(pod) for pod in due], [pod for pod, new in pairs if new.name not in down]
 
 
 def _tolerant(spec: PodSpec) -> PodSpec:

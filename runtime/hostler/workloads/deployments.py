@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from hostler.objects import Deployment, LabelSelector, Pod, PodTemplateSpec, ReplicaSet, ReplicasSpec
 from hostler.workloads.actions import NOTHING, Actions, Observed, amount_of
-from hostler.workloads.metadata import owned_by
+from hostler.workloads.metadata import number_in, owned_by
 from hostler.workloads.ownership import HASH_LABEL, address_of
 from hostler.workloads.revisions import template_hash
 
@@ -27,7 +27,7 @@ def reconcile(deployment: Deployment, seen: Observed) -> Actions:
     current = next((each for each in reversed(sets) if _has_template(each, spec.template)), None)
     if spec.paused:
         in_use = [each for each in sets if each.spec.replicas] or ([current] if current else sets[-1:])
-        return Actions(update=_scaled(in_use[0], spec.replicas)) if len(in_use) == 1 else NOTHING
+        return Actions(update=_in_proportion(in_use, spec)) if in_use else NOTHING
     old = [each for each in sets if each is not current]
     old_count, count = sum(each.spec.replicas for each in old), current.spec.replicas if current else 0
     if spec.strategy.type == "Recreate":
@@ -80,6 +80,17 @@ def _shrink(spec: ReplicasSpec, current: ReplicaSet, old: list[ReplicaSet], seen
     return Actions(update=updates, requeue_s=min(due_s, default=None), awaits_pods=True)
 
 
+def _in_proportion(sets: list[ReplicaSet], spec: ReplicasSpec) -> list[tuple[ReplicaSet, ReplicaSet]]:
+    """Scale the sets of a paused Deployment, unless they add up to what a rollout may have. The newest gets
+    the rest."""
+    total, surge = sum(each.spec.replicas for each in sets), _limits(spec)[0] if len(sets) > 1 else 0
+    if spec.replicas and spec.replicas <= total <= spec.replicas + surge:
+        return []
+    counts = [each.spec.replicas * spec.replicas // total for each in sets[:-1]]
+    counts.append(spec.replicas - sum(counts))
+    return [pair for each, count in zip(sets, counts, strict=True) for pair in _scaled(each, count)]
+
+
 def _scaled(replica_set: ReplicaSet, count: int) -> list[tuple[ReplicaSet, ReplicaSet]]:
     if replica_set.spec.replicas == count:
         return []
@@ -94,8 +105,7 @@ def _revised(replica_set: ReplicaSet, count: int, revision: int) -> ReplicaSet:
 
 
 def _revision(replica_set: ReplicaSet) -> int:
-    text = replica_set.metadata.annotations.get(_REVISION, "")
-    return int(text) if text.isdecimal() and len(text) < 19 else 0
+    return number_in(replica_set.metadata.annotations, _REVISION)
 
 
 def _has_template(replica_set: ReplicaSet, template: PodTemplateSpec) -> bool:

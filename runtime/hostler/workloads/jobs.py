@@ -9,11 +9,10 @@ from hostler.objects import Condition, Job, JobStatus, Pod
 from hostler.objects.workloads import PodFailureRule
 from hostler.workloads.actions import NOTHING, Actions, Observed
 from hostler.workloads.index_ranges import count_of, gaps, with_indexes
-from hostler.workloads.metadata import owned_by
+from hostler.workloads.metadata import number_in, owned_by
 from hostler.workloads.mutations import sample_of
 from hostler.workloads.ownership import address_of
 from hostler.workloads.pods import INDEX_ANNOTATION, SlottedPods, index_of, is_active
-from hostler.workloads.replica_sets import least_useful
 
 _FAILURE_COUNT = "batch.kubernetes.io/job-index-failure-count"
 _ENDINGS = {
@@ -47,7 +46,7 @@ def reconcile(job: Job, seen: Observed) -> Actions:
     return Actions(
         _new_pods(counted, pods, seen.ended, missing) if missing > 0 else (),
         update=[] if status == job.status else [(job, counted)],
-        delete=least_useful(pods, -missing) if missing < 0 and not seen.is_first else (),
+        delete=pods.least_useful(-missing) if missing < 0 and not seen.is_first else (),
         like=sample_of(seen.ended, pods.active.values()),
     )
 
@@ -104,8 +103,7 @@ def _applies(rule: PodFailureRule, pod: Pod) -> bool:
 
 
 def _failure_count(pod: Pod) -> int:
-    text = pod.metadata.annotations.get(_FAILURE_COUNT, "")
-    return int(text) if text.isdecimal() and len(text) < 11 else 0
+    return number_in(pod.metadata.annotations, _FAILURE_COUNT)
 
 
 def _new_pods(job: Job, pods: SlottedPods, ended: Sequence[Pod], count: int) -> Iterator[Pod]:

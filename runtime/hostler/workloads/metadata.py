@@ -45,3 +45,9 @@ def owned_by(
         annotations=template.annotations,
         owner_references=(controller_reference(owner),),
     )
+
+
+def number_in(annotations: Mapping[str, str], key: str) -> int:
+    """The whole number that an annotation holds, or else 0."""
+    text = annotations.get(key, "")
+    return int(text) if len(text) < 19 and text.removeprefix("-").isdecimal() else 0

@@ -27,6 +27,8 @@ from hostler.workloads.pods import OwnedPods, SlottedPods, StatefulPods, index_o
 Workload = CronJob | DaemonSet | Deployment | Job | ReplicaSet | ReplicationController | StatefulSet
 WORKLOADS: tuple[type[Workload], ...] = get_args(Workload)
 
+Scalable = Deployment | ReplicaSet | ReplicationController | StatefulSet
+
 HASH_LABEL = "pod-template-hash"
 
 _Adopter = ReplicaSet | ReplicationController | StatefulSet
@@ -73,7 +75,10 @@ class Ownership:
     def all_pods(self, address: str) -> Iterator[Pod]:
         """Those of its children too."""
         yield from self.pods(address).all.values()
-        for child in self._children.get(address, ()):
+        absent = (
+            self.absent_sets(owner) if isinstance(owner := self.workloads.get(address), Deployment) else ()
+        )
+        for child in *self._children.get(address, ()), *absent:
             yield from self.pods(child).all.values()
 
     def workload_changed(self, old: Workload | None, new: Workload | None) -> set[str]:

@@ -1,14 +1,17 @@
 """The pods of one workload, indexed so that a reconciler need not walk them all."""
 
+from collections import Counter
 from collections.abc import Callable
-from typing import Any
+from itertools import islice
 
 from sortedcontainers import SortedDict, SortedList, SortedSet
 
 from hostler.objects import Pod
 from hostler.objects.times import seconds_of
+from hostler.workloads.metadata import number_in
 
 REVISION_LABEL = "controller-revision-hash"
+_DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 INDEX_ANNOTATION = "batch.kubernetes.io/job-completion-index"
 
 
@@ -34,7 +37,7 @@ def index_of(pod: Pod) -> str:
     return pod.metadata.annotations.get(INDEX_ANNOTATION, "")
 
 
-def ready_since_s(pod: Pod) -> float:
+def _ready_since_s(pod: Pod) -> float:
     ready = pod.status.condition("Ready")
     return seconds_of(ready.last_transition_time if ready else "")
 
@@ -46,29 +49,56 @@ class OwnedPods:
         self.all: dict[str, Pod] = {}
         self.active: dict[str, Pod] = {}
         self.unready: dict[str, Pod] = {}
+        self._ready_times: SortedList[tuple[float, str]] | None = None  # made when first needed
+        self._ranking: list[str] | None = None  # the least useful last; it outlasts removals
 
     def add(self, pod: Pod) -> None:
         name = pod.metadata.name
         self.all[name] = pod
         if is_active(pod):
-            self.active[name] = pod
+            self.active[name], self._ranking = pod, None
             if not pod.ready:
                 self.unready[name] = pod
+            elif self._ready_times is not None:
+                self._ready_times.add((_ready_since_s(pod), name))
 
     def remove(self, name: str) -> Pod:
-        self.active.pop(name, None)
-        self.unready.pop(name, None)
-        return self.all.pop(name)
+        pod = self.all.pop(name)
+        is_ready = self.active.pop(name, None) is not None and self.unready.pop(name, None) is None
+        if is_ready and self._ready_times is not None:
+            self._ready_times.remove((_ready_since_s(pod), name))
+        return pod
 
     def warming(self, min_ready_s: float, now_s: float) -> dict[str, float]:
         """The pods that have not been ready for long enough, each with the time when it will have been."""
-        ready = (pod for name, pod in self.active.items() if name not in self.unready) if min_ready_s else ()
-        due_s = ((pod.name, ready_since_s(pod) + min_ready_s) for pod in ready)
-        return {name: at_s for name, at_s in due_s if at_s > now_s}
+        if not min_ready_s:
+            return {}
+        if self._ready_times is None:
+            ready = (pod for name, pod in self.active.items() if name not in self.unready)
+            self._ready_times = SortedList((_ready_since_s(pod), pod.name) for pod in ready)
+        recent = self._ready_times.irange((now_s - min_ready_s, "~"))
+        return {name: since_s + min_ready_s for since_s, name in recent}
+
+    def least_useful(self, count: int) -> list[Pod]:
+        """Unplaced pods first, then unready ones, then by deletion cost, crowding on their node, and
+        youth."""
+        if self._ranking is None:
+            crowding, ranks = Counter[str](), {}
+            for pod in sorted(
+                self.active.values(), key=lambda pod: (pod.metadata.creation_timestamp, pod.name)
+            ):
+                crowding[node := pod.spec.node_name] += 1
+                cost = number_in(pod.metadata.annotations, _DELETION_COST)
+                ranks[pod.name] = not node, pod.name in self.unready, -cost, crowding[node]
+            self._ranking = sorted(ranks, key=ranks.__getitem__)
+        while self._ranking and self._ranking[-1] not in self.active:
+            self._ranking.pop()
+        names = (name for name in reversed(self._ranking) if name in self.active)
+        return [self.active[name] for name in islice(names, count)]
 
 
 class SlottedPods(OwnedPods):
-    """Pods that each stand for a node or an index: their slot."""
+    """Pods that each stand for a node or an index: their slot. `shared_slots` have more than one."""
 
     def __init__(self, slot_of: Callable[[Pod], str]) -> None:
         super().__init__()
@@ -76,10 +106,13 @@ class SlottedPods(OwnedPods):
         self.by_slot: dict[str, dict[str, Pod]] = {}
         self.by_revision: dict[str, dict[str, Pod]] = {}
         self.succeeded: dict[str, Pod] = {}
+        self.shared_slots: dict[str, None] = {}
 
     def add(self, pod: Pod) -> None:
         super().add(pod)
-        self.by_slot.setdefault(self._slot_of(pod), {})[pod.name] = pod
+        self.by_slot.setdefault(slot := self._slot_of(pod), {})[pod.name] = pod
+        if len(self.by_slot[slot]) > 1:
+            self.shared_slots[slot] = None
         self.by_revision.setdefault(revision_label(pod), {})[pod.name] = pod
         if pod.status.phase == "Succeeded":
             self.succeeded[pod.name] = pod
@@ -91,13 +124,15 @@ class SlottedPods(OwnedPods):
             del groups[group][name]
             if not groups[group]:
                 del groups[group]
+        if len(self.by_slot.get(slot := self._slot_of(pod), ())) < 2:
+            self.shared_slots.pop(slot, None)
         return pod
 
 
 class StatefulPods(OwnedPods):
     """The sorted collections hold ordinals, and so only the pods that have a replica's name.
 
-    A pod is `down` unless it is active and ready. The others are in `ready_times`.
+    A pod is `down` unless it is active and ready.
     """
 
     def __init__(self, set_name: str) -> None:
@@ -107,7 +142,6 @@ class StatefulPods(OwnedPods):
         self.by_revision: dict[str, SortedList[int]] = {}
         self.down: SortedSet[int] = SortedSet()
         self.finished: set[int] = set()
-        self.ready_times: SortedList[tuple[float, Any]] = SortedList()
 
     def ordinal_of(self, name: str) -> int | None:
         stem, _, end = name.rpartition("-")
@@ -124,9 +158,7 @@ class StatefulPods(OwnedPods):
         self.by_revision[revision].add(ordinal)
         if pod.finished:
             self.finished.add(ordinal)
-        if is_active(pod) and pod.ready:
-            self.ready_times.add((ready_since_s(pod), ordinal))
-        else:
+        if not (is_active(pod) and pod.ready):
             self.down.add(ordinal)
 
     def remove(self, name: str) -> Pod:
@@ -137,8 +169,5 @@ class StatefulPods(OwnedPods):
             if not self.by_revision[revision]:
                 del self.by_revision[revision]
             self.finished.discard(ordinal)
-            if ordinal in self.down:
-                self.down.remove(ordinal)
-            else:
-                self.ready_times.remove((ready_since_s(pod), ordinal))
+            self.down.discard(ordinal)
         return pod

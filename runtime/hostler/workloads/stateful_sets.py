@@ -7,7 +7,6 @@ one; else deletes its highest outdated one, which the first rule then brings bac
 creates and deletes all at once, but is updated one pod at a time too.
 """
 
-import math
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 
@@ -55,8 +54,8 @@ class _Rollout:
         strategy, wait_s = stateful_set.spec.update_strategy, stateful_set.spec.min_ready_seconds
         self._rolls = strategy.type != "OnDelete"
         self._partition = self._wanted.start + (strategy.rolling_update.partition if self._rolls else 0)
-        recent = pods.ready_times.irange((seen.now_s - wait_s, math.inf)) if wait_s else ()
-        self._warming = {ordinal: since_s + wait_s for since_s, ordinal in recent}
+        warming = ((pods.ordinal_of(name), due_s) for name, due_s in pods.warming(wait_s, seen.now_s).items())
+        self._warming = {ordinal: due_s for ordinal, due_s in warming if ordinal is not None}
 
     def actions(self) -> Actions:
         pods, baseline = self._pods, self._baseline
@@ -159,9 +158,8 @@ class _Rollout:
         baseline, name = self._baseline, f"{self._set.name}-{ordinal}"
         lost = next((pod for pod in self._seen.ended if pod.name == name), None)
         if lost and self._seen.upstream_order and revision_label(lost) != baseline.revision:
-            yield copy_of(
-                lost
-            )  # A dump has no trace of the template from before the rollout, but for this pod.
+            # A dump has no trace of the template from before the rollout, but for this pod.
+            yield copy_of(lost)
         else:
             earlier = replace(self._set, spec=replace(self._set.spec, template=baseline.template))
             yield stateful_pod(earlier, ordinal, baseline.revision)

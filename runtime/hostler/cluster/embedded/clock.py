@@ -1,7 +1,7 @@
 """The time of an embedded cluster."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import anyio
 
@@ -15,19 +15,22 @@ class Clock:
     """It stands still unless it is moved or `running`, so a run does not depend on the machine's speed."""
 
     def __init__(self, now_s: float = _START_S) -> None:
-        self._offset_s, self._runner_count = now_s, 0
+        self._offset_s, self._loop_s, self._runner_count = now_s, 0.0, 0
 
     @property
     def now_s(self) -> float:
         """Seconds since 1970."""
-        return self._offset_s + anyio.current_time() if self._runner_count else self._offset_s
+        if self._runner_count:
+            with suppress(RuntimeError):  # A caller outside any task gets the time as last read.
+                self._loop_s = anyio.current_time()
+        return self._offset_s + self._loop_s
 
     @property
     def now(self) -> str:
         return timestamp_of(int(self.now_s))
 
     def set(self, now_s: float) -> None:
-        self._offset_s = now_s - anyio.current_time() if self._runner_count else now_s
+        self._offset_s = now_s - self._loop_s
 
     def advance_to(self, time_s: float) -> None:
         """An earlier time changes nothing, nor does one that no timestamp can hold."""
@@ -37,10 +40,10 @@ class Clock:
     @contextmanager
     def running(self) -> Iterator[None]:
         """Go on at the pace of the event loop's clock."""
-        now_s, self._runner_count = self.now_s, self._runner_count + 1
+        now_s, self._loop_s = self.now_s, anyio.current_time()
+        self._runner_count += 1
         self.set(now_s)
         try:
             yield
         finally:
-            now_s, self._runner_count = self.now_s, self._runner_count - 1
-            self.set(now_s)
+            self._runner_count -= 1

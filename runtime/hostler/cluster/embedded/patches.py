@@ -17,9 +17,8 @@ def patched(old: K, changes: Document, *, status: bool) -> K:
     in_scope = {field: value for field, value in changes.items() if (field == "status") == status}
     document = to_data(old)
     if _at(in_scope, "spec", "template", "spec").get("containers"):
-        _at(document, "spec", "template").pop(
-            "hostlerDigest", None
-        )  # It stood mostly for the old containers.
+        # The digest stood mostly for the old containers.
+        _at(document, "spec", "template").pop("hostlerDigest", None)
     try:
         new = from_data(type(old), _merged(document, to_data(in_scope)))
     except msgspec.ValidationError as error:

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from hostler.cluster.embedded import pod_status
 from hostler.cluster.embedded.patches import patched
-from hostler.cluster.embedded.storage import Storage
+from hostler.cluster.embedded.storage import ObjectStore
 from hostler.cluster.errors import Conflict, EvictionRefused, KindNotServed, NotFound, Refused
 from hostler.cluster.protocol import K, Listing, Notice, WatchEvent
 from hostler.errors import InputError
@@ -48,7 +48,7 @@ class EmbeddedCluster:
     ) -> None:
         self.notices: deque[Notice] = deque(maxlen=_NOTICE_LIMIT)
         self._instant_pods = instant_pods
-        self.storage = Storage(history_size)
+        self.storage = ObjectStore(history_size)
         self._tables, self._stamps = self.storage.tables, self.storage.stamps
         self._admission, self.clock = self.storage.admission, self._stamps.clock
         self.add(objects)
@@ -59,7 +59,9 @@ class EmbeddedCluster:
         One with no UID is new: it is checked, and gets the API server's defaults. One with a UID is taken
         as it is, but for a missing creation time or phase. On an `InputError`, nothing is added.
         """
-        admitted = self._admission.admit_all(builtins.list(objects))
+        admitted = self._admission.admit_all(
+            builtins.list(objects), lambda obj: self._tables[type(obj)].objects.get(obj.key)
+        )
         self._stamps.observe(admitted)
         now = self.clock.now
         with self.storage.batch():

@@ -17,11 +17,8 @@ from hostler.workloads.metadata import generated_name
 
 
 class Stamps:
-    """`name_counts` says how many names each ``generateName`` has been given."""
-
     def __init__(self) -> None:
-        self.version, self.clock = 0, Clock()
-        self.name_counts: dict[str, int] = {}
+        self.version, self.name_count, self.clock = 0, 0, Clock()
 
     def observe(self, objects: Iterable[Object]) -> None:
         """Move the clock past the times at which these were created and started."""
@@ -37,8 +34,8 @@ class Stamps:
     def free_name(self, obj: Object, taken_keys: Container[str]) -> str:
         prefix, scope = obj.metadata.generate_name, obj.key
         while True:
-            count = self.name_counts[scope + prefix] = self.name_counts.get(scope + prefix, 0) + 1
-            if scope + (name := generated_name(prefix, f"made {count}")) not in taken_keys:
+            self.name_count += 1
+            if scope + (name := generated_name(prefix, f"made {self.name_count}")) not in taken_keys:
                 return name
 
     def created(self, meta: ObjectMeta, key: str, now: str) -> ObjectMeta:

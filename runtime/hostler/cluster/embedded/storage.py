@@ -22,7 +22,7 @@ class Journal:
         self.wake = wake
 
 
-class Storage:
+class ObjectStore:
     def __init__(self, history_size: int) -> None:
         self.tables: dict[type[Object], Table[Any]] = defaultdict(lambda: Table(history_size))
         self.stamps, self.admission, self.budgets = Stamps(), Admission(), BudgetIndex()
@@ -74,7 +74,7 @@ class Storage:
     def fork(self) -> None:
         """Forks nest. They are for a cluster that has journals but no watchers."""
         stamps = self.stamps
-        self._forks.append(_Fork(stamps.version, stamps.clock.now_s, stamps.name_counts.copy()))
+        self._forks.append(_Fork(stamps.version, stamps.clock.now_s, stamps.name_count))
 
     def changed(self, kind: type[K]) -> list[Transition[K]]:
         """Each object of the kind that the innermost fork has written: as it was before that, and as it
@@ -98,11 +98,11 @@ class Storage:
                     current = None
                 if original:
                     self.write(key, current, original)
-        self._forks, self.stamps.version, self.stamps.name_counts = outer, fork.version, fork.name_counts
+        self._forks, self.stamps.version, self.stamps.name_count = outer, fork.version, fork.name_count
         self.stamps.clock.set(fork.now_s)
 
 
 class _Fork:
-    def __init__(self, version: int, now_s: float, name_counts: dict[str, int]) -> None:
-        self.version, self.now_s, self.name_counts = version, now_s, name_counts
+    def __init__(self, version: int, now_s: float, name_count: int) -> None:
+        self.version, self.now_s, self.name_count = version, now_s, name_count
         self.originals: dict[tuple[type[Object], str], Any] = {}
