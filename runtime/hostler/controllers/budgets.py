@@ -99,7 +99,7 @@ class BudgetAccount:
                 disrupted[name] = time
                 healthy -= _is_healthy(pod)
         is_relative = spec.max_unavailable is not None or isinstance(spec.min_available, str)
-        expected = self._wanted_count(tally) if is_relative else tally.count
+        expected = self._wanted_count(tally, budget.status) if is_relative else tally.count
         if spec.max_unavailable is not None:
             desired = max(0, expected - (amount_of(spec.max_unavailable, expected) or 0))
         elif spec.min_available is not None:
@@ -107,19 +107,29 @@ class BudgetAccount:
         else:
             expected = desired = 0
         allowed = max(0, healthy - desired) if expected else 0
-        return replace(budget, status=DisruptionBudgetStatus(allowed, healthy, desired, expected, disrupted))
+        conditions = () if expected else budget.status.conditions
+        return replace(
+            budget, status=DisruptionBudgetStatus(allowed, healthy, desired, expected, disrupted, conditions)
+        )
 
-    def _wanted_count(self, tally: _Tally) -> int:
-        """The replicas that the pods' controllers want. One that the input lacks wants those that it has."""
+    def _wanted_count(self, tally: _Tally, status: DisruptionBudgetStatus) -> int:
+        """The replicas that the pods' controllers want, or 0 if that cannot be known.
+
+        One that the input lacks wants those that it has, unless the status knows better.
+        """
+        least = 0
         wanted: dict[str, int] = {}
         for address, count in tally.by_owner.items():
             if address.startswith(_WITHOUT_SCALE):
                 return 0
-            owner = self._owners.get(address)
+            if (owner := self._owners.get(address)) is None:
+                if any(condition.reason == "SyncFailed" for condition in status.conditions):
+                    return 0
+                least = status.expected_pods
             if owner and isinstance(parent := self._owners.get(owner_address(owner)), Deployment):
                 address, owner = owner_address(owner), parent
             wanted[address] = owner.spec.replicas if isinstance(owner, Scalable) else count
-        return sum(wanted.values())
+        return max(least, sum(wanted.values()))
 
 
 def _is_healthy(pod: Pod) -> bool:

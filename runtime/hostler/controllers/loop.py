@@ -79,6 +79,9 @@ class ControlLoop:
             key.rpartition(" ")[2]: error for queue in self._queues for key, error in queue.failures.items()
         }
 
+    def failure_of(self, key: str) -> str:
+        return next((queue.failures[key] for queue in self._queues if key in queue.failures), "")
+
     def next_due_s(self) -> float:
         return min(queue.next_due_s() for queue in self._queues)
 

@@ -49,10 +49,13 @@ class NodeLifecycle:
 
     `evicted` has the taint that removed each pod with no controller. Offline, a pod that is scheduled onto a
     tainted node is not evicted, as its replacement could go the same way for ever; `Refusals` reports it.
+    Without `evicts_at_start`, the taints that are there from the start evict nothing either.
     """
 
-    def __init__(self, loop: ControlLoop, by_node: PodsByNode) -> None:
+    def __init__(self, loop: ControlLoop, by_node: PodsByNode, *, evicts_at_start: bool) -> None:
         self._loop, self._cluster, self._by_node = loop, loop.cluster, by_node
+        self._evicts_at_start = evicts_at_start
+        self._spared_nodes: dict[str, bool] = loop.notes()
         self.evicted: dict[str, str] = loop.notes()
         self._nodes = loop.follow(Node, self._observe_node)
         self._pods = loop.follow(Pod, self._observe_pod)
@@ -66,6 +69,7 @@ class NodeLifecycle:
                 self._deleted_nodes.mark_after(old.name, _DELETED_NODE_WAIT_S)
         elif _no_execute(new) != (_no_execute(old) if old else []):
             self._checks.mark(new.name)
+            self._spared_nodes[new.name] = not (self._loop.listed or self._evicts_at_start)
 
     def _observe_pod(self, old: Pod | None, new: Pod | None) -> None:
         if new is None or not self._loop.listed:
@@ -90,9 +94,11 @@ class NodeLifecycle:
             self._evictions.mark_at(pod.key, min(due_s, self._evictions.due_s.get(pod.key, due_s)))
 
     async def _check_node(self, name: str) -> None:
+        is_spared = self._spared_nodes.pop(name, False)
         for pod in list(self._by_node.on(name)) if (node := self._nodes.get(name)) else ():
             assert node is not None
-            self._schedule_eviction(pod, node)
+            if not is_spared:
+                self._schedule_eviction(pod, node)
             if node.is_unreachable and pod.ready:
                 with suppress(NotFound, Conflict):
                     await self._cluster.set_pod_condition(pod, Condition("Ready", "False", "NodeNotReady"))

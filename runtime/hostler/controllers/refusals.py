@@ -16,10 +16,11 @@ from hostler.objects import (
     PersistentVolume,
     PersistentVolumeClaim,
     Pod,
+    ResourceClaim,
 )
 
 _REFUSED = "WillNotRun"
-_OS_LABEL = "kubernetes.io/os"
+OS_LABEL = "kubernetes.io/os"
 
 
 class Refusals:
@@ -27,12 +28,13 @@ class Refusals:
     leaves."""
 
     def __init__(self, loop: ControlLoop, by_node: PodsByNode) -> None:
-        self._loop, self.pods_on = loop, by_node.on
+        self.pods_on = by_node.on
         self.on_change: Callable[[str], None] = lambda key: None
         self.reasons: dict[str, str] = loop.notes()
         self._unjudged: dict[str, bool] = loop.notes()  # by key, whether it came with its node
         self._users: dict[str, dict[str, Pod]] = {}  # by the key of a claim, the pods on nodes
-        self._started_at = loop.clock.now
+        self._started_at, self._is_offline = loop.clock.now, loop.time is not Time.REAL
+        self._device_claims = loop.follow(ResourceClaim)
         self._nodes, self._drivers = loop.follow(Node), loop.follow(CSIDriver)
         self._claims, self._volumes = loop.follow(PersistentVolumeClaim), loop.follow(PersistentVolume)
         self._pods = loop.follow(Pod, self._observe)
@@ -42,6 +44,9 @@ class Refusals:
         """The Ready condition of a pod that is refused."""
         reason = self.reasons.get(pod.key)
         return None if reason is None else Condition("Ready", "False", _REFUSED, reason)
+
+    def shares_a_claim(self, pod: Pod) -> bool:
+        return any(len(self._users.get(key, ())) > 1 for key in _claim_keys(pod))
 
     def _observe(self, old: Pod | None, new: Pod | None) -> None:
         was_there = old is not None and bool(old.spec.node_name) and not old.finished
@@ -68,7 +73,11 @@ class Refusals:
 
     def _ask(self, pod: Pod, *, is_pinned: bool) -> None:
         node = self._nodes.get(pod.spec.node_name)
-        if node and (is_pinned or pod.spec.os or pod.spec.volumes or node.spec.taints):
+        if node is None:
+            if is_pinned and self._is_offline:
+                self.reasons[pod.key] = f"there is no node {pod.spec.node_name}"
+                self.on_change(pod.key)
+        elif is_pinned or pod.spec.os or pod.spec.volumes or node.spec.taints:
             self._unjudged[pod.key] = is_pinned
             self._queue.mark(node.name)
 
@@ -89,26 +98,22 @@ class Refusals:
                     self.reasons[key] = reason
 
     def _reason(self, pod: Pod, node: Node) -> str | None:
-        own, actual = pod.spec.os.name if pod.spec.os else "", node.metadata.labels.get(_OS_LABEL)
-        if own and actual and own != actual:
-            return f"the kubelet refuses a pod for {own}, as node {node.name} runs {actual}"
-        if node.spec.taints:
-            if node.is_unreachable:
-                return f"node {node.name} is unreachable"
-            stay_s, taint = tolerated_s(pod, node)
-            if stay_s < math.inf and self._loop.time is not Time.REAL:
-                said = f"only for {stay_s:.0f} s" if stay_s else "not at all"
-                return f"it tolerates the taint {taint} of node {node.name} {said}, and is then evicted"
+        if reason := unfit_for(pod, node, counts_expiry=self._is_offline):
+            return reason
+        for name in pod.claim_names() if pod.spec.resource_claims and self._is_offline else ():
+            claim = self._device_claims.get(pod.sibling_key(name))
+            if claim is None or claim.status.allocation is None:
+                return f"it skips the scheduler, so claim {pod.sibling_key(name)} gets no device"
         for key in _claim_keys(pod) if pod.spec.volumes else ():
             if reason := self._volume_reason(pod, key):
                 return reason
         return None
 
     def _volume_reason(self, pod: Pod, claim_key: str) -> str | None:
-        if (claim := self._claims.get(claim_key)) is None:
-            return None
-        if not claim.spec.volume_name and not self._unjudged[pod.key]:
-            return f"no volume could be made for claim {claim_key} on node {pod.spec.node_name}"
+        if (claim := self._claims.get(claim_key)) is None or not claim.spec.volume_name:
+            return (
+                f"claim {claim_key} has no volume for node {pod.spec.node_name}" if self._is_offline else None
+            )
         volume = self._volumes.get(claim.spec.volume_name)
         if volume is None or not self._attaches_to_one_node(volume):
             return None
@@ -133,6 +138,21 @@ class Refusals:
             return driver is None or driver.spec.attach_required
         disks = spec.aws_elastic_block_store, spec.azure_disk, spec.cinder, spec.gce_persistent_disk
         return any(each is not None for each in (*disks, spec.iscsi, spec.rbd, spec.vsphere_volume))
+
+
+def unfit_for(pod: Pod, node: Node, *, counts_expiry: bool = True) -> str | None:
+    """Why the pod would not run on the node, whatever else is there."""
+    own, actual = pod.spec.os.name if pod.spec.os else "", node.metadata.labels.get(OS_LABEL)
+    if own and actual and own != actual:
+        return f"the kubelet refuses a pod for {own}, as node {node.name} runs {actual}"
+    if node.spec.taints:
+        if node.is_unreachable:
+            return f"node {node.name} is unreachable"
+        stay_s, taint = tolerated_s(pod, node)
+        if stay_s < math.inf and counts_expiry:
+            said = f"only for {stay_s:.0f} s" if stay_s else "not at all"
+            return f"it tolerates the taint {taint} of node {node.name} {said}, and is then evicted"
+    return None
 
 
 def _claim_keys(pod: Pod) -> Collection[str]:

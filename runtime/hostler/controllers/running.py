@@ -24,7 +24,11 @@ from hostler.controllers.workloads import Workloads
 
 
 class ControlPlane:
-    """The kubelets and kube-controller-manager. Where several have work, the one made first goes first."""
+    """The kubelets and kube-controller-manager. Where several have work, the one made first goes first.
+
+    `for_planning`, StatefulSets take the steps that a real cluster's would, and the pods on nodes that are
+    tainted from the start are left for the planner to evict.
+    """
 
     def __init__(
         self,
@@ -32,14 +36,14 @@ class ControlPlane:
         *,
         start_delay_s: float = 0,
         stop_delay_s: float = 0,
-        upstream_order: bool = False,
+        for_planning: bool = False,
     ) -> None:
         by_node = PodsByNode(loop)
-        self.lifecycle = NodeLifecycle(loop, by_node)
+        self.lifecycle = NodeLifecycle(loop, by_node, evicts_at_start=not for_planning)
         Claims(loop)
         self.volumes, self.refusals = Volumes(loop), Refusals(loop, by_node)
         Kubelet(loop, self.refusals, start_delay_s=start_delay_s, stop_delay_s=stop_delay_s)
-        self.workloads = Workloads(loop, upstream_order=upstream_order)
+        self.workloads = Workloads(loop, upstream_order=for_planning)
         FinishedPods(loop)
         Budgets(loop, self.workloads.ownership.workloads)
 

@@ -1,5 +1,6 @@
 """The requests that carry a reconciler's actions out."""
 
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -9,7 +10,7 @@ from hostler.cluster.errors import Conflict, NotFound
 from hostler.controllers.loop import ControlLoop
 from hostler.controllers.pinned import awaiting_its_node
 from hostler.controllers.writes import update
-from hostler.objects import Document, Object, Pod, from_data
+from hostler.objects import Document, LimitRange, Object, Pod, from_data
 from hostler.workloads.actions import Actions
 from hostler.workloads.metadata import generated_name
 from hostler.workloads.mutations import mutated
@@ -23,7 +24,15 @@ class WorkloadWriter:
     def __init__(self, loop: ControlLoop, *, stands_in: bool) -> None:
         self._loop, self._cluster, self._stands_in = loop, loop.cluster, stands_in
         self._pods = loop.follow(Pod)
+        self._limit_ranges = Counter[str]()  # by namespace
+        if stands_in:
+            loop.follow(LimitRange, self._observe_limit_range)
         self._deleted_uids: dict[str, bool] = loop.notes()
+
+    def _observe_limit_range(self, old: LimitRange | None, new: LimitRange | None) -> None:
+        for each, change in (old, -1), (new, 1):
+            if each is not None:
+                self._limit_ranges[each.sibling_key("")] += change
 
     def has_deleted(self, pod: Pod) -> bool:
         """Ask once, when the pod stops being active."""
@@ -41,7 +50,8 @@ class WorkloadWriter:
                 with suppress(Conflict):  # A StatefulSet's claims outlive its pods.
                     await self._cluster.create(wanted)
             elif self._stands_in and isinstance(wanted, Pod | dict):
-                pod = mutated(wanted if isinstance(wanted, Pod) else from_data(Pod, wanted), actions.like)
+                pod = wanted if isinstance(wanted, Pod) else from_data(Pod, wanted)
+                pod = mutated(pod, actions.like, has_limit_range=self._limit_ranges[pod.sibling_key("")] > 0)
                 pod = awaiting_its_node(pod) if ended and pod.spec.node_name else pod
                 await self._create(self._named(pod, next(lost, None)))
             else:

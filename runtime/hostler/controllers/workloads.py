@@ -94,9 +94,6 @@ class Workloads:
             if (replica := f"{key}-{ordinal}") not in self._pods and replica != blocker
         }
 
-    def failure_of(self, address: str) -> str:
-        return self._queue.failures.get(address, "")
-
     def _observe_workload(self, old: Workload | None, new: Workload | None) -> None:
         workload = new or old
         assert workload is not None

@@ -99,7 +99,9 @@ def _made(actions: Actions, inventory: Inventory) -> Iterator[Object]:
         if obj.name and obj.key in inventory.of(type(obj)):
             continue
         if isinstance(obj, Pod):
-            obj = mutated(obj, actions.like)
+            obj = mutated(
+                obj, actions.like, has_limit_range=obj.sibling_key("") in inventory.limited_namespaces
+            )
             if obj.spec is not spec:
                 obj = replace(obj, spec=(spec := spec if obj.spec == spec else obj.spec))
         yield obj

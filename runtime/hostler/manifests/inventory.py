@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any, TypeVar
 
-from hostler.objects import Object, Pod
+from hostler.objects import LimitRange, Object, Pod
 from hostler.workloads.metadata import generated_name
 from hostler.workloads.ownership import WORKLOADS, Ownership
 
@@ -40,6 +40,11 @@ class Inventory:
             key = f"{namespace}/{name}" if kind.namespaced else name
             if key not in self._by_kind[kind]:
                 return name
+
+    @cached_property
+    def limited_namespaces(self) -> set[str]:
+        """Those that have a LimitRange, each with a slash after it."""
+        return {each.sibling_key("") for each in self._by_kind[LimitRange].values()}
 
     @cached_property
     def ownership(self) -> Ownership:

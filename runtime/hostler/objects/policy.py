@@ -1,6 +1,6 @@
 """The objects with which a cluster sets rules for its pods."""
 
-from hostler.objects.meta import Object, Record
+from hostler.objects.meta import Condition, Object, Record
 from hostler.objects.node import Toleration
 from hostler.objects.quantity import ResourceList
 from hostler.objects.selectors import LabelSelector
@@ -72,6 +72,7 @@ class DisruptionBudgetStatus(Record, frozen=True):
     desired_healthy: int = 0
     expected_pods: int = 0
     disrupted_pods: dict[str, str] = {}
+    conditions: tuple[Condition, ...] = ()
 
 
 class PodDisruptionBudget(Object, frozen=True):

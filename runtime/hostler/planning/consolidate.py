@@ -30,7 +30,7 @@ _KEEPING = (
     DO_NOT_DISRUPT,
     "karpenter.sh/do-not-consolidate",
 )
-_CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
+_CONTROL_PLANE = {"node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"}
 _TRIES_PER_EVICTION = 4
 """A step in the world takes about as long as so many runs of the filters."""
 
@@ -148,9 +148,11 @@ def _why_kept(view: NodeView, pods: list[PodInfo], evictions: Evictions) -> str 
             return f'it has the annotation {key}: "true"'
     if view.node and is_departing(view.node):
         return "it is being removed already"
-    if _CONTROL_PLANE in view.labels:
+    if not _CONTROL_PLANE.isdisjoint(view.labels):
         return "it is part of the control plane"
     forbidden = evictions.forbidden(pods, Counter())
+    marked = (pod for pod in view.pods if DO_NOT_DISRUPT in pod.annotations and not pod.terminating)
+    forbidden |= {pod: reason for pod in marked if (reason := evictions.by_annotation(pod))}  # daemons too
     return next((f"pod {pod.key}: {reason}" for pod, reason in forbidden.items()), None)
 
 

@@ -7,6 +7,8 @@ from msgspec.structs import replace
 
 from hostler.errors import InputError
 from hostler.objects import (
+    Job,
+    LimitRange,
     Node,
     Object,
     ObjectMeta,
@@ -15,10 +17,16 @@ from hostler.objects import (
     Pod,
     PodGroup,
     PodSpec,
+    ReplicaSet,
+    ReplicationController,
     ResourceClaim,
     StatefulSet,
+    from_data,
 )
 from hostler.planning.sandbox import Sandbox
+from hostler.workloads.mutations import mutated, sample_of
+from hostler.workloads.ownership import WORKLOADS, Workload, address_of, owner_address
+from hostler.workloads.stateful_pods import stateful_pod
 from hostler.workloads.stateful_sets import is_ordered
 
 _GROUP_KEYS = "scheduling.x-k8s.io/pod-group", "hostler/gang"
@@ -38,7 +46,8 @@ class Copies:
 
     def __init__(self, sandbox: Sandbox, workloads: Iterable[Object]) -> None:
         store, objects = sandbox.store, list(workloads)
-        self.pods = [_unplaced(obj) for obj in objects if isinstance(obj, Pod)]
+        owners = {address_of(obj): obj for obj in objects if isinstance(obj, WORKLOADS)}
+        self.pods = [_as_new(obj, owners, sandbox) for obj in objects if isinstance(obj, Pod)]
         if not self.pods:
             raise InputError("there is no pod to copy: give pods, or workloads with at least one replica")
         own_kinds = PersistentVolumeClaim, ResourceClaim, PodGroup
@@ -47,8 +56,11 @@ class Copies:
             for obj in objects
             if isinstance(obj, own_kinds) and not _is_owned_by(obj, "Pod")
         }
-        shared = (obj for obj in objects if not isinstance(obj, (Pod, Node, *own_kinds)))
+        shared = [obj for obj in objects if not isinstance(obj, (Pod, Node, *own_kinds))]
         known = store.all(PersistentVolume)
+        for obj in shared:
+            if store.get(type(obj), obj.key) is None:
+                sandbox.world.cluster.storage.admission.quotas.check(obj)
         sandbox.world.apply(
             obj for obj in shared if type(obj) is not PersistentVolume or obj.key not in known
         )
@@ -149,10 +161,25 @@ def _set_of(pod: Pod) -> str:
     return pod.sibling_key(owner.name) if owner and owner.kind == "StatefulSet" else ""
 
 
-def _unplaced(pod: Pod) -> Pod:
-    """A pod from a dump was given its node by a scheduler. One that was typed with a node insists on it."""
-    spec = replace(pod.spec, node_name="") if pod.status.phase else pod.spec
-    return Pod(replace(pod.metadata, deletion_timestamp=""), spec)
+def _as_new(pod: Pod, owners: dict[str, Workload], sandbox: Sandbox) -> Pod:
+    """A pod from a dump gives way to its template, or at least loses its node. A typed one insists on its
+    own.
+
+    It gets what webhooks gave to its dumped self, or else to a pod that its controller has in the cluster.
+    """
+    address, spec = owner_address(pod), pod.spec
+    running = sandbox.world.controllers.workloads.ownership.pods(address).active
+    if pod.status.phase:
+        owner, ordinal = owners.get(address), pod.name.rpartition("-")[2]
+        if isinstance(owner, Job | ReplicaSet | ReplicationController):
+            spec = owner.spec.template.spec
+        elif isinstance(owner, StatefulSet) and ordinal.isdecimal():
+            spec = from_data(Pod, stateful_pod(owner, int(ordinal))).spec
+        else:
+            spec = replace(spec, node_name="")
+    like = pod if pod.status.phase else sample_of((), running.values())
+    is_limited = any(key.startswith(pod.sibling_key("")) for key in sandbox.store.all(LimitRange))
+    return mutated(Pod(replace(pod.metadata, deletion_timestamp=""), spec), like, has_limit_range=is_limited)
 
 
 def _unused(obj: Object) -> Object:

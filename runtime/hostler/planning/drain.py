@@ -13,6 +13,7 @@ from hostler.planning.evacuation import Blocked, evacuate
 from hostler.planning.evictions import Evictions, Move, Obstacle
 from hostler.planning.sandbox import Progress, Sandbox
 from hostler.planning.simulate import Placed, Preempted
+from hostler.wording import some
 
 _ORDER_MATTERS = "the order matters: evict step by step as listed, and not all at once as kubectl drain does"
 
@@ -20,7 +21,8 @@ _ORDER_MATTERS = "the order matters: evict step by step as listed, and not all a
 class Drain(msgspec.Struct, frozen=True):
     """The `nodes` can go if nothing is `blocked`. `placed` are the pending pods, which came first.
 
-    `preempted` are the pods that replacements evict. Those that do not run again are `blocked` too.
+    `preempted` are the pods that replacements evict. Those that do not run again, or that may not be evicted,
+    are `blocked` too.
     """
 
     nodes: list[str]
@@ -87,4 +89,6 @@ async def _drain(sandbox: Sandbox, names: list[str], evictions: Evictions) -> Dr
     plan = await evacuate(sandbox, names, evictions)
     blocked = sorted(plan.blocked, key=lambda each: each.pod)
     warnings = [_ORDER_MATTERS] if plan.needs_order and not blocked else []
+    if plan.unreplaced:
+        warnings.append(f"evicted, and not replaced: {some(plan.unreplaced)}")
     return Drain(names, plan.moves, blocked, sandbox.placed, plan.preempted, warnings)

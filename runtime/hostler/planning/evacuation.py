@@ -22,7 +22,7 @@ from hostler.snapshot.pod_info import PodInfo
 
 _MAX_DRAWS, _MAX_ORDERS = 32, 24
 _SPARE_STEPS = 1200
-"""How many steps all further orders and draws may take together."""
+"""How many steps an order's draws may take. No further order is tried once so many have been taken in all."""
 
 _Turn = tuple[str, ...]
 """The keys of pods that are evicted together."""
@@ -41,6 +41,7 @@ class Evacuation(msgspec.Struct):
     moves: list[Move] = []
     blocked: list[Blocked] = []
     preempted: list[Preempted] = []
+    unreplaced: list[str] = []
     turns: list[_Turn] = []
     needs_order: bool = False
     is_roomy: bool = False
@@ -102,9 +103,8 @@ class _Planner:
 
     async def _draw_ties(self, plan: Evacuation) -> None:
         """Add to its blocked pods those that fail when ties are broken in another way."""
-        for draw in range(1, _MAX_DRAWS + 1):
-            if not self._spend(len(plan.turns)):
-                return
+        for draw in range(1, min(_MAX_DRAWS, _SPARE_STEPS // max(1, len(plan.turns))) + 1):
+            self._spend(len(plan.turns))
             with self._sandbox.other_ties(draw):
                 failed = await self._first_failure(plan.turns)
             for key, (node, reason) in failed.items():
@@ -148,6 +148,7 @@ class _Planner:
                 for key, new in step.landed.items()
             ]
             plan.preempted += step.preempted
+            plan.unreplaced += step.unreplaced
             plan.blocked += [Blocked(key, *where_and_why) for key, where_and_why in step.stranded.items()]
             landed.extend(step.landed.values())
             return Step()
@@ -170,7 +171,8 @@ class _Planner:
                 if not step.stuck:
                     step = await take(turn, may_strand=True)
                 if step.stuck:
-                    reasons |= {key: step.stuck.get(key, f"{NO_ROOM}its group does not fit") for key in turn}
+                    shared = f"its group cannot move: {next(iter(step.stuck.values()))}"
+                    reasons |= {key: step.stuck.get(key, shared) for key in turn}
             if self._explain:
                 await self._note_spread(reasons)
             plan.blocked += [Blocked(key, self._origin(key), reason) for key, reason in reasons.items()]
@@ -196,13 +198,19 @@ class _Planner:
         return [Blocked(pod.key, pod.spec.node_name, reason) for pod in pods if pod.key not in known]
 
     async def _is_roomy(self, landed: Sequence[Pod]) -> bool:
-        if len(landed) >= len(self._sandbox.store.nodes):
+        sandbox, shares_a_claim = self._sandbox, self._world.controllers.refusals.shares_a_claim
+        if len(landed) >= len(sandbox.store.nodes) or any(map(shares_a_claim, landed)):
             return False
-        samples = {info.template: unplaced(info) for info in map(PodInfo, landed)}
-        for pod in samples.values():
-            passing = await self._sandbox.passing(pod)
-            leaves = any(passing[self._sandbox.store.row(name)] for name in self._leaving)
-            if leaves or pod.spec.os or passing.sum() < len(landed):
+        if any(volume.ephemeral for pod in landed for volume in pod.spec.volumes):
+            return False
+        unsafe = [sandbox.store.row(name) for name in (*self._leaving, *sandbox.evicting)]
+        for pod in {info.template: unplaced(info) for info in map(PodInfo, landed)}.values():
+            passing = await sandbox.passing(pod)
+            if (
+                any(passing[row] for row in unsafe)
+                or (pod.spec.os and sandbox.has_mixed_os)
+                or passing.sum() < len(landed)
+            ):
                 return False
         return True
 

@@ -1,7 +1,7 @@
 """One step of a drain, carried out in the world: evict some pods, let it settle, and see what became of
 them."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Container, Sequence
 
 import msgspec
@@ -11,21 +11,25 @@ from hostler.objects import Pod
 from hostler.planning.evictions import Evictions
 from hostler.planning.sandbox import Sandbox
 from hostler.planning.simulate import Preempted, preempted_in
+from hostler.snapshot.pod_info import PodInfo
 from hostler.workloads.other_owners import copy_of, keeps_name
 from hostler.workloads.ownership import owner_address
 
 NO_ROOM = "no room: "
+_LOST = ", so nothing would replace it"
 
 
 class Step(msgspec.Struct):
     """Pods go by their keys. A pod has `landed` if its replacement runs, on that node, and is `stuck`, for
-    that reason, if it does not. One that its controller has no more use for is in neither.
+    that reason, if it does not. One that its controller makes no other for is `unreplaced`.
 
-    `stranded` are other pods that were preempted meanwhile and do not run again, each with its node and why.
+    `stranded` are other pods that were preempted meanwhile and do not run again or may not be disturbed, each
+    with its node and why.
     """
 
     landed: dict[str, Pod] = {}
     stuck: dict[str, str] = {}
+    unreplaced: list[str] = []
     preempted: list[Preempted] = []
     stranded: dict[str, tuple[str, str]] = {}
 
@@ -54,7 +58,9 @@ async def evict_together(
         fate = successors.of(pod, owners[pod.key])
         if isinstance(fate, Pod):
             step.landed[pod.key] = fate
-        elif fate and not (fate.startswith("Job ") and "no-controller" in rules.ignore):
+        elif not fate or (fate.endswith(_LOST) and rules.may_lose(pod)):
+            step.unreplaced.append(pod.key)
+        else:
             step.stuck[pod.key] = fate
     decisions = sandbox.decisions[decided:]
     step.preempted = preempted_in(world, decisions)
@@ -66,6 +72,11 @@ async def evict_together(
             fate = successors.of(victim, owner) if owner else "it has no controller to replace it"
             if isinstance(fate, str) and fate:
                 step.stranded[each.pod] = each.node, f"{each.by} would preempt it, and then: {fate}"
+            elif obstacle := rules.forbidden([PodInfo(victim)], Counter()):
+                step.stranded[each.pod] = (
+                    each.node,
+                    f"{each.by} would preempt it, though {obstacle.popitem()[1]}",
+                )
     return step
 
 
@@ -104,10 +115,10 @@ class _Successors:
 
     def _why_none(self, gone: Pod, owner: str) -> str:
         controllers, key = self._world.controllers, owner.partition(" ")[2]
-        if error := controllers.workloads.failure_of(owner):
+        if error := self._world.failure_of(owner):
             return f"its replacement cannot be created: {error}"
         if owner.startswith("Job ") and (failure := controllers.workloads.failed_jobs.get(key)):
-            return f"{failure}, so nothing would replace it"
+            return failure + _LOST
         if owner.startswith("StatefulSet ") and (blocker := controllers.workloads.waiting().get(gone.key)):
             return f"its StatefulSet makes no replacement until {blocker} is ready"
         return ""

@@ -3,6 +3,7 @@
 The rules are those of the Eviction API, cluster-autoscaler and Karpenter.
 """
 
+import json
 from collections import Counter
 from collections.abc import Collection, Iterable
 from typing import Literal, get_args
@@ -12,7 +13,7 @@ from msgspec.structs import replace
 
 from hostler.cluster.embedded.server import EVICTED
 from hostler.errors import InputError, did_you_mean
-from hostler.objects import Job, PodDisruptionBudget, StatefulSet, Volume
+from hostler.objects import Job, Pod, PodDisruptionBudget, StatefulSet, Volume
 from hostler.planning.sandbox import Sandbox
 from hostler.snapshot.node_info import NodeView
 from hostler.snapshot.pod_info import PodInfo
@@ -26,9 +27,9 @@ Obstacle = Literal["budget", "no-controller", "local-storage", "safe-to-evict"]
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 _SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 _SAFE_VOLUMES = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes"
-_DAEMON_SET_POD = "cluster-autoscaler.kubernetes.io/daemonset-pod"
+DAEMON_SET_POD = "cluster-autoscaler.kubernetes.io/daemonset-pod"
 _MIRROR = "kubernetes.io/config.mirror"
-_KEEPING = {_SAFE_TO_EVICT: "false", DO_NOT_DISRUPT: "true", "karpenter.sh/do-not-evict": "true"}
+_KEEPING = DO_NOT_DISRUPT, "karpenter.sh/do-not-evict"
 
 
 class Move(msgspec.Struct, frozen=True, gc=False):
@@ -50,7 +51,7 @@ def _goes_with_node(pod: PodInfo) -> bool:
     owner, notes = pod.template.controller, pod.annotations
     if (owner is not None and owner.kind in ("DaemonSet", "Node")) or _MIRROR in notes:
         return True
-    return notes.get(_DAEMON_SET_POD) == "true" or (pod.terminating and not (owner and keeps_name(pod.pod)))
+    return notes.get(DAEMON_SET_POD) == "true" or (pod.terminating and not (owner and keeps_name(pod.pod)))
 
 
 class Evictions:
@@ -78,13 +79,27 @@ class Evictions:
                 reasons[pod] = reason
         return reasons
 
+    def may_lose(self, pod: Pod) -> bool:
+        """Whether it may be evicted though nothing replaces it."""
+        return "no-controller" in self.ignore or pod.metadata.annotations.get(_SAFE_TO_EVICT) == "true"
+
+    def by_annotation(self, pod: PodInfo) -> str | None:
+        """A mark that keeps it for a time, such as ``on-completion``, counts as one that keeps it for
+        good."""
+        notes = {} if "safe-to-evict" in self.ignore else pod.annotations
+        for key, value in notes.items():
+            if (key in _KEEPING and value != "false") or (
+                key == _SAFE_TO_EVICT and value in ("false", "on-completion")
+            ):
+                return f"it has the annotation {key}: {json.dumps(value[:40])}"
+        return None
+
     def _by_itself(self, pod: PodInfo) -> str | None:
         owner = self._ownership.workloads.get(self._ownership.owner_of(pod.pod))
         if owner and (node_name := _template_node(owner)):
             return f"its controller's template has nodeName: {node_name}, so the next pod would go there"
-        for key, value in _KEEPING.items() if pod.annotations and "safe-to-evict" not in self.ignore else ():
-            if pod.annotations.get(key) == value:
-                return f'it has the annotation {key}: "{value}"'
+        if reason := self.by_annotation(pod):
+            return reason
         if pod.annotations.get(_SAFE_TO_EVICT) == "true":
             return None
         if "no-controller" not in self.ignore:

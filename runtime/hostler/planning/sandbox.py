@@ -7,6 +7,7 @@ import anyio.lowlevel
 import numpy as np
 
 from hostler.cluster.embedded import EmbeddedCluster
+from hostler.controllers.refusals import OS_LABEL
 from hostler.engine.engine import Fit
 from hostler.engine.feasibility import Feasibility
 from hostler.errors import InputError, did_you_mean
@@ -15,7 +16,7 @@ from hostler.framework.profile import Profile
 from hostler.framework.settings import Settings
 from hostler.objects import Node, Object, Pod
 from hostler.planning.simulate import Pending, Placed, Preempted, outcome_of
-from hostler.planning.starting_point import is_departing, starting_point
+from hostler.planning.starting_point import has_no_execute, is_departing, starting_point
 from hostler.scheduling.groups import Steer
 from hostler.scheduling.offline import OfflineLoop
 from hostler.scheduling.outcomes import Decision
@@ -49,6 +50,8 @@ class Sandbox:
         self.world = World.forkable(cluster, profiles, settings, self._hear)
         self.store, self.engines = self.world.scheduler.store, self.world.scheduler.engines
         self.departing = [node.name for node in cluster.objects(Node) if is_departing(node)]
+        self.evicting = [node.name for node in cluster.objects(Node) if has_no_execute(node)]
+        self.has_mixed_os = len({view.labels.get(OS_LABEL) for view in self.store.nodes} - {None}) > 1
         self.decisions: list[Decision] = []
         """Those made in the world. A fork that is reverted takes its own away."""
         self._messages: dict[str, str] = {}
@@ -91,7 +94,10 @@ class Sandbox:
         return list(self.world.scheduler.pending.values())
 
     def why_pending(self, pod: Pod) -> str:
-        return self._messages[pod.metadata.uid]
+        lacking = self.world.failure_of(pod.key)
+        return self._messages[pod.metadata.uid] + (
+            f" A claim for it was refused: {lacking}" if lacking else ""
+        )
 
     def _hear(self, decisions: Sequence[Decision]) -> None:
         self.decisions += decisions

@@ -35,3 +35,7 @@ def is_departing(node: Node) -> bool:
     return bool(node.metadata.deletion_timestamp) or any(
         taint.key in _REMOVAL_TAINTS for taint in node.spec.taints
     )
+
+
+def has_no_execute(node: Node) -> bool:
+    return any(taint.effect == "NoExecute" for taint in node.spec.taints)

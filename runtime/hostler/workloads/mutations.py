@@ -1,16 +1,18 @@
 """What admission webhooks will do to a new pod, as far as a stored pod of the same template shows it.
 
-That is injected containers and node selectors. Larger requests count for a DaemonSet's pod, as they do in
-Karpenter, and for one that the VerticalPodAutoscaler has marked. Any other pod may have been resized in
-place, which its replacement will not be.
+That is added containers, node selectors, affinity where the template has none, the tolerations that go with
+those or with extended resources, and requests that the template leaves out. Larger requests count for a
+DaemonSet's pod, as they do in Karpenter, and for one that the VerticalPodAutoscaler has marked. Any other pod
+may have been resized in place, which its replacement will not be.
 """
 
 from collections.abc import Collection, Iterable
+from functools import partial
 from itertools import chain, islice
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
-from hostler.objects import Container, Pod, Resources
+from hostler.objects import Affinity, Container, Pod, PodSpec, Resources
 from hostler.workloads.pods import revision_label
 
 _VPA_MARK = "vpaUpdates"
@@ -23,38 +25,60 @@ def sample_of(ended: Iterable[Pod], active: Iterable[Pod], revisions: Collection
     return next((pod for pod in pods if not revisions or revision_label(pod) in revisions), None)
 
 
-def mutated(pod: Pod, like: Pod | None) -> Pod:
+def mutated(pod: Pod, like: Pod | None, *, has_limit_range: bool = False) -> Pod:
+    """Where there is a LimitRange, missing requests are left for it to fill in."""
     if like is None:
         return pod
     spec, stored, owner = pod.spec, like.spec, like.metadata.controller
     is_resized = _VPA_MARK in like.metadata.annotations or (owner is not None and owner.kind == "DaemonSet")
-    containers = _merged(spec.containers, stored.containers, is_resized)
-    init_containers = _merged(spec.init_containers, stored.init_containers, is_resized)
-    selector = stored.node_selector | spec.node_selector
-    if (containers, init_containers, selector) == (spec.containers, spec.init_containers, spec.node_selector):
+    merged = partial(_merged, is_resized=is_resized, fills_in=not has_limit_range)
+    new = replace(
+        _placed_like(spec, stored),
+        containers=merged(spec.containers, stored.containers),
+        init_containers=merged(spec.init_containers, stored.init_containers),
+    )
+    if new == spec:
         return pod
-    spec = replace(spec, containers=containers, init_containers=init_containers, node_selector=selector)
     mark = {key: value for key, value in like.metadata.annotations.items() if key == _VPA_MARK}
-    return Pod(replace(pod.metadata, annotations=pod.metadata.annotations | mark), spec)
+    return Pod(replace(pod.metadata, annotations=pod.metadata.annotations | mark), new)
+
+
+def _placed_like(spec: PodSpec, stored: PodSpec) -> PodSpec:
+    if spec.node_name:
+        return spec
+    selector, affinity = stored.node_selector | spec.node_selector, spec.affinity
+    if stored.affinity != affinity:
+        parts = (
+            own if own != type(own)() else other
+            for own, other in zip(astuple(affinity), astuple(stored.affinity), strict=True)
+        )
+        affinity = Affinity(*parts)
+    is_steered = (selector, affinity) != (spec.node_selector, spec.affinity)
+    asked = {name for each in stored.containers for name in each.resources.requests if "/" in name}
+    added = (
+        each
+        for each in stored.tolerations
+        if (is_steered or each.key in asked) and each not in spec.tolerations
+    )
+    return replace(spec, node_selector=selector, affinity=affinity, tolerations=(*spec.tolerations, *added))
 
 
 def _merged(
-    own: tuple[Container, ...], stored: tuple[Container, ...], is_resized: bool
+    own: tuple[Container, ...], stored: tuple[Container, ...], *, is_resized: bool, fills_in: bool
 ) -> tuple[Container, ...]:
-    if len(stored) <= len(own) and not is_resized:
+    if own == stored:
         return own
     others = {container.name: container for container in stored}
-    pairs = [(container, others.pop(container.name, container)) for container in own]
-    injected = others.values() if len(stored) > len(own) else ()
-    return *(_enlarged(*pair) if is_resized else pair[0] for pair in pairs), *injected
+    kept = [_enlarged(each, others.pop(each.name, each), is_resized, fills_in) for each in own]
+    return *kept, *(others.values() if len(stored) > len(own) else ())
 
 
-def _enlarged(container: Container, stored: Container) -> Container:
+def _enlarged(container: Container, stored: Container, is_resized: bool, fills_in: bool) -> Container:
     asked = container.resources.limits | container.resources.requests
     larger = {
         name: amount
         for name, amount in stored.resources.requests.items()
-        if amount > asked.get(name, amount) or name not in asked
+        if (is_resized and amount > asked[name] if name in asked else is_resized or fills_in)
     }
     if not larger:
         return container

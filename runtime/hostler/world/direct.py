@@ -8,16 +8,19 @@ from hostler.cluster.embedded import EmbeddedCluster
 from hostler.cluster.embedded.storage import Journal
 from hostler.engine.drivers import AsyncDriver
 from hostler.engine.engine import Engines
+from hostler.framework.events import Change, Event
+from hostler.framework.plugin import ROW
 from hostler.framework.profile import Profile
 from hostler.framework.settings import Settings
-from hostler.objects import Condition, Object, Pod
+from hostler.objects import Condition, Object, Pod, Taint
 from hostler.scheduling.offline import OfflineLoop
-from hostler.scheduling.outcomes import Attempt, Decision
+from hostler.scheduling.outcomes import Attempt, Decision, Rejection
 from hostler.scheduling.updates import Gone, Updates, Watched
 from hostler.snapshot.placement import Placement
 from hostler.snapshot.pod_info import PodInfo
 from hostler.snapshot.store import SnapshotStore
 
+CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 _PREEMPTED = Condition("DisruptionTarget", "True", "PreemptionByScheduler")
 _TURNS_PER_PAUSE = 128
 
@@ -41,6 +44,7 @@ class DirectScheduler:
         self.loop = OfflineLoop(self.engines, hear)
         self.pending: dict[str, PodInfo] = {}
         """By UID."""
+        self._not_confined: set[str] = set()
         self._tried: list[set[str]] = []  # for each open fork
         for pod in cluster.objects(Pod):
             if not pod.spec.node_name:
@@ -61,8 +65,11 @@ class DirectScheduler:
                     await self._bind(attempt)
                 for victim in batch.victims():
                     await self._cluster.disrupt(victim.pod, _PREEMPTED)
-                if self._tried:
-                    self._tried[-1].update(rejection.pod.uid for rejection in batch.rejections())
+                for rejection in batch.rejections():
+                    if self._tried:
+                        self._tried[-1].add(rejection.pod.uid)
+                    if not self._is_confined(rejection):
+                        self._not_confined.add(rejection.pod.uid)
                 if any(attempt.placement.held for attempt in batch.attempts):
                     await between_rounds()  # so that the next pod sees what these volumes have used up
                     self.catch_up()
@@ -93,7 +100,18 @@ class DirectScheduler:
                 known = known or (record.pod if (record := store.placement(uid)) else None)
                 updates.extend([Placement(known.updated(new) if known else PodInfo(new), new.spec.node_name)])
         if updates:
-            self.loop.notice(updates.apply(store, len(updates)).changes)
+            changes = updates.apply(store, len(updates)).changes
+            self.loop.notice(useful := [change for change in changes if not _frees_cordoned_room(change)])
+            if len(useful) < len(changes):
+                self.loop.queue.retry(self._not_confined, 0)
+
+    def _is_confined(self, rejection: Rejection) -> bool:
+        """Whether a pod that leaves a cordoned node cannot help this one. A drain would else retry it at each
+        step."""
+        plugins = self.engines.of(rejection.pod).plans.plugins
+        reaches = (plugins[name].depends if name in plugins else None for name in rejection.decision.plugins)
+        is_local = all(depends and (depends.reach == ROW or not depends.pods) for depends in reaches)
+        return is_local and "NodeUnschedulable" in plugins and CORDON.blocks(rejection.pod.spec.tolerations)
 
     def _queue(self, old: Pod | None, new: Pod | None) -> None:
         if new is not None and not (new.spec.node_name or new.finished or new.metadata.deletion_timestamp):
@@ -101,6 +119,7 @@ class DirectScheduler:
             self.loop.queue.put(info, 0)
         elif old is not None and self.pending.pop(old.metadata.uid, None) is not None:
             self.loop.queue.remove(old.metadata.uid)
+            self._not_confined.discard(old.metadata.uid)
 
     def fork(self) -> None:
         self.catch_up()
@@ -123,3 +142,7 @@ class DirectScheduler:
                 self._queue(old, new)
         self.loop.queue.retry(self._tried.pop(), 0)
         self.loop.queue.admit(0, in_order=True)
+
+
+def _frees_cordoned_room(change: Change) -> bool:
+    return change.event is Event.POD_REMOVED and change.node is not None and change.node.spec.unschedulable

@@ -22,12 +22,11 @@ from hostler.objects import Node, Object, Pod, Taint
 from hostler.objects.node import UNREACHABLE_TAINT
 from hostler.scheduling.outcomes import Decision
 from hostler.snapshot.ledger import Fork
-from hostler.world.direct import DirectScheduler
+from hostler.world.direct import CORDON, DirectScheduler
 
 S = TypeVar("S", Scheduler, DirectScheduler)
 Hear = Callable[[Sequence[Decision]], None]
 
-_CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 _LOST = Taint(UNREACHABLE_TAINT, "NoSchedule"), Taint(UNREACHABLE_TAINT, "NoExecute")
 _BATCH_TIME_S = 0.2
 """Nobody waits for a single pod here, and each batch costs a round of messages."""
@@ -36,12 +35,12 @@ _BATCH_TIME_S = 0.2
 class World(Generic[S]):
     """Get one from `with_actors` or `forkable`. Changes have no effect on other objects until `settle`."""
 
-    def __init__(self, cluster: EmbeddedCluster, scheduler: S, *, upstream_order: bool = False) -> None:
+    def __init__(self, cluster: EmbeddedCluster, scheduler: S, *, for_planning: bool = False) -> None:
         self.cluster = cluster
         self.scheduler: S = scheduler
         self._feed = JournalFeed(cluster)
         self._loop = ControlLoop(self._feed, cluster.clock, Time.VIRTUAL)
-        self.controllers = ControlPlane(self._loop, upstream_order=upstream_order)
+        self.controllers = ControlPlane(self._loop, for_planning=for_planning)
         self._feed.start()
 
     @staticmethod
@@ -66,9 +65,8 @@ class World(Generic[S]):
     def forkable(
         cluster: EmbeddedCluster, profiles: Sequence[Profile], settings: Settings, hear: Hear
     ) -> "World[DirectScheduler]":
-        """For plans that a real cluster will carry out, so StatefulSets take kube-controller-manager's
-        steps."""
-        return World(cluster, DirectScheduler(cluster, profiles, settings, hear), upstream_order=True)
+        """For plans that a real cluster will carry out."""
+        return World(cluster, DirectScheduler(cluster, profiles, settings, hear), for_planning=True)
 
     def apply(self, objects: Iterable[Object]) -> None:
         self.cluster.add(objects)
@@ -82,12 +80,12 @@ class World(Generic[S]):
 
     def cordon(self, name: str) -> None:
         node: Node = self.node(name)
-        taints = tuple(dict.fromkeys((*node.spec.taints, _CORDON)))
+        taints = tuple(dict.fromkeys((*node.spec.taints, CORDON)))
         self.cluster.update(node, replace(node, spec=replace(node.spec, unschedulable=True, taints=taints)))
 
     def uncordon(self, name: str) -> None:
         node: Node = self.node(name)
-        taints = tuple(taint for taint in node.spec.taints if taint.key != _CORDON.key)
+        taints = tuple(taint for taint in node.spec.taints if taint.key != CORDON.key)
         self.cluster.update(node, replace(node, spec=replace(node.spec, unschedulable=False, taints=taints)))
 
     def lose_node(self, name: str) -> None:
@@ -128,6 +126,10 @@ class World(Generic[S]):
             clock.advance_to(min(due_s, end_s))
             if due_s > end_s or clock.now_s == before_s:
                 return
+
+    def failure_of(self, name: str) -> str:
+        """Why a controller's last write failed, for a workload's address or another object's key."""
+        return self._loop.failure_of(name)
 
     def failures(self) -> dict[str, str]:
         """By the key of an object: what controllers could not make for it, or why it does not run."""

@@ -16,6 +16,7 @@ from hostler.objects import (
     Pod,
     PodTemplateSpec,
 )
+from hostler.planning.evictions import DAEMON_SET_POD
 from hostler.planning.sandbox import Sandbox
 from hostler.workloads.daemon_sets import daemon_pod
 from hostler.workloads.metadata import uid_for
@@ -29,7 +30,8 @@ def daemon_sets(sandbox: Sandbox, others: Iterable[Object]) -> list[DaemonSet]:
     found |= {obj.key: obj for obj in others if isinstance(obj, DaemonSet)}
     for info in (*(placement.pod for placement in sandbox.store.placements), *sandbox.unplaced):
         owner = info.template.controller
-        if owner and owner.kind == "DaemonSet" and info.pod.sibling_key(owner.name) not in found:
+        is_daemon = owner and (owner.kind == "DaemonSet" or info.annotations.get(DAEMON_SET_POD) == "true")
+        if owner and is_daemon and info.pod.sibling_key(owner.name) not in found:
             daemon_set = _inferred(info.pod, owner)
             found[daemon_set.key] = daemon_set
     return [each for _, each in sorted(found.items()) if not each.metadata.deletion_timestamp]

@@ -7,6 +7,7 @@ from difflib import get_close_matches
 from itertools import count
 from typing import Self
 
+from hostler.controllers.refusals import unfit_for
 from hostler.engine.engine import Fit
 from hostler.errors import InputError, did_you_mean
 from hostler.objects import (
@@ -58,9 +59,13 @@ class NodeGroup:
         self.csi_node = (
             next(csi_nodes, None) or self._store.get(CSINode, self.name) or self._borrowed_csi_node()
         )
-        self._capacities = [
-            each for each in self._store.all(CSIStorageCapacity).values() if is_for_templates(each)
-        ]
+        published = (
+            obj
+            for obj in (*self._store.all(CSIStorageCapacity).values(), *others)
+            if isinstance(obj, CSIStorageCapacity)
+        )
+        self._capacities = [each for each in published if is_for_templates(each)]
+        self._sample = node_like(template, self.name)
         self._made: dict[str, tuple[list[Object], list[Pod]]] = {}
 
     def _own_slices(self, objects: Iterable[Object]) -> list[ResourceSlice]:
@@ -70,6 +75,10 @@ class NodeGroup:
         kind = self._template.metadata.labels.get(_INSTANCE_TYPE)
         alike = (node for node in self._store.nodes if kind and node.labels.get(_INSTANCE_TYPE) == kind)
         return next(filter(None, (self._store.get(CSINode, node.name) for node in alike)), None)
+
+    def unfit_for(self, pod: PodInfo) -> str | None:
+        """Why the pod would not run on a new node, even if it were scheduled there."""
+        return unfit_for(pod.pod, self._sample)
 
     def with_fewer(self, count: int) -> Self:
         """The group once it has added so many nodes. `limit` stays its maximum as written."""

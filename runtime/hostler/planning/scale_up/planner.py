@@ -80,6 +80,8 @@ def _warnings(sandbox: Sandbox, plan: Replay, nodes: dict[str, NodeGroup]) -> It
     if len(plan.nodes) > 1:
         waves = "; then ".join(some(list(wave)) for wave in plan.nodes)
         yield f"add the nodes in waves, and let pods be scheduled in between: {waves}"
+    if plan.pending_daemons:
+        yield f"new daemon pods will not run: {some([each.pod for each in plan.pending_daemons])}"
     with_claims = {
         pod.key for pod in sandbox.unplaced if any(v.claim_name(pod.name) for v in pod.spec.volumes)
     }

@@ -31,6 +31,8 @@ async def refusals(
                     fit = await sandbox.fit_newest(pod)
                     if not isinstance(fit, Fit):
                         verdict = _why_not(name, fit)
+                    elif reason := group.unfit_for(pod):
+                        verdict = reason
                     elif gang:
                         verdict = f"it would fit, but {proposal.left_out[pod].rstrip('.')}"
                     elif counts[group] >= group.max_count:

@@ -18,7 +18,8 @@ from hostler.planning.scale_up.replay import Replay, Waves, replay
 from hostler.planning.scale_up.search import propose
 from hostler.workloads.stateful_sets import unordered
 
-_MAX_REPAIRS = 8
+_MAX_IDLE_REPAIRS = 6
+"""How many rounds of adding nodes may place no further pod."""
 _REPAIR_EFFORT_SHARE = 16
 _FEW_PODS = 100
 """Up to here a plan is replayed with `_DRAWS` ways of breaking ties, and cheaper ones are tried. Beyond,
@@ -41,8 +42,13 @@ class Planner:
         self.tight_cost = cost_of(first)
         for in_waves in (False, True) if first else ():
             waves: Waves = [first]
-            for count in range(1, _MAX_REPAIRS + 1):
+            count = idle_count = 0
+            while idle_count < _MAX_IDLE_REPAIRS:
                 result, more = await self._try(waves, self._effort // _REPAIR_EFFORT_SHARE)
+                count, idle_count = (
+                    count + 1,
+                    idle_count + (result.missed_priorities >= best.missed_priorities),
+                )
                 best = min(best, result, key=lambda each: each.rank)
                 if not more:
                     return await self._cheapened(best)

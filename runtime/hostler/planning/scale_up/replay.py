@@ -8,18 +8,21 @@ from hostler.planning.sandbox import Sandbox
 from hostler.planning.scale_up.node_groups import NodeGroup
 from hostler.planning.scale_up.proposals import cost_of
 from hostler.planning.simulate import Pending, Placed, outcome_of
+from hostler.workloads.ownership import owner_address
 
 Waves = Sequence[Sequence[NodeGroup]]
 """The group of each new node. A wave's nodes join together, once the pods have settled on the last wave's."""
 
 
 class Replay(msgspec.Struct, frozen=True):
-    """`nodes` has each wave's by name. The daemon pods that come with them are neither placed nor pending."""
+    """`nodes` has each wave's by name. The daemon pods that come with them are neither `placed` nor
+    `pending`."""
 
     nodes: list[dict[str, NodeGroup]]
     placed: list[Placed]
     pending: list[Pending]
     missed_priorities: list[int]
+    pending_daemons: list[Pending]
 
     @property
     def waves(self) -> list[list[NodeGroup]]:
@@ -53,20 +56,20 @@ async def replay(sandbox: Sandbox, waves: Waves) -> Replay:
             for name in nodes[-1]:
                 world.uncordon(name)
         await world.settle()
-    outcome, earlier = (
-        outcome_of(world, sandbox.decisions),
-        {each.pod for each in sandbox.placed} | {each.pod for each in sandbox.pending},
-    )
+    outcome = outcome_of(world, sandbox.decisions)
+    earlier = {each.pod for each in sandbox.placed} | {each.pod for each in sandbox.pending}
 
-    def counts(key: str) -> bool:
-        owner = pod.metadata.controller if (pod := world.pod(key)) else None
-        return key in earlier or owner is None or owner.kind != "DaemonSet"
+    def is_new_daemon(key: str) -> bool:
+        return (
+            key not in earlier
+            and (pod := world.pod(key)) is not None
+            and owner_address(pod).startswith("DaemonSet ")
+        )
 
-    refused = world.controllers.refusals.reasons
-    placed = [each for each in outcome.placed if counts(each.pod)]
-    pending = [each for each in outcome.pending if counts(each.pod)]
-    pending += [Pending(each.pod, refused[each.pod]) for each in placed if each.pod in refused]
+    failures = world.failures()
+    placed = [each for each in outcome.placed if not is_new_daemon(each.pod) and each.pod not in failures]
+    left = [*outcome.pending, *(Pending(*each) for each in failures.items())]
+    pending = [each for each in left if not is_new_daemon(each.pod)]
     priorities = ((pod.spec.priority or 0) if (pod := world.pod(each.pod)) else 0 for each in pending)
-    return Replay(
-        nodes, [each for each in placed if each.pod not in refused], pending, sorted(priorities, reverse=True)
-    )
+    daemons = [each for each in left if is_new_daemon(each.pod)]
+    return Replay(nodes, placed, pending, sorted(priorities, reverse=True), daemons)

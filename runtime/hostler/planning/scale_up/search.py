@@ -12,6 +12,7 @@ from itertools import product
 
 import numpy as np
 
+from hostler.engine.engine import Fit
 from hostler.planning.packing import best_aligned, follows_others, tightest
 from hostler.planning.sandbox import Sandbox
 from hostler.planning.scale_up.heuristics import best_value, first_fit, round_robin
@@ -37,7 +38,9 @@ async def propose(
     turns, refused = sandbox.line_up(pending)
     gangs = [turn.pods for turn in turns if isinstance(turn, Group)]
     while pods := [pod for pod in pending if pod not in refused]:
-        problem = Problem(sandbox, groups, pods)
+        problem = Problem(
+            sandbox, [group for group in groups if not await _attracts_misfits(sandbox, group, pods)], pods
+        )
         await problem.survey()
         proposal = await _first_proposal(problem)
         failed = [gang for gang in gangs if all(pod in proposal.left_out for pod in gang)]
@@ -47,6 +50,16 @@ async def propose(
         for gang in failed[len(failed) // 2 :]:  # the others may fit once these no longer compete
             refused |= await refusals(sandbox, groups, proposal, gang)
     return Proposal({}, [], {}), refused
+
+
+async def _attracts_misfits(sandbox: Sandbox, group: NodeGroup, pods: list[PodInfo]) -> bool:
+    """Whether the scheduler could send one of these pods to a new node of the group, where it would not
+    run."""
+    samples = {pod.template: pod for pod in pods}.values()
+    with sandbox.store.forked():
+        if misfits := [pod for pod in samples if group.unfit_for(pod)]:
+            await group.add_next()
+        return any([isinstance(await sandbox.fit_newest(pod), Fit) for pod in misfits])
 
 
 async def _first_proposal(problem: Problem) -> Proposal:
