@@ -5,7 +5,7 @@ import pytest
 from hostler import EmbeddedCluster, InputError, Refused
 from hostler.manifests import loads
 from hostler.objects import PersistentVolumeClaim, Pod, ResourceQuota, to_document
-from hostler.planning import capacity, drain
+from hostler.planning import capacity, drain, simulate
 from hostler.testing import make_node, make_pod
 from tests.planning.plans import DISK, document, read, replica, workload
 
@@ -92,3 +92,18 @@ async def test_planners_are_held_to_it():
         *nodes, quota({"cpu": "2"}), workload("ReplicaSet", "web", 1, cpu="3"), replica("web-1", "a", cpu=1)
     )
     assert "cannot be created" in (await drain(objects, ["a"])).blocked[0].reason
+
+
+@pytest.mark.parametrize("changes", [[], [quota({"pods": "10"})]])
+async def test_what_a_dump_does_not_show_stays_in_use(changes):
+    dumped = quota({"pods": "10"}, {"pods": "8"})
+    dumped["metadata"]["uid"] = "1"
+    result = await simulate(read(make_node("a"), dumped, *changes, workload("Deployment", "web", 4)))
+    assert len(result.placed) == 2
+
+
+def test_an_object_that_is_replaced_counts_once():
+    cluster = EmbeddedCluster(read(quota({"pods": "1"})))
+    for _ in range(2):
+        cluster.add([make_pod("a")])
+    assert str(cluster.objects(ResourceQuota)[0].status.used["pods"]) == "1"

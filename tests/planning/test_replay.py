@@ -3,7 +3,7 @@
 import pytest
 
 from hostler import Settings
-from hostler.objects import Pod
+from hostler.objects import HOSTNAME_LABEL, Pod
 from hostler.planning import Sandbox, capacity, consolidate, drain, scale_up, simulate
 from hostler.testing import make_node, make_pod
 from tests.planning.plans import DISK, bought, document, gang, group, read, replica, storage_class, workload
@@ -110,3 +110,95 @@ async def test_the_pods_of_a_node_that_is_being_removed_need_room_too():
     assert [move.to for move in (await drain(sandbox, ["going"])).moves] == ["b"]
     assert (await capacity(sandbox, [make_pod(cpu=2)])).copies == 0
     assert (await consolidate(sandbox)).remove == []
+
+
+UNREACHABLE = make_node(
+    "a", taints=[f"node.kubernetes.io/unreachable:{each}" for each in ("NoSchedule", "NoExecute")]
+)
+
+
+async def test_the_pods_of_an_unreachable_node_are_part_of_its_drain():
+    sandbox = await Sandbox.of([UNREACHABLE, make_node("b", cpu=2), *sized("a", x=1, y=3)])
+    plan = await drain(sandbox, ["a"])
+    assert ([move.pod for move in plan.moves], [each.pod for each in plan.blocked]) == (
+        ["default/x"],
+        ["default/y"],
+    )
+    assert (await capacity(sandbox, [make_pod(cpu=1)])).copies == 1
+    assert (await consolidate(sandbox)).remove == []
+
+
+@pytest.mark.parametrize(
+    "status",
+    [
+        {"conditions": [{"type": "DisruptionAllowed", "status": "False", "reason": "SyncFailed"}]},
+        {"expectedPods": 3},
+    ],
+)
+async def test_a_dumped_budget_knows_more_of_an_absent_owner_than_its_pods_show(status):
+    spec = {"selector": {"matchLabels": {"app": "web"}}, "maxUnavailable": 1}
+    budget = document("PodDisruptionBudget", "web", "policy/v1", spec=spec, status=status)
+    objects = read(
+        make_node("a"),
+        make_node("b"),
+        budget,
+        replica("p", "a"),
+        replica("q", node_selector={HOSTNAME_LABEL: "b"}),
+    )
+    assert ["budget" in each.reason for each in (await drain(objects, ["a"])).blocked] == [True]
+
+
+@pytest.mark.parametrize("seed", range(4))
+async def test_room_to_spare_is_no_guard_against_a_node_that_evicts(seed):
+    briefly = [{"key": "spot", "operator": "Exists", "tolerationSeconds": 30}]
+    nodes = *map(make_node, "abc"), make_node("d", taints=["spot:NoExecute"])
+    plan = await drain([*nodes, replica("p", "a", tolerations=briefly)], ["a"], settings=Settings(seed=seed))
+    assert "only for 30 s" in plan.blocked[0].reason
+
+
+ON_FAST = {"nodeSelectorTerms": [{"matchExpressions": [{"key": "disk", "operator": "Exists"}]}]}
+INJECTED = {
+    "affinity": {"affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": ON_FAST}}},
+    "a selector": {"node_selector": {"disk": "fast"}},
+    "a request": {"memory": "1Ti"},
+}
+
+
+@pytest.mark.parametrize("added", INJECTED.values(), ids=INJECTED)
+async def test_what_a_webhook_added_to_a_pod_holds_for_its_replacement(added):
+    nodes = make_node("a", labels={"disk": "fast"}, memory="2Ti"), make_node("b")
+    objects = read(*nodes, workload("ReplicaSet", "web", 1), replica("p", "a", cpu=1, **added))
+    assert [each.pod for each in (await drain(objects, ["a"])).blocked] == ["default/p"]
+
+
+async def test_a_protected_pod_is_not_preempted_in_passing():
+    kept = replica("kept", "b", app="kept", cpu=3, annotations={"karpenter.sh/do-not-disrupt": "24h"})
+    urgent = replica("p", "a", cpu=4, priority=9)
+    plan = await drain([make_node("a"), make_node("b"), make_node("c", cpu=3), kept, urgent], ["a"])
+    assert [(each.pod, "do-not-disrupt" in each.reason) for each in plan.blocked] == [("default/kept", True)]
+
+
+async def test_pending_pods_are_not_retried_at_each_step():
+    huge = [replica(f"huge-{index}", app="huge", cpu=9) for index in range(50)]
+    sandbox = await Sandbox.of(
+        [*map(make_node, "ab"), *huge, *(replica(f"p{index}", "a") for index in range(10))]
+    )
+    assert not (await drain(sandbox, ["a"])).blocked
+    assert sandbox.tries < 10 * 35 + 2 * len(huge)
+
+
+async def test_no_group_is_chosen_whose_kubelet_would_refuse_the_pod():
+    groups = [
+        group(name, price, labels={"kubernetes.io/os": name})
+        for name, price in (("windows", 1), ("linux", 2))
+    ]
+    pods = [make_pod(os={"name": "linux"})]
+    assert [each.group for each in (await scale_up(pods, groups)).add] == ["linux"]
+    assert "runs windows" in (await scale_up(pods, groups[:1])).pending[0].message
+
+
+async def test_copies_of_a_dumped_pod_come_from_its_template():
+    resized = replica("web-1", "elsewhere", cpu=1, status={"phase": "Running"})
+    assert (
+        await capacity([make_node("a")], read(workload("ReplicaSet", "web", 1, cpu="3"), resized))
+    ).copies == 1

@@ -1,9 +1,12 @@
 """Each kind of workload, changed in a running world."""
 
+import json
+
 import pytest
 import trio
 
-from hostler.objects import CronJob, DaemonSet, Deployment, Job, Pod, ReplicaSet
+from hostler.manifests import dump
+from hostler.objects import CronJob, DaemonSet, Deployment, Job, Pod, ReplicaSet, StatefulSet, to_document
 from hostler.testing import make_node
 from hostler.workloads.jobs import ending_of
 from tests.controllers.stage import Stage
@@ -152,3 +155,81 @@ async def test_a_cron_job_fires_on_schedule(nursery, autojump_clock, policy, cou
     stage = await Stage([cron_job]).start(nursery)
     await trio.sleep(35 * 60)
     assert (len(stage.objects(Job)), len(stage.objects(Pod))) == (count, count)
+
+
+async def test_a_job_that_has_failed_is_not_revived_by_applying_it_again(scene):
+    world = await scene(*NODES, job(backoffLimit=0))
+    await world.world.evict(world.pods()[0])
+    await world.apply()
+    await world.apply(job(backoffLimit=0))
+    assert world.pods() == []
+
+
+async def test_a_paused_rollout_scales_in_proportion(scene):
+    world = await scene(*NODES, workload("Deployment", "web", 8))
+    await world.apply(workload("Deployment", "web", 8, cpu="9", strategy=rolling(0, 4)))
+    await world.apply(workload("Deployment", "web", 4, cpu="9", paused=True))
+    assert world.cpus() == ["1", "1", "9", "9"]
+
+
+@pytest.mark.parametrize("with_deployment", [True, False])
+async def test_a_change_rolls_out_though_the_dump_has_no_replica_set(scene, with_deployment):
+    dumped = (await scene(*NODES, workload("Deployment", "web", 2))).cluster
+    kept = [*dumped.objects(Pod), *(dumped.objects(Deployment) if with_deployment else ())]
+    for cpu, cpus in ("1", ["1", "1"]), ("9", ["1", "1", "9"]):
+        world = await scene(*NODES, *map(to_document, kept), workload("Deployment", "web", 2, cpu=cpu))
+        assert world.cpus() == cpus
+
+
+@pytest.mark.parametrize("kind", ["Deployment", "DaemonSet", "StatefulSet"])
+async def test_what_saving_drops_is_no_change(scene, kind):
+    def version(number):
+        written = workload(kind, "web", None if kind == "DaemonSet" else 2)
+        written["spec"]["template"]["metadata"]["annotations"] = {"checksum/secret": str(number)}
+        return written
+
+    world = await scene(*NODES, version(1))
+    await world.apply(version(2))
+    saved = json.loads(dump(world.cluster.objects()))
+    for items in [saved], [saved, version(2)]:
+        assert {pod.metadata.uid for pod in (await scene(*items)).pods()} == {
+            pod.metadata.uid for pod in world.pods()
+        }
+
+
+async def test_pods_that_end_at_once_are_replaced_at_a_bounded_rate(nursery, autojump_clock, monkeypatch):
+    monkeypatch.setattr("hostler.controllers.finished_pods.MAX_FINISHED_PODS", 30)
+    written = workload("ReplicaSet", "web", 1)
+    written["spec"]["template"]["metadata"]["annotations"] = {"hostler/lifetime-seconds": "0"}
+    stage = await Stage(read(written)).start(nursery)
+    for _ in range(3):
+        await stage.bind_all()
+        await trio.sleep(1)
+    await stage.settled()
+    assert (stage.take_log().count("+"), sum(pod.finished for pod in stage.objects(Pod))) == (61, 30)
+
+
+@pytest.mark.parametrize(
+    ("schedule", "count", "failure"), [("@every 15m", 2, ""), ("", 0, ""), ("soon", 0, "spec.schedule")]
+)
+async def test_other_schedules(nursery, autojump_clock, schedule, count, failure):
+    spec = {"schedule": schedule, "jobTemplate": {"spec": job()["spec"]}}
+    stage = await Stage(read(document("CronJob", "tick", "batch/v1", spec=spec))[:1]).start(nursery)
+    await trio.sleep(35 * 60)
+    assert len(stage.objects(Job)) == count
+    assert [failure in each for each in stage.controllers.failures().values()] == [True] * bool(failure)
+
+
+async def test_a_template_that_cannot_be_read_fails_only_its_set(nursery, autojump_clock):
+    stage = await Stage(read(workload("StatefulSet", "db", 0))).start(nursery)
+    containers = [{"name": "main", "resources": {"requests": {"cpu": "lots"}}}]
+    await stage.change(
+        StatefulSet, "db", {"spec": {"replicas": 1, "template": {"spec": {"containers": containers}}}}
+    )
+    assert "lots" in stage.controllers.failures()["default/db"]
+
+
+async def test_objects_can_be_added_from_outside_the_event_loop(nursery):
+    stage = await Stage().start(nursery, paced=True)
+    await trio.to_thread.run_sync(stage.add, NODES)
+    assert len(stage.objects()) == 3

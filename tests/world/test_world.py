@@ -87,6 +87,11 @@ REFUSALS = {
         [make_node("a", taints=["spot:NoExecute"]), make_pod(tolerations=BRIEFLY)],
         "only for 30 s",
     ),
+    "pinned to no node": ([A, make_pod(node_name="b")], "there is no node b"),
+    "pinned, with no claim": (
+        [A, make_pod(node_name="a", volumes=[{"name": "v", "persistentVolumeClaim": {"claimName": "v"}}])],
+        "no volume",
+    ),
     "one disk on two nodes": ([A, B, *SHARED_DISK], "ReadWriteOnce"),
     "unless nothing is attached": ([A, B, *SHARED_DISK, driver(attachRequired=False)], None),
 }

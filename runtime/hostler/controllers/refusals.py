@@ -38,7 +38,7 @@ class Refusals:
         self._nodes, self._drivers = loop.follow(Node), loop.follow(CSIDriver)
         self._claims, self._volumes = loop.follow(PersistentVolumeClaim), loop.follow(PersistentVolume)
         self._pods = loop.follow(Pod, self._observe)
-        self._queue = loop.queue(self._judge_node)
+        self._pinned_to, self._scheduled = loop.queue(self._judge_pinned), loop.queue(self._judge_scheduled)
 
     def of(self, pod: Pod) -> Condition | None:
         """The Ready condition of a pod that is refused."""
@@ -79,23 +79,32 @@ class Refusals:
                 self.on_change(pod.key)
         elif is_pinned or pod.spec.os or pod.spec.volumes or node.spec.taints:
             self._unjudged[pod.key] = is_pinned
-            self._queue.mark(node.name)
+            if is_pinned:
+                self._pinned_to.mark(node.name)
+            else:
+                self._scheduled.mark(pod.key)
 
-    async def _judge_node(self, name: str) -> None:
-        if (node := self._nodes.get(name)) is None:
-            return
-        pods = [pod for pod in self.pods_on(name) if not pod.finished]
-        pinned = [pod for pod in pods if self._unjudged.get(pod.key)]
-        others = [pod for pod in pods if not self._unjudged.get(pod.key)] if pinned else []
-        turned_away = dict(misfits(node, others, pinned)) if pinned else {}
-        for pod in pods:
-            if (key := pod.key) in self._unjudged:
-                reason = turned_away.get(key) or self._reason(pod, node)
-                del self._unjudged[key]
-                if reason != self.reasons.pop(key, None):
-                    self.on_change(key)
-                if reason:
-                    self.reasons[key] = reason
+    async def _judge_pinned(self, name: str) -> None:
+        if node := self._nodes.get(name):
+            others, pinned = list[Pod](), list[Pod]()
+            for pod in self.pods_on(name):
+                if not pod.finished:
+                    (pinned if self._unjudged.get(pod.key) else others).append(pod)
+            turned_away = dict(misfits(node, others, pinned))
+            for pod in pinned:
+                self._conclude(key := pod.key, turned_away.get(key) or self._reason(pod, node))
+
+    async def _judge_scheduled(self, key: str) -> None:
+        pod = self._pods.get(key)
+        if pod and key in self._unjudged and (node := self._nodes.get(pod.spec.node_name)):
+            self._conclude(key, self._reason(pod, node))
+
+    def _conclude(self, key: str, reason: str | None) -> None:
+        del self._unjudged[key]
+        if reason != self.reasons.pop(key, None):
+            self.on_change(key)
+        if reason:
+            self.reasons[key] = reason
 
     def _reason(self, pod: Pod, node: Node) -> str | None:
         if reason := unfit_for(pod, node, counts_expiry=self._is_offline):
