@@ -29,10 +29,10 @@ def test_a_cause_leaves_out_preemption_and_keeps_the_rest(page, report):
 
 PLANS = {
     "capacity --of release.yaml": ("2 more copies fit", "4 Insufficient cpu"),
-    "drain east-1 east-2": ("2 nodes cannot go", "disruption budget default/web"),
-    "drain --each": ("survives 5 of 6 losses", "zone east"),
+    "drain east-1 east-2 --no-wait": ("2 nodes cannot go", "disruption budget default/web"),
+    "drain --each --no-wait": ("survives 5 of 6 losses", "zone east"),
     "scale-up -f batch.yaml --node-groups node-groups.yaml": ("Add 1 node", "0.68"),
-    "consolidate": ("2 of 4 nodes can go", "default/search-1"),
+    "consolidate": ("3 of 4 nodes can go", "default/queue-1"),
 }
 
 
