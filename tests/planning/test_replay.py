@@ -107,6 +107,9 @@ async def test_the_pods_of_a_node_that_is_being_removed_need_room_too():
         [going, make_node("a"), make_node("b"), *sized("going", x=3), *sized("a", y=3)]
     )
     assert [each.pod for each in (await drain(sandbox, ["a"])).blocked] == ["default/y"]
+    assert [(each.pod, each.node) for each in (await drain(sandbox, ["b"])).blocked] == [
+        ("default/x", "going")
+    ]
     assert [move.to for move in (await drain(sandbox, ["going"])).moves] == ["b"]
     assert (await capacity(sandbox, [make_pod(cpu=2)])).copies == 0
     assert (await consolidate(sandbox)).remove == []
@@ -167,7 +170,10 @@ INJECTED = {
 @pytest.mark.parametrize("added", INJECTED.values(), ids=INJECTED)
 async def test_what_a_webhook_added_to_a_pod_holds_for_its_replacement(added):
     nodes = make_node("a", labels={"disk": "fast"}, memory="2Ti"), make_node("b")
-    objects = read(*nodes, workload("ReplicaSet", "web", 1), replica("p", "a", cpu=1, **added))
+    limits = document(
+        "LimitRange", "r", spec={"limits": [{"type": "Container", "defaultRequest": {"cpu": "1"}}]}
+    )
+    objects = read(*nodes, limits, workload("ReplicaSet", "web", 1), replica("p", "a", cpu=1, **added))
     assert [each.pod for each in (await drain(objects, ["a"])).blocked] == ["default/p"]
 
 
@@ -202,3 +208,11 @@ async def test_copies_of_a_dumped_pod_come_from_its_template():
     assert (
         await capacity([make_node("a")], read(workload("ReplicaSet", "web", 1, cpu="3"), resized))
     ).copies == 1
+
+
+async def test_a_new_release_does_not_get_what_the_old_one_tolerated():
+    old = workload(
+        "StatefulSet", "db", 1, pod={"tolerations": [{"operator": "Exists"}], "nodeSelector": {"a": "b"}}
+    )
+    objects = read(make_node("a", labels={"a": "b"}, taints=["db:NoSchedule"]), old)
+    assert (await capacity(objects, read(workload("StatefulSet", "db", 1)))).copies == 0

@@ -233,3 +233,13 @@ async def test_objects_can_be_added_from_outside_the_event_loop(nursery):
     stage = await Stage().start(nursery, paced=True)
     await trio.to_thread.run_sync(stage.add, NODES)
     assert len(stage.objects()) == 3
+
+
+@pytest.mark.parametrize(
+    ("replicas", "cpu", "strategy", "cpus"),
+    [(2, "9", "Recreate", ["9", "9"]), (1, "1", "RollingUpdate", ["1"])],
+)
+async def test_a_change_that_is_read_beside_its_dump_removes_pods_too(scene, replicas, cpu, strategy, cpus):
+    dumped = (await scene(*NODES, workload("Deployment", "web", 2))).cluster.objects()
+    changed = workload("Deployment", "web", replicas, cpu=cpu, strategy={"type": strategy})
+    assert (await scene(*map(to_document, dumped), changed)).cpus() == cpus

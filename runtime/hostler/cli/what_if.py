@@ -11,6 +11,7 @@ from hostler.cli.options import Options
 from hostler.cli.output import counted, print_section, progress, say, warn
 from hostler.errors import InputError
 from hostler.objects import Selector
+from hostler.planning.departing import empty_departing
 from hostler.planning.evictions import Move, Obstacle
 from hostler.planning.sandbox import Progress, Sandbox
 from hostler.planning.simulate import Preempted
@@ -38,15 +39,19 @@ async def opened(
     calm_collector()
     with progress("Trying placements", None) as advance:
         sandbox = await Sandbox.of(inputs.objects, inputs.profiles, inputs.settings, on_progress=advance)
+        with sandbox.forked():
+            departure = await empty_departing(sandbox)
         yield inputs, sandbox, advance
     if sandbox.placed:
         say(f"note: the scheduler first placed {counted(len(sandbox.placed), 'pending pod')}")
     if sandbox.preempted:
         say(f"note: pending pods first preempted {some([each.pod for each in sandbox.preempted])}")
     warn(sandbox.failures)
-    if sandbox.pending and not serves_pending:
-        names = some([each.pod for each in sandbox.pending])
-        say(f"warning: the answer keeps no room for pods that stay pending: {names}")
+    if departure.landed:
+        say(f"note: room is kept for pods that lose their nodes anyway: {some(list(departure.landed))}")
+    pending = [*(each.pod for each in sandbox.pending), *departure.stuck, *departure.stranded]
+    if pending and not serves_pending:
+        say(f"warning: the answer keeps no room for pods that stay pending: {some(pending)}")
 
 
 def selected(sandbox: Sandbox, labels: str) -> list[str]:

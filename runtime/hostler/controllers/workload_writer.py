@@ -1,6 +1,5 @@
 """The requests that carry a reconciler's actions out."""
 
-from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -24,15 +23,16 @@ class WorkloadWriter:
     def __init__(self, loop: ControlLoop, *, stands_in: bool) -> None:
         self._loop, self._cluster, self._stands_in = loop, loop.cluster, stands_in
         self._pods = loop.follow(Pod)
-        self._limit_ranges = Counter[str]()  # by namespace
+        self._limit_ranges: dict[str, dict[str, LimitRange]] = {}  # by namespace and name
         if stands_in:
             loop.follow(LimitRange, self._observe_limit_range)
         self._deleted_uids: dict[str, bool] = loop.notes()
 
     def _observe_limit_range(self, old: LimitRange | None, new: LimitRange | None) -> None:
-        for each, change in (old, -1), (new, 1):
-            if each is not None:
-                self._limit_ranges[each.sibling_key("")] += change
+        if new is not None:
+            self._limit_ranges.setdefault(new.sibling_key(""), {})[new.name] = new
+        elif old is not None:
+            del self._limit_ranges[old.sibling_key("")][old.name]
 
     def has_deleted(self, pod: Pod) -> bool:
         """Ask once, when the pod stops being active."""
@@ -51,7 +51,7 @@ class WorkloadWriter:
                     await self._cluster.create(wanted)
             elif self._stands_in and isinstance(wanted, Pod | dict):
                 pod = wanted if isinstance(wanted, Pod) else from_data(Pod, wanted)
-                pod = mutated(pod, actions.like, has_limit_range=self._limit_ranges[pod.sibling_key("")] > 0)
+                pod = mutated(pod, actions.like, self._limit_ranges.get(pod.sibling_key(""), {}).values())
                 pod = awaiting_its_node(pod) if ended and pod.spec.node_name else pod
                 await self._create(self._named(pod, next(lost, None)))
             else:

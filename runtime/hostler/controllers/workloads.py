@@ -31,6 +31,7 @@ from hostler.workloads.reconcile import reconcile
 from hostler.workloads.revisions import Baseline
 from hostler.workloads.stateful_sets import ordinals_of
 
+_SETS = ReplicaSet, ReplicationController
 _MAX_CHANGED_NODES = 64
 _MAX_REPLACEMENTS_PER_S = 20
 """How often a workload replaces pods. Those that end as soon as they start would otherwise take all the
@@ -102,8 +103,12 @@ class Workloads:
             if concerned in self.ownership.workloads:
                 self._queue.mark(concerned)
         self._changed_nodes.pop(address, None)
-        if _is_edited(old, new) and address in self._memories:
-            self._memories[address] = replace(self._memories[address], is_edited=True)
+        if isinstance(old, _SETS) and isinstance(new, _SETS) and old.spec != new.spec:
+            # One that is changed before its first look must not take the pods that it has lost for a surplus.
+            memory = self._memories.get(address) or _Memory(new.metadata.uid, self._loop.clock.now_s)
+            self._memories[address] = replace(
+                memory, is_edited=memory.is_edited or old.spec.template != new.spec.template
+            )
         was_running = isinstance(old, Job) and not ending_of(old) and self._loop.time is not Time.REAL
         if was_running and isinstance(new, Job) and ending_of(new) == "Failed":
             self.failed_jobs[new.key] = f"Job {new.key} fails: {new.status.conditions[-1].reason}"
@@ -179,7 +184,7 @@ class Workloads:
             if memory.burst[1] > _MAX_REPLACEMENTS_PER_S:
                 self._queue.mark_at(address, second + 1)
                 return
-        if memory.surplus and isinstance(workload, ReplicaSet | ReplicationController):
+        if memory.surplus and isinstance(workload, _SETS):
             if workload.spec.replicas == memory.surplus[0]:
                 workload = replace(workload, spec=replace(workload.spec, replicas=memory.surplus[1]))
             else:
@@ -210,7 +215,7 @@ class Workloads:
             self._ended[address] = (*unreplaced, *self._ended.get(address, ()))
 
     def _surplus(self, address: str, workload: Workload) -> tuple[int, int] | None:
-        if not isinstance(workload, ReplicaSet | ReplicationController):
+        if not isinstance(workload, _SETS):
             return None
         count = len(self.ownership.pods(address).active)
         return (workload.spec.replicas, count) if count > workload.spec.replicas else None
@@ -255,11 +260,6 @@ class Workloads:
         if owner is None or owner.kind == "Node" or pod.finished:
             return False
         return owner.kind != "DaemonSet" or not pod.spec.node_name or pod.spec.node_name in self._nodes
-
-
-def _is_edited(old: Workload | None, new: Workload | None) -> bool:
-    kinds = ReplicaSet, ReplicationController
-    return isinstance(old, kinds) and isinstance(new, kinds) and old.spec.template != new.spec.template
 
 
 def _suits_alike(old: Node, new: Node) -> bool:

@@ -52,19 +52,15 @@ def _as_its_pods_show(typed: Deployment, inventory: Inventory) -> Deployment:
     """The Deployment itself, unless its newest pod plainly has another template."""
     pods = inventory.ownership.all_pods(address_of(typed))
     pod, own = max(pods, key=lambda pod: pod.metadata.creation_timestamp), typed.spec.template.spec
-    running = {each.name: each for each in pod.spec.containers}
-    pairs = [(each, running.get(each.name)) for each in own.containers]
+    running = {each.name: each for each in (*pod.spec.containers, *pod.spec.init_containers)}
     is_same = all(
-        stored
+        (stored := running.get(each.name))
         and stored.image == each.image
-        and each.resources.requests.items() <= stored.resources.requests.items()
-        for each, stored in pairs
+        and (each.resources.limits | each.resources.requests).items() <= stored.resources.requests.items()
+        for each in (*own.containers, *own.init_containers)
     )
-    if (
-        is_same
-        and own.affinity == pod.spec.affinity
-        and own.node_selector.items() <= pod.spec.node_selector.items()
-    ):
+    made = mutated(Pod(spec=own), pod).spec
+    if is_same and (made.affinity, made.node_selector) == (pod.spec.affinity, pod.spec.node_selector):
         return typed
     template = replace(typed.spec.template, spec=replace(pod.spec, node_name=""))
     return replace(typed, spec=replace(typed.spec, template=template, replicas=0))
@@ -99,9 +95,7 @@ def _made(actions: Actions, inventory: Inventory) -> Iterator[Object]:
         if obj.name and obj.key in inventory.of(type(obj)):
             continue
         if isinstance(obj, Pod):
-            obj = mutated(
-                obj, actions.like, has_limit_range=obj.sibling_key("") in inventory.limited_namespaces
-            )
+            obj = mutated(obj, actions.like, inventory.limit_ranges[obj.sibling_key("")])
             if obj.spec is not spec:
                 obj = replace(obj, spec=(spec := spec if obj.spec == spec else obj.spec))
         yield obj

@@ -42,9 +42,12 @@ class Inventory:
                 return name
 
     @cached_property
-    def limited_namespaces(self) -> set[str]:
-        """Those that have a LimitRange, each with a slash after it."""
-        return {each.sibling_key("") for each in self._by_kind[LimitRange].values()}
+    def limit_ranges(self) -> dict[str, list[LimitRange]]:
+        """By their namespace with a slash after it."""
+        found = defaultdict(list)
+        for each in self._by_kind[LimitRange].values():
+            found[each.sibling_key("")].append(each)
+        return found
 
     @cached_property
     def ownership(self) -> Ownership:

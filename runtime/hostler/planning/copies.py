@@ -26,6 +26,7 @@ from hostler.objects import (
 from hostler.planning.sandbox import Sandbox
 from hostler.workloads.mutations import mutated, sample_of
 from hostler.workloads.ownership import WORKLOADS, Workload, address_of, owner_address
+from hostler.workloads.revisions import Templated, has_same_template
 from hostler.workloads.stateful_pods import stateful_pod
 from hostler.workloads.stateful_sets import is_ordered
 
@@ -165,12 +166,17 @@ def _as_new(pod: Pod, owners: dict[str, Workload], sandbox: Sandbox) -> Pod:
     """A pod from a dump gives way to its template, or at least loses its node. A typed one insists on its
     own.
 
-    It gets what webhooks gave to its dumped self, or else to a pod that its controller has in the cluster.
+    It gets what webhooks gave to its dumped self, or else to a pod of the same template in the cluster.
     """
     address, spec = owner_address(pod), pod.spec
-    running = sandbox.world.controllers.workloads.ownership.pods(address).active
+    ownership, owner = sandbox.world.controllers.workloads.ownership, owners.get(address)
+    stored = ownership.workloads.get(address)
+    is_same = (
+        isinstance(owner, Templated) and isinstance(stored, Templated) and has_same_template(owner, stored)
+    )
+    running = ownership.pods(address).active if is_same else {}
     if pod.status.phase:
-        owner, ordinal = owners.get(address), pod.name.rpartition("-")[2]
+        ordinal = pod.name.rpartition("-")[2]
         if isinstance(owner, Job | ReplicaSet | ReplicationController):
             spec = owner.spec.template.spec
         elif isinstance(owner, StatefulSet) and ordinal.isdecimal():
@@ -178,8 +184,10 @@ def _as_new(pod: Pod, owners: dict[str, Workload], sandbox: Sandbox) -> Pod:
         else:
             spec = replace(spec, node_name="")
     like = pod if pod.status.phase else sample_of((), running.values())
-    is_limited = any(key.startswith(pod.sibling_key("")) for key in sandbox.store.all(LimitRange))
-    return mutated(Pod(replace(pod.metadata, deletion_timestamp=""), spec), like, has_limit_range=is_limited)
+    ranges = (
+        each for key, each in sandbox.store.all(LimitRange).items() if key.startswith(pod.sibling_key(""))
+    )
+    return mutated(Pod(replace(pod.metadata, deletion_timestamp=""), spec), like, ranges)
 
 
 def _unused(obj: Object) -> Object:

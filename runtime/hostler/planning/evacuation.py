@@ -11,7 +11,7 @@ from random import Random
 import msgspec
 
 from hostler.objects import Pod
-from hostler.planning.departing import empty_departing
+from hostler.planning.departing import departing_pods, empty_departing
 from hostler.planning.eviction_step import NO_ROOM, Step, evict_together
 from hostler.planning.evictions import Evictions, Move, tenants
 from hostler.planning.packing import Packer, unplaced
@@ -55,15 +55,18 @@ async def evacuate(
     Without `explain`, less is tried for the pods of an order that has failed.
     """
     with sandbox.forked():
-        await empty_departing(sandbox, but=names)
+        lost_anyway = await empty_departing(sandbox, but=names)
+    with sandbox.forked():
         for name in names:
             sandbox.world.cordon(name)
         await sandbox.world.settle()
-        return await _Planner(sandbox, names, rules, explain).plan()
+        return await _Planner(sandbox, names, rules, explain, lost_anyway).plan()
 
 
 class _Planner:
-    def __init__(self, sandbox: Sandbox, names: Sequence[str], rules: Evictions, explain: bool) -> None:
+    def __init__(
+        self, sandbox: Sandbox, names: Sequence[str], rules: Evictions, explain: bool, lost_anyway: Step
+    ) -> None:
         self._sandbox, self._world, self._rules, self._explain = sandbox, sandbox.world, rules, explain
         self._leaving = dict.fromkeys(names)
         views = [sandbox.store.node(name) for name in names]
@@ -77,6 +80,8 @@ class _Planner:
         ordered = sorted(members, key=lambda each: not all(pod.pod.ready for pod in each))
         self._turns = [tuple(pod.key for pod in each) for each in ordered]
         self._spare_steps = _SPARE_STEPS
+        self._departing = {pod.key: pod.spec.node_name for pod in departing_pods(sandbox, but=names)}
+        self._lost_count = len(lost_anyway.stuck) + len(lost_anyway.stranded)
 
     async def plan(self) -> Evacuation:
         order, random, best = self._turns, Random(0), None
@@ -125,6 +130,8 @@ class _Planner:
     async def _first_failure(self, turns: Sequence[_Turn]) -> dict[str, tuple[str, str]]:
         """Follow an order to the letter. Returns the node and reason of the first pods that fail."""
         with self._sandbox.forked():
+            if failed := self._displaced(await empty_departing(self._sandbox, but=self._leaving)):
+                return failed
             for turn in turns:
                 step = await self._step(turn)
                 if failed := step.stranded | {
@@ -154,6 +161,12 @@ class _Planner:
             return Step()
 
         with self._sandbox.forked():
+            first = await empty_departing(self._sandbox, but=self._leaving)
+            plan.blocked += [
+                Blocked(key, *where_and_why) for key, where_and_why in self._displaced(first).items()
+            ]
+            plan.preempted += first.preempted
+            landed += first.landed.values()
             failed = {turn: step for turn in order if (step := await take(turn)) != Step()}
             if failed and len(failed) < len(order):
                 plan.needs_order, count = True, len(order)
@@ -188,6 +201,14 @@ class _Planner:
             if not step.stuck and (may_strand or not step.stranded):
                 fork.commit()
         return step
+
+    def _displaced(self, departure: Step) -> dict[str, tuple[str, str]]:
+        """The pods that lose their nodes anyway and find no other, if the cordons make them more."""
+        stuck = {
+            key: (self._departing[key], f"it loses its node anyway; {why}")
+            for key, why in departure.stuck.items()
+        }
+        return stuck | departure.stranded if len(stuck) + len(departure.stranded) > self._lost_count else {}
 
     def _origin(self, key: str) -> str:
         return self._pods[key].spec.node_name

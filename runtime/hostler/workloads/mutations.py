@@ -12,7 +12,7 @@ from itertools import chain, islice
 
 from msgspec.structs import astuple, replace
 
-from hostler.objects import Affinity, Container, Pod, PodSpec, Resources
+from hostler.objects import Affinity, Container, LimitRange, Pod, PodSpec, Resources
 from hostler.workloads.pods import revision_label
 
 _VPA_MARK = "vpaUpdates"
@@ -25,13 +25,17 @@ def sample_of(ended: Iterable[Pod], active: Iterable[Pod], revisions: Collection
     return next((pod for pod in pods if not revisions or revision_label(pod) in revisions), None)
 
 
-def mutated(pod: Pod, like: Pod | None, *, has_limit_range: bool = False) -> Pod:
-    """Where there is a LimitRange, missing requests are left for it to fill in."""
+def mutated(pod: Pod, like: Pod | None, limit_ranges: Iterable[LimitRange] = ()) -> Pod:
+    """A missing request that one of its namespace's `limit_ranges` has a default for is left to that."""
     if like is None:
         return pod
     spec, stored, owner = pod.spec, like.spec, like.metadata.controller
     is_resized = _VPA_MARK in like.metadata.annotations or (owner is not None and owner.kind == "DaemonSet")
-    merged = partial(_merged, is_resized=is_resized, fills_in=not has_limit_range)
+    items = (item for each in limit_ranges for item in each.spec.limits if item.type == "Container")
+    defaulted = {
+        name for item in items for name in (*item.min, *item.max, *item.default, *item.default_request)
+    }
+    merged = partial(_merged, is_resized=is_resized, defaulted=defaulted)
     new = replace(
         _placed_like(spec, stored),
         containers=merged(spec.containers, stored.containers),
@@ -64,21 +68,21 @@ def _placed_like(spec: PodSpec, stored: PodSpec) -> PodSpec:
 
 
 def _merged(
-    own: tuple[Container, ...], stored: tuple[Container, ...], *, is_resized: bool, fills_in: bool
+    own: tuple[Container, ...], stored: tuple[Container, ...], *, is_resized: bool, defaulted: set[str]
 ) -> tuple[Container, ...]:
     if own == stored:
         return own
     others = {container.name: container for container in stored}
-    kept = [_enlarged(each, others.pop(each.name, each), is_resized, fills_in) for each in own]
+    kept = [_enlarged(each, others.pop(each.name, each), is_resized, defaulted) for each in own]
     return *kept, *(others.values() if len(stored) > len(own) else ())
 
 
-def _enlarged(container: Container, stored: Container, is_resized: bool, fills_in: bool) -> Container:
+def _enlarged(container: Container, stored: Container, is_resized: bool, defaulted: set[str]) -> Container:
     asked = container.resources.limits | container.resources.requests
     larger = {
         name: amount
         for name, amount in stored.resources.requests.items()
-        if (is_resized and amount > asked[name] if name in asked else is_resized or fills_in)
+        if (is_resized and amount > asked[name] if name in asked else is_resized or name not in defaulted)
     }
     if not larger:
         return container

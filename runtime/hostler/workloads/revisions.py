@@ -6,9 +6,21 @@ from functools import lru_cache
 import msgspec
 from msgspec.structs import replace
 
-from hostler.objects import DaemonSet, Document, PodTemplateSpec, StatefulSet, from_data
+from hostler.objects import (
+    DaemonSet,
+    Document,
+    Job,
+    PodTemplateSpec,
+    ReplicaSet,
+    ReplicationController,
+    StatefulSet,
+    from_data,
+)
 from hostler.objects.digest import template_digest
 from hostler.workloads.metadata import spell, suffix_for
+
+Templated = DaemonSet | Job | ReplicaSet | ReplicationController | StatefulSet
+"""The kinds that make pods themselves."""
 
 BASELINE = "hostler/baseline"
 SAVED_REVISION = "hostler/saved-revision"
@@ -78,13 +90,13 @@ class Baseline(msgspec.Struct, frozen=True):
         return self.labels if revision == self.revision else (revision,)
 
 
-def has_same_template(one: StatefulSet | DaemonSet, other: StatefulSet | DaemonSet) -> bool:
+def has_same_template(one: Templated, other: Templated) -> bool:
     """Whether they differ at most in what an API server fills in."""
     return _template(one) == _template(other)
 
 
-def _template(workload: StatefulSet | DaemonSet) -> PodTemplateSpec:
-    if isinstance(workload, DaemonSet):
+def _template(workload: Templated) -> PodTemplateSpec:
+    if not isinstance(workload, StatefulSet):
         return workload.spec.template
     document = workload.spec.template
     return replace(

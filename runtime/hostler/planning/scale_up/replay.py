@@ -66,7 +66,8 @@ async def replay(sandbox: Sandbox, waves: Waves) -> Replay:
             and owner_address(pod).startswith("DaemonSet ")
         )
 
-    failures = world.failures()
+    failed_jobs = world.controllers.workloads.failed_jobs
+    failures = {key: reason for key, reason in world.failures().items() if key not in failed_jobs}
     placed = [each for each in outcome.placed if not is_new_daemon(each.pod) and each.pod not in failures]
     left = [*outcome.pending, *(Pending(*each) for each in failures.items())]
     pending = [each for each in left if not is_new_daemon(each.pod)]

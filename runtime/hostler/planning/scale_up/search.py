@@ -22,7 +22,7 @@ from hostler.planning.scale_up.partial_plan import PartialPlan
 from hostler.planning.scale_up.proposals import Problem, Proposal
 from hostler.planning.scale_up.refusals import refusals
 from hostler.scheduling.rules import Group
-from hostler.snapshot.pod_info import PodInfo
+from hostler.snapshot.pod_info import PodInfo, PodTemplate
 
 _MAX_KINDS_IN_ROUND_ROBIN = 200
 
@@ -38,9 +38,15 @@ async def propose(
     turns, refused = sandbox.line_up(pending)
     gangs = [turn.pods for turn in turns if isinstance(turn, Group)]
     while pods := [pod for pod in pending if pod not in refused]:
-        problem = Problem(
-            sandbox, [group for group in groups if not await _attracts_misfits(sandbox, group, pods)], pods
-        )
+        misfits = {group: await _misfits(sandbox, group, pods) for group in groups}
+        if all(
+            misfits.values()
+        ):  # Then the others get their nodes, and the replay shows what becomes of these.
+            unwanted = set().union(*misfits.values())
+            lost = [pod for pod in pods if pod.template in unwanted]
+            refused |= await refusals(sandbox, groups, Proposal({}, [], dict.fromkeys(lost, "")))
+            continue
+        problem = Problem(sandbox, [group for group in groups if not misfits[group]], pods)
         await problem.survey()
         proposal = await _first_proposal(problem)
         failed = [gang for gang in gangs if all(pod in proposal.left_out for pod in gang)]
@@ -52,25 +58,24 @@ async def propose(
     return Proposal({}, [], {}), refused
 
 
-async def _attracts_misfits(sandbox: Sandbox, group: NodeGroup, pods: list[PodInfo]) -> bool:
-    """Whether the scheduler could send one of these pods to a new node of the group, where it would not
-    run."""
+async def _misfits(sandbox: Sandbox, group: NodeGroup, pods: list[PodInfo]) -> set[PodTemplate]:
+    """Those that the scheduler could send to a new node of the group, where they would not run."""
     samples = {pod.template: pod for pod in pods}.values()
     with sandbox.store.forked():
-        if misfits := [pod for pod in samples if group.unfit_for(pod)]:
+        if unfit := [pod for pod in samples if group.unfit_for(pod)]:
             await group.add_next()
-        return any([isinstance(await sandbox.fit_newest(pod), Fit) for pod in misfits])
+        return {pod.template for pod in unfit if isinstance(await sandbox.fit_newest(pod), Fit)}
 
 
 async def _first_proposal(problem: Problem) -> Proposal:
     """The best that any heuristic makes."""
     best = await problem.confirm({}, [])
 
-    async def attempt(pods: list[PodInfo], buy: Callable[[PartialPlan], Awaitable[None]]) -> None:
+    async def attempt(pods: list[PodInfo], heuristic: Callable[[PartialPlan], Awaitable[None]]) -> None:
         nonlocal best
         plan = PartialPlan(problem, pods, ceiling=math.inf if best.left_out else best.cost)
         with problem.store.forked():
-            await buy(plan)
+            await heuristic(plan)
         proposal = await plan.confirmed()
         if proposal and proposal.rank <= best.rank:
             best = proposal
@@ -102,7 +107,7 @@ def _decreasing(problem: Problem, group: NodeGroup) -> list[PodInfo]:
 
 
 def _least_cost(problem: Problem, group: NodeGroup) -> float:
-    """A bound on buying from this group alone, or 0 if it cannot hold every pod and others must help."""
+    """A bound on the cost of this group alone, or 0 if it cannot hold every pod and others must help."""
     room, packer = problem.rooms[group], problem.packer
     lacking = packer.total(problem.pods) - packer.free().sum(1)
     count = np.ceil((lacking / np.maximum(room, 1)).max() - 1e-9)
