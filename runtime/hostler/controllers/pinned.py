@@ -1,6 +1,6 @@
 """Pods that come with a ``nodeName``. They skip the scheduler, so only their kubelet checks that they fit."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from msgspec.structs import replace
 
@@ -8,8 +8,10 @@ from hostler.objects import Node, NodeSelector, NodeSelectorTerm, Pod, Requireme
 from hostler.objects.requests import amounts_of, pod_requests
 
 
-def misfits(node: Node, running: Iterable[Pod], pinned: Iterable[Pod]) -> Iterator[tuple[str, str]]:
+def misfits(node: Node, running: list[Pod], pinned: list[Pod]) -> Iterator[tuple[str, str]]:
     """The key of each pinned pod that the kubelet turns away as it admits them in turn, and why."""
+    if _plainly_fit(node, running + pinned):
+        return
     free, ports = amounts_of(node.status.allocatable), set[tuple[str, int]]()
     for pods in running, pinned:
         for pod in pods:
@@ -29,18 +31,35 @@ def misfits(node: Node, running: Iterable[Pod], pinned: Iterable[Pod]) -> Iterat
             ports.update(own_ports)
 
 
+def _plainly_fit(node: Node, pods: list[Pod]) -> bool:
+    """A quick yes for pods that ask for nothing but their containers' requests, as most typed ones do."""
+    total_nano = {"pods": len(pods) * 10**9}
+    for pod in pods:
+        spec = pod.spec
+        if (
+            spec.init_containers
+            or spec.overhead
+            or spec.resources.requests
+            or spec.node_selector
+            or spec.affinity.node_affinity.required
+        ):
+            return False
+        for container in spec.containers:
+            if container.ports and any(port.host_port for port in container.ports):
+                return False
+            for name, amount in container.resources.requests.items():
+                total_nano[name] = total_nano.get(name, 0) + amount.nano
+    offered = node.status.allocatable
+    return all(name in offered and nano <= offered[name].nano for name, nano in total_nano.items())
+
+
 def _fault(pod: Pod, node: Node, requests: dict[str, int], free: dict[str, int], has_ports: bool) -> str:
     for name, amount in requests.items():
         if amount and amount > free.get(name, 0):
             return f"OutOf{name}"
     if not has_ports:
         return "its host port is taken"
-    selects = pod.spec.node_selector or pod.spec.affinity.node_affinity.required
-    return (
-        "it selects other nodes"
-        if selects and not pod.spec.accepts_node(node.name, node.metadata.labels)
-        else ""
-    )
+    return "" if pod.spec.accepts_node(node.name, node.metadata.labels) else "it selects other nodes"
 
 
 def awaiting_its_node(pod: Pod) -> Pod:
