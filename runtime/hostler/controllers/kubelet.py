@@ -7,6 +7,7 @@ import structlog
 
 from hostler.cluster.errors import Conflict, NotFound
 from hostler.controllers.loop import ControlLoop, Time
+from hostler.controllers.nodes import PodsByNode
 from hostler.controllers.refusals import Refusals
 from hostler.objects import Condition, Node, Pod
 
@@ -23,9 +24,15 @@ class Kubelet:
     """
 
     def __init__(
-        self, loop: ControlLoop, refusals: Refusals, *, start_delay_s: float, stop_delay_s: float
+        self,
+        loop: ControlLoop,
+        by_node: PodsByNode,
+        refusals: Refusals,
+        *,
+        start_delay_s: float,
+        stop_delay_s: float,
     ) -> None:
-        self._loop, self._cluster, self._refusals = loop, loop.cluster, refusals
+        self._loop, self._cluster, self._by_node, self._refusals = loop, loop.cluster, by_node, refusals
         self._start_delay_s, self._stop_delay_s = start_delay_s, stop_delay_s
         self._nodes = loop.follow(Node, self._observe_node)
         self._pods = loop.follow(Pod, self._observe)
@@ -35,7 +42,7 @@ class Kubelet:
 
     def _observe_node(self, old: Node | None, new: Node | None) -> None:
         if old is not None and old.is_unreachable and new is not None and not new.is_unreachable:
-            for pod in self._refusals.pods_on(new.name):
+            for pod in self._by_node.on(new.name):
                 (self._stops if pod.metadata.deletion_timestamp else self._probes).mark(pod.key)
 
     def _observe(self, old: Pod | None, new: Pod | None) -> None:

@@ -92,16 +92,21 @@ class ControlLoop:
         if self.time is not Time.REAL and self._retried_at != self.feed.change_count:
             for queue in self._queues:
                 queue.marked.update(dict.fromkeys(queue.failures))
-        while queue_and_keys := next(
-            ((q, keys) for q in self._queues if (q.marked or q.due_s) and (keys := q.take())), None
-        ):
-            queue, keys = queue_and_keys
+        while due := self._first_due():
+            queue, keys = due
             for key in keys:
                 await self._reconcile(queue, key)
                 await self.pause()
                 self.feed.deliver()
         self._retried_at = self.feed.change_count
         return self._step_count > steps_before
+
+    def _first_due(self) -> tuple[WorkQueue, list[str]] | None:
+        """The first queue that has work, and the keys taken from it."""
+        for queue in self._queues:
+            if (queue.marked or queue.due_s) and (keys := queue.take()):
+                return queue, keys
+        return None
 
     async def pause(self) -> None:
         """Count a step of work, and let other tasks run after many."""

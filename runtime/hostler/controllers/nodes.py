@@ -6,11 +6,10 @@ from contextlib import suppress
 
 from hostler.cluster.errors import Conflict, NotFound
 from hostler.controllers.loop import ControlLoop, Time
+from hostler.manifests.pod_defaults import DEFAULT_TOLERATIONS
 from hostler.objects import Condition, Node, Pod, Taint
 
 _DELETED_NODE_WAIT_S = 40.0
-_DEFAULT_TOLERATION_S = 300
-_TOLERATED_BY_DEFAULT = "node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"
 
 
 class PodsByNode:
@@ -37,9 +36,10 @@ def tolerated_s(pod: Pod, node: Node) -> tuple[float, Taint | None]:
 
 
 def _tolerated_s(pod: Pod, taint: Taint) -> float:
-    toleration = next((each for each in pod.spec.tolerations if each.tolerates(taint)), None)
+    tolerations = *pod.spec.tolerations, *DEFAULT_TOLERATIONS
+    toleration = next((each for each in tolerations if each.tolerates(taint)), None)
     if toleration is None:
-        return _DEFAULT_TOLERATION_S if taint.key in _TOLERATED_BY_DEFAULT else 0
+        return 0
     return math.inf if toleration.toleration_seconds is None else max(0, toleration.toleration_seconds)
 
 
@@ -95,8 +95,9 @@ class NodeLifecycle:
 
     async def _check_node(self, name: str) -> None:
         is_spared = self._spared_nodes.pop(name, False)
-        for pod in list(self._by_node.on(name)) if (node := self._nodes.get(name)) else ():
-            assert node is not None
+        if (node := self._nodes.get(name)) is None:
+            return
+        for pod in list(self._by_node.on(name)):
             if not is_spared:
                 self._schedule_eviction(pod, node)
             if node.is_unreachable and pod.ready:

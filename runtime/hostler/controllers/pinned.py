@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from hostler.objects import Node, NodeSelector, NodeSelectorTerm, Pod, Requirement, Toleration
+from hostler.objects import Node, Pod, Toleration
 from hostler.objects.requests import amounts_of, pod_requests
+from hostler.workloads.pods import tied_to
 
 
 def misfits(node: Node, running: list[Pod], pinned: list[Pod]) -> Iterator[tuple[str, str]]:
@@ -67,10 +68,7 @@ def awaiting_its_node(pod: Pod) -> Pod:
 
     A real kubelet turns such a pod away, and its controller makes another, until there is room.
     """
-    spec, affinity = pod.spec, pod.spec.affinity
-    only_there = NodeSelectorTerm(match_fields=(Requirement("metadata.name", "In", (spec.node_name,)),))
-    node_affinity = replace(affinity.node_affinity, required=NodeSelector((only_there,)))
-    affinity = replace(affinity, node_affinity=node_affinity)
+    spec, affinity = pod.spec, tied_to(pod.spec.affinity, pod.spec.node_name)
     tolerations = tuple(dict.fromkeys((*spec.tolerations, Toleration("", "Exists", effect="NoSchedule"))))
     spec = replace(spec, node_name="", affinity=affinity, tolerations=tolerations, preemption_policy="Never")
     return replace(pod, spec=spec)

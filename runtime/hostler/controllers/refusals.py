@@ -28,7 +28,7 @@ class Refusals:
     leaves."""
 
     def __init__(self, loop: ControlLoop, by_node: PodsByNode) -> None:
-        self.pods_on = by_node.on
+        self._by_node = by_node
         self.on_change: Callable[[str], None] = lambda key: None
         self.reasons: dict[str, str] = loop.notes()
         self._unjudged: dict[str, bool] = loop.notes()  # by key, whether it came with its node
@@ -87,7 +87,7 @@ class Refusals:
     async def _judge_pinned(self, name: str) -> None:
         if node := self._nodes.get(name):
             others, pinned = list[Pod](), list[Pod]()
-            for pod in self.pods_on(name):
+            for pod in self._by_node.on(name):
                 if not pod.finished:
                     (pinned if self._unjudged.get(pod.key) else others).append(pod)
             turned_away = dict(misfits(node, others, pinned))

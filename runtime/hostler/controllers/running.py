@@ -42,7 +42,7 @@ class ControlPlane:
         self.lifecycle = NodeLifecycle(loop, by_node, evicts_at_start=not for_planning)
         Claims(loop)
         self.volumes, self.refusals = Volumes(loop), Refusals(loop, by_node)
-        Kubelet(loop, self.refusals, start_delay_s=start_delay_s, stop_delay_s=stop_delay_s)
+        Kubelet(loop, by_node, self.refusals, start_delay_s=start_delay_s, stop_delay_s=stop_delay_s)
         self.workloads = Workloads(loop, upstream_order=for_planning)
         FinishedPods(loop)
         Budgets(loop, self.workloads.ownership.workloads)

@@ -36,10 +36,8 @@ def settle(objects: Iterable[Object]) -> list[Object]:
     changed += [obj for pair in storage.bindings(typed_claims) for obj in pair]
 
     owners = {address_of(each): each for kind in WORKLOADS for each in by_kind[kind].values()}
-    account, typed = (
-        BudgetAccount(by_kind[Pod], owners),
-        [*filter(was_typed, by_kind[PodDisruptionBudget].values())],
-    )
+    account = BudgetAccount(by_kind[Pod], owners)
+    typed = [each for each in by_kind[PodDisruptionBudget].values() if was_typed(each)]
     for budget in typed:
         account.budget_changed(None, budget)
     changed += map(account.counted, typed)

@@ -9,6 +9,7 @@ from hostler.cluster.errors import Conflict, NotFound
 from hostler.controllers.loop import ControlLoop
 from hostler.controllers.pinned import awaiting_its_node
 from hostler.controllers.writes import update
+from hostler.manifests.admission import Admission
 from hostler.objects import Document, LimitRange, Object, Pod, from_data
 from hostler.workloads.actions import Actions
 from hostler.workloads.metadata import generated_name
@@ -23,16 +24,16 @@ class WorkloadWriter:
     def __init__(self, loop: ControlLoop, *, stands_in: bool) -> None:
         self._loop, self._cluster, self._stands_in = loop, loop.cluster, stands_in
         self._pods = loop.follow(Pod)
-        self._limit_ranges: dict[str, dict[str, LimitRange]] = {}  # by namespace and name
+        self._admission = Admission()  # for its LimitRanges
         if stands_in:
             loop.follow(LimitRange, self._observe_limit_range)
         self._deleted_uids: dict[str, bool] = loop.notes()
 
     def _observe_limit_range(self, old: LimitRange | None, new: LimitRange | None) -> None:
         if new is not None:
-            self._limit_ranges.setdefault(new.sibling_key(""), {})[new.name] = new
+            self._admission.observe(new)
         elif old is not None:
-            del self._limit_ranges[old.sibling_key("")][old.name]
+            self._admission.forget(old)
 
     def has_deleted(self, pod: Pod) -> bool:
         """Ask once, when the pod stops being active."""
@@ -51,7 +52,7 @@ class WorkloadWriter:
                     await self._cluster.create(wanted)
             elif self._stands_in and isinstance(wanted, Pod | dict):
                 pod = wanted if isinstance(wanted, Pod) else from_data(Pod, wanted)
-                pod = mutated(pod, actions.like, self._limit_ranges.get(pod.sibling_key(""), {}).values())
+                pod = mutated(pod, actions.like, self._admission.limit_ranges(pod))
                 pod = awaiting_its_node(pod) if ended and pod.spec.node_name else pod
                 await self._create(self._named(pod, next(lost, None)))
             else:

@@ -153,11 +153,11 @@ class Admission:
         try:
             validate(pod.spec)
             spec = with_defaults(pod.spec)
-            for limit_range in self._limit_ranges(pod):
+            for limit_range in self.limit_ranges(pod):
                 # The API server defaults a pod again as it stores it.
                 spec = with_defaults(with_limit_range(spec, limit_range))
             check_resources(spec)
-            for limit_range in self._limit_ranges(pod):
+            for limit_range in self.limit_ranges(pod):
                 check_pod(spec, limit_range)
             if spec.runtime_class_name:
                 spec = with_runtime_class(spec, self._policies[RuntimeClass])
@@ -165,7 +165,8 @@ class Admission:
         except FieldError as error:
             raise error.under("spec") from None
 
-    def _limit_ranges(self, obj: Object) -> list[LimitRange]:
+    def limit_ranges(self, obj: Object) -> list[LimitRange]:
+        """Those of the object's namespace."""
         if self._ranges is None:
             self._ranges = defaultdict(list)
             for each in self._policies[LimitRange].values():
@@ -196,7 +197,7 @@ class Admission:
         return with_selector(obj) if isinstance(obj, Selecting) else obj
 
     def _claim(self, claim: PersistentVolumeClaim) -> PersistentVolumeClaim:
-        for limit_range in self._limit_ranges(claim):
+        for limit_range in self.limit_ranges(claim):
             check_claim(claim, limit_range)
         defaults = [
             each

@@ -189,7 +189,8 @@ class Assembly:
         if typed and (count := sum(not pod.finished for pod in pods)):
             self._warn(place, workload, f"it takes over the {count} pods that are there")
         place = f"{place}: {describe(workload)}"
-        for missing in missing_objects(workload, self._inventory, is_typed=typed, earlier=earlier):
+        ranges = self._admission.limit_ranges(workload)
+        for missing in missing_objects(workload, self._inventory, ranges, is_typed=typed, earlier=earlier):
             self._count(place, 1)
             try:
                 self._charge(made := self._identified(self._admission.admit(missing)))

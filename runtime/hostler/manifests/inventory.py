@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any, TypeVar
 
-from hostler.objects import LimitRange, Object, Pod
+from hostler.objects import Object, Pod
 from hostler.workloads.metadata import generated_name
 from hostler.workloads.ownership import WORKLOADS, Ownership
 
@@ -40,14 +40,6 @@ class Inventory:
             key = f"{namespace}/{name}" if kind.namespaced else name
             if key not in self._by_kind[kind]:
                 return name
-
-    @cached_property
-    def limit_ranges(self) -> dict[str, list[LimitRange]]:
-        """By their namespace with a slash after it."""
-        found = defaultdict(list)
-        for each in self._by_kind[LimitRange].values():
-            found[each.sibling_key("")].append(each)
-        return found
 
     @cached_property
     def ownership(self) -> Ownership:

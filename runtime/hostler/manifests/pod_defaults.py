@@ -19,7 +19,7 @@ from hostler.objects import (
 )
 
 _MILLI = 10**6
-_DEFAULT_TOLERATIONS = tuple(
+DEFAULT_TOLERATIONS = tuple(
     Toleration(f"node.kubernetes.io/{condition}", "Exists", effect="NoExecute", toleration_seconds=300)
     for condition in ("not-ready", "unreachable")
 )
@@ -33,9 +33,9 @@ def with_defaults(spec: PodSpec) -> PodSpec:
     if spec.resources.limits or spec.resources.requests:
         spec = replace(spec, resources=_pod_level(spec))
     if not spec.tolerations:
-        return replace(spec, tolerations=_DEFAULT_TOLERATIONS)
+        return replace(spec, tolerations=DEFAULT_TOLERATIONS)
     covered = {own.key for own in spec.tolerations if own.effect in ("", "NoExecute")}
-    missing = tuple(default for default in _DEFAULT_TOLERATIONS if covered.isdisjoint(("", default.key)))
+    missing = tuple(default for default in DEFAULT_TOLERATIONS if covered.isdisjoint(("", default.key)))
     return replace(spec, tolerations=spec.tolerations + missing)
 
 

@@ -15,21 +15,15 @@ from hostler.manifests import pod_makers
 from hostler.manifests.problems import printable
 from hostler.manifests.versions import group_of
 from hostler.objects import (
-    CronJob,
-    DaemonSet,
-    Deployment,
     Document,
-    Job,
     Object,
     ObjectMeta,
     Pod,
-    ReplicaSet,
-    ReplicationController,
     StatefulSet,
     from_json,
 )
+from hostler.workloads.ownership import WORKLOADS, Scalable
 
-_WORKLOADS = CronJob, DaemonSet, Deployment, Job, ReplicaSet, ReplicationController, StatefulSet
 _Identity = str | tuple[str, str, str]
 """A UID, or else a kind, a namespace and a name."""
 
@@ -91,8 +85,8 @@ class _Lineage:
             if isinstance(obj, Pod):
                 self.has_running_pods |= bool(obj.spec.node_name)
                 self._add(obj, 1)
-            elif isinstance(obj, _WORKLOADS):
-                if isinstance(obj, Deployment | ReplicaSet | ReplicationController | StatefulSet):
+            elif isinstance(obj, WORKLOADS):
+                if isinstance(obj, Scalable):
                     self.replicas[type(obj).__name__, obj.metadata.namespace, obj.name] = obj.spec.replicas
                 # A StatefulSet's pods may be left to its controller.
                 self._add(obj, obj.spec.replicas if isinstance(obj, StatefulSet) else 0)

@@ -3,6 +3,7 @@
 from collections import Counter
 
 from hostler.manifests.resource_rules import is_extended, peak
+from hostler.manifests.versions import group_of
 from hostler.objects import (
     Object,
     PersistentVolumeClaim,
@@ -25,8 +26,7 @@ _MOST_DEVICES = 32
 
 
 def usage_of(obj: Object) -> Usage:
-    group = obj.api_version.rpartition("/")[0]
-    usage = Usage({f"count/{obj.plural}.{group}".removesuffix("."): _ONE})
+    usage = Usage({f"count/{obj.plural}.{group_of(obj.api_version)}".removesuffix("."): _ONE})
     if isinstance(obj, _COUNTED_BY_PLURAL):
         usage[obj.plural] = _ONE
     if isinstance(obj, Pod) and not obj.finished:

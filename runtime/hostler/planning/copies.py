@@ -8,7 +8,6 @@ from msgspec.structs import replace
 from hostler.errors import InputError
 from hostler.objects import (
     Job,
-    LimitRange,
     Node,
     Object,
     ObjectMeta,
@@ -71,11 +70,8 @@ class Copies:
             if isinstance(each, StatefulSet)
         }
         self._taken = {pod.key for pod in sandbox.world.cluster.objects(Pod)}
-        ordered, turns = (
-            {each.key for each in objects if isinstance(each, StatefulSet) and is_ordered(each)},
-            Counter[str](),
-        )
-        self._waves = []
+        ordered = {each.key for each in objects if isinstance(each, StatefulSet) and is_ordered(each)}
+        self._waves, turns = list[int](), Counter[str]()
         for owner in map(_set_of, self.pods):
             self._waves.append(turns[owner])
             turns[owner] += owner in ordered
@@ -184,9 +180,7 @@ def _as_new(pod: Pod, owners: dict[str, Workload], sandbox: Sandbox) -> Pod:
         else:
             spec = replace(spec, node_name="")
     like = pod if pod.status.phase else sample_of((), running.values())
-    ranges = (
-        each for key, each in sandbox.store.all(LimitRange).items() if key.startswith(pod.sibling_key(""))
-    )
+    ranges = sandbox.world.cluster.storage.admission.limit_ranges(pod)
     return mutated(Pod(replace(pod.metadata, deletion_timestamp=""), spec), like, ranges)
 
 

@@ -5,7 +5,7 @@ if it also works however the scheduler breaks ties, as far as a number of draws 
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from random import Random
 
 import msgspec
@@ -145,7 +145,8 @@ class _Planner:
         expense."""
         plan, landed, reasons = Evacuation(), list[Pod](), dict(self._forbidden)
 
-        async def take(turn: _Turn, *, may_strand: bool = False) -> Step:
+        async def take(turn: _Turn, *, may_strand: bool = False) -> Step | None:
+            """Add the turn to the plan, or else return the step that failed."""
             step = await self._step(turn, may_strand=may_strand)
             if step.stuck or (step.stranded and not may_strand):
                 return step
@@ -158,7 +159,10 @@ class _Planner:
             plan.unreplaced += step.unreplaced
             plan.blocked += [Blocked(key, *where_and_why) for key, where_and_why in step.stranded.items()]
             landed.extend(step.landed.values())
-            return Step()
+            return None
+
+        async def take_each(turns: Iterable[_Turn]) -> dict[_Turn, Step]:
+            return {turn: step for turn in turns if (step := await take(turn)) is not None}
 
         with self._sandbox.forked():
             first = await empty_departing(self._sandbox, but=self._leaving)
@@ -167,23 +171,20 @@ class _Planner:
             ]
             plan.preempted += first.preempted
             landed += first.landed.values()
-            failed = {turn: step for turn in order if (step := await take(turn)) != Step()}
+            failed = await take_each(order)
             if failed and len(failed) < len(order):
                 plan.needs_order, count = True, len(order)
                 while len(failed) < count and (self._explain or self._spend(len(failed))):
-                    count, failed = (
-                        len(failed),
-                        {turn: step for turn in failed if (step := await take(turn)) != Step()},
-                    )
+                    count, failed = len(failed), await take_each(failed)
             hopeful = [turn for turn, step in failed.items() if step.stuck]
             while len(hopeful) > 1 and (self._explain or self._spend(len(hopeful))):
-                if (step := await take(sum(hopeful, ()))) == Step():
+                if (step := await take(sum(hopeful, ()))) is None:
                     failed = {turn: each for turn, each in failed.items() if turn not in hopeful}
+                    break
                 hopeful = [turn for turn in hopeful if step.stuck and step.stuck.keys().isdisjoint(turn)]
-            for turn, step in failed.items():
-                if not step.stuck:
-                    step = await take(turn, may_strand=True)
-                if step.stuck:
+            for turn, earlier in failed.items():
+                step = earlier if earlier.stuck else await take(turn, may_strand=True)
+                if step is not None:
                     shared = f"its group cannot move: {next(iter(step.stuck.values()))}"
                     reasons |= {key: step.stuck.get(key, shared) for key in turn}
             if self._explain:

@@ -65,10 +65,8 @@ class Evictions:
             if name not in get_args(Obstacle):
                 raise InputError(f"unknown obstacle {name!r}{did_you_mean(name, get_args(Obstacle))}")
         self.ignore, self.wait = ignore, wait
-        self._ownership, self._covering = (
-            sandbox.world.controllers.workloads.ownership,
-            sandbox.world.cluster.storage.budgets.covering,
-        )
+        self._ownership = sandbox.world.controllers.workloads.ownership
+        self._covering = sandbox.world.cluster.storage.budgets.covering
         self._budgets = {} if "budget" in ignore else dict(sandbox.store.all(PodDisruptionBudget))
 
     def forbidden(self, pods: Iterable[PodInfo], spent: Counter[str]) -> dict[PodInfo, str]:

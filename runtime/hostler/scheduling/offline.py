@@ -12,7 +12,7 @@ from hostler.scheduling.groups import Steer
 from hostler.scheduling.outcomes import Decision
 from hostler.scheduling.placer import Batch, Placer
 from hostler.scheduling.queue import SchedulingQueue
-from hostler.scheduling.rules import Group, QueueRules
+from hostler.scheduling.rules import QueueRules
 from hostler.scheduling.updates import set_record
 from hostler.snapshot.pod_info import PodInfo
 
@@ -28,7 +28,7 @@ class OfflineLoop:
     def __init__(
         self,
         engines: Engines,
-        hear: Callable[[Sequence[Decision]], None] = lambda decisions: None,
+        hear: Callable[[Sequence[Decision]], None],
         *,
         raises: bool = True,
         preempt: bool = True,
@@ -52,11 +52,7 @@ class OfflineLoop:
         """Try the next pod or group. None once the round is over, as it is after a nomination."""
         if not (turns := self.queue.take(1)):
             return None
-        return await self.try_turn(turns[0])
-
-    async def try_turn(self, turn: PodInfo | Group) -> Batch:
-        """For a turn that has been taken from `queue`."""
-        await self.placer.place(turn, batch := Batch())
+        await self.placer.place(turns[0], batch := Batch())
         self.queue.finish(0, batch.events, (), 0)
         for attempt in batch.attempts:
             self.queue.remove(attempt.placement.pod.uid)

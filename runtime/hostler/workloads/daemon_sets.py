@@ -12,18 +12,15 @@ from msgspec.structs import replace
 from hostler.objects import (
     DaemonSet,
     Node,
-    NodeSelector,
-    NodeSelectorTerm,
     Pod,
     PodSpec,
-    Requirement,
     Toleration,
 )
 from hostler.workloads.actions import Actions, Observed, amount_of
 from hostler.workloads.metadata import owned_by, suffix_for
 from hostler.workloads.mutations import sample_of
 from hostler.workloads.ownership import address_of
-from hostler.workloads.pods import REVISION_LABEL, SlottedPods, is_active, node_of, revision_label
+from hostler.workloads.pods import REVISION_LABEL, SlottedPods, is_active, node_of, revision_label, tied_to
 from hostler.workloads.revisions import Baseline, revision_of
 
 _TOLERATIONS = tuple(
@@ -124,11 +121,9 @@ def _must_go(pod: Pod, spec: PodSpec, node: Node | None) -> bool:
 
 def _pod(daemon_set: DaemonSet, spec: PodSpec, node_name: str, revision: str, taken: Collection[str]) -> Pod:
     """It is tied to the node by affinity."""
-    only_here = NodeSelectorTerm(match_fields=(Requirement("metadata.name", "In", (node_name,)),))
-    node_affinity = replace(spec.affinity.node_affinity, required=NodeSelector((only_here,)))
     # Five characters, as the controller has, would give two nodes of a large cluster the same name.
     seed = f"{daemon_set.name}/{node_name}"
     while (name := f"{daemon_set.name[:52]}-{suffix_for(seed.encode(), 10)}") in taken:
         seed = name
     metadata = owned_by(daemon_set, daemon_set.spec.template.metadata, name, {REVISION_LABEL: revision})
-    return Pod(metadata, replace(spec, affinity=replace(spec.affinity, node_affinity=node_affinity)))
+    return Pod(metadata, replace(spec, affinity=tied_to(spec.affinity, node_name)))

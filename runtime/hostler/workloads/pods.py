@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Callable
 from itertools import islice
 
+from msgspec.structs import replace
 from sortedcontainers import SortedDict, SortedList, SortedSet
 
-from hostler.objects import Pod
+from hostler.objects import Affinity, NodeSelector, NodeSelectorTerm, Pod, Requirement
 from hostler.objects.times import seconds_of
 from hostler.workloads.metadata import number_in
 
@@ -30,6 +31,13 @@ def node_of(pod: Pod) -> str:
         return pod.spec.node_name
     fields = (field for term in required.node_selector_terms for field in term.match_fields)
     return next((field.values[0] for field in fields if field.operator == "In" and field.values), "")
+
+
+def tied_to(affinity: Affinity, node_name: str) -> Affinity:
+    """With this node alone as its required node affinity, which `node_of` reads back."""
+    only_there = NodeSelectorTerm(match_fields=(Requirement("metadata.name", "In", (node_name,)),))
+    node_affinity = replace(affinity.node_affinity, required=NodeSelector((only_there,)))
+    return replace(affinity, node_affinity=node_affinity)
 
 
 def index_of(pod: Pod) -> str:

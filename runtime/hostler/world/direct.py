@@ -73,9 +73,9 @@ class DirectScheduler:
                 if any(attempt.placement.held for attempt in batch.attempts):
                     await between_rounds()  # so that the next pod sees what these volumes have used up
                     self.catch_up()
-                if (count := self._turn_count + 1) % _TURNS_PER_PAUSE == 0:
+                self._turn_count += 1
+                if self._turn_count % _TURNS_PER_PAUSE == 0:
                     await anyio.lowlevel.checkpoint()
-                self._turn_count = count
 
     async def _bind(self, attempt: Attempt) -> None:
         placement = attempt.placement

@@ -118,9 +118,8 @@ class World(Generic[S]):
                 and volumes.handed_back > handed_back
                 and volumes.made_count > made
             ):
-                await self.scheduler.reload(
-                    self.scheduler.profiles
-                )  # In rounds, a failed binding has no retry.
+                # In rounds, a failed binding has no retry.
+                await self.scheduler.reload(self.scheduler.profiles)
                 continue
             due_s, before_s = self._loop.next_due_s(), clock.now_s
             clock.advance_to(min(due_s, end_s))

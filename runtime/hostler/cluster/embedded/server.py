@@ -144,10 +144,8 @@ class EmbeddedCluster:
             raise EvictionRefused(reason)
         if needs_disruption(pod, budgets):
             status = budgets[0].status
-            allowed, disrupted = (
-                status.disruptions_allowed - 1,
-                status.disrupted_pods | {pod.name: self.clock.now},
-            )
+            allowed = status.disruptions_allowed - 1
+            disrupted = status.disrupted_pods | {pod.name: self.clock.now}
             status = replace(status, disruptions_allowed=allowed, disrupted_pods=disrupted)
             self._write(budgets[0], replace(budgets[0], status=status))
         await self.disrupt(pod, EVICTED)

@@ -53,9 +53,8 @@ def new_daemon_pod(sandbox: Sandbox, daemon_set: DaemonSet, node: Node) -> Pod |
         return None
     running = sandbox.world.controllers.workloads.ownership.pods(address_of(daemon_set)).active
     pod = mutated(pod, sample_of((), running.values()))
-    with suppress(
-        InputError
-    ):  # a dump may lack the class that the pod names, and the pod still takes its room
+    # A dump may lack the class that the pod names, and the pod still takes its room.
+    with suppress(InputError):
         pod = sandbox.world.cluster.storage.admission.admit(pod)
     return replace(pod, metadata=replace(pod.metadata, uid=uid_for(pod)))
 

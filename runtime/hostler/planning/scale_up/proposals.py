@@ -1,4 +1,4 @@
-"""What the searches of `scale_up` share: the groups on offer, and the check of a proposed proposal."""
+"""What the searches of `scale_up` share: the groups on offer, and the check of a proposal."""
 
 from collections.abc import Iterable, Mapping, Sequence
 

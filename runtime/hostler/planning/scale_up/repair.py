@@ -45,10 +45,8 @@ class Planner:
             count = idle_count = 0
             while idle_count < _MAX_IDLE_REPAIRS:
                 result, more = await self._try(waves, self._effort // _REPAIR_EFFORT_SHARE)
-                count, idle_count = (
-                    count + 1,
-                    idle_count + (result.missed_priorities >= best.missed_priorities),
-                )
+                count += 1
+                idle_count += result.missed_priorities >= best.missed_priorities
                 best = min(best, result, key=lambda each: each.rank)
                 if not more:
                     return await self._cheapened(best)

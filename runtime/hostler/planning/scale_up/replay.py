@@ -25,10 +25,6 @@ class Replay(msgspec.Struct, frozen=True):
     pending_daemons: list[Pending]
 
     @property
-    def waves(self) -> list[list[NodeGroup]]:
-        return [list(wave.values()) for wave in self.nodes]
-
-    @property
     def groups(self) -> list[NodeGroup]:
         return [group for wave in self.nodes for group in wave.values()]
 

@@ -39,9 +39,7 @@ async def propose(
     gangs = [turn.pods for turn in turns if isinstance(turn, Group)]
     while pods := [pod for pod in pending if pod not in refused]:
         misfits = {group: await _misfits(sandbox, group, pods) for group in groups}
-        if all(
-            misfits.values()
-        ):  # Then the others get their nodes, and the replay shows what becomes of these.
+        if all(misfits.values()):  # Every group has some, so those pods are given up for the others' sake.
             unwanted = set().union(*misfits.values())
             lost = [pod for pod in pods if pod.template in unwanted]
             refused |= await refusals(sandbox, groups, Proposal({}, [], dict.fromkeys(lost, "")))
