@@ -5,7 +5,7 @@ import pytest
 from hostler import EvictionRefused
 from hostler.objects import CSIStorageCapacity, PodDisruptionBudget
 from hostler.planning import simulate
-from hostler.testing import make_node, make_pod
+from hostler.testing import make_node, make_pod, schedule
 from tests.planning.plans import DISK, document, read, replica, storage_class, workload
 
 A, B = make_node("a", zone="z"), make_node("b", zone="z")
@@ -160,3 +160,20 @@ async def test_a_fork_leaves_no_trace(scene):
         await world.apply()
         assert state() == before
     assert afterwards[0] == afterwards[1] != before
+
+
+def test_which_claim_gets_the_last_capacity_does_not_depend_on_task_order():
+    pool = document(
+        "CSIStorageCapacity",
+        "pool",
+        "storage.k8s.io/v1",
+        storageClassName="disks",
+        nodeTopology={},
+        capacity="1Gi",
+    )
+    volumes = [{"name": "tmp", "ephemeral": {"volumeClaimTemplate": {"spec": DISK}}}]
+    pods = [make_pod(name, volumes=volumes) for name in "pqr"]
+    objects = read(A, storage_class(), driver(storageCapacity=True), pool, *pods)
+    for order in range(8):
+        decisions = schedule(objects, task_order=order)
+        assert [key for key, each in decisions.items() if each.node_name] == ["default/p"]

@@ -142,10 +142,12 @@ class Volumes:
         keys = self._unbound_claims if "" in self._due else self._due
         claims = {key: self._unbound_claims[key] for key in keys if key in self._unbound_claims}
         self._due.clear()
+        # Nodes are selected by tasks that run side by side, so only names give those claims a stable order.
+        in_order = sorted(claims.values(), key=lambda claim: claim.key if claim.selected_node else "")
         volumes = dict(self._unbound_volumes)
         available = {volume.name: volume for volume in self._storage.newly_available()}
         try:
-            for claim, volume in list(self._storage.bindings(claims.values())):
+            for claim, volume in list(self._storage.bindings(in_order)):
                 available.pop(volume.name, None)
                 await self._bind(claims[claim.key], claim, volumes.get(volume.name), volume)
             for name, volume in available.items():
