@@ -13,6 +13,7 @@ from hostler.actors.messages import Barrier, Mailboxes, run_on
 from hostler.actors.snapshot import SnapshotActor, lease
 from hostler.cluster.protocol import K
 from hostler.engine.engine import Engines
+from hostler.engine.meters import PluginStatistics
 from hostler.scheduling.modeler import Modeler
 from hostler.scheduling.placer import Placer
 from hostler.scheduling.queue import SchedulingQueue
@@ -20,7 +21,10 @@ from hostler.scheduling.waiting import QueueStatistics, Traffic, Waiting
 
 
 class Statistics(msgspec.Struct, frozen=True):
-    """`foreign_pods` wait for other schedulers. `lease_age_s` is how long the snapshot has been on loan."""
+    """`foreign_pods` wait for other schedulers. `lease_age_s` is how long the snapshot has been on loan.
+
+    `plugins` has calls, time and errors by plugin and extension point, over all profiles and reloads.
+    """
 
     queue: QueueStatistics
     nodes: int
@@ -33,6 +37,7 @@ class Statistics(msgspec.Struct, frozen=True):
     lease_age_s: float
     cache_hits: int
     cache_misses: int
+    plugins: list[PluginStatistics] = []
 
 
 @dataclass(frozen=True)
@@ -86,4 +91,5 @@ class Inspection:
             lease_age_s=0.0 if lent_since is None else anyio.current_time() - lent_since,
             cache_hits=sum(engine.filtering.hits for engine in engines),
             cache_misses=sum(engine.filtering.misses for engine in engines),
+            plugins=engines.first.driver.meters.statistics(),
         )

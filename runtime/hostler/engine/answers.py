@@ -193,7 +193,7 @@ def checked_scores(hook: Hook, answer: object, count: int, final: bool) -> Point
 
 
 def _out_of_range(hook: Hook, score: int) -> PluginError:
-    return PluginError(hook.plugin, hook.method, f"the score {score} is not between 0 and {MAX_SCORE}")
+    return hook.failure(f"the score {score} is not between 0 and {MAX_SCORE}")
 
 
 def resized(array: Any, size: int) -> Any:

@@ -8,13 +8,13 @@ import math
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from functools import partial
-from time import perf_counter
 from typing import Any, TypeVar
 
 import anyio
 
 from hostler.engine.errors import DeadlineMissed, PluginError
 from hostler.engine.hooks import Hook, cloned
+from hostler.engine.meters import Meters
 from hostler.framework.clock import virtual_clock
 from hostler.framework.cycle_state import CycleState
 from hostler.snapshot.nodes import Nodes
@@ -28,18 +28,21 @@ ones."""
 
 
 class SyncDriver:
-    """Runs blocking plugins in place, and refuses async ones by name."""
+    """Runs blocking plugins in place, and refuses async ones by name. Its engines share its `meters`."""
+
+    def __init__(self) -> None:
+        self.meters = Meters()
 
     async def call(self, hook: Hook, *args: Any) -> Any:
         if hook.is_async:
-            raise PluginError(hook.plugin, hook.method, "it is async, and this snapshot is synchronous")
+            raise hook.failure("it is async, and this snapshot is synchronous")
         return hook.call(*args)
 
     async def call_each(self, hook: Hook, pod: PodInfo, nodes: Nodes, state: CycleState) -> list[Any]:
         """A per-node method's answer for each of the nodes."""
         if hook.is_async:
             return [await self.call(hook, pod, node, state) for node in nodes]
-        return _call_each(hook, pod, nodes, state)
+        return hook.call_each(pod, nodes, state)
 
     async def aside(self, work: Callable[[], T]) -> T:
         """Long array work. It is never abandoned, so it needs no copy."""
@@ -52,6 +55,7 @@ class SyncDriver:
 
 class AsyncDriver(SyncDriver):
     def __init__(self) -> None:
+        super().__init__()
         self._abandoned: defaultdict[str, set[object]] = defaultdict(set)
 
     async def call(self, hook: Hook, *args: Any) -> Any:
@@ -72,10 +76,10 @@ class AsyncDriver(SyncDriver):
     async def call_each(self, hook: Hook, pod: PodInfo, nodes: Nodes, state: CycleState) -> list[Any]:
         if hook.blocking:
             return await self._in_thread(
-                hook, partial(_call_each, hook, pod, nodes.detached(), _for_thread(state))
+                hook, partial(hook.call_each, pod, nodes.detached(), _for_thread(state))
             )
         if not hook.is_async:
-            return _call_each(hook, pod, nodes, state)
+            return hook.call_each(pod, nodes, state)
         with anyio.move_on_after(hook.timeout_s):
             return await self.together([partial(hook.call_async, pod, node, state) for node in nodes])
         raise _late(hook)
@@ -108,9 +112,7 @@ class AsyncDriver(SyncDriver):
         abandoned = self._abandoned[hook.plugin]
         abandoned -= {ended for ended in abandoned if ended}
         if len(abandoned) >= MAX_ABANDONED_THREADS:
-            raise PluginError(
-                hook.plugin, hook.method, f"{len(abandoned)} earlier calls have still not returned"
-            )
+            raise hook.failure(f"{len(abandoned)} earlier calls have still not returned")
         ended = _Flag()
 
         def run() -> T:
@@ -135,26 +137,14 @@ class _Flag:
         return self.raised
 
 
-def _call_each(hook: Hook, pod: PodInfo, nodes: Nodes, state: CycleState) -> list[Any]:
-    function, extra = hook.function, (state,) if hook.takes_state else ()
-    started = state.record_timings and perf_counter()
-    try:
-        answers = [function(pod, node, *extra) for node in nodes]
-    except Exception as error:
-        raise hook.blame(error) from error
-    if started:
-        state.timings.append((hook.plugin, hook.method, perf_counter() - started))
-    return answers
-
-
 def _for_thread(state: CycleState) -> CycleState:
     twin = cloned(state)
     twin.timings = state.timings
     return twin
 
 
-def _late(hook: Hook) -> DeadlineMissed:
-    return DeadlineMissed(hook.plugin, hook.method, f"no answer within {hook.timeout_s:g} s")
+def _late(hook: Hook) -> PluginError:
+    return hook.failure(f"no answer within {hook.timeout_s:g} s", DeadlineMissed)
 
 
 def finish(evaluation: Coroutine[Any, Any, T]) -> T:

@@ -3,7 +3,7 @@
 import asyncio
 import inspect
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from time import perf_counter
 from typing import Any
 
@@ -11,6 +11,7 @@ import anyio
 import numpy as np
 
 from hostler.engine.errors import PluginError
+from hostler.engine.meters import Meter
 from hostler.errors import InputError
 from hostler.framework.cycle_state import CycleState
 from hostler.framework.plugin import SYNCHRONOUS, Plugin
@@ -21,12 +22,23 @@ class Hook:
     """Every call ends with the cycle's state, which is passed on if the method asks for it.
 
     A hook that `waits` is async or blocking, and goes through a `Driver`; others are simply `call`ed.
+    Calls and errors go to its `meter`, and the same times to the state, if that records them.
     """
 
-    __slots__ = ("blocking", "function", "is_async", "method", "plugin", "takes_state", "timeout_s", "waits")
+    __slots__ = (
+        "blocking",
+        "function",
+        "is_async",
+        "meter",
+        "method",
+        "plugin",
+        "takes_state",
+        "timeout_s",
+        "waits",
+    )
 
-    def __init__(self, name: str, plugin: Plugin, method: str, timeout_s: float) -> None:
-        self.plugin, self.method = name, method
+    def __init__(self, name: str, plugin: Plugin, method: str, timeout_s: float, meter: Meter) -> None:
+        self.plugin, self.method, self.meter = name, method, meter
         self.function: Callable[..., Any] = getattr(plugin, method)
         self.takes_state = "state" in inspect.signature(self.function).parameters
         self.is_async = inspect.iscoroutinefunction(self.function)
@@ -37,47 +49,77 @@ class Hook:
             raise InputError(f"plugin {name}: {method} cannot be async or blocking")
 
     def call(self, *args: Any) -> Any:
-        started = args[-1].record_timings and perf_counter()
+        started = perf_counter()
         try:
-            answer = self.function(*args) if self.takes_state else self.function(*args[:-1])
+            return self.function(*args) if self.takes_state else self.function(*args[:-1])
         except Exception as error:
             raise self.blame(error) from error
-        if started:
-            args[-1].timings.append((self.plugin, self.method, perf_counter() - started))
-        return answer
+        finally:
+            self._record(1, started, args[-1])
 
     def ask(self, pod: object, subject: object, state: CycleState) -> Any:
         """`call` for the methods that run in every cycle. Python makes calls of a fixed length much
         faster."""
         if self.takes_state or state.record_timings:
             return self.call(pod, state) if subject is None else self.call(pod, subject, state)
+        started = perf_counter()
         try:
             return self.function(pod) if subject is None else self.function(pod, subject)
         except Exception as error:
             raise self.blame(error) from error
+        finally:
+            meter = self.meter
+            meter.calls += 1
+            meter.total_s += perf_counter() - started
+
+    def call_each(self, pod: object, nodes: Iterable[object], state: CycleState) -> list[Any]:
+        """A per-node method's answer for each of the nodes."""
+        function, extra = self.function, (state,) if self.takes_state else ()
+        answers: list[Any] = []
+        started = perf_counter()
+        try:
+            for node in nodes:
+                answers.append(function(pod, node, *extra))
+        except Exception as error:
+            answers.append(None)
+            raise self.blame(error) from error
+        finally:
+            self._record(len(answers), started, state)
+        return answers
 
     async def call_async(self, *args: Any) -> Any:
-        started = args[-1].record_timings and perf_counter()
+        started = perf_counter()
         try:
-            answer = await (self.function(*args) if self.takes_state else self.function(*args[:-1]))
+            return await (self.function(*args) if self.takes_state else self.function(*args[:-1]))
         except Exception as error:
             raise self.blame(error) from error
         except asyncio.CancelledError as error:
             if _is_being_cancelled():
                 raise
-            raise PluginError(self.plugin, self.method, "what it awaited was cancelled") from error
-        if started:
-            args[-1].timings.append((self.plugin, self.method, perf_counter() - started))
-        return answer
+            raise self.failure("what it awaited was cancelled") from error
+        finally:
+            self._record(1, started, args[-1])
+
+    def _record(self, calls: int, started: float, state: CycleState) -> None:
+        meter, took_s = self.meter, perf_counter() - started
+        meter.calls += calls
+        meter.total_s += took_s
+        if state.record_timings:
+            state.timings.append((self.plugin, self.method, took_s))
+
+    def failure(self, problem: str, kind: type[PluginError] = PluginError) -> PluginError:
+        """Count an error of this method, for the caller to raise."""
+        self.meter.error_count += 1
+        return kind(self.plugin, self.method, problem)
 
     def blame(self, error: Exception) -> PluginError:
-        return blame(self.plugin, self.method, error)
+        return blame(self.plugin, self.method, error, self.meter)
 
     def wrong(self, answer: object, wanted: str) -> PluginError:
         found = repr(answer)
         if isinstance(answer, np.ndarray):
             found = f"an array of {answer.dtype} with shape {answer.shape}"
-        return PluginError(self.plugin, self.method, f"it returned {found[:80]}, not {wanted}")
+        return self.failure(f"it returned {found[:80]}, not {wanted}")
 
     def status(self, answer: object, also: Code | None = None) -> Status | None:
         """None for success, or else a rejection or a status of the code `also`. Anything else is an error."""
@@ -89,9 +131,7 @@ class Hook:
             return answer
         if answer.code is Code.OK:
             return None
-        raise PluginError(
-            self.plugin, self.method, answer.message or f"{answer.code.name} has no meaning here"
-        )
+        raise self.failure(answer.message or f"{answer.code.name} has no meaning here")
 
 
 def _is_being_cancelled() -> bool:
@@ -108,10 +148,11 @@ def cloned(state: CycleState) -> CycleState:
         raise PluginError("(unknown)", "clone", str(error)) from error
 
 
-def blame(plugin: str, method: str, error: Exception) -> PluginError:
-    """An error from inside a trial already names the plugin that is at fault."""
+def blame(plugin: str, method: str, error: Exception, meter: Meter) -> PluginError:
+    """An error from inside a trial already names the plugin that is at fault, and has been counted."""
     while isinstance(error, ExceptionGroup):
         error = error.exceptions[0]
     if isinstance(error, PluginError):
         return PluginError(error.plugin, error.method, str(error).partition(": ")[2])
+    meter.error_count += 1
     return PluginError(plugin, method, f"{type(error).__name__}: {error}")

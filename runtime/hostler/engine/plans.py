@@ -11,6 +11,7 @@ import numpy as np
 from hostler.engine.answers import Scores, Verdicts
 from hostler.engine.cache import Cached
 from hostler.engine.hooks import Hook, blame
+from hostler.engine.meters import Meters
 from hostler.engine.ranking_cache import RankingCache, is_steady
 from hostler.engine.steps import Step
 from hostler.engine.support import unsupported
@@ -52,7 +53,8 @@ class Plan(msgspec.Struct):
 class Plans:
     """Owns a profile's plugin instances. Plans own the cached answers, so the bound on plans bounds those."""
 
-    def __init__(self, profile: Profile, handle: Handle, *, cache: bool) -> None:
+    def __init__(self, profile: Profile, handle: Any, *, cache: bool) -> None:
+        self._meters: Meters = handle._engine.driver.meters
         self._profile, self._snapshot, self._cache = profile, handle.snapshot, cache
         self.plugins = {use.name: _start(use, handle) for use in profile.plugins}
         self._hooks = {
@@ -82,10 +84,10 @@ class Plans:
 
     def _hook(self, use: PluginUse, method: str) -> Hook | None:
         plugin = self.plugins[use.name]
-        return (
-            Hook(use.name, plugin, method, self._profile.plugin_timeout_s)
-            if hasattr(plugin, method)
-            else None
+        if not hasattr(plugin, method):
+            return None
+        return Hook(
+            use.name, plugin, method, self._profile.plugin_timeout_s, self._meters.of(use.name, method)
         )
 
     def _scorer(self, use: PluginUse) -> Step[Scores]:
@@ -125,7 +127,7 @@ class Plans:
                 if not plugin.applies(template):
                     left_out.append(name)
             except Exception as error:
-                raise blame(name, "applies", error) from error
+                raise blame(name, "applies", error, self._meters.of(name, "applies")) from error
         base = self._without(frozenset(left_out))
         signatures: dict[str, bytes | None] = {}
         filters = self._with_caches(base.filters, template, signatures)
@@ -150,7 +152,7 @@ class Plans:
             plugin, signature = self.plugins[step.name], None
             if self._cache and plugin.depends is not None:
                 if step.name not in signatures:
-                    signatures[step.name] = _signature(step.name, plugin, template)
+                    signatures[step.name] = _signature(step.name, plugin, template, self._meters)
                 signature = signatures[step.name]
             if plugin.depends is None or signature is None:
                 planned.append(step)
@@ -173,12 +175,12 @@ def _start(use: PluginUse, handle: Handle) -> Plugin:
     return plugin
 
 
-def _signature(name: str, plugin: Plugin, template: PodTemplate) -> bytes | None:
+def _signature(name: str, plugin: Plugin, template: PodTemplate, meters: Meters) -> bytes | None:
     try:
         signature = plugin.signature(template)
         return None if signature is None else _encode(signature)
     except Exception as error:
-        raise blame(name, "signature", error) from error
+        raise blame(name, "signature", error, meters.of(name, "signature")) from error
 
 
 def _plain(value: object) -> object:

@@ -7,7 +7,6 @@ import numpy as np
 
 from hostler.engine.answers import Points, Scores
 from hostler.engine.drivers import SyncDriver
-from hostler.engine.errors import PluginError
 from hostler.engine.plans import Plan
 from hostler.engine.steps import FEW_ROWS, Step
 from hostler.framework.cycle_state import CycleState
@@ -30,7 +29,7 @@ async def pre_score(plan: Plan, pod: PodInfo, state: CycleState, feasible: Nodes
         if answer is Status.SKIP:
             state.skip_scores.add(hook.plugin)
         elif answer is not None and (status := hook.status(answer, Code.SKIP)):
-            raise PluginError(hook.plugin, hook.method, status.message)
+            raise hook.failure(status.message)
 
 
 async def raw_scores(

@@ -7,7 +7,6 @@ import structlog
 
 from hostler.engine.engine import Engines
 from hostler.engine.errors import PluginError
-from hostler.engine.hooks import blame
 from hostler.framework.cycle_state import CycleState
 from hostler.framework.events import Change, Event
 from hostler.framework.plugin import Plugin
@@ -61,7 +60,7 @@ class QueueRules:
         return key, None
 
     def unsortable(self, pod: PodInfo, error: Exception) -> Decision:
-        return self._failed(pod, blame(self._sorts[0].plugin, "sort_key", error))
+        return self._failed(pod, self._sorts[0].blame(error))
 
     def _failed(self, pod: PodInfo, error: PluginError) -> Decision:
         if self._raises:
