@@ -1,8 +1,13 @@
 import pytest
 import trio
+from msgspec.structs import replace
 
 from hostler import Plugin, Profile
-from hostler.load import SHAPES, Stream, make_stream, run_load
+from hostler.load import SHAPES, Step, Stream, make_stream, run_load
+from hostler.manifests import load
+from hostler.objects import DeviceClass, Pod, ResourceClaimTemplate, ResourceSlice
+from hostler.testing import make_node, make_pod
+from tests.load.test_mix import EXAMPLE, LIFETIME
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -17,6 +22,9 @@ async def test_every_shape_runs_to_its_end(shape, autojump_clock):
 async def test_pods_that_fit_nowhere_are_pending(autojump_clock):
     report = await run_load(make_stream("anti-affinity", node_count=2, pod_count=30))
     assert (report.placed_count, report.pending_count) == (20, 10)
+    [cause] = report.causes
+    assert (cause.cause, cause.count) == ("node(s) didn't match pod anti-affinity rules", 10)
+    assert (cause.pods[0], cause.plugins) == ("default/app-0-20", ["InterPodAffinity"])
 
 
 class Slow(Plugin):
@@ -54,3 +62,43 @@ async def test_a_plugin_that_always_fails_does_not_keep_it_running(autojump_cloc
     stream = make_stream("basic", node_count=1, pod_count=2)
     report = await run_load(stream, [Profile.default().with_plugin(Broken)])
     assert (report.placed_count, report.pending_count, report.pods_per_second) == (0, 2, 0)
+    [broken] = [each for each in report.plugins if each.error_count]
+    assert (broken.plugin, broken.point, broken.error_count) == ("Broken", "pre_filter", report.error_count)
+    assert report.error_count >= 2
+    assert [(each.count, "boom" in each.cause) for each in report.causes] == [(2, True)]
+
+
+def stream_of(pods, nodes, setup=()):
+    return Stream(nodes, list(setup), lambda: map(Step, pods))
+
+
+@pytest.mark.parametrize(("lifetime_s", "placed_count", "ends_by_s"), [(20, 4, 45), (3600, 2, 1)])
+async def test_a_run_waits_for_lifetimes_that_end_soon(lifetime_s, placed_count, ends_by_s, autojump_clock):
+    jobs = [make_pod(f"job-{index}", cpu=4, annotations={LIFETIME: str(lifetime_s)}) for index in range(3)]
+    report = await run_load(stream_of([make_pod("plain"), *jobs], [make_node()]))
+    assert (report.placed_count, trio.current_time() < ends_by_s) == (placed_count, True)
+
+
+async def test_any_stream_gets_claims_from_its_templates(autojump_clock):
+    kinds = DeviceClass, ResourceClaimTemplate, ResourceSlice
+    setup = [obj for obj in load([EXAMPLE]).objects if isinstance(obj, kinds)]
+    pods = [
+        make_pod(f"pod-{index}", resource_claims=[{"name": "gpu", "resourceClaimTemplateName": template}])
+        for index, template in enumerate(["one-gpu", "one-gpu", "absent"])
+    ]
+    report = await run_load(stream_of(pods, [make_node("gpu")], setup))
+    assert report.placed_count == 2
+    assert [(each.pods, "ResourceClaim" in each.cause) for each in report.causes] == [
+        (["default/pod-2"], True)
+    ]
+
+
+async def test_owners_neither_delete_nor_replace_the_pods_of_a_stream(autojump_clock):
+    mixed, kept = make_stream("mixed", node_count=12, pod_count=40), []
+    pods = [replace(pod, metadata=replace(pod.metadata, annotations={LIFETIME: "1"})) for pod in mixed.pods()]
+
+    async def look(inspection, timeline):
+        kept.extend(inspection.known(Pod))
+
+    await run_load(stream_of(pods, mixed.nodes, mixed.setup), rate_per_s=10, on_end=look)
+    assert sorted(kept) == sorted(pod.key for pod in pods)

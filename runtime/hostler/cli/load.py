@@ -1,50 +1,100 @@
 """``hostler load``."""
 
-import signal
-from collections.abc import Awaitable, Callable
+import gc
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
 from typing import Annotated
 
-import anyio
 from cyclopts import Parameter
+from msgspec.structs import replace
 
+from hostler import manifests
 from hostler.actors.inspection import Inspection
-from hostler.cli.inputs import calm_collector, read_config
-from hostler.cli.options import File, Name, ProfileOptions
-from hostler.cli.output import counted, print_json, print_line, progress, say
-from hostler.cli.report import Report, ReportFile, scene_in
-from hostler.load import SHAPES, Arrival, LoadReport, due_times, make_stream, run_load
+from hostler.cli import unchecked
+from hostler.cli.inputs import calm_collector, read_config, report_reading
+from hostler.cli.load_guest import as_guest
+from hostler.cli.load_results import Result, as_json, print_results, write_report
+from hostler.cli.options import File, FileName, Name, Options, ProfileOptions, ShowAll
+from hostler.cli.output import counted, print_json, progress, say
+from hostler.cli.report import ReportFile, scene_in
+from hostler.errors import InputError
+from hostler.framework.profile import Profile
+from hostler.framework.settings import Settings
+from hostler.load import (
+    SHAPES,
+    Arrival,
+    LoadReport,
+    Stream,
+    due_times,
+    find_rate,
+    make_mix,
+    make_stream,
+    run_load,
+)
 from hostler.load.guest import Guest
 from hostler.load.timeline import Chart, Timeline
-from hostler.objects import Document
+from hostler.objects import Document, Object
+
+_REPEATABLE = Parameter(show_default=False, json_list=False)
+_Mix = Annotated[tuple[FileName, ...], _REPEATABLE, Parameter(metavar="PATH", allow_leading_hyphen=True)]
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class LoadOptions(Options):
+    config: Annotated[tuple[FileName, ...], _REPEATABLE, Parameter(metavar="FILE_OR_NAME")] = ()  # type: ignore[assignment]
+    """A configuration. Repeatable: each gets the same stream on a fresh cluster."""
+    kubeconfig: File = None
+    """A test cluster to write to. All that is made there is deleted afterwards."""
+    context: Name = None
+    """The same, by a context in --kubeconfig or else in kubectl's files."""
 
 
 async def load(
     *,
-    shape: Annotated[str, Parameter(help=f"One of: {', '.join(SHAPES)}.")] = "basic",
+    shape: Annotated[str | None, Parameter(help=f"One of: {', '.join(SHAPES)}. Default: basic.")] = None,
+    mix: _Mix = (),
     nodes: int = 1000,
     pods: int = 10_000,
     rate: float | None = None,
     arrival: Arrival = "steady",
-    kubeconfig: File = None,
-    context: Name = None,
+    target_p99_ms: float | None = None,
+    search_timeout_s: float = 120,
     report: ReportFile = None,
-    options: ProfileOptions = ProfileOptions(),
+    show_all: ShowAll = False,
+    options: LoadOptions = LoadOptions(),
 ) -> bool:
-    """Feeds a synthetic stream of pods to the scheduler, on the embedded cluster or on a test cluster.
+    """Feeds a stream of pods to the scheduler, on the embedded cluster or on a test cluster.
 
     Args:
+        mix: Manifests to make the stream of. Each workload's replicas are its weight, and the Nodes are
+            repeated up to --nodes. Repeatable. What -f gives joins the cluster and not the stream.
         nodes: How many nodes to make.
         pods: How many pods arrive.
         rate: Pods a second. Default: all at once.
         arrival: How arrivals are spaced, at a rate.
-        kubeconfig: A test cluster to write to. All that is made there is deleted afterwards.
-        context: The same, by a context in --kubeconfig or else in kubectl's files.
+        target_p99_ms: Search for the highest rate at which the p99 latency is at most this.
+        search_timeout_s: How long each search may take, after its first run.
     """
-    profiles, settings = read_config(options)
-    is_live = kubeconfig is not None or context is not None
-    if is_live:  # bad arguments are refused before a cluster is touched
-        make_stream(shape, node_count=nodes, pod_count=pods)
-        due_times(rate, arrival)
+    is_search, sources = target_p99_ms is not None, options.config or (None,)
+    clashes = {
+        "give --mix or --shape, not both": mix and shape,
+        "-f only adds to the cluster of a mix: give the workloads with --mix": options.files and not mix,
+        "a mix runs only on the embedded cluster: use hostler snapshot, and give its file": mix
+        and options.live,
+        "give --rate or --target-p99-ms, which searches for a rate, not both": is_search and rate is not None,
+        "--report shows one run: give one --config, and no --target-p99-ms": report
+        and (is_search or sources[1:]),
+    }
+    if clash := next(filter(clashes.get, clashes), None):
+        raise InputError(clash)
+    due_times(rate, arrival)  # bad arguments are refused before a cluster is touched
+    configs = [read_config(ProfileOptions(config=source, seed=options.seed)) for source in sources]
+    seed, shape = configs[0][1].seed, shape or "basic"
+    shaped = partial(make_stream, shape, node_count=nodes, pod_count=pods, seed=seed)
+    stream = _read_mix(mix, options, nodes, pods, seed) if mix else shaped()
+    calm_collector()
 
     scene: Document = {}
     charts: list[Chart] = []
@@ -53,73 +103,61 @@ async def load(
         charts.extend(timeline.charts())
         scene.update(await scene_in(inspection))
 
-    async def run(guest: Guest | None) -> LoadReport:
-        namespace = guest.namespace if guest else "default"
-        stream = make_stream(shape, node_count=nodes, pod_count=pods, seed=settings.seed, namespace=namespace)
-        calm_collector()
-        with progress(f"Scheduling {shape}", pods) as advance:
-            return await run_load(
-                stream,
-                profiles,
-                settings,
-                rate_per_s=rate,
+    async def run(
+        name: str, profiles: list[Profile], settings: Settings, *, rate_per_s: float | None
+    ) -> LoadReport:
+        gc.collect()  # or this run would pay for the last one's cluster
+        with progress(f"{name}, {_pace(rate_per_s)}", pods) as advance:
+            feed: Callable[..., Awaitable[LoadReport]] = partial(
+                run_load,
+                profiles=profiles,
+                settings=replace(settings, seed=seed),
+                rate_per_s=rate_per_s,
                 arrival=arrival,
-                guest=guest,
                 on_progress=advance,
                 on_end=None if report is None else look,
             )
 
-    result = await (_as_guest(kubeconfig, context, run) if is_live else run(None))
-    pace = f"{rate:,g} pods a second" if rate else "all pods at once"
-    title = f"{shape} on {counted(nodes, 'node')}, {pace}"
+            def visit(guest: Guest) -> Awaitable[LoadReport]:
+                return feed(shaped(namespace=guest.namespace), guest=guest)
+
+            return await (
+                as_guest(options.kubeconfig, options.context, visit) if options.live else feed(stream)
+            )
+
+    results = []
+    for name, (profiles, settings) in zip((source or "default" for source in sources), configs, strict=True):
+        attempt = partial(run, name, profiles, settings)
+        if target_p99_ms is None:
+            results.append(Result(name, await attempt(rate_per_s=rate)))
+        else:
+            search = await find_rate(attempt, target_p99_ms, timeout_s=search_timeout_s)
+            results.append(Result(name, search.report, search))
+    pace = f"for a p99 of {target_p99_ms:,g} ms" if is_search else _pace(rate)
+    title = f"{', '.join(mix) or shape} on {counted(nodes, 'node')}, {pace}"
     if options.output == "json":
-        print_json(result)
+        print_json(as_json(results))
     else:
-        _print_summary(result, title)
+        print_results(results, title, show_all)
     if report is not None:
-        figures = {
-            "Pending": result.pending_count,
-            "Pods a second": result.pods_per_second,
-            "Latency p50, ms": result.latency_ms.p50,
-            "Latency p99, ms": result.latency_ms.p99,
-        }
-        verdict = f"Placed {counted(result.placed_count, 'pod')} in {result.elapsed_s:.2f} s: {title}."
-        Report("load", verdict, "at the end", figures, charts=charts).write(report, scene)
-    return not result.pending_count
+        write_report(results[0].report, title, charts, scene, report)
+    return all(result.is_yes for result in results)
 
 
-async def _as_guest(
-    kubeconfig: str | None, context: str | None, run: Callable[[Guest], Awaitable[LoadReport]]
-) -> LoadReport:
-    """The first Ctrl-C or SIGTERM cancels the run, so that the guest cleans up. A second one cuts that
-    short."""
-    from hostler.cluster.kubernetes import KubernetesCluster
-
-    async with anyio.create_task_group() as tasks:
-
-        async def await_signal() -> None:
-            with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
-                await anext(signals)
-            say("cleaning up")
-            tasks.cancel_scope.cancel()
-
-        tasks.start_soon(await_signal)
-        async with KubernetesCluster.connect(kubeconfig, context) as cluster, Guest.visit(cluster) as guest:
-            say(f"note: the load runs in the namespace {guest.namespace}")
-            report = await run(guest)
-            await cluster.flush_events()  # a namespace that is being deleted takes none
-        tasks.cancel_scope.cancel()
-        return report
-    raise KeyboardInterrupt
+def _read_mix(
+    paths: Sequence[str], options: LoadOptions, node_count: int, pod_count: int, seed: int
+) -> Stream:
+    unchecked.current().allowed = options.allow_unchecked
+    cluster: list[Object] = []
+    if options.files:
+        report_reading(read := manifests.load(options.files))
+        cluster = read.objects
+    report_reading(read := manifests.load(paths, beside=cluster))
+    stream = make_mix(read.objects, node_count=node_count, pod_count=pod_count, seed=seed, beside=cluster)
+    for note in stream.notes:
+        say(f"note: {note}")
+    return stream
 
 
-def _print_summary(report: LoadReport, title: str) -> None:
-    latency, preempted = report.latency_ms, report.preempted_count
-    print_line(title, style="bold")
-    print_line(f"placed   {counted(report.placed_count, 'pod')} in {report.elapsed_s:.2f} s", indent=2)
-    print_line(f"pending  {report.pending_count:,}", indent=2)
-    if preempted:
-        print_line(f"victims  {preempted:,}", indent=2)
-    print_line(f"speed    {report.pods_per_second:,.0f} pods a second", indent=2)
-    spread = f"p50 {latency.p50:,.1f} ms, p99 {latency.p99:,.1f} ms, max {latency.max:,.1f} ms"
-    print_line(f"latency  {spread}, from due to bound", indent=2)
+def _pace(rate_per_s: float | None) -> str:
+    return f"{rate_per_s:,g} pods a second" if rate_per_s else "all pods at once"

@@ -4,56 +4,32 @@ A pod's latency runs from when it was due to when it was bound. Pods are made on
 through earlier ones, so memory stays bounded, and the time that a pod spends unmade counts against it.
 """
 
-from array import array
+import math
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import suppress
-from functools import partial
 from itertools import groupby
-from typing import NoReturn
 
 import anyio
-import msgspec
-import numpy as np
+from anyio.abc import TaskGroup
 from msgspec.structs import replace
 
 from hostler.actors.inspection import Inspection
 from hostler.actors.scheduler import Scheduler
 from hostler.cluster.embedded import EmbeddedCluster
 from hostler.cluster.errors import NotFound
-from hostler.controllers import run_controllers
-from hostler.controllers.kubelet import LIFETIME_ANNOTATION
+from hostler.controllers.loop import ControlLoop
 from hostler.framework.profile import Profile
 from hostler.framework.settings import Settings
 from hostler.load.arrivals import Arrival, due_times
+from hostler.load.controllers import needs_controllers, run_stream_controllers
 from hostler.load.guest import Guest
+from hostler.load.meter import LoadReport, Meter
 from hostler.load.stream import Step, Stream
 from hostler.load.timeline import Timeline
 from hostler.objects import Object
-from hostler.scheduling.outcomes import Decision
 
 _BATCH_SIZE = 256
 _MAX_UNTRIED = 2048
-_POLL_S = 0.005
-_STALL_S = 30.0
-"""A scheduler that gets no pod any further for this long is not waited for."""
-
-
-class Latency(msgspec.Struct, frozen=True):
-    p50: float
-    p99: float
-    max: float
-
-
-class LoadReport(msgspec.Struct, frozen=True):
-    """Only the stream's arriving pods count. `elapsed_s` ends at the last binding, and `latency_ms` is of the
-    pods that were placed (all zero if none was). `preempted_count` is how many victims were chosen."""
-
-    pods_per_second: float
-    latency_ms: Latency
-    placed_count: int
-    pending_count: int
-    preempted_count: int
-    elapsed_s: float
 
 
 async def run_load(
@@ -69,107 +45,57 @@ async def run_load(
 ) -> LoadReport:
     """Feed the stream to the first profile, all at once or at a rate, until no more of it can be placed.
 
-    It runs on an embedded cluster, or as a `guest` of a real one. `on_progress` is told how many more pods
-    have been tried for the first time. `on_end` may look into the scheduler before it stops.
+    It runs on a fresh embedded cluster, where claims are made and bound and pods with a lifetime finish, or
+    as a `guest` of a real one. `on_progress` is told how many more pods have been tried for the first time.
+    `on_end` may look into the scheduler before it stops.
     """
-    profile, settings = (profiles or [Profile.default()])[0], settings or Settings()
+    profiles, settings = profiles or [Profile.default()], settings or Settings()
+    if guest or not stream.names_profiles:
+        profiles = [replace(profiles[0], name=guest.namespace) if guest else profiles[0]]
     schedule = zip(stream.steps(), due_times(rate_per_s, arrival, seed=settings.seed), strict=False)
     host = guest or _Embedded()
     for _, alike in groupby([*stream.nodes, *stream.setup], type):  # a class must be there before its pods
         await host.add(list(alike))
-    profile = replace(profile, name=guest.namespace) if guest else profile
-    scheduler = Scheduler(host.cluster, [profile], settings, every_pod=not guest)
+    scheduler = Scheduler(host.cluster, profiles, settings, every_pod=not guest)
     async with scheduler:
         async with anyio.create_task_group() as tasks:
-            if not guest and _has_lifetimes(stream):
-                await tasks.start(partial(run_controllers, host.cluster))
-            meter = _Meter(on_progress)
+            if isinstance(host, _Embedded):
+                await host.allow_controllers(tasks)
+            meter = Meter(on_progress)
             scheduler.observe(meter.hear)
             if on_end:
                 tasks.start_soon(meter.keep_timeline, scheduler)
             await _feed(schedule, host, meter)
-            await meter.until(lambda: not (meter.untried or meter.nominated or _is_busy(scheduler)))
+            await _drain(scheduler, meter, host.loop if isinstance(host, _Embedded) else None)
             tasks.cancel_scope.cancel()
-        report = meter.report()
+        report = meter.report(scheduler.statistics().plugins)
         if on_end:
             await on_end(scheduler.inspection, meter.sample(scheduler))
     return report
 
 
 class _Embedded:
-    """What a `Guest` is to a real cluster."""
+    """What a `Guest` is to a real cluster. Its controllers start with the first object that needs them."""
 
     def __init__(self) -> None:
         self.cluster = EmbeddedCluster()
+        self.loop: ControlLoop | None = None
+        self._tasks: TaskGroup | None = None
+        self._needs_controllers = False
+
+    async def allow_controllers(self, tasks: TaskGroup) -> None:
+        self._tasks = tasks
+        await self.add(())
 
     async def add(self, objects: Sequence[Object]) -> None:
+        self._needs_controllers = self._needs_controllers or any(map(needs_controllers, objects))
+        if self._needs_controllers and self._tasks and not self.loop:
+            self.loop = await self._tasks.start(run_stream_controllers, self.cluster)
         self.cluster.add(objects)
         await anyio.lowlevel.checkpoint()
 
 
-class _Meter:
-    def __init__(self, on_progress: Callable[[int], None] | None) -> None:
-        self.started = self._last_bound = self._last_moved = anyio.current_time()
-        self.untried: set[str] = set()
-        self.nominated: set[str] = set()
-        self._due: dict[str, float] = {}
-        self._victims: set[str] = set()
-        self._latencies_s = array("d")
-        self._on_progress = on_progress
-        self._timeline, self._sampled_count = Timeline("from due to bound"), 0
-
-    async def keep_timeline(self, scheduler: Scheduler) -> NoReturn:
-        """Samples get rarer as the run goes on, so that the timeline has room for all of it."""
-        while True:
-            self.sample(scheduler)
-            await anyio.sleep(max(0.05, (anyio.current_time() - self.started) / 25))
-
-    def sample(self, scheduler: Scheduler) -> Timeline:
-        self._timeline.count_bound(self._latencies_s[self._sampled_count :])
-        self._timeline.sample(anyio.current_time() - self.started, scheduler.statistics())
-        self._sampled_count = len(self._latencies_s)
-        return self._timeline
-
-    def expect(self, key: str, due: float) -> None:
-        self._due[key], self._last_moved = due, anyio.current_time()
-        self.untried.add(key)
-
-    def hear(self, decisions: Sequence[Decision]) -> None:
-        now, untried_count = anyio.current_time(), len(self.untried)
-        for decision in decisions:
-            if (key := decision.pod.key) not in self._due:
-                continue
-            self.untried.discard(key)
-            self.nominated.discard(key)
-            if decision.node_name:
-                self._latencies_s.append(now - self._due.pop(key))
-                self._last_bound = self._last_moved = now
-            elif decision.nominated_node_name:
-                self.nominated.add(key)
-                self._victims.update(victim.key for victim in decision.victims)
-        if tried := untried_count - len(self.untried):
-            self._last_moved = now
-            if self._on_progress:
-                self._on_progress(tried)
-
-    async def until(self, done: Callable[[], bool]) -> None:
-        while not done() and anyio.current_time() < self._last_moved + _STALL_S:  # noqa: ASYNC110
-            await anyio.sleep(_POLL_S)  # the queue's state comes with no event, and no figure depends on this
-
-    def report(self) -> LoadReport:
-        placed, elapsed_s = len(self._latencies_s), self._last_bound - self.started
-        latencies_ms = np.percentile(self._latencies_s or [0.0], [50, 99, 100]) * 1000
-        return LoadReport(
-            round(placed / elapsed_s, 1) if elapsed_s else 0.0,
-            Latency(*latencies_ms.round(3).tolist()),
-            placed,
-            len(self._due),
-            len(self._victims),
-            round(elapsed_s, 6),
-        )
-
-
-async def _feed(schedule: Iterator[tuple[Step, float]], host: Guest | _Embedded, meter: _Meter) -> None:
+async def _feed(schedule: Iterator[tuple[Step, float]], host: Guest | _Embedded, meter: Meter) -> None:
     batch: list[Object] = []
 
     async def flush() -> None:
@@ -192,11 +118,19 @@ async def _feed(schedule: Iterator[tuple[Step, float]], host: Guest | _Embedded,
     await flush()
 
 
-def _has_lifetimes(stream: Stream) -> bool:
-    first = next(stream.pods(), None)
-    return first is not None and LIFETIME_ANNOTATION in first.metadata.annotations
+async def _drain(scheduler: Scheduler, meter: Meter, loop: ControlLoop | None) -> None:
+    """Wait while a pending pod may yet be placed: it is being tried, or a running one is about to finish."""
 
+    def is_done() -> bool:
+        now = scheduler.statistics()
+        is_busy = now.queue.active or now.queue.backoff or now.queue.in_flight or now.bindings_in_flight
+        next_end_s = loop.next_due_s() - loop.clock.now_s if loop and meter.due else math.inf
+        return not (meter.untried or meter.nominated or is_busy or next_end_s < meter.patience_s)
 
-def _is_busy(scheduler: Scheduler) -> bool:
-    now = scheduler.statistics()
-    return bool(now.queue.active or now.queue.backoff or now.queue.in_flight or now.bindings_in_flight)
+    while meter.patience_s > 0:
+        await meter.until(is_done)
+        if loop and meter.due:  # what a controller has just written may not have reached the queue
+            with anyio.move_on_after(meter.patience_s):
+                await anyio.wait_all_tasks_blocked()
+        if is_done():
+            return

@@ -9,7 +9,7 @@ from hostler.controllers.kubelet import LIFETIME_ANNOTATION
 from hostler.errors import InputError, did_you_mean
 from hostler.load import constraints
 from hostler.load.deployments import deployments
-from hostler.load.stream import Blueprint, Step, Stream, node, node_name
+from hostler.load.stream import Blueprint, Step, Stream, check_size, node, node_name
 from hostler.objects import HOSTNAME_LABEL, Document, Object, ObjectMeta, Pod, PodSpec, PriorityClass
 
 _APPS = [f"app-{index}" for index in range(10)]
@@ -28,8 +28,7 @@ def make_stream(
     """The stream of one of the `SHAPES`. The same arguments give the same objects."""
     if shape not in _SHAPES:
         raise InputError(f"unknown shape {shape!r}{did_you_mean(shape, _SHAPES)}")
-    if node_count < 1 or pod_count < 0:
-        raise InputError(f"a load needs 1 node or more and 0 pods or more, not {node_count} and {pod_count}")
+    check_size(node_count, pod_count)
     return _SHAPES[shape](Blueprint(node_count, pod_count, seed, namespace, scheduler_name))
 
 

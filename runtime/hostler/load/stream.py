@@ -1,12 +1,13 @@
 """What a shape yields, and the parts that shapes are built from."""
 
 import random
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 
+from hostler.errors import InputError
 from hostler.objects import (
     HOSTNAME_LABEL,
     ZONE_LABEL,
@@ -40,15 +41,24 @@ class Step(msgspec.Struct, frozen=True, gc=False):
 class Stream:
     """A cluster and the load on it. Create `nodes`, then `setup` in order, then take the steps.
 
-    Each call of `steps` starts the same sequence anew, and makes each pod only when asked.
+    Each call of `steps` starts the same sequence anew, and makes each pod only when asked. `notes` say what
+    was assumed or left out. If it `names_profiles`, each pod goes to the profile that its ``schedulerName``
+    names, or else to the first.
     """
 
     nodes: list[Node]
     setup: list[Object]
     steps: Callable[[], Iterator[Step]]
+    notes: Sequence[str] = ()
+    names_profiles: bool = False
 
     def pods(self) -> Iterator[Pod]:
         return (step.pod for step in self.steps())
+
+
+def check_size(node_count: int, pod_count: int) -> None:
+    if node_count < 1 or pod_count < 0:
+        raise InputError(f"a load needs 1 node or more and 0 pods or more, not {node_count} and {pod_count}")
 
 
 @dataclass(frozen=True)
