@@ -42,6 +42,7 @@ from .framework.plugin import blocking as blocking
 from .framework.profile import Profile as Profile
 from .framework.settings import Settings as Settings
 from .framework.status import Status as Status
+from .objects.features import Features as Features
 from .objects.selector_index import SelectorIndex as SelectorIndex
 from .planning.prices import price_of as price_of
 from .scheduling.modeler import Modeler as Modeler

@@ -3,7 +3,7 @@
 import numpy as np
 
 from hostler import Ints, Mask
-from hostler_plugins.dynamic_resources.demand import Demand, Refusal
+from hostler_plugins.dynamic_resources.demand import Demand, Refusal, preference
 from hostler_plugins.dynamic_resources.search import CANNOT_ALLOCATE, TIMED_OUT, Budget, Pick, Search
 from hostler_plugins.dynamic_resources.sites import Site
 from hostler_plugins.dynamic_resources.supply import Supply
@@ -16,6 +16,7 @@ class Answers:
     """Sites never change, so an answer holds for as long as the inventory keeps its list of them."""
 
     _codes: Ints
+    _preferences: Ints
 
     def __init__(self, demand: Demand, timeout_s: float) -> None:
         self.demand, self._timeout_s = demand, timeout_s
@@ -28,6 +29,7 @@ class Answers:
             self._start_over(sites)
         if len(self._codes) < len(sites):
             self._codes = np.pad(self._codes, (0, len(sites) * 5 // 4 + 16 - len(self._codes)))
+            self._preferences = np.pad(self._preferences, (0, len(self._codes) - len(self._preferences)))
         codes = self._codes.take(numbers)
         if unknown := sorted(set(numbers[codes == _UNKNOWN].tolist())):
             cut_short = self._search(unknown)
@@ -36,13 +38,18 @@ class Answers:
         found = self._refusals if len(self._refusals) == 1 else np.unique(codes[codes != _FITS]).tolist()
         return [(self._refusals[code], codes == code) for code in found]
 
+    def preferences(self, sites: list[Site], numbers: Ints) -> Ints:
+        """For each of the given sites, the sum of `preference` over the options that would be chosen."""
+        self.refusals(sites, numbers)
+        return self._preferences.take(numbers)
+
     def picks(self, site: Site) -> list[Pick]:
         """The devices on a site that is known to fit. The search ended in time before, so it has no limit."""
         return Search(self.demand, site, Budget(float("inf"))).run()
 
     def _start_over(self, sites: list[Site]) -> None:
         self._sites: list[Site] = sites
-        self._codes = np.zeros(0, np.int64)
+        self._codes, self._preferences = np.zeros((2, 0), np.int64)
         self._refusals: dict[int, Refusal] = {_TOO_FEW: Refusal(CANNOT_ALLOCATE)}
         self._code_of: dict[tuple[str, int | None], int] = {(CANNOT_ALLOCATE, None): _TOO_FEW}
 
@@ -55,7 +62,8 @@ class Answers:
                 if supply is not None and site.plain:
                     self._codes[number] = _FITS if supply.suffices(site) else _TOO_FEW
                 else:
-                    Search(self.demand, site, budget).run()
+                    chosen = {pick.option for pick in Search(self.demand, site, budget).run()}
+                    self._preferences[number] = sum(preference(o.spec, {o.name}) for o in chosen)
                     self._codes[number] = _FITS
             except Refusal as refusal:
                 self._codes[number] = self._code(refusal)

@@ -1,6 +1,6 @@
 """What a pod's unallocated claims ask for, joined with their classes. Claims with equal specs share it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from weakref import WeakKeyDictionary
 
 import msgspec
@@ -9,6 +9,8 @@ from hostler.objects import DeviceClaim, DeviceClass, DeviceConstraint, ExactDev
 from hostler_plugins.dynamic_resources.capacity import amounts_taken
 from hostler_plugins.dynamic_resources.pools import Model
 from hostler_plugins.dynamic_resources.selectors import SelectorError, compiled
+
+_MAX_CHOICES = 8
 
 
 class Refusal(Exception):
@@ -40,7 +42,7 @@ class Option:
         self, claim: int, spec: DeviceClaim, name: str, request: ExactDeviceRequest, of_class: DeviceClass
     ) -> None:
         self.claim, self.name, self.request, self.device_class = claim, name, request, of_class
-        self.names = {name, name.partition("/")[0]}
+        self.spec, self.names = spec, {name, name.partition("/")[0]}
         self.wants_all = request.allocation_mode == "All"
         self.constraints: dict[int, DeviceConstraint] = {
             number: constraint
@@ -101,9 +103,20 @@ class Demand:
                     ]
                 )
         self.options = [option for options in self.requests for option in options]
+        self.has_choices = any(request.first_available for spec in specs for request in spec.requests)
         self.attributes = sorted(
             {each.match_attribute or each.distinct_attribute for spec in specs for each in spec.constraints}
         )
+
+
+def preference(spec: DeviceClaim, chosen: Collection[str]) -> int:
+    """Each ``request/choice`` counts 8 if it is the first of its list, 7 if the second, and so on."""
+    return sum(
+        _MAX_CHOICES - position
+        for request in spec.requests
+        for position, way in enumerate(request.first_available)
+        if f"{request.name}/{way.name}" in chosen
+    )
 
 
 def _class_of(name: str, request: ExactDeviceRequest, classes: Mapping[str, DeviceClass]) -> DeviceClass:

@@ -11,11 +11,13 @@ import anyio
 import msgspec
 
 from hostler import (
+    MAX_SCORE,
     Change,
     CycleState,
     Diagnosis,
     Event,
     Handle,
+    Ints,
     Nodes,
     NodeView,
     Plugin,
@@ -43,7 +45,7 @@ from hostler_plugins.dynamic_resources.claims import (
     reserved,
     usable_claims,
 )
-from hostler_plugins.dynamic_resources.demand import Demand, Refusal
+from hostler_plugins.dynamic_resources.demand import Demand, Refusal, preference
 from hostler_plugins.dynamic_resources.inventory import Inventory, taken_by
 from hostler_plugins.dynamic_resources.ordering import advised_order
 from hostler_plugins.dynamic_resources.search import Budget, Pick, Search
@@ -156,6 +158,26 @@ class DynamicResources(Plugin):
                 return Status.unschedulable("deallocation of ResourceClaim completed")
         has_claims = claims.allocated or claims.unallocated
         return Status.unschedulable("still not schedulable" if has_claims else "no new claims to deallocate")
+
+    def pre_score(self, pod: PodInfo, nodes: Nodes, state: CycleState) -> Status | None:
+        """Only claims that are yet to be allocated can tell nodes apart."""
+        scores = self.handle.features.has("DRAScoring") and _CLAIMS in state and state.read(_CLAIMS).answers
+        return None if scores else Status.SKIP
+
+    def score_nodes(self, pod: PodInfo, nodes: Nodes, state: CycleState) -> Ints:
+        """Favours the nodes that can meet an earlier choice of ``firstAvailable``."""
+        claims = state.read(_CLAIMS)
+        assert claims.answers is not None
+        inventory = self.handle.snapshot.index(Inventory)
+        settled = sum(
+            preference(claim.spec.devices, {result.request for result in allocation.devices.results})
+            for claim in claims.allocated
+            if (allocation := claim.status.allocation)
+        )
+        return settled + claims.answers.preferences(inventory.sites, nodes.narrow(inventory.site_numbers()))
+
+    def normalize_score(self, pod: PodInfo, scores: Ints) -> Ints:
+        return scores * MAX_SCORE // max(1, int(scores.max()))
 
     def hold(self, pod: PodInfo, node: NodeView, state: CycleState) -> list[ResourceClaim]:
         claims = state.read(_CLAIMS)

@@ -20,7 +20,7 @@ class Supply(dict[DeviceState, int]):
         if len(demand.options) != 1 or demand.attributes:
             return None
         (option,) = demand.options
-        unusual = option.wants_all or option.request.admin_access
+        unusual = option.wants_all or option.request.admin_access or demand.has_choices
         return None if unusual or option.request.count > MAX_DEVICES_PER_CLAIM else cls(option)
 
     def suffices(self, site: Site) -> bool:

@@ -57,6 +57,8 @@ class Engine:
         waiting_pods: Mapping[str, WaitingPod] | None = None,
     ) -> None:
         self.profile, self.store, self.driver, self.seed = profile, store, driver, settings.seed
+        self.features = settings.features
+        store.follow(self.features)
         self.filtering = Filtering(store, driver, settings.thread_rows)
         handle = _Handle(self, cluster, {} if waiting_pods is None else waiting_pods)
         self.plans = Plans(profile, handle, cache=settings.cache)
@@ -67,6 +69,7 @@ class Engine:
         After pre_filter, the feasible nodes come from the first of three sources that has any: the node
         that the pod is nominated for, the ranking cache, or a run of all filters, which alone gives reasons.
         """
+        pod = pod.under(self.features)
         store, filtering, plan = self.store, self.filtering, self.plans.of(pod.template)
         prelude = refusal_of(plan) or await filtering.pre_filter(plan.hooks["pre_filter"], pod, state)
         feasible = ranked = None
@@ -131,6 +134,7 @@ class Engine:
     ) -> tuple[Feasibility, dict[str, Ints], str | None]:
         """All that can be said of a pod: every filter's verdict on every node, each plugin's weighted scores
         for the nodes that passed, and the best of those."""
+        pod = pod.under(self.features)
         store, plan = self.store, self.plans.of(pod.template)
         outcome = await self.filtering.feasible(plan, pod, state, store.nodes, thorough=True)
         feasible = outcome.passed()
@@ -149,6 +153,7 @@ class Engine:
     ) -> tuple[str, Nomination | None]:
         """Look for a way to make room, if it may `preempt`. Returns the pod's whole message, and what becomes
         of its nomination."""
+        pod = pod.under(self.features)
         message, plan = outcome.message, self.plans.of(pod.template)
         nomination, reasons = None, list[str]()
         is_worth_trying = preempt and not plan.refusal and len(self.store.nodes)
@@ -171,7 +176,7 @@ class _Handle:
     ) -> None:
         self._engine, self._cluster = engine, cluster
         self.snapshot: SnapshotView = engine.store.view
-        self.waiting_pods = waiting
+        self.features, self.waiting_pods = engine.features, waiting
         self._offers: dict[tuple[str, str | None], list[Any]] = {}
 
     @property

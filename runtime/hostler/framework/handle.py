@@ -11,6 +11,7 @@ from hostler.cluster.protocol import K
 from hostler.framework.cycle_state import CycleState
 from hostler.framework.status import Status
 from hostler.objects import Document, Pod
+from hostler.objects.features import Features
 from hostler.snapshot.pod_info import PodInfo
 from hostler.snapshot.table import Mask
 from hostler.snapshot.view import SnapshotView
@@ -134,6 +135,10 @@ class Handle(Protocol):
     @property
     def snapshot(self) -> SnapshotView:
         """Read it from ``pre_filter`` to ``reserve``, and never in a thread. At other times it is in flux."""
+
+    @property
+    def features(self) -> Features:
+        """The Kubernetes version and gates that are followed. They never change in a plugin's life."""
 
     @property
     def cluster(self) -> ClusterAccess:

@@ -27,7 +27,7 @@ DEFAULT_PLUGINS = {
     "VolumeZone": 1,
     "PodTopologySpread": 2,
     "InterPodAffinity": 2,
-    "DynamicResources": 1,
+    "DynamicResources": 2,
     "DefaultPreemption": 1,
     "NodeResourcesBalancedAllocation": 1,
     "ImageLocality": 1,

@@ -1,20 +1,29 @@
 """The scheduler's own settings."""
 
+from collections.abc import Mapping
 from typing import Annotated
 
 import msgspec
 
 from hostler.errors import InputError
+from hostler.objects.features import KNOWN_GATES, Features
 
 Count = Annotated[int, msgspec.Meta(ge=1)]
 Seconds = Annotated[float, msgspec.Meta(gt=0)]
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """Only `seed` bears on where a pod goes. A count or a time that is not above 0 raises `InputError`."""
+    """Only `seed`, `kubernetes_version` and `feature_gates` bear on where a pod goes.
+
+    A count or a time that is not above 0 raises `InputError`, as does an unknown version or gate.
+    """
 
     seed: int = 0
     """Breaks ties between nodes."""
+    kubernetes_version: str = ""
+    """The release to decide as, such as ``1.36``. Empty means the cluster's if that is known, else 1.34."""
+    feature_gates: dict[str, bool] = {}
+    """Those of kube-scheduler that are not as the release has them."""
     cache: bool = True
     """Whether plugins' answers are kept. Decisions are the same either way."""
     batch_size: Count = 256
@@ -37,5 +46,25 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
 
     def __post_init__(self) -> None:
         for name, value in msgspec.structs.asdict(self).items():
-            if name not in ("seed", "cache") and not value > 0:
+            if name not in ("seed", "kubernetes_version", "feature_gates", "cache") and not value > 0:
                 raise InputError(f"the setting {name} must be above 0, not {value}")
+        Features.of(self.kubernetes_version, self.feature_gates)
+
+    def __hash__(self) -> int:
+        return hash((self.seed, self.features))
+
+    @property
+    def features(self) -> Features:
+        return Features.of(self.kubernetes_version, self.feature_gates)
+
+    def for_cluster(self, version: str, gates: Mapping[str, bool] | None = None) -> "Settings":
+        """These settings, with a cluster's version and gates where they have none of their own.
+
+        A server shows every gate, set or not, so its gates count only if its release is the one followed.
+        """
+        followed = self.kubernetes_version or version
+        is_same = Features.of(followed).version == Features.of(version).version
+        shown = {name: on for name, on in (gates or {}).items() if is_same and name in KNOWN_GATES}
+        return msgspec.structs.replace(
+            self, kubernetes_version=followed, feature_gates=shown | self.feature_gates
+        )

@@ -6,6 +6,7 @@ They are summed exactly and rounded up once, at the end.
 
 from collections.abc import Mapping
 
+from hostler.objects.features import DEFAULT_FEATURES, Features
 from hostler.objects.pod import Container, PodSpec, PodStatus
 from hostler.objects.quantity import ResourceList
 
@@ -22,12 +23,15 @@ def pod_requests(
     *,
     if_missing: ResourceList | None = None,
     pod_level: bool = True,
+    features: Features = DEFAULT_FEATURES,
 ) -> Amounts:
     """The most that the pod needs at any time, from its first init container on.
 
     `status` matters while the pod is being resized. `if_missing` stands in for the requests that a
     container leaves out. With `pod_level` false, ``spec.resources`` is ignored.
     """
+    if not features.has("InPlacePodVerticalScaling"):
+        status = None
     total: Amounts = {}  # in billionths, until the last line
     start_up_peak: Amounts = {}
     for container in spec.init_containers:
@@ -40,7 +44,7 @@ def pod_requests(
     for container in spec.containers:
         _add(total, _container_requests(container, status, if_missing))
     _raise_to(total, start_up_peak)
-    if pod_level:
+    if pod_level and features.has("PodLevelResources"):
         for name, amount in spec.resources.requests.items():
             if name in ("cpu", "memory") or name.startswith("hugepages-"):
                 total[name] = amount.nano

@@ -19,13 +19,20 @@ class ClusterSnapshot(SnapshotStore):
 
     A pod that does not fit raises `FilterFailed` or `NoNodePassed`. A plugin that fails raises `PluginError`,
     and so does an async one, which cannot run here and is never skipped. A failed operation changes nothing.
+    `settings` can name the Kubernetes version to follow, and has its own `seed`.
     """
 
     def __init__(
-        self, objects: Iterable[Object] = (), profiles: Sequence[Profile] | None = None, *, seed: int = 0
+        self,
+        objects: Iterable[Object] = (),
+        profiles: Sequence[Profile] | None = None,
+        *,
+        seed: int = 0,
+        settings: Settings | None = None,
     ) -> None:
         super().__init__(objects)
-        self._engines = Engines(profiles or [Profile.default()], self, SyncDriver(), Settings(seed=seed))
+        settings = settings or Settings(seed=seed)
+        self._engines = Engines(profiles or [Profile.default()], self, SyncDriver(), settings)
 
     def check_predicates(self, pod: Pod | PodInfo, node_name: str) -> None:
         """Run the filters for one node, and change nothing. Raises `NodeNotFound` or a `SchedulingError`."""

@@ -2,6 +2,9 @@
 
 Whatever is worked out from a template (its size here, plugins' answers in the engine) is worked out once
 for all replicas. Templates are interned, so "the same template" is an identity check.
+
+A few pods take different room in different versions of Kubernetes. A `PodInfo` starts as 1.34 counts it, and
+`PodInfo.under` gives it the template of another version, so that versions can share a process.
 """
 
 from collections.abc import Iterable, Mapping
@@ -21,6 +24,7 @@ from hostler.objects import (
     pod_requests,
     to_json,
 )
+from hostler.objects.features import DEFAULT_FEATURES, Features
 
 DEFAULT_REQUESTS = {"cpu": Quantity("100m"), "memory": Quantity("200Mi")}
 """What scoring takes a container to ask for when it does not say."""
@@ -34,12 +38,16 @@ class _Footprint:
 
     __slots__ = ("__weakref__", "host_ports", "requests", "requests_or_default", "spec")
 
-    def __init__(self, spec: PodSpec, status: PodStatus | None = None) -> None:
+    def __init__(
+        self, spec: PodSpec, status: PodStatus | None = None, features: Features = DEFAULT_FEATURES
+    ) -> None:
         self.spec = spec
-        requests = pod_requests(spec, status)
+        requests = pod_requests(spec, status, features=features)
         self.requests = MappingProxyType(requests)
-        self.requests_or_default = MappingProxyType(_with_defaults(spec, status, requests))
-        running = spec.containers + tuple(init for init in spec.init_containers if init.is_sidecar)
+        self.requests_or_default = MappingProxyType(_with_defaults(spec, status, requests, features))
+        running = spec.containers
+        if features.has("SidecarHostPorts"):
+            running += tuple(init for init in spec.init_containers if init.is_sidecar)
         self.host_ports = tuple(
             (port.host_ip or "0.0.0.0", port.protocol or "TCP", port.host_port)
             for container in running
@@ -47,15 +55,18 @@ class _Footprint:
             if port.host_port > 0
         )
 
+    def room(self) -> tuple[object, ...]:
+        return tuple(self.requests.items()), tuple(self.requests_or_default.items()), self.host_ports
 
-def _with_defaults(spec: PodSpec, status: PodStatus | None, requests: Amounts) -> Amounts:
+
+def _with_defaults(spec: PodSpec, status: PodStatus | None, requests: Amounts, features: Features) -> Amounts:
     containers = spec.containers + spec.init_containers
     if status is None and all(DEFAULT_REQUESTS.keys() <= c.resources.requests.keys() for c in containers):
         return requests
     defaults = DEFAULT_REQUESTS
-    if spec.resources.requests:
+    if spec.resources.requests and features.has("PodLevelResources"):
         defaults = {name: amount for name, amount in defaults.items() if name not in requests}
-    return pod_requests(spec, status, if_missing=defaults)
+    return pod_requests(spec, status, if_missing=defaults, features=features)
 
 
 class PodTemplate:
@@ -100,7 +111,7 @@ _recent_specs: dict[int, tuple[PodSpec, _Footprint]] = {}  # by identity; holdin
 _MAX_RECENT_SPECS = 2048
 
 
-def _footprint_of(pod: Pod) -> _Footprint:
+def _footprint_of(pod: Pod, features: Features) -> _Footprint:
     spec = pod.spec
     if recent := _recent_specs.get(id(spec)):
         footprint = recent[1]
@@ -112,15 +123,20 @@ def _footprint_of(pod: Pod) -> _Footprint:
         if len(_recent_specs) >= _MAX_RECENT_SPECS:
             _recent_specs.clear()
         _recent_specs[id(spec)] = spec, footprint
-    if (pod.status.container_statuses or pod.status.init_container_statuses) and _is_resized(pod):
-        resized = _Footprint(footprint.spec, pod.status)
-        sizes = resized.requests, resized.requests_or_default
-        if sizes != (footprint.requests, footprint.requests_or_default):
-            return _footprints.setdefault((footprint, *(tuple(size.items()) for size in sizes)), resized)
+    if _is_resized(pod) or (features is not DEFAULT_FEATURES and _varies_by_version(spec)):
+        own = _Footprint(footprint.spec, pod.status, features)
+        if own.room() != footprint.room():
+            return _footprints.setdefault((footprint, own.room()), own)
     return footprint
 
 
+def _varies_by_version(spec: PodSpec) -> bool:
+    return bool(spec.resources.requests) or any(init.ports for init in spec.init_containers)
+
+
 def _is_resized(pod: Pod) -> bool:
+    if not (pod.status.container_statuses or pod.status.init_container_statuses):
+        return False
     asked = {each.name: each.resources.requests for each in pod.spec.containers + pod.spec.init_containers}
     return any(
         actual.resources.requests != asked.get(actual.name)
@@ -130,8 +146,8 @@ def _is_resized(pod: Pod) -> bool:
     )
 
 
-def _template_of(pod: Pod) -> PodTemplate:
-    meta, footprint = pod.metadata, _footprint_of(pod)
+def _template_of(pod: Pod, features: Features = DEFAULT_FEATURES) -> PodTemplate:
+    meta, footprint = pod.metadata, _footprint_of(pod, features)
     key = (
         footprint,
         meta.namespace,
@@ -154,7 +170,7 @@ class PodInfo:
     plugin read them with ``snapshot.claims_of(pod)``.
     """
 
-    __slots__ = ("claims", "key", "pod", "template", "uid")
+    __slots__ = ("_features", "claims", "key", "pod", "template", "uid")
 
     def __init__(self, pod: Pod, claims: Iterable[ResourceClaim] = ()) -> None:
         self.pod = pod
@@ -162,6 +178,14 @@ class PodInfo:
         self.key: str = pod.key
         self.uid: str = pod.metadata.uid or self.key
         self.template: PodTemplate = _template_of(pod)
+        self._features = DEFAULT_FEATURES
+
+    def under(self, features: Features) -> "PodInfo":
+        """The pod with the size and host ports that this version of Kubernetes counts. Plugins get it so."""
+        if features is self._features or not (_varies_by_version(self.pod.spec) or _is_resized(self.pod)):
+            return self
+        template = _template_of(self.pod, features)
+        return self if template is self.template else self._with(self.pod, template, features)
 
     def updated(self, pod: Pod) -> "PodInfo":
         """The same pod in a later state. Cheap when only its node and phase have changed, as on binding."""
@@ -175,9 +199,12 @@ class PodInfo:
             or replace(pod.spec, node_name=old.spec.node_name) != old.spec
         ):
             return PodInfo(pod, self.claims)
+        return self._with(pod, self.template, self._features)
+
+    def _with(self, pod: Pod, template: PodTemplate, features: Features) -> "PodInfo":
         new = object.__new__(PodInfo)
-        new.pod, new.claims, new.template = pod, self.claims, self.template
-        new.key, new.uid = self.key, self.uid
+        new.pod, new.claims, new.template = pod, self.claims, template
+        new.key, new.uid, new._features = self.key, self.uid, features
         return new
 
     @property

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from hostler.objects import Allocation, ClaimConsumer, Node, Object, Pod, ResourceClaim, ResourceClaimStatus
+from hostler.objects.features import DEFAULT_FEATURES, Features
 from hostler.snapshot.errors import PodNotFound
 from hostler.snapshot.ledger import Ledger
 from hostler.snapshot.node_info import NodeView
@@ -18,8 +19,17 @@ class SnapshotStore(Ledger):
     def __init__(self, objects: Iterable[Object] = ()) -> None:
         """Start with these objects, as `put` takes them."""
         super().__init__()
+        self._features = DEFAULT_FEATURES
         for obj in objects:
             self.put(obj)
+
+    def follow(self, features: Features) -> None:
+        """Count pods, present and to come, as that version of Kubernetes does. Call it with no fork open."""
+        if features is not self._features:
+            self._features = features
+            for placement in [*self.placements, *self.nominations]:
+                if placement.pod.under(features) is not placement.pod:
+                    self.place(placement)
 
     def put(self, obj: Object) -> None:
         """Add or replace any object. A pod counts only if it has a node and has not finished."""
@@ -45,7 +55,9 @@ class SnapshotStore(Ledger):
 
     def place(self, placement: Placement) -> None:
         """Record where a pod is and what it holds, in place of its earlier record."""
-        self._replace(placement.pod.uid, placement)
+        if (pod := placement.pod.under(self._features)) is not placement.pod:
+            placement = replace(placement, pod=pod)
+        self._replace(pod.uid, placement)
 
     def release(self, uid: str) -> None:
         """Drop a pod's record, if it has one, and so free all that it held."""

@@ -167,7 +167,7 @@ FAULTS = {
     "weight 0": (HEAD + "plugins.NodeAffinity.weight = 0", "NodeAffinity.weight: expected `int` >= 1"),
     "too much weight": (
         HEAD + "plugins.NodeAffinity.weight = 19_999_999",
-        "profiles[0]: the weights add up to 20,000,010, which is over 20,000,000; lower that of NodeAffinity",
+        "profiles[0]: the weights add up to 20,000,012, which is over 20,000,000; lower that of NodeAffinity",
     ),
     "weight of no score": (
         HEAD + "plugins.NodePorts.weight = 2",

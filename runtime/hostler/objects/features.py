@@ -1,0 +1,83 @@
+"""What a version of Kubernetes does. Code asks for a feature by name; only this compares versions."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
+
+import msgspec
+
+from hostler.errors import InputError, did_you_mean
+from hostler.objects.releases import CHANGES, DEFAULT, GATES, UNFOLLOWED_GATES
+
+_VERSION = re.compile(r"v?([0-9]{1,4})\.([0-9]{1,4})(?:\.([0-9]{1,4}))?(?:[-+].*)?")
+_NEWEST_PATCH = 10_000
+_SINCE = {name: since for table in (GATES, CHANGES) for since, names in table.items() for name in names}
+_OLDEST, *_, _NEWEST = GATES
+
+KNOWN_GATES = frozenset(UNFOLLOWED_GATES).union(*GATES.values())
+
+
+class Features(msgspec.Struct, frozen=True):
+    """What one version of Kubernetes does, with its feature gates. Make one with `of`.
+
+    `version` is the release that is followed, such as ``1.36``. `notes` are lines to show the user.
+    """
+
+    version: str
+    enabled: frozenset[str]
+    notes: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, version: str = "", gates: Mapping[str, bool] | None = None) -> "Features":
+        """From a version such as ``1.36`` or ``v1.33.4-eks-1`` (default: 1.34), and the gates that are set.
+
+        With no patch number, the newest is meant. A version out of range gives the nearest, with a note.
+        Raises `InputError`.
+        """
+        return _features(version or DEFAULT, tuple(sorted((gates or {}).items())))
+
+    def has(self, name: str) -> bool:
+        """Whether a feature gate is on, or an ungated change is in. An unknown name raises KeyError."""
+        if name in self.enabled:
+            return True
+        if name not in _SINCE and name not in KNOWN_GATES:
+            raise KeyError(f"there is no feature {name!r}")
+        return False
+
+
+def newest(versions: Iterable[str]) -> str:
+    """The newest of those that can be read, as in ``1.33.4``; or else an empty string."""
+    numbers = max(filter(None, map(_numbers, set(versions))), default=())
+    return ".".join(str(number) for number in numbers if number != _NEWEST_PATCH)
+
+
+def _numbers(version: str) -> tuple[int, ...]:
+    match = _VERSION.fullmatch(version)
+    return (int(match[1]), int(match[2]), int(match[3] or _NEWEST_PATCH)) if match else ()
+
+
+@cache
+def _features(version: str, gates: tuple[tuple[str, bool], ...]) -> Features:
+    asked = _numbers(version)
+    if not asked:
+        raise InputError(f"{version!r} is not a Kubernetes version; write one such as {DEFAULT}")
+    followed = asked if asked[:2] >= _numbers(_OLDEST)[:2] else _numbers(_OLDEST)
+    followed = min(followed, _numbers(_NEWEST))
+    enabled = {name for name, since in _SINCE.items() if followed >= tuple(map(int, since.split(".")))}
+    for name, on in gates:
+        if name not in KNOWN_GATES:
+            raise InputError(f"{name!r} is not a feature gate of scheduling{did_you_mean(name, KNOWN_GATES)}")
+        (enabled.add if on else enabled.discard)(name)
+    release = "{}.{}".format(*followed)
+    return Features(release, frozenset(enabled), tuple(_notes("{}.{}".format(*asked), release, enabled)))
+
+
+def _notes(asked: str, followed: str, enabled: set[str]) -> Iterator[str]:
+    if asked != followed:
+        yield f"Kubernetes {asked} is outside {_OLDEST} to {_NEWEST}, so this follows {followed}, the nearest"
+    for name in UNFOLLOWED_GATES:
+        if name in enabled:
+            yield f"the feature gate {name} is on but not followed, so kube-scheduler may decide otherwise"
+
+
+DEFAULT_FEATURES = Features.of()
