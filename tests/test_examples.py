@@ -11,6 +11,11 @@ EMBEDDED = ["default/web -> large", "default/giant -> 0/2 nodes are available: 2
 PRINTS = {
     "embed_asyncio.py": EMBEDDED,
     "embed_trio.py": EMBEDDED,
+    "team_budget.py": [
+        "default/red-1 -> gpus",
+        "default/blue-1 -> gpus",
+        "default/red-2 -> 0/1 nodes are available: team red would exceed its budget of nvidia.com/gpu.",
+    ],
     "green_power.py": [
         "default/job-0 -> hydro",
         "default/job-1 -> gas",

@@ -14,8 +14,10 @@ from .cluster.errors import Unavailable as Unavailable
 from .cluster.kubernetes import KubernetesCluster as KubernetesCluster
 from .cluster.protocol import Cluster as Cluster
 from .engine.errors import FilterFailed as FilterFailed
+from .engine.errors import GroupRefused as GroupRefused
 from .engine.errors import NoNodePassed as NoNodePassed
 from .engine.errors import PluginError as PluginError
+from .engine.errors import PodGated as PodGated
 from .engine.errors import SchedulingError as SchedulingError
 from .errors import InputError as InputError
 from .framework.clock import real_io as real_io

@@ -1,11 +1,14 @@
 import os
+import shlex
 import subprocess
 import sys
 
+import msgspec
 import pytest
 
-from hostler import Plugin, Status
+from hostler import InputError, Plugin, Status
 from hostler.testing import Violation, run_simulation
+from hostler.testing.simulation.__main__ import main
 from hostler.testing.simulation.faults import FAULTS
 
 SEEDS = range(200)
@@ -56,3 +59,26 @@ def test_a_failure_gives_the_command_that_repeats_it():
     command = "python -m hostler.testing.simulation 1 --verbose --plugin .*test_seeds:Jailer"
     with pytest.raises(Violation, match=f"still assumed\nRepeat it with: {command}$"):
         run_simulation(1, [Jailer])
+
+
+class OnlyAt(Plugin):
+    args: msgspec.defstruct("Args", [("node", str)])
+
+    def filter(self, pod, node):
+        return Status.unschedulable("not here") if node.name != self.args.node else None
+
+
+def test_a_plugin_takes_arguments_and_wrong_ones_are_bad_input():
+    log = run_simulation(0, [(OnlyAt, {"node": "node-1"})])
+    assert {detail.split()[-1] for _, what, detail in log if what == "bound"} == {"node-1"}
+    with pytest.raises(InputError, match="the arguments of OnlyAt"):
+        run_simulation(0, [(OnlyAt, {"nod": "node-1"})])
+
+
+def test_the_command_that_repeats_a_failure_has_the_arguments(capsys):
+    with pytest.raises(Violation) as caught:
+        run_simulation(1, [Jailer, ("DefaultPreemption", {"min_candidate_nodes_absolute": 7})])
+    options = shlex.split(str(caught.value).partition("with: ")[2])[-3::2]
+    with pytest.raises(SystemExit, match="1"):
+        main(1, plugin=tuple(options))
+    assert capsys.readouterr().out.startswith(str(caught.value))

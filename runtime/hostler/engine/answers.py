@@ -2,7 +2,7 @@
 
 import operator
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -106,6 +106,14 @@ class Verdicts:
         found = [status for status, mask in self._masks.items() if mask[row]] or [self._singles[row]]
         code = Code.UNRESOLVABLE if any(s.code is Code.UNRESOLVABLE for s in found) else Code.UNSCHEDULABLE
         return Status(code, tuple(sorted(reason for status in found for reason in status.reasons)))
+
+    def alike(self, among: Mask) -> Iterator[Ints]:
+        """These failed rows, in sets that have the same answer."""
+        parts = [among.nonzero()[0]]
+        for mask in self._masks.values():
+            parts = [part for rows in parts for part in (rows[mask[rows]], rows[~mask[rows]]) if len(part)]
+        for rows in parts:
+            yield from rows.reshape(-1, 1) if rows[0] in self._singles else [rows]
 
     def count_reasons(self, among: Mask, into: Counter[str]) -> None:
         found = [(status, int(np.count_nonzero(mask & among))) for status, mask in self._masks.items()]

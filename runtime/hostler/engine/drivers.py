@@ -7,6 +7,7 @@ by side, under their deadlines. `SyncDriver` never suspends, so `finish` can run
 import math
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
@@ -34,9 +35,12 @@ class SyncDriver:
         self.meters = Meters()
 
     async def call(self, hook: Hook, *args: Any) -> Any:
-        if hook.is_async:
-            raise hook.failure("it is async, and this snapshot is synchronous")
-        return hook.call(*args)
+        if not hook.is_async:
+            return hook.call(*args)
+        if hook.method == "place_group":  # it must be async to use its trial, which here never waits
+            with suppress(_Suspended):
+                return finish(hook.call_async(*args))
+        raise hook.failure("it is async, and this snapshot is synchronous")
 
     async def call_each(self, hook: Hook, pod: PodInfo, nodes: Nodes, state: CycleState) -> list[Any]:
         """A per-node method's answer for each of the nodes."""
@@ -147,6 +151,10 @@ def _late(hook: Hook) -> PluginError:
     return hook.failure(f"no answer within {hook.timeout_s:g} s", DeadlineMissed)
 
 
+class _Suspended(AssertionError):
+    pass
+
+
 def finish(evaluation: Coroutine[Any, Any, T]) -> T:
     """Run an evaluation that uses a `SyncDriver` to its end."""
     try:
@@ -155,4 +163,4 @@ def finish(evaluation: Coroutine[Any, Any, T]) -> T:
         result: T = stop.value
         return result
     evaluation.close()
-    raise AssertionError("a synchronous evaluation tried to wait")
+    raise _Suspended("a synchronous evaluation tried to wait")

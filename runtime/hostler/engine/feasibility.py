@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from hostler.engine.answers import Verdicts
+from hostler.engine.errors import NodeRejection
 from hostler.framework.status import Code, Status
 from hostler.snapshot.nodes import Nodes
 from hostler.snapshot.table import Mask
@@ -69,6 +70,18 @@ class Feasibility:
     def rejection(self, node_name: str) -> PluginStatus | None:
         return next(self.rejections(node_name), None)
 
+    def by_node(self, offered: Nodes) -> dict[str, NodeRejection]:
+        """The rejection that counts for each of the offered nodes, all of which failed. It stays valid."""
+        names = self.tried.derived("node names", lambda: np.array([node.name for node in self.tried], object))
+        found = dict.fromkeys((node.name for node in offered), _as_data(*self.others)) if self.others else {}
+        for position, rejection in self.crowded_out.items():
+            found[names[position]] = _as_data(*rejection)
+        for plugin, verdicts, first in self._first_failures():
+            for positions in verdicts.alike(first):
+                if status := verdicts.at(positions[0]):
+                    found.update(dict.fromkeys(names[positions], _as_data(plugin, status)))
+        return found
+
     def _first_failures(self) -> Iterator[tuple[str, Verdicts, Mask]]:
         """Each filter, with the nodes that it was the first to reject."""
         open_ = np.ones(len(self.tried), bool)
@@ -114,3 +127,7 @@ class Feasibility:
         )
         everywhere[np.asarray(self.tried.rows, np.int64)] = among_tried
         return everywhere
+
+
+def _as_data(plugin: str, status: Status) -> NodeRejection:
+    return NodeRejection(plugin, status.reasons, status.code is Code.UNSCHEDULABLE)

@@ -35,7 +35,7 @@ A `Scheduler` calls ``close()`` when it stops or reloads; pods already on their 
 """
 
 from collections.abc import Callable, Collection, Mapping
-from typing import Any, ClassVar, TypeVar, get_type_hints
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, get_type_hints
 
 import msgspec
 
@@ -45,6 +45,11 @@ from hostler.framework.status import Status
 from hostler.objects import Object
 from hostler.snapshot.pod_info import PodTemplate
 from hostler.snapshot.table import Mask
+
+if TYPE_CHECKING:
+    from hostler.framework.signatures import ExtensionPoints
+else:
+    ExtensionPoints = object
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -95,7 +100,7 @@ class NoArgs(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """The arguments of a plugin that takes none."""
 
 
-class Plugin:
+class Plugin(ExtensionPoints):
     """Subclass it, with a method for each extension point that you need.
 
     Annotate ``args`` with a msgspec Struct, and the profile's arguments arrive checked against it.

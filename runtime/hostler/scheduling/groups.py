@@ -21,7 +21,7 @@ class GroupFork:
     """The `GroupTrial` that plugins get. Whoever makes one opens a fork first, and closes it afterwards.
 
     `placed` has each pod's place, `victims` the pods that must go for it, `refusals` the message of each pod
-    that did not fit, and `plugins` those that ever rejected a member.
+    that did not fit, and `plugins` those that ever rejected a member. `clear` spares `last_refusals`.
     """
 
     def __init__(
@@ -32,10 +32,19 @@ class GroupFork:
         self.placed: dict[str, tuple[Fit, CycleState]] = {}
         self.victims: dict[str, tuple[PodInfo, ...]] = {}
         self.refusals: dict[str, str] = {}
+        self.last_refusals: dict[str, str] = {}
         self.plugins: set[str] = set()
 
-    async def run(self, plugin: str, pods: Sequence[PodInfo]) -> Status | None:
-        """Have the plugin place its group here. Returns its refusal, if any. Raises `PluginError`."""
+    async def run(self, plugin: str | None, pods: Sequence[PodInfo]) -> Status | None:
+        """Have the plugin place its group here. Returns its refusal, if any. Raises `PluginError`.
+
+        With no plugin, each pod in turn goes to its best node, until one does not fit.
+        """
+        if plugin is None:
+            for pod in pods:
+                if refusal := await self.place(pod):
+                    return Status.unschedulable(f"pod {pod.key} of the group does not fit: {refusal}")
+            return None
         for hook in self._engine.plans.hooks_at("group", "place_group"):
             if hook.plugin == plugin:
                 return hook.status(await self._engine.driver.call(hook, pods, self, self._new_state()))
@@ -63,7 +72,7 @@ class GroupFork:
                 return None
         else:
             message = fit.message
-        self.refusals[pod.uid] = message
+        self.refusals[pod.uid] = self.last_refusals[pod.uid] = message
         return message
 
     async def _place_by_evicting(self, pod: PodInfo, nomination: Nomination) -> bool:

@@ -5,8 +5,9 @@ from typing import Any
 import msgspec
 import structlog
 
-from hostler.engine.engine import Engines
+from hostler.engine.engine import Engine, Engines
 from hostler.engine.errors import PluginError
+from hostler.engine.feasibility import PluginStatus
 from hostler.framework.cycle_state import CycleState
 from hostler.framework.events import Change, Event
 from hostler.framework.plugin import Plugin
@@ -44,20 +45,30 @@ class QueueRules:
 
     def admit(self, pod: PodInfo) -> tuple[Any, GroupKey | None] | Decision:
         """The pod's sort key and group, or the decision that it may not be tried yet."""
-        engine, state = self._engines.of(pod), self._state
+        engine = self._engines.of(pod)
         try:
-            for hook in self._gates[engine]:
-                answer = hook.ask(pod, None, state)
-                if answer is not None and (status := hook.status(answer)):
-                    profile, plugins = engine.profile.name, frozenset([hook.plugin])
-                    return Decision(pod.pod, profile, message=status.message, plugins=plugins, gated=True)
-            key = self._sorts[0].ask(pod, None, state) if self._sorts else 0
-            for hook in self._groupers[engine]:
-                if (name := hook.ask(pod.template, None, state)) is not None:
-                    return key, (engine.profile.name, hook.plugin, str(name))
+            if held := self.gate(engine, pod):
+                profile, plugins = engine.profile.name, frozenset([held[0]])
+                return Decision(pod.pod, profile, message=held[1].message, plugins=plugins, gated=True)
+            key = self._sorts[0].ask(pod, None, self._state) if self._sorts else 0
+            return key, self.group(engine, pod)
         except PluginError as error:
             return self._failed(pod, error)
-        return key, None
+
+    def gate(self, engine: Engine, pod: PodInfo) -> PluginStatus | None:
+        """What keeps the pod out of the queue, if anything does. Raises `PluginError`."""
+        for hook in self._gates[engine]:
+            answer = hook.ask(pod, None, self._state)
+            if answer is not None and (status := hook.status(answer)):
+                return hook.plugin, status
+        return None
+
+    def group(self, engine: Engine, pod: PodInfo) -> GroupKey | None:
+        """Raises `PluginError`."""
+        for hook in self._groupers[engine]:
+            if (name := hook.ask(pod.template, None, self._state)) is not None:
+                return engine.profile.name, hook.plugin, str(name)
+        return None
 
     def unsortable(self, pod: PodInfo, error: Exception) -> Decision:
         return self._failed(pod, self._sorts[0].blame(error))

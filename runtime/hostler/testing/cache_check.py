@@ -27,8 +27,11 @@ from hostler.snapshot.pod_info import PodInfo
 from hostler.snapshot.store import SnapshotStore
 from hostler.snapshot.table import Ints
 from hostler.testing.harness import as_profile
+from hostler.testing.ledger_check import check_ledger
 from hostler.testing.random_cluster import random_objects
 from hostler.testing.virtual_time import run_virtually
+
+_PODS_PER_CHANGE = 50
 
 
 def check_plugin(
@@ -39,6 +42,9 @@ def check_plugin(
     changes: int = 40,
 ) -> None:
     """Raise AssertionError if cached and fresh answers ever differ, or those of the per-node and array forms.
+
+    It also fails a plugin that counts pods in ``reserve``, and so goes on counting them once they have left.
+    For that, ``reserve`` is really called, for up to 50 pods for each of the `changes`.
 
     `objects` should have a few unlike nodes, and pending pods that differ in all that the plugin reads. The
     default is `random_objects`, which have only Kubernetes' own fields and the labels ``app`` and ``disk``.
@@ -66,6 +72,7 @@ def check_plugin(
             obj, comes = _change(random, given, present, number)
             (kept.store.put if comes else kept.store.delete)(obj)
             last = f"after {type(obj).__name__} {obj.key} was {'put in' if comes else 'removed'}"
+        await check_ledger(profile, given, pods, _PODS_PER_CHANGE * changes)
 
     run_virtually(main, seed=seed)
 

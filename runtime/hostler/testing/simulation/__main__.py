@@ -5,10 +5,13 @@ from collections import Counter
 from hashlib import sha256
 
 import cyclopts
+import msgspec
 
+from hostler.errors import InputError
 from hostler.testing.simulation.checker import Violation
 from hostler.testing.simulation.faults import Log
 from hostler.testing.simulation.run import run_simulation
+from hostler.testing.simulation.scenario import PluginChoice
 
 
 def main(seed: int = 0, *, count: int = 1, plugin: tuple[str, ...] = (), verbose: bool = False) -> None:
@@ -22,6 +25,7 @@ def main(seed: int = 0, *, count: int = 1, plugin: tuple[str, ...] = (), verbose
         How many seeds to run.
     plugin
         A plugin to add to the default profile, by entry point or as module:Class. Repeatable.
+        Its arguments follow as JSON: module:Class='{"limit": 4}'.
     verbose
         Print all that happens, and a failure's traceback.
     """
@@ -29,7 +33,10 @@ def main(seed: int = 0, *, count: int = 1, plugin: tuple[str, ...] = (), verbose
     for done, each in enumerate(range(seed, seed + count), 1):
         log: Log = []
         try:
-            run_simulation(each, plugin, log=log)
+            run_simulation(each, [_choice(text) for text in plugin], log=log)
+        except InputError as error:
+            print(error, file=sys.stderr)
+            sys.exit(2)
         except Violation as violation:
             if verbose:
                 raise
@@ -45,6 +52,14 @@ def main(seed: int = 0, *, count: int = 1, plugin: tuple[str, ...] = (), verbose
     print(*(f"{number:9}  {what}" for what, number in sorted(totals.items())), sep="\n")
     print(f"{count} seeds, {failures} failed; digest {digest.hexdigest()[:16]}")
     sys.exit(1 if failures else 0)
+
+
+def _choice(text: str) -> PluginChoice:
+    name, has_args, args = text.partition("=")
+    try:
+        return (name, msgspec.json.decode(args, type=dict)) if has_args else name
+    except msgspec.DecodeError as error:
+        raise InputError(f"--plugin {name}: the arguments must be a JSON object: {error}") from None
 
 
 if __name__ == "__main__":

@@ -11,22 +11,19 @@ from msgspec.structs import replace
 
 from hostler.cluster.embedded import EmbeddedCluster
 from hostler.cluster.errors import Conflict, NotFound
-from hostler.framework.plugin import Plugin
 from hostler.objects import ZONE_LABEL, Node, Pod
 from hostler.testing.random_cluster import random_node, renamed
 from hostler.testing.simulation.checker import Checker, is_running
 from hostler.testing.simulation.faults import FaultInjector, Log
 from hostler.testing.simulation.process import Process
-from hostler.testing.simulation.scenario import equipment, gang_member, pod_kinds, rival
+from hostler.testing.simulation.scenario import PluginChoice, equipment, gang_member, pod_kinds, rival
 
 _START_S = 120.0
 """Enough for a process to list every kind, though requests fail and hang."""
 
 
 class Environment:
-    def __init__(
-        self, random: Random, plugins: Sequence[str | type[Plugin]], tasks: TaskGroup, log: Log
-    ) -> None:
+    def __init__(self, random: Random, plugins: Sequence[PluginChoice], tasks: TaskGroup, log: Log) -> None:
         self._random, self._plugins, self._tasks, self._numbers = random, plugins, tasks, count()
         self._nodes = [random_node(random, f"node-{n}") for n in range(random.choice((2, 3, 4, 6, 12)))]
         self._kinds = pod_kinds(random)

@@ -14,7 +14,7 @@ from hostler.objects import Pod, ResourceClaim
 from hostler.snapshot.pod_info import PodInfo, PodTemplate
 from hostler.testing.simulation.checker import Checker
 from hostler.testing.simulation.faults import FaultInjector, FaultyCluster
-from hostler.testing.simulation.scenario import random_profile, random_settings
+from hostler.testing.simulation.scenario import PluginChoice, random_profile, random_settings
 
 _AN_INSTANT_S = 1e-6
 
@@ -30,11 +30,11 @@ class Process:
         faults: FaultInjector,
         checker: Checker,
         disturb: Callable[[Pod], Awaitable[None]],
-        plugins: Sequence[str | type[Plugin]],
+        plugins: Sequence[PluginChoice],
     ) -> None:
         self._cluster, self._faults, self._checker = cluster, faults, checker
         self._view = FaultyCluster(cluster, faults, checker, disturb, lambda job: self._tasks.start_soon(job))
-        self._plugins = [*plugins, self._witness(), _faulty_plugin(faults)]
+        self._plugins: list[PluginChoice] = [*plugins, self._witness(), _faulty_plugin(faults)]
         self._life, self._leads, self._ended = anyio.CancelScope(), anyio.Event(), anyio.Event()
         self._reload, self.listed, self.resumed = anyio.Event(), anyio.Event(), anyio.Event()
         self.reserved: list[tuple[str, str]] = []
@@ -74,7 +74,9 @@ class Process:
     def _profile(self) -> Profile:
         profile = random_profile(self._faults.random)
         for plugin in self._plugins:
-            profile = profile.with_plugin(plugin)
+            profile = (
+                profile.with_plugin(*plugin) if isinstance(plugin, tuple) else profile.with_plugin(plugin)
+            )
         return profile
 
     def _witness(self) -> type[Plugin]:

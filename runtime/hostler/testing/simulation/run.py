@@ -1,21 +1,25 @@
 """One run, from its seed to its verdict."""
 
-from collections.abc import Sequence
+import shlex
+from collections.abc import Mapping, Sequence
 from functools import partial
 from random import Random
+from typing import Any
 
 import anyio
+import msgspec
 import structlog.testing
 
 from hostler.actors.scheduler import sole_error
 from hostler.controllers import run_controllers
 from hostler.framework.plugin import Plugin
-from hostler.framework.profile import DEFAULT_PLUGINS
+from hostler.framework.profile import DEFAULT_PLUGINS, PluginUse
 from hostler.objects import Node, Pod
 from hostler.testing.simulation.checker import Violation, demand_none
 from hostler.testing.simulation.environment import Environment
 from hostler.testing.simulation.faults import Log
 from hostler.testing.simulation.recovery import differences, overlooked
+from hostler.testing.simulation.scenario import PluginChoice
 from hostler.testing.virtual_time import run_virtually
 
 _ACTIONS = 30
@@ -24,26 +28,41 @@ _RECOVERY_S = 240.0
 anyway."""
 
 
-def run_simulation(seed: int, plugins: Sequence[str | type[Plugin]] = (), *, log: Log | None = None) -> Log:
+def run_simulation(
+    seed: int,
+    plugins: Sequence[str | type[Plugin] | tuple[str | type[Plugin], Mapping[str, Any]]] = (),
+    *,
+    log: Log | None = None,
+) -> Log:
     """Run the default profile, with these plugins added, through the faults that the seed picks.
 
+    A plugin with arguments is a pair, such as ``(Budget, {"limit": 4})``. Wrong ones raise `InputError`.
     Returns the `log` of what happened, and when. Raises `Violation`, with the command that repeats the run,
     if a guarantee is broken or an actor crashes.
     """
+    for plugin in plugins:
+        PluginUse.of(*plugin) if isinstance(plugin, tuple) else PluginUse.of(plugin)
     log = [] if log is None else log
     try:
         with structlog.testing.capture_logs():
             run_virtually(partial(_run, seed, plugins, log), seed=seed)
     except Exception as group:
         error = sole_error(group)
-        names = (p if isinstance(p, str) else f"{p.__module__}:{p.__qualname__}" for p in plugins)
+        names = map(_as_option, plugins)
         command = " --plugin ".join([f"python -m hostler.testing.simulation {seed} --verbose", *names])
         problem = error if isinstance(error, Violation) else f"a crash: {error!r}"
         raise Violation(f"{problem}\nRepeat it with: {command}") from error
     return log
 
 
-async def _run(seed: int, plugins: Sequence[str | type[Plugin]], log: Log) -> None:
+def _as_option(plugin: PluginChoice) -> str:
+    if isinstance(plugin, tuple):
+        args = msgspec.json.encode(dict(plugin[1]), enc_hook=str).decode()
+        return f"{_as_option(plugin[0])}={shlex.quote(args)}"
+    return plugin if isinstance(plugin, str) else f"{plugin.__module__}:{plugin.__qualname__}"
+
+
+async def _run(seed: int, plugins: Sequence[PluginChoice], log: Log) -> None:
     random = Random(seed)
     async with anyio.create_task_group() as tasks:
         environment = Environment(random, plugins, tasks, log)

@@ -1,15 +1,20 @@
 """What a seed picks before the run starts: the cluster, the kinds of pods, the profile and the settings."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from random import Random
+from typing import Any
 
 from msgspec.structs import replace
 
+from hostler.framework.plugin import Plugin
 from hostler.framework.profile import Profile
 from hostler.framework.settings import Settings
 from hostler.objects import HOSTNAME_LABEL, KINDS, Document, Node, Object, Pod, PodSpec, from_data
 from hostler.testing.builders import make_pod
 from hostler.testing.random_cluster import random_pod
+
+PluginChoice = str | type[Plugin] | tuple[str | type[Plugin], Mapping[str, Any]]
+"""A plugin, alone or with its arguments."""
 
 GANG, GANG_SIZE = "hostler/gang", "hostler/gang-min-member"
 
