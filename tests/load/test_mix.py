@@ -125,6 +125,12 @@ def test_the_running_replicas_of_a_dump_stay_and_are_copied():
     assert [pod.name for pod in setup_pods(stream)] == ["api-x", "api-y", "agent"]
 
 
+def test_a_pod_that_a_workload_adopts_is_one_of_its_replicas():
+    adopted = make_pod("old", cpu=1, labels={"app": "web"}, node_name="node")
+    stream = mix(make_node(), adopted, workload("web", 3, "ReplicaSet"), workload("api"))
+    assert stems(stream.pods()) == {"web": 9, "api": 3}
+
+
 def test_what_is_beside_joins_only_the_cluster():
     cluster = read(make_node(), dumped("api-x", "node"), make_pod("waiting"))
     stream = make_mix(read(workload("web"), beside=cluster), node_count=2, pod_count=3, beside=cluster)
@@ -141,7 +147,7 @@ def test_what_is_beside_joins_only_the_cluster():
         ([workload("pinned", node_name="node")], "no pod to schedule"),
         (
             [workload("web", annotations={LIFETIME: "5m"})],
-            "Deployment default/web: the annotation .* not '5m'",
+            "Deployment default/web: the annotation .* is '5m'",
         ),
     ],
 )
@@ -180,6 +186,15 @@ async def test_volumes_are_made_and_devices_come_free(binding, autojump_clock):
     assert (report.placed_count, report.pending_count, report.error_count) == (50, 0, 0)
     assert report.elapsed_s >= 4 * 0.2  # ten pods take turns on two devices
     assert len({claim.key for step in stream.steps() for claim in step.added}) == 5
+
+
+async def test_one_cause_covers_the_claims_of_all_replicas(autojump_clock):
+    objects = loads(EXAMPLE.read_text().replace("storageClassName: disk", "storageClassName: absent"), "mix")
+    [cause] = (await run_load(make_mix(objects.objects, node_count=10, pod_count=30))).causes
+    assert (cause.count, "preemption" in cause.cause, "preemption" in cause.message) == (3, False, True)
+    assert cause.cause.startswith(
+        "pod has unbound immediate PersistentVolumeClaims. Claim default/data-db-* "
+    )
 
 
 async def test_devices_that_are_never_freed_are_the_cause(autojump_clock):

@@ -120,5 +120,5 @@ class Meter:
             round(elapsed_s, 6),
             self._error_count,
             sorted(plugins, key=lambda each: -each.total_s),
-            group_by_cause(refused, _EXAMPLES_PER_CAUSE, merge_ordinals=True),
+            group_by_cause(refused, _EXAMPLES_PER_CAUSE, concise=True),
         )

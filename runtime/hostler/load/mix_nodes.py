@@ -6,7 +6,7 @@ from itertools import count, cycle, islice
 
 from msgspec.structs import replace
 
-from hostler.load.stream import node
+from hostler.load.stream import node, numbered, room
 from hostler.objects import (
     HOSTNAME_LABEL,
     CSINode,
@@ -25,13 +25,14 @@ from hostler.workloads.daemon_sets import daemon_pod
 from hostler.workloads.ownership import address_of, owner_address
 
 _PLATFORM = {"kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"}
+_ROOM = room({"cpu": "32", "memory": "128Gi", "ephemeral-storage": "1Ti"})
 
 
 def standard_nodes(objects: Sequence[Object], node_count: int) -> list[Node]:
     """For a mix that has none: those that its ResourceSlices name, or else as many as are wanted."""
     names = dict.fromkeys(obj.spec.node_name for obj in objects if isinstance(obj, ResourceSlice))
-    named = [node_like(node(index, labels=_PLATFORM), name) for index, name in enumerate(filter(None, names))]
-    return named or [node(index, labels=_PLATFORM) for index in range(node_count)]
+    named = [node_like(node(index, _ROOM, _PLATFORM), name) for index, name in enumerate(filter(None, names))]
+    return named or [node(index, _ROOM, _PLATFORM) for index in range(node_count)]
 
 
 def repeat_nodes(
@@ -48,7 +49,7 @@ def repeat_nodes(
     local = {model.name: [each for each in capacities if _serves(each, model)] for model in nodes}
     numbers, drivers = count(1), list[Object]()
     for model in islice(cycle(nodes.copy()), node_count - len(nodes)):
-        names = (f"{model.name[:48].rstrip('.-')}-copy-{number}" for number in numbers)
+        names = (numbered(model.name, f"copy-{number}") for number in numbers)
         name = next(name for name in names if name not in taken)
         nodes.append(copy := replace(node_like(model, name), spec=model.spec))  # cordoned if the model is
         drivers += drivers_like(name, slices[model.name], csi_nodes.get(model.name))
@@ -56,9 +57,9 @@ def repeat_nodes(
     return nodes, drivers
 
 
-def daemon_pods(objects: Sequence[Object], nodes: Sequence[Node], residents: Sequence[Pod]) -> Iterator[Pod]:
+def daemon_pods(objects: Sequence[Object], nodes: Sequence[Node], pods: Sequence[Pod]) -> Iterator[Pod]:
     """Each DaemonSet's pods, for the nodes that lack one. Only those with claims are left to schedule."""
-    served = {(owner_address(pod), pod.spec.node_name) for pod in residents}
+    served = {(owner_address(pod), pod.spec.node_name) for pod in pods}
     for daemon_set in (obj for obj in objects if isinstance(obj, DaemonSet)):
         for each in nodes:
             if (address_of(daemon_set), each.name) not in served and (pod := daemon_pod(daemon_set, each)):

@@ -7,46 +7,24 @@ and spreading take them for further replicas.
 
 import random
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import count
 
 from msgspec.structs import replace
 
-from hostler.load.stream import Step
-from hostler.objects import Object, ObjectMeta, PersistentVolumeClaim, Pod, PodGroup, PodSpec
+from hostler.load.mix_replicas import GANG_ANNOTATION, GANG_LABEL, Replica, gang_of
+from hostler.load.stream import Step, numbered
+from hostler.objects import Object, ObjectMeta, PersistentVolumeClaim, Pod, PodSpec
 from hostler.workloads.metadata import uid_for
 
-_GANG_LABEL, _GANG_ANNOTATION = "scheduling.x-k8s.io/pod-group", "hostler/gang"
 _NAME_LABEL, _INDEX_LABEL = "statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index"
 _BINDING_ANNOTATIONS = ("pv.kubernetes.io/", "volume.kubernetes.io/")
-
-
-@dataclass(frozen=True)
-class Replica:
-    """A pod to copy. Copies are named after `stem`, and each gets its own copy of the `claims`."""
-
-    pod: Pod
-    stem: str
-    claims: Mapping[str, PersistentVolumeClaim]
-    group: PodGroup | None
-
-    @classmethod
-    def of(cls, pod: Pod, stem: str, known: Mapping[tuple[type[Object], str], Object]) -> "Replica":
-        owner, claims = pod.metadata.controller, {}
-        for volume in pod.spec.volumes if owner and owner.kind == "StatefulSet" else ():
-            claim = known.get((PersistentVolumeClaim, pod.sibling_key(f"{volume.name}-{pod.name}")))
-            if volume.persistent_volume_claim and isinstance(claim, PersistentVolumeClaim):
-                claims[volume.name] = claim
-        group = known.get((PodGroup, pod.sibling_key(_gang_of(pod))))
-        pod = Pod(pod.metadata, replace(pod.spec, node_name="") if pod.spec.node_name else pod.spec)
-        return cls(pod, stem[:48].rstrip(".-"), claims, group if isinstance(group, PodGroup) else None)
 
 
 def rounds(replicas: Sequence[Replica], pod_count: int, seed: int, taken: Collection[str]) -> Iterator[Step]:
     """It ends short of `pod_count` rather than split a gang. No name ends in a number that is `taken`."""
     gangs: dict[object, list[Replica]] = {}
     for index, replica in enumerate(replicas):
-        gang = _gang_of(replica.pod)
+        gang = gang_of(replica.pod)
         gangs.setdefault(replica.pod.sibling_key(gang) if gang else index, []).append(replica)
     units, rng = list(gangs.values()), random.Random(f"{seed} mix")
     numbers = (number for number in map(str, count()) if number not in taken)
@@ -59,20 +37,17 @@ def rounds(replicas: Sequence[Replica], pod_count: int, seed: int, taken: Collec
                 yield from _copies(unit, [next(numbers) for _ in unit])
 
 
-def _gang_of(pod: Pod) -> str:
-    return pod.metadata.labels.get(_GANG_LABEL) or pod.metadata.annotations.get(_GANG_ANNOTATION, "")
-
-
 def _copies(unit: Sequence[Replica], numbers: Sequence[str]) -> Iterator[Step]:
-    gang = (name := _gang_of(unit[0].pod)) and f"{name[:48]}-{numbers[0]}"
+    gang = (name := gang_of(unit[0].pod)) and numbered(name, numbers[0])
     added: list[Object] = [_renamed(unit[0].group, gang)] if unit[0].group else []
     for replica, number in zip(unit, numbers, strict=True):
-        old, name, spec = replica.pod.metadata, f"{replica.stem}-{number}", replica.pod.spec
+        old, spec = replica.pod.metadata, replica.pod.spec
+        name = numbered(replica.origin.rpartition("/")[2], number)
         meta = ObjectMeta(
             name,
             namespace=old.namespace,
-            labels=_updated(old.labels, {_GANG_LABEL: gang, _NAME_LABEL: name, _INDEX_LABEL: number}),
-            annotations=_updated(old.annotations, {_GANG_ANNOTATION: gang}),
+            labels=_updated(old.labels, {GANG_LABEL: gang, _NAME_LABEL: name, _INDEX_LABEL: number}),
+            annotations=_updated(old.annotations, {GANG_ANNOTATION: gang}),
             owner_references=old.owner_references,
         )
         if replica.claims:

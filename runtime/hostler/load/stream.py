@@ -100,6 +100,11 @@ def room(resources: Mapping[str, str]) -> NodeStatus:
 _STANDARD_ROOM = room({"cpu": "32", "memory": "128Gi"})
 
 
+def numbered(stem: str, suffix: str) -> str:
+    """The name of a copy, short enough for a label's value."""
+    return f"{stem[: 62 - len(suffix)].rstrip('.-')}-{suffix}"
+
+
 def node_name(index: int) -> str:
     return f"node-{index:05}"
 
