@@ -2,7 +2,7 @@
 
 import gc
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import partial
 from typing import Annotated
 
@@ -78,19 +78,14 @@ async def load(
         search_timeout_s: How long each search may take, after its first run.
     """
     is_search, sources = target_p99_ms is not None, options.config or (None,)
-    clashes = {
-        "give --mix or --shape, not both": mix and shape,
-        "-f only adds to the cluster of a mix: give the workloads with --mix": options.files and not mix,
-        "a mix runs only on the embedded cluster: use hostler snapshot, and give its file": mix
-        and options.live,
-        "give --rate or --target-p99-ms, which searches for a rate, not both": is_search and rate is not None,
-        "--report shows one run: give one --config, and no --target-p99-ms": report
-        and (is_search or sources[1:]),
-    }
-    if clash := next(filter(clashes.get, clashes), None):
-        raise InputError(clash)
+    _check_sources(mix, shape, options)
+    if is_search and rate is not None:
+        raise InputError("give --rate or --target-p99-ms, which searches for a rate, not both")
+    if report is not None and (is_search or len(sources) > 1):
+        raise InputError("--report shows one run: give one --config, and no --target-p99-ms")
     due_times(rate, arrival)  # bad arguments are refused before a cluster is touched
-    configs = [read_config(ProfileOptions(config=source, seed=options.seed)) for source in sources]
+    shared = {field.name: getattr(options, field.name) for field in fields(ProfileOptions)}
+    configs = [read_config(ProfileOptions(**shared | {"config": source})) for source in sources]
     seed, shape = configs[0][1].seed, shape or "basic"
     shaped = partial(make_stream, shape, node_count=nodes, pod_count=pods, seed=seed)
     stream = _read_mix(mix, options, nodes, pods, seed) if mix else shaped()
@@ -142,6 +137,15 @@ async def load(
     if report is not None:
         write_report(results[0].report, title, charts, scene, report)
     return all(result.is_yes for result in results)
+
+
+def _check_sources(mix: Sequence[str], shape: str | None, options: LoadOptions) -> None:
+    if mix and shape:
+        raise InputError("give --mix or --shape, not both")
+    if options.files and not mix:
+        raise InputError("-f only adds to the cluster of a mix: give the workloads with --mix")
+    if mix and options.live:
+        raise InputError("a mix runs only on the embedded cluster: give a file from hostler snapshot with -f")
 
 
 def _read_mix(
