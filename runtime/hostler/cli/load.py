@@ -84,8 +84,10 @@ async def load(
     if report is not None and (is_search or len(sources) > 1):
         raise InputError("--report shows one run: give one --config, and no --target-p99-ms")
     due_times(rate, arrival)  # bad arguments are refused before a cluster is touched
-    shared = {field.name: getattr(options, field.name) for field in fields(ProfileOptions)}
-    configs = [read_config(ProfileOptions(**shared | {"config": source})) for source in sources]
+    shared = {
+        each.name: getattr(options, each.name) for each in fields(ProfileOptions) if each.name != "config"
+    }
+    configs = [read_config(ProfileOptions(config=source, **shared)) for source in sources]
     seed, shape = configs[0][1].seed, shape or "basic"
     shaped = partial(make_stream, shape, node_count=nodes, pod_count=pods, seed=seed)
     stream = _read_mix(mix, options, nodes, pods, seed) if mix else shaped()
