@@ -17,10 +17,19 @@ class ImageLocality(Plugin):
     depends = Depends(pods=False, reach=EVERY_NODE)
 
     def signature(self, pod: PodTemplate) -> object:
-        return _images(pod.spec)
+        return self._images(pod.spec)
+
+    def _images(self, spec: PodSpec) -> tuple[list[str], int]:
+        """The images that count, and how many of them raise the ceiling."""
+        names = [container.image for container in spec.init_containers + spec.containers]
+        features, containers = self.handle.features, len(names)
+        if features.has("ImageLocalityCountsVolumes"):
+            names += (volume.image.reference for volume in spec.volumes if volume.image)
+        tagged = [name if name.rfind(":") > name.rfind("/") else f"{name}:latest" for name in names]
+        return tagged, len(names) if features.has("ImageVolumesRaiseCeiling") else containers
 
     def score_nodes(self, pod: PodInfo, nodes: Nodes) -> Ints | int:
-        everywhere, images = self.handle.snapshot.nodes, _images(pod.spec)
+        everywhere, (images, count) = self.handle.snapshot.nodes, self._images(pod.spec)
         holders = everywhere.derived("image holders", lambda: _holders(everywhere))
         if not any(image in holders for image in images):
             return 0
@@ -28,14 +37,9 @@ class ImageLocality(Plugin):
         for image in images:
             size, rows = holders.get(image, (0, []))
             held_bytes[rows] += int(size * (len(rows) / len(everywhere)))
-        most = MOST_BYTES_PER_CONTAINER * len(images)
+        most = MOST_BYTES_PER_CONTAINER * count
         above_least: Ints = nodes.narrow(held_bytes).clip(LEAST_BYTES, most) - LEAST_BYTES
         return MAX_SCORE * above_least // (most - LEAST_BYTES)
-
-
-def _images(spec: PodSpec) -> list[str]:
-    names = (container.image for container in spec.init_containers + spec.containers)
-    return [name if name.rfind(":") > name.rfind("/") else f"{name}:latest" for name in names]
 
 
 def _holders(nodes: Nodes) -> dict[str, tuple[int, list[int]]]:

@@ -28,7 +28,16 @@ class TaintToleration(Plugin):
         return pod.spec.tolerations
 
     def filter_nodes(self, pod: PodInfo, nodes: Nodes) -> Rejections:
-        return {UNTOLERATED: nodes.taints().map(lambda taints: _blocks(taints, pod.spec.tolerations), bool)}
+        tolerations, taints = pod.spec.tolerations, nodes.taints()
+        if self.handle.features.has("AnonymousTaintMessage"):
+            return {UNTOLERATED: taints.map(lambda some: _blocks(some, tolerations), bool)}
+        reasons = {"": 0}
+        numbers = taints.map(
+            lambda some: reasons.setdefault(_first(some, tolerations), len(reasons)), np.int64
+        )
+        return {
+            Status.unresolvable(reason): numbers == number for reason, number in reasons.items() if reason
+        }
 
     def score_nodes(self, pod: PodInfo, nodes: Nodes) -> Ints | int:
         """How many PreferNoSchedule taints the pod does not tolerate."""
@@ -45,6 +54,12 @@ class TaintToleration(Plugin):
 
     def could_help(self, pod: PodTemplate, change: Change) -> bool:
         return change.node is not None and not _blocks(change.node.spec.taints, pod.spec.tolerations)
+
+
+def _first(taints: tuple[Taint, ...] | None, tolerations: tuple[Toleration, ...]) -> str:
+    """The reason that names the first taint in the pod's way, or an empty string."""
+    taint = next((taint for taint in taints or () if taint.blocks(tolerations)), None)
+    return f"node(s) had untolerated taint {{{taint.key}: {taint.value}}}" if taint else ""
 
 
 def _blocks(taints: tuple[Taint, ...] | None, tolerations: tuple[Toleration, ...]) -> bool:

@@ -2,7 +2,7 @@
 
 import math
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
@@ -19,7 +19,17 @@ from hostler import (
     PodTemplate,
     per_template,
 )
-from hostler_plugins.node_resources.usage import CPU_AND_MEMORY, Floats, ResourceWeight, capacity_of, scored
+from hostler_plugins.node_resources.usage import (
+    CPU_AND_MEMORY,
+    Capacity,
+    Floats,
+    ResourceWeight,
+    capacity_of,
+    scored,
+)
+
+Score = TypeVar("Score", int, NDArray[np.int16])
+_HALF = MAX_SCORE // 2
 
 
 class BalanceArgs(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -28,8 +38,11 @@ class BalanceArgs(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class NodeResourcesBalancedAllocation(Plugin):
-    """The score is 100 times one less the standard deviation of the shares. Floating-point steps are taken in
-    kube-scheduler's order, since the last bit can decide the whole number."""
+    """A node's balance is 100 times one less the standard deviation of the shares. The score is the balance
+    with the pod, or in later versions the change that the pod makes to it.
+
+    Floating-point steps are taken in kube-scheduler's order, since the last bit can decide the whole number.
+    """
 
     args: BalanceArgs
     depends = Depends()
@@ -37,45 +50,69 @@ class NodeResourcesBalancedAllocation(Plugin):
     def __init__(self, args: BalanceArgs, handle: Handle) -> None:
         super().__init__(args, handle)
         self._asks = per_template(lambda pod: scored(args.resources or CPU_AND_MEMORY, pod.requests))
+        self._scores_change = handle.features.has("BalanceScoresChange")
 
     def applies(self, pod: PodTemplate) -> bool:
-        return any(amount for _, _, amount in self._asks(pod))
+        asks_for_any = any(amount for _, _, amount in self._asks(pod))
+        return asks_for_any or not self.handle.features.has("BalanceSkipsBestEffort")
 
     def signature(self, pod: PodTemplate) -> object:
         return self._asks(pod)
 
     def score(self, pod: PodInfo, node: NodeView) -> int:
-        shares = []
+        before, after = [], []
         for name, _, amount in self._asks(pod.template):
             if capacity := node.allocatable.get(name):
-                share = float(node.requested.get(name, 0) + amount) / capacity
-                shares.append(share if share < 1 else 1.0)
-        if len(shares) <= 2:
-            return int((1 - abs((shares[0] - shares[-1]) / 2)) * MAX_SCORE) if shares else MAX_SCORE
-        total = squares = 0.0
-        for share in shares:  # not sum(), which rounds differently from Python 3.12 on
-            total += share
-        for share in shares:
-            squares += (share - total / len(shares)) * (share - total / len(shares))
-        return int((1 - math.sqrt(squares / len(shares))) * MAX_SCORE)
+                requested = node.requested.get(name, 0)
+                before.append(float(requested) / capacity if requested < capacity else 1.0)
+                after.append(float(requested + amount) / capacity if requested + amount < capacity else 1.0)
+        return _gain(_balance(before), _balance(after)) if self._scores_change else _balance(after)
 
     def score_nodes(self, pod: PodInfo, nodes: Nodes) -> NDArray[np.int16]:
-        shares, capacities = [], []
+        resources = []
         for name, _, amount in self._asks(pod.template):
             if (capacity := capacity_of(nodes, name)) is None:
                 return np.array([self.score(pod, node) for node in nodes], np.int16)
             requested = nodes.column(("share", name), partial(_requested, name), float, reads_pods=True)
-            used = capacity.used(requested, amount)
-            shares.append(np.divide(used, capacity.divisor, out=used))
-            capacities.append(capacity)
-        if len(shares) == 2 and capacities[0].present is None and capacities[1].present is None:
-            deviation = np.abs(shares[0] - shares[1], out=shares[0])
-            deviation /= 2
-        else:
-            deviation = _deviation(np.array(shares), np.array([each.amounts > 0 for each in capacities]))
-        balance: Floats = np.subtract(1.0, deviation, out=deviation)
-        balance *= MAX_SCORE
-        return balance.astype(np.int16)
+            resources.append((capacity, requested, amount))
+        if not resources:
+            return np.full(len(nodes), MAX_SCORE, np.int16)
+        after = _balances(resources)
+        if not self._scores_change:
+            return after
+        return _gain(_balances([(capacity, requested, 0) for capacity, requested, _ in resources]), after)
+
+
+def _gain(before: Score, after: Score) -> Score:
+    """75 for a pod that leaves the balance as it is; from 50 to 100 as it worsens or betters it."""
+    return _HALF + (_HALF + after - before) // 2
+
+
+def _balance(shares: list[float]) -> int:
+    if len(shares) <= 2:
+        return int((1 - abs((shares[0] - shares[-1]) / 2)) * MAX_SCORE) if shares else MAX_SCORE
+    total = squares = 0.0
+    for share in shares:  # not sum(), which rounds differently from Python 3.12 on
+        total += share
+    for share in shares:
+        squares += (share - total / len(shares)) * (share - total / len(shares))
+    return int((1 - math.sqrt(squares / len(shares))) * MAX_SCORE)
+
+
+def _balances(resources: list[tuple[Capacity, Floats, int]]) -> NDArray[np.int16]:
+    """From each resource's capacity, what is requested of it so far, and what is added."""
+    shares = []
+    for capacity, requested, amount in resources:
+        used = capacity.used(requested, amount)
+        shares.append(np.divide(used, capacity.divisor, out=used))
+    if len(shares) == 2 and resources[0][0].present is None and resources[1][0].present is None:
+        deviation = np.abs(shares[0] - shares[1], out=shares[0])
+        deviation /= 2
+    else:
+        deviation = _deviation(np.array(shares), np.array([each[0].amounts > 0 for each in resources]))
+    balance: Floats = np.subtract(1.0, deviation, out=deviation)
+    balance *= MAX_SCORE
+    return balance.astype(np.int16)
 
 
 def _requested(resource: str, node: NodeView) -> int:

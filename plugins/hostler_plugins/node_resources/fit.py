@@ -46,6 +46,8 @@ class NodeResourcesFit(Plugin):
         super().__init__(args, handle)
         self._curve = Curve(args.scoring_strategy)
         self._asks = per_template(self._sort_out)
+        is_hopeless = handle.features.has("OversizedRequestUnresolvable")
+        self._oversized = Status.unresolvable if is_hopeless else Status.unschedulable
 
     def _sort_out(self, pod: PodTemplate) -> tuple[list[tuple[str, int]], list[tuple[str, int, int]]]:
         """The requests that are checked, and those that are scored."""
@@ -77,7 +79,7 @@ class NodeResourcesFit(Plugin):
             if amount > node.free(name):
                 reasons.append(f"Insufficient {name}")
                 hopeless |= amount > node.allocatable.get(name, 0)
-        return (Status.unresolvable if hopeless else Status.unschedulable)(*reasons) if reasons else None
+        return (self._oversized if hopeless else Status.unschedulable)(*reasons) if reasons else None
 
     def filter_nodes(self, pod: PodInfo, nodes: Nodes) -> Rejections:
         rejections = {}
@@ -86,8 +88,12 @@ class NodeResourcesFit(Plugin):
         for name, amount in self._asks(pod.template)[0]:
             if _any_below(free := nodes.free(name), amount):
                 too_small = nodes.allocatable(name) < amount
-                rejections[Status.unresolvable(f"Insufficient {name}")] = too_small
-                rejections[Status.unschedulable(f"Insufficient {name}")] = (free < amount) & ~too_small
+                oversized, short = (
+                    self._oversized(f"Insufficient {name}"),
+                    Status.unschedulable(f"Insufficient {name}"),
+                )
+                rejections[oversized] = too_small
+                rejections[short] = free < amount if short == oversized else (free < amount) & ~too_small
         return rejections
 
     def score(self, pod: PodInfo, node: NodeView) -> int:
@@ -121,7 +127,9 @@ class NodeResourcesFit(Plugin):
 
     def could_help(self, pod: PodTemplate, change: Change) -> bool:
         if isinstance(change.old, Pod) and isinstance(change.new, Pod):
-            before, after = PodInfo(change.old).requests, PodInfo(change.new).requests
+            before, after = (
+                PodInfo(each).under(self.handle.features).requests for each in (change.old, change.new)
+            )
             return any(after.get(name, 0) < amount for name, amount in before.items())
         if change.node is None:
             return False

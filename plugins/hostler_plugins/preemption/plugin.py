@@ -20,6 +20,7 @@ from hostler_plugins.preemption.victims import Budgets, Eviction, by_filters, by
 
 NEVER = Status.unschedulable("preemption: not eligible due to preemptionPolicy=Never.")
 UNDER_WAY = Status.unschedulable("preemption: not eligible due to a terminating pod on the nominated node.")
+FOUND = "preemption: found a potential placement for pod on node {}, preempting {} victims"
 NOT_HELPFUL = "Preemption is not helpful for scheduling"
 NO_VICTIMS = "No preemption victims found for incoming pod"
 
@@ -46,7 +47,9 @@ class DefaultPreemption(Plugin):
         levels = snapshot.index(Priorities).below(pod.priority) if potential else []
         if levels and (found := await self._search(pod, state, resolvable, levels, reasons)):
             best = min(found, key=lambda eviction: eviction.cost)
-            return Nomination(best.node_name, tuple(sorted(best.victims, key=importance)))
+            news = FOUND.format(best.node_name, len(best.victims))
+            reason = news if self.handle.features.has("PreemptionNamesNode") else ""
+            return Nomination(best.node_name, tuple(sorted(best.victims, key=importance)), reason)
         listed = ", ".join(sorted(f"{count} {reason}" for reason, count in reasons.items() if count))
         return Nomination(reason=f"preemption: 0/{len(resolvable)} nodes are available: {listed}.")
 

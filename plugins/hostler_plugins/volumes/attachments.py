@@ -1,8 +1,8 @@
 """Which disks each node has attached, and how many more each of its drivers can take."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple, TypeVar
+from typing import ClassVar, NamedTuple, TypeVar
 
 from hostler import Index, PodInfo, SnapshotView, Tally
 from hostler.objects import (
@@ -84,6 +84,7 @@ class Attachments(Index):
     about."""
 
     kinds = (CSINode, VolumeAttachment, PersistentVolumeClaim, PersistentVolume, StorageClass)
+    always_portworx: ClassVar[bool] = False
 
     def __init__(self, snapshot: SnapshotView) -> None:
         super().__init__(snapshot)
@@ -157,7 +158,7 @@ class Attachments(Index):
         limits = {d.name: d.allocatable.count for d in drivers if d.allocatable.count is not None}
         if not limits:
             return _UNLIMITED
-        with_portworx = has_migrated(csi_node, PORTWORX)
+        with_portworx = self.always_portworx or has_migrated(csi_node, PORTWORX)
         pods = self._pods.get(name, {}).values()
         in_use = {disk for pod in pods for disk in lookup.disks(pod, with_portworx=with_portworx)}
         attached = set(in_use)
@@ -168,3 +169,25 @@ class Attachments(Index):
         counts = Counter(disk.driver for disk in attached)
         room = {driver: limit - counts[driver] for driver, limit in limits.items()}
         return NodeDisks(room, in_use, with_portworx, lookup.read)
+
+
+class MigratedAttachments(Attachments):
+    """For the versions in which every CSINode is taken to have migrated Portworx."""
+
+    always_portworx = True
+
+
+class Drivers(Index):
+    """For each CSI driver, 1 on the nodes that have it."""
+
+    kinds = (CSINode,)
+
+    def __init__(self, snapshot: SnapshotView) -> None:
+        super().__init__(snapshot)
+        self.tallies: defaultdict[str, Tally] = defaultdict(lambda: Tally(snapshot))
+
+    def object_changed(self, old: Object | None, new: Object | None) -> None:
+        for csi_node, sign in (old, -1), (new, 1):
+            if isinstance(csi_node, CSINode):
+                for driver in csi_node.spec.drivers:
+                    self.tallies[driver.name].add(csi_node.name, sign)

@@ -33,12 +33,14 @@ from hostler.objects import (
 )
 from hostler_plugins.node_resources.strategies import Ratio, ShapePoint
 from hostler_plugins.volumes.claims import has_claims, is_anothers_claim, not_found
-from hostler_plugins.volumes.matching import Matches, match_claims
+from hostler_plugins.volumes.matching import OUT_OF_REACH, Matches, match_claims
 from hostler_plugins.volumes.prebind import BindingFailed, ClaimBinding
 from hostler_plugins.volumes.utilization import utilization_scores
 
 UNBOUND = Status.unresolvable("pod has unbound immediate PersistentVolumeClaims")
+_CONFLICT = Status.unresolvable("node(s) had volume node affinity conflict")
 
+_MOST_FREE = (ShapePoint(0, 10), ShapePoint(100, 0))
 _MATCHES = StateKey[Matches]("matches of the claims")
 _BINDINGS = StateKey[list[ClaimBinding]]("claims to bind")
 
@@ -46,7 +48,8 @@ _BINDINGS = StateKey[list[ClaimBinding]]("claims to bind")
 class VolumeBindingArgs(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     bind_timeout_s: Annotated[int, msgspec.Meta(ge=0)] = 600
     shape: tuple[ShapePoint, ...] = ()
-    """Scores by the share of a node's storage that the claims would use. Without it, nothing is scored."""
+    """Scores by the share of a node's storage that the claims would use. By default nothing is scored, or
+    with the gate ``StorageCapacityScoring`` the least share is best."""
 
     def __post_init__(self) -> None:
         if self.shape:
@@ -61,9 +64,11 @@ class VolumeBinding(Plugin):
 
     def __init__(self, args: VolumeBindingArgs, handle: Handle) -> None:
         super().__init__(args, handle)
+        self._shape = args.shape or (_MOST_FREE if handle.features.has("StorageCapacityScoring") else ())
         self._score_by_percent = np.array(
-            [*map(Ratio(args.shape).score_at, range(101))] if args.shape else []
+            [*map(Ratio(self._shape).score_at, range(101))] if self._shape else []
         )
+        self._reworded = {} if handle.features.has("VolumeAffinityMessage") else {OUT_OF_REACH: _CONFLICT}
 
     def applies(self, pod: PodTemplate) -> bool:
         return has_claims(pod)
@@ -84,10 +89,11 @@ class VolumeBinding(Plugin):
         """Volumes outlive their pods, so a trial has no need to run ``pre_filter`` again."""
 
     def filter_nodes(self, pod: PodInfo, nodes: Nodes, state: CycleState) -> Rejections:
-        return {status: nodes.narrow(mask) for status, mask in state.read(_MATCHES).rejections.items()}
+        rejections = state.read(_MATCHES).rejections
+        return {self._reworded.get(status, status): nodes.narrow(mask) for status, mask in rejections.items()}
 
     def pre_score(self, pod: PodInfo, nodes: Nodes, state: CycleState) -> Status | None:
-        return None if self.args.shape and _MATCHES in state and state.read(_MATCHES).offers else Status.SKIP
+        return None if self._shape and _MATCHES in state and state.read(_MATCHES).offers else Status.SKIP
 
     def score_nodes(self, pod: PodInfo, nodes: Nodes, state: CycleState) -> Ints:
         return nodes.narrow(utilization_scores(state.read(_MATCHES).offers, self._score_by_percent))

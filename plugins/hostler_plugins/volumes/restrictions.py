@@ -26,6 +26,9 @@ CLAIM_TAKEN = Status.unschedulable(
     "node(s) unavailable due to PersistentVolumeClaim with ReadWriteOncePod access mode"
     " already in-use by another pod"
 )
+_CLAIM_TAKEN_OF_OLD = Status.unschedulable(
+    "node has pod using PersistentVolumeClaim with the same name and ReadWriteOncePod access mode"
+)
 
 _Mount = tuple[tuple[str, ...], bool]
 """A disk, and whether it is only read."""
@@ -47,17 +50,20 @@ class VolumeRestrictions(Plugin):
     def filter(self, pod: PodInfo, node: NodeView) -> Status | None:
         if any(node.name in node_names for node_names in self._rivals(pod)):
             return DISK_TAKEN
-        return CLAIM_TAKEN if self._claim_is_taken(pod) else None
+        return self._claim_taken() if self._claim_is_taken(pod) else None
 
     def filter_nodes(self, pod: PodInfo, nodes: Nodes) -> Rejections:
         taken = nodes.names().is_in(chain.from_iterable(self._rivals(pod)))
-        return {DISK_TAKEN: taken, CLAIM_TAKEN: np.logical_and(~taken, self._claim_is_taken(pod))}
+        return {DISK_TAKEN: taken, self._claim_taken(): np.logical_and(~taken, self._claim_is_taken(pod))}
 
     def could_help(self, pod: PodTemplate, change: Change) -> bool:
         if isinstance(change.old, Pod):
             freed = _exclusives(PodInfo(change.old).template)
             return not freed.isdisjoint(_exclusives(pod))
         return change.event is Event.NODE_ADDED or not is_anothers_claim(pod, change)
+
+    def _claim_taken(self) -> Status:
+        return CLAIM_TAKEN if self.handle.features.has("ClaimInUseMessage") else _CLAIM_TAKEN_OF_OLD
 
     def _sole_claims(self, pod: PodInfo) -> Iterator[str]:
         for key in _claim_keys(pod.template):

@@ -22,16 +22,18 @@ _UNMODELLED: dict[type, str] = {
     o.ObjectMeta: "selfLink deletionGracePeriodSeconds managedFields clusterName",
     o.PodSpec: """ephemeralContainers restartPolicy terminationGracePeriodSeconds
         dnsPolicy dnsConfig serviceAccountName serviceAccount automountServiceAccountToken hostPID hostIPC
-        hostUsers shareProcessNamespace securityContext imagePullSecrets hostname hostnameOverride subdomain
-        hostAliases readinessGates enableServiceLinks setHostnameAsFQDN""",
-    o.Container: """command args workingDir envFrom env resizePolicy restartPolicyRules volumeMounts
+        shareProcessNamespace securityContext imagePullSecrets hostname hostnameOverride subdomain
+        hostAliases readinessGates enableServiceLinks setHostnameAsFQDN evictionResponders""",
+    o.Container: """command args workingDir envFrom env resizePolicy volumeMounts
         volumeDevices livenessProbe readinessProbe startupProbe lifecycle terminationMessagePath
         terminationMessagePolicy imagePullPolicy securityContext stdin stdinOnce tty""",
     o.ContainerPort: "name",
+    o.RestartRule: "exitCodes",
+    o.ImageSource: "pullPolicy",
     o.Resources: "claims",
-    o.Volume: f"{_VOLUME_SOURCES} configMap secret projected downwardAPI gitRepo image",
-    o.NodeSpec: "podCIDR podCIDRs providerID configSource externalID",
-    o.NodeStatus: """phase conditions addresses daemonEndpoints nodeInfo volumesInUse volumesAttached config
+    o.Volume: f"{_VOLUME_SOURCES} configMap secret projected downwardAPI gitRepo",
+    o.NodeSpec: "podCIDR podCIDRs providerID configSource externalID podPreemptionPolicy",
+    o.NodeStatus: """phase conditions addresses daemonEndpoints volumesInUse volumesAttached config
         runtimeHandlers features""",
     o.Taint: "timeAdded",
     o.ReplicasSpec: "progressDeadlineSeconds rollbackTo",
@@ -53,7 +55,7 @@ _UNMODELLED: dict[type, str] = {
 _UNCHECKED = {
     *(o.PodStatus, o.JobStatus, o.StatefulSetStatus, o.StorageStatus, o.DisruptionBudgetStatus),
     *(o.ResourceClaimStatus, o.ServiceSpec, o.CSIDriverSpec, o.CSISource, o.ObjectReference),
-    *(o.AttachmentSource, o.CronJobStatus, o.ResourceQuotaStatus),
+    *(o.AttachmentSource, o.CronJobStatus, o.ResourceQuotaStatus, o.NodeSystemInfo),
 }
 _KEPT_WHOLE: dict[tuple[type, str], Any] = {
     (o.StatefulSetSpec, "template"): o.PodTemplateSpec,

@@ -55,6 +55,7 @@ from hostler.objects.node import (
     Node,
     NodeSpec,
     NodeStatus,
+    NodeSystemInfo,
     Taint,
     Toleration,
 )
@@ -75,6 +76,7 @@ from hostler.objects.pod import (
     PodSpec,
     PodStatus,
     Resources,
+    RestartRule,
     SchedulingGate,
 )
 from hostler.objects.policy import (
@@ -123,6 +125,7 @@ from hostler.objects.volumes import (
     SELECTED_NODE,
     ClaimSource,
     EphemeralSource,
+    ImageSource,
     InTreeDisks,
     ObjectReference,
     PersistentVolumeClaim,
@@ -223,6 +226,7 @@ __all__ = [
     "EphemeralSource",
     "ExactDeviceRequest",
     "ExitCodePattern",
+    "ImageSource",
     "InTreeDisks",
     "Job",
     "JobSpec",
@@ -239,6 +243,7 @@ __all__ = [
     "NodeSelectorTerm",
     "NodeSpec",
     "NodeStatus",
+    "NodeSystemInfo",
     "Object",
     "ObjectMeta",
     "ObjectReference",
@@ -287,6 +292,7 @@ __all__ = [
     "ResourceSlice",
     "ResourceSliceSpec",
     "Resources",
+    "RestartRule",
     "RollingUpdate",
     "RuntimeClass",
     "RuntimeScheduling",

@@ -32,6 +32,8 @@ _SERVER_DEFAULTS: dict[str, object] = {
 }
 _OMITTED_IF_ZERO = frozenset(("hostIPC", "hostPID", "initialDelaySeconds", "readOnly", "stdin", "tty"))
 _OTHER_VOLUME_SOURCES = ("configMap", "csi", "downwardAPI", "image", "nfs", "projected", "secret")
+_DIGESTED_ANYWAY = frozenset(("hostUsers", "restartPolicyRules"))
+"""Objects keep these, or part of them. Saved snapshots have digests that count them."""
 
 
 def template_digest(spec: Document) -> str:
@@ -63,7 +65,7 @@ def _without(data: Document, record: type) -> Document:
 
 @cache
 def _fields_of(record: type) -> frozenset[str]:
-    return frozenset(field.encode_name for field in msgspec.structs.fields(record))
+    return frozenset(field.encode_name for field in msgspec.structs.fields(record)) - _DIGESTED_ANYWAY
 
 
 def _significant(data: Any) -> Any:

@@ -49,12 +49,18 @@ class ContainerImage(Record, frozen=True, gc=False):
     size_bytes: int = 0
 
 
+class NodeSystemInfo(Record, frozen=True, gc=False):
+    kubelet_version: str = ""
+
+
 class NodeStatus(Record, frozen=True, gc=False):
     """Conditions are left out: the scheduler reads only the taints that stand for them."""
 
     capacity: ResourceList = {}
     allocatable: ResourceList = {}
     images: tuple[ContainerImage, ...] = ()
+    declared_features: tuple[str, ...] = ()
+    node_info: NodeSystemInfo = NodeSystemInfo()
 
 
 class Node(Object, frozen=True, gc=False):

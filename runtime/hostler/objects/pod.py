@@ -24,12 +24,17 @@ class ContainerPort(Record, frozen=True, gc=False):
     protocol: str = "TCP"
 
 
+class RestartRule(Record, frozen=True, gc=False):
+    action: str = ""
+
+
 class Container(Record, frozen=True, gc=False):
     name: str = ""
     image: str = ""
     resources: Resources = Resources()
     ports: tuple[ContainerPort, ...] = ()
     restart_policy: str = ""
+    restart_policy_rules: tuple[RestartRule, ...] = ()
 
     @property
     def is_sidecar(self) -> bool:
@@ -76,6 +81,7 @@ class PodSpec(Record, frozen=True, gc=False):
     # The scheduler reads neither of these: a kubelet checks the first, and quotas select by the second.
     os: PodOS | None = None
     active_deadline_seconds: int | None = None
+    host_users: bool | None = None
 
     def accepts_node(self, name: str, labels: Mapping[str, str]) -> bool:
         """Whether such a node meets the node selector and the required node affinity."""
@@ -103,6 +109,8 @@ class PodStatus(Record, frozen=True, gc=False):
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
     resource_claim_statuses: tuple[PodResourceClaimStatus, ...] = ()
+    resources: Resources | None = None
+    allocated_resources: ResourceList = {}
 
     def condition(self, type: str) -> Condition | None:
         for condition in self.conditions:

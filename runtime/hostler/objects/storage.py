@@ -82,6 +82,7 @@ class CSINode(Object, frozen=True):
 class CSIDriverSpec(Record, frozen=True):
     storage_capacity: bool = False
     attach_required: bool = True
+    prevent_pod_scheduling_if_missing: bool = False
 
 
 class CSIDriver(Object, frozen=True):

@@ -96,12 +96,17 @@ class EphemeralSource(Record, frozen=True):
     volume_claim_template: PersistentVolumeClaimTemplate
 
 
+class ImageSource(Record, frozen=True):
+    reference: str = ""
+
+
 class Volume(InTreeDisks, frozen=True):
     name: str = ""
     persistent_volume_claim: ClaimSource | None = None
     ephemeral: EphemeralSource | None = None
     empty_dir: Document | None = None
     host_path: Document | None = None
+    image: ImageSource | None = None
 
     @property
     def bears_on_placement(self) -> bool:

@@ -123,14 +123,20 @@ def _footprint_of(pod: Pod, features: Features) -> _Footprint:
         if len(_recent_specs) >= _MAX_RECENT_SPECS:
             _recent_specs.clear()
         _recent_specs[id(spec)] = spec, footprint
-    if _is_resized(pod) or (features is not DEFAULT_FEATURES and _varies_by_version(spec)):
+    if _is_resized(pod) or (features is not DEFAULT_FEATURES and _varies_by_version(pod, features)):
         own = _Footprint(footprint.spec, pod.status, features)
         if own.room() != footprint.room():
             return _footprints.setdefault((footprint, own.room()), own)
     return footprint
 
 
-def _varies_by_version(spec: PodSpec) -> bool:
+def _varies_by_version(pod: Pod, features: Features) -> bool:
+    """False only if the pod takes the same room as in 1.34, provided that no container is being resized."""
+    spec, status = pod.spec, pod.status
+    if (status.resources or status.conditions or status.container_statuses) and features.has(
+        "ResizeComparesTotals"
+    ):
+        return True
     return bool(spec.resources.requests) or any(init.ports for init in spec.init_containers)
 
 
@@ -182,7 +188,11 @@ class PodInfo:
 
     def under(self, features: Features) -> "PodInfo":
         """The pod with the size and host ports that this version of Kubernetes counts. Plugins get it so."""
-        if features is self._features or not (_varies_by_version(self.pod.spec) or _is_resized(self.pod)):
+        if features is self._features:
+            return self
+        if self._features is DEFAULT_FEATURES and not (
+            _varies_by_version(self.pod, features) or _is_resized(self.pod)
+        ):
             return self
         template = _template_of(self.pod, features)
         return self if template is self.template else self._with(self.pod, template, features)
@@ -193,6 +203,7 @@ class PodInfo:
         if (
             pod.status.container_statuses
             or pod.status.init_container_statuses
+            or pod.status.resources
             or pod.metadata.labels != old.metadata.labels
             or pod.metadata.annotations != old.metadata.annotations
             or pod.metadata.owner_references != old.metadata.owner_references
