@@ -27,8 +27,9 @@ def test_a_pod_passes_every_point_in_order():
     way = ["pre_enqueue", "sort_key", "pre_filter", "filter_nodes", "pre_score", "score_nodes"]
     way += ["normalize_score", "hold", "reserve", "permit", "pre_bind", "bind", "post_bind"]
     answers = {"sort_key": 0, "score_nodes": np.arange(3), "normalize_score": np.array([0, 100, 0])}
+    answers["bind"] = Status.SKIP
     methods = {name: noting(name, answers.get(name)) for name in [*way, "unreserve", "post_filter"]}
-    assert decide(plugin(**methods), without=["DefaultBinder"]).node_name == "b"
+    assert decide(plugin(**methods)).node_name == "b"
     assert calls == way
 
 

@@ -13,16 +13,28 @@ from anyio.abc import TaskGroup
 
 from hostler.actors.mailbox import Reply
 from hostler.actors.messages import Bind, Failure, Mailboxes, Outcomes, Publish, WhenIdle
-from hostler.cluster.errors import OutcomeUnknown, Refused, Unavailable
+from hostler.cluster.errors import ClusterError, OutcomeUnknown, Refused, Unavailable
+from hostler.cluster.protocol import Cluster
 from hostler.engine.errors import DeadlineMissed, PluginError
 from hostler.framework.handle import WaitingPod
+from hostler.framework.profile import LAST_BINDER
 from hostler.framework.settings import Settings
 from hostler.framework.status import Code, Status
+from hostler.objects import Pod
 from hostler.scheduling.outcomes import Attempt
 
 _log = structlog.get_logger()
 
 _DELETED = Failure("the pod was deleted", error=False)
+_NOT_BOUND = (
+    "the bind method of {} returned without binding the pod: it must await handle.cluster.bind, or return "
+    "Status.SKIP. The pod keeps its room, and is not tried again until the scheduler restarts"
+)
+
+
+class Unbound(Failure, frozen=True):
+    """A plugin took the pod and did not bind it. It may have launched the pod's work, and would do so
+    again."""
 
 
 class Binder:
@@ -30,7 +42,8 @@ class Binder:
 
     _tasks: TaskGroup
 
-    def __init__(self, settings: Settings, mail: Mailboxes, publish: Publish) -> None:
+    def __init__(self, cluster: Cluster, settings: Settings, mail: Mailboxes, publish: Publish) -> None:
+        self._cluster = cluster
         self._max_workers, self._mail, self._publish = settings.max_bindings, mail, publish
         self._waiting_room = anyio.CapacityLimiter(settings.max_waiting)
         self._preparing: dict[str, anyio.CancelScope] = {}
@@ -96,7 +109,7 @@ class Binder:
         self._add_worker()
         while self._ready:
             attempt = heapq.heappop(self._ready)[2]
-            self._finish(attempt, await _bind(attempt))
+            self._finish(attempt, await _bind(attempt, self._cluster))
         self._workers -= 1
 
     def _finish(self, attempt: Attempt, failure: Failure | None) -> None:
@@ -158,7 +171,7 @@ async def _pre_bind(attempt: Attempt) -> Failure | None:
     return None
 
 
-async def _bind(attempt: Attempt) -> Failure | None:
+async def _bind(attempt: Attempt, cluster: Cluster) -> Failure | None:
     placement = attempt.placement
     try:
         for hook in attempt.plan.hooks["bind"]:
@@ -166,12 +179,22 @@ async def _bind(attempt: Attempt) -> Failure | None:
             if answer is not Status.SKIP:
                 if status := hook.status(answer):
                     return Failure(f"{hook.plugin} did not bind it: {status.message}", check_first=True)
+                if hook.plugin != LAST_BINDER and await _is_unbound(placement.pod.pod, cluster):
+                    return Unbound(_NOT_BOUND.format(hook.plugin), check_first=True)
                 return None
     except PluginError as error:
         unknown = isinstance(error, DeadlineMissed) or isinstance(error.__cause__, OutcomeUnknown)
         never_sent = isinstance(error.__cause__, Refused | Unavailable) and not unknown
         return Failure(str(error), check_first=not never_sent, may_yet_land=unknown)
     return Failure("no bind plugin of the profile took the pod")
+
+
+async def _is_unbound(pod: Pod, cluster: Cluster) -> bool:
+    try:
+        current = await cluster.get(Pod, pod.key)
+    except ClusterError:
+        return False
+    return current.metadata.uid == pod.metadata.uid and not current.spec.node_name
 
 
 async def _post_bind(attempt: Attempt) -> None:

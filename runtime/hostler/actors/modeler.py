@@ -4,11 +4,13 @@ Room is released only when the binding is known not to have happened, and only a
 unreserved, so that a pod's next attempt cannot overtake the undoing of its last.
 """
 
+import math
 from typing import NoReturn
 
 import anyio
 from anyio.abc import TaskGroup
 
+from hostler.actors.binder import Unbound
 from hostler.actors.messages import (
     Abort,
     Assume,
@@ -108,7 +110,9 @@ class ModelerActor:
             self._resolve(attempt, self.modeler.node_of(placement.pod.uid) if failure.check_first else "")
             return
         self._publish([attempt.decision(failure.message, error=failure.error)])
-        if failure.check_first:
+        if isinstance(failure, Unbound):
+            self._in_doubt[placement.pod.uid] = attempt, math.inf
+        elif failure.check_first:
             safe_at = now + self.modeler.assumption_s if failure.may_yet_land else now
             self._in_doubt[placement.pod.uid] = attempt, safe_at
             self.modeler.check_at(placement, now)

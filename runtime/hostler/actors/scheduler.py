@@ -20,6 +20,7 @@ from hostler.actors.inspection import Inspection, Statistics
 from hostler.actors.mailbox import SchedulerStopped
 from hostler.actors.messages import Barrier, Mailboxes, Publish, WhenIdle, run_on
 from hostler.actors.modeler import ModelerActor
+from hostler.actors.observers import Observer
 from hostler.actors.queue import run_queue
 from hostler.actors.reporter import Reporter
 from hostler.actors.snapshot import SnapshotActor, lease
@@ -37,6 +38,7 @@ from hostler.scheduling.placer import Placer
 from hostler.scheduling.queue import SchedulingQueue
 from hostler.scheduling.rules import QueueRules
 from hostler.snapshot.store import SnapshotStore
+from hostler.threads import LoopThread
 
 T = TypeVar("T")
 
@@ -53,7 +55,8 @@ class Scheduler(anyio.AsyncContextManagerMixin):
     `resume`.
 
     Entering raises `InputError` if a plugin cannot start, and `Refused` if it may not list the cluster.
-    Outside the block, the async methods raise `SchedulerStopped`.
+    Outside the block, the async methods raise `SchedulerStopped`. A call from another thread raises
+    RuntimeError.
     """
 
     _tasks: TaskGroup
@@ -74,9 +77,16 @@ class Scheduler(anyio.AsyncContextManagerMixin):
         self._observers: list[Publish] = []
         self._streams: WeakSet[DecisionStream] = WeakSet()
         self._has_started = self._has_stopped = False
+        self._thread = LoopThread("the scheduler")
 
     @asynccontextmanager
     async def __asynccontextmanager__(self) -> AsyncIterator[Self]:
+        with self._thread.claimed():
+            async with self._running():
+                yield self
+
+    @asynccontextmanager
+    async def _running(self) -> AsyncIterator[None]:
         self._assemble()
         self._has_started, self._has_stopped = True, False
         try:
@@ -88,7 +98,7 @@ class Scheduler(anyio.AsyncContextManagerMixin):
                 await self._informer.follow(self._tasks, watched_kinds(self.profiles))
                 if not (self._paused or self._rounds):
                     await self.resume()
-                yield self
+                yield
                 self._tasks.cancel_scope.cancel()
         except BaseExceptionGroup as group:
             error = sole_error(group)
@@ -114,7 +124,7 @@ class Scheduler(anyio.AsyncContextManagerMixin):
         self._store, self._driver = SnapshotStore(), AsyncDriver()
         self._mail = Mailboxes(settings.mailbox_size)
         self._informer = Informer(cluster, self._mail, self._names(self.profiles))
-        self._binder = Binder(settings, self._mail, self._publish)
+        self._binder = Binder(cluster, settings, self._mail, self._publish)
         self._placer = Placer(self._engines(self.profiles))
         rules = QueueRules(self._placer.engines)
         self._queue = SchedulingQueue(rules, settings, self._publish, rounds=self._rounds)
@@ -151,15 +161,20 @@ class Scheduler(anyio.AsyncContextManagerMixin):
             hear(decisions)
 
     def _check_running(self) -> None:
+        self._thread.check()
         if self._has_stopped or not self._has_started:
             raise SchedulerStopped("the scheduler is not running; use it inside `async with`")
 
     def observe(self, observer: Callable[[Sequence[Decision]], None]) -> None:
-        """Have a quick function called with each batch of decisions. It may be added before entering."""
-        self._observers.append(observer)
+        """Have a quick function called with each batch of decisions. It may be added before entering.
+
+        What it raises is logged. Raises TypeError for an async function.
+        """
+        self._observers.append(Observer(observer))
 
     def decisions(self, limit: int = 100_000) -> DecisionStream:
         """Every decision from now on, for ``async for``. Raises `DecisionsLost` if over `limit` go unread."""
+        self._thread.check()
         self._streams.add(stream := DecisionStream(limit))
         if self._has_stopped:
             stream._end()
@@ -230,6 +245,7 @@ class Scheduler(anyio.AsyncContextManagerMixin):
 
     def statistics(self) -> Statistics:
         """Counts of what is inside, at once even if an actor is stuck. After the block, the last ones."""
+        self._thread.check()
         if not self._has_started:
             self._check_running()
         return self.inspection.statistics()

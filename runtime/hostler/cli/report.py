@@ -86,8 +86,8 @@ async def scene_in(inspection: Inspection) -> Document:
 async def _scene(
     inputs: Inputs, store: SnapshotStore, pending: Iterable[Pending], pods: Iterable[Pod]
 ) -> Document:
+    from hostler.scheduling.causes import Refusal
     from hostler.service.page.scene import scene
-    from hostler.service.views import Refusal
 
     engines = Engines(inputs.profiles, store, AsyncDriver(), inputs.settings)
     return await scene(engines, [Refusal(each.pod, each.message) for each in pending], pods)

@@ -40,6 +40,8 @@ class ControlLoop:
     def __init__(self, feed: Feed, clock: Clock, time: Time) -> None:
         self.feed, self.cluster, self.clock, self.time = feed, feed.cluster, clock, time
         self.listed = False
+        if time is Time.VIRTUAL:
+            clock.stop()
         self._queues: list[WorkQueue] = []
         self._notes: list[dict[Any, Any]] = []
         self._step_count = self._retried_at = 0

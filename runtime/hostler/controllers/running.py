@@ -1,6 +1,5 @@
 """Starting controllers on a cluster."""
 
-import time
 from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import NoReturn
@@ -106,7 +105,7 @@ async def run_stateful_sets(
 
 
 def _loop_on(feed: Feed, kind_of_time: Time) -> ControlLoop:
-    clock = feed.cluster.clock if isinstance(feed.cluster, EmbeddedCluster) else Clock(time.time())
+    clock = feed.cluster.clock if isinstance(feed.cluster, EmbeddedCluster) else Clock(is_real=True)
     return ControlLoop(feed, clock, kind_of_time)
 
 

@@ -1,7 +1,5 @@
 """The scheduler's state as JSON data. docs/http-api.md describes each shape."""
 
-import re
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from itertools import islice
 
@@ -10,14 +8,12 @@ import msgspec
 from hostler.cluster.errors import NotFound
 from hostler.objects import Document, Object, ResourceSlice
 from hostler.planning.explain import Explanation
+from hostler.scheduling.causes import Refusal, group_by_cause
 from hostler.scheduling.outcomes import Decision
 from hostler.scheduling.waiting import Stage, Waiting
 from hostler.service.device_use import device_use
 from hostler.service.gauges import QUEUES
 from hostler.snapshot.view import SnapshotView
-
-_COUNTED_REASONS = re.compile(r"0/\d+ nodes are available: \d+ (.*?)\.(?: |$)")
-_NEXT_COUNT = re.compile(r", \d+ ")
 
 
 def queue(waiting: Sequence[Waiting], limit: int) -> Document:
@@ -34,12 +30,6 @@ def queue(waiting: Sequence[Waiting], limit: int) -> Document:
     return {"count": len(waiting), "pods": pods}
 
 
-class Refusal(msgspec.Struct, frozen=True, gc=False):
-    pod: str
-    message: str
-    plugins: frozenset[str] = frozenset()
-
-
 def refusals(waiting: Iterable[Waiting]) -> list[Refusal]:
     """Of the pods that have been tried."""
     return [
@@ -51,29 +41,8 @@ def refusals(waiting: Iterable[Waiting]) -> list[Refusal]:
 
 def causes(refused: Iterable[Refusal], limit: int) -> Document:
     """The commonest comes first."""
-    by_message: defaultdict[str, list[Refusal]] = defaultdict(list)
-    for each in refused:
-        by_message[each.message].append(each)
-    by_cause: defaultdict[str, list[Refusal]] = defaultdict(list)
-    for message, pods in by_message.items():
-        by_cause[_cause(message)] += pods
-    groups = [
-        {
-            "cause": cause,
-            "message": pods[-1].message,
-            "plugins": sorted(pods[-1].plugins),
-            "count": len(pods),
-            "pods": [each.pod for each in pods[:limit]],
-        }
-        for cause, pods in sorted(by_cause.items(), key=lambda group: -len(group[1]))
-    ]
-    return {"count": sum(map(len, by_cause.values())), "causes": groups}
-
-
-def _cause(message: str) -> str:
-    """The filters' reasons, without the counts of nodes, which drift and also decide the reasons' order."""
-    found = _COUNTED_REASONS.match(message)
-    return ", ".join(sorted(_NEXT_COUNT.split(found[1]))) if found else message
+    groups = group_by_cause(refused, limit)
+    return {"count": sum(each.count for each in groups), "causes": list(map(msgspec.structs.asdict, groups))}
 
 
 def _is_gated(each: Waiting) -> bool:

@@ -12,6 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from hostler.cluster.embedded import pod_status
+from hostler.cluster.embedded.clock import Clock
 from hostler.cluster.embedded.patches import patched
 from hostler.cluster.embedded.storage import ObjectStore
 from hostler.cluster.errors import Conflict, EvictionRefused, KindNotServed, NotFound, Refused
@@ -44,11 +45,16 @@ class EmbeddedCluster:
     """
 
     def __init__(
-        self, objects: Iterable[Object] = (), *, instant_pods: bool = True, history_size: int = 50_000
+        self,
+        objects: Iterable[Object] = (),
+        *,
+        instant_pods: bool = True,
+        history_size: int = 50_000,
+        offline: bool = False,
     ) -> None:
         self.notices: deque[Notice] = deque(maxlen=_NOTICE_LIMIT)
         self._instant_pods = instant_pods
-        self.storage = ObjectStore(history_size)
+        self.storage = ObjectStore(history_size, Clock(is_real=False))
         self._tables, self._stamps = self.storage.tables, self.storage.stamps
         self._admission, self.clock = self.storage.admission, self._stamps.clock
         self.add(objects)

@@ -1,7 +1,7 @@
 """Resource versions, UIDs, generated names and timestamps that are the same in every run on the same input.
 
-The clock starts one second after the newest time in the input. So whatever a run creates or starts is younger
-than the input.
+Offline, the clock starts one second after the newest time in the input. So whatever a run creates or starts
+is younger than the input.
 """
 
 from collections.abc import Container, Iterable
@@ -17,8 +17,8 @@ from hostler.workloads.metadata import generated_name
 
 
 class Stamps:
-    def __init__(self) -> None:
-        self.version, self.name_count, self.clock = 0, 0, Clock()
+    def __init__(self, clock: Clock) -> None:
+        self.version, self.name_count, self.clock = 0, 0, clock
 
     def observe(self, objects: Iterable[Object]) -> None:
         """Move the clock past the times at which these were created and started."""

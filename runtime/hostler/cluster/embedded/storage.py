@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from hostler.cluster.embedded.clock import Clock
 from hostler.cluster.embedded.stamps import Stamps
 from hostler.cluster.embedded.table import Table
 from hostler.cluster.follow import Transition
@@ -23,9 +24,9 @@ class Journal:
 
 
 class ObjectStore:
-    def __init__(self, history_size: int) -> None:
+    def __init__(self, history_size: int, clock: Clock) -> None:
         self.tables: dict[type[Object], Table[Any]] = defaultdict(lambda: Table(history_size))
-        self.stamps, self.admission, self.budgets = Stamps(), Admission(), BudgetIndex()
+        self.stamps, self.admission, self.budgets = Stamps(clock), Admission(), BudgetIndex()
         self.journals: list[Journal] = []
         self._forks: list[_Fork] = []
         self._new_quotas: dict[str, ResourceQuota] | None = None

@@ -7,6 +7,7 @@ from typing import TypeVar
 from hostler.engine.engine import Engines
 from hostler.objects import Document, Pod
 from hostler.planning.explain.judging import Judge
+from hostler.scheduling.causes import Refusal
 from hostler.service import views
 from hostler.snapshot.pod_info import PodInfo
 
@@ -18,7 +19,7 @@ _MAX_VERDICTS = 100_000
 _LEAST_EXPLAINED, _MOST_EXPLAINED = 20, 300
 
 
-async def scene(engines: Engines, pending: Sequence[views.Refusal], pods: Iterable[Pod]) -> Document:
+async def scene(engines: Engines, pending: Sequence[Refusal], pods: Iterable[Pod]) -> Document:
     """`pods` has those that are `pending`. Explaining a pod takes a verdict on every node, so on a large
     cluster only some are explained: pending ones of every cause, and placed ones of every template."""
     by_key = {pod.key: pod for pod in pods}
