@@ -17,7 +17,9 @@ ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 NEEDS_A_CLUSTER = re.compile(r"--context|--kubeconfig|prod\.json|KubernetesCluster")
 TAKES_LONG = re.compile(r"--nodes 5000|--rate")
-TIMING = re.compile(r" in [\d.]+ s\b")
+INCIDENTAL = re.compile(
+    r" in [\d.]+ s\b|Decided as Kubernetes 1\.34\."
+)  # an example may leave the version out
 
 
 def blocks(page, *languages):
@@ -82,7 +84,7 @@ def test_commands_print_what_is_shown(page, hostler):  # noqa: F811
                 *shlex.split(re.sub(r"--(nodes|pods) \d+", "", line) if smaller else line), *smaller
             )
             assert ran.status in (0, 1), ran.err
-            assert not shown or TIMING.sub("", ran.out).split() == TIMING.sub("", shown).split()
+            assert not shown or INCIDENTAL.sub("", ran.out).split() == INCIDENTAL.sub("", shown).split()
 
 
 @with_blocks("python")

@@ -23,7 +23,7 @@ COMMANDS = {
     "drain": ("drain:drain", "Can these nodes go?"),
     "scale-up": ("scale_up:scale_up", "Which nodes should be added for the pending pods?"),
     "consolidate": ("consolidate:consolidate", "Which nodes can be emptied together?"),
-    "compare": ("compare:compare", "What would another configuration change?"),
+    "compare": ("compare:compare", "What would another configuration or version change?"),
     "load": ("load:load", "How fast is it, under a synthetic stream of pods?"),
     "replay": ("replay:replay", "How does a profile do on a trace?"),
     "serve": ("serve:serve", "Schedule pods until stopped, on a real cluster or an embedded one."),
@@ -60,6 +60,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     left_out = unchecked.start()
     try:
         answer = make_app()(arguments, print_error=False, exit_on_error=False)
+        if left_out.versions:
+            print(f"Decided as Kubernetes {' and '.join(dict.fromkeys(left_out.versions))}.")
         sys.stdout.flush()
     except (Exception, KeyboardInterrupt, BaseExceptionGroup) as error:
         if os.environ.get("HOSTLER_DEBUG"):

@@ -1,13 +1,14 @@
 """``hostler compare``."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Annotated
 
 from cyclopts import Parameter
 
 from hostler import planning
-from hostler.cli.inputs import calm_collector, read_config, read_inputs
-from hostler.cli.options import FileName, Options, ProfileOptions, ShowAll
+from hostler.cli import unchecked
+from hostler.cli.inputs import announce, calm_collector, read_config, read_inputs, with_flags
+from hostler.cli.options import FileName, Options, ShowAll
 from hostler.cli.output import counted, money, print_json, print_line, print_section, print_table, progress
 from hostler.errors import InputError
 
@@ -19,18 +20,35 @@ class CompareOptions(Options):
         tuple[FileName, ...], Parameter(metavar="FILE_OR_NAME", show_default=False, json_list=False)
     ] = ()  # type: ignore[assignment]
     """A configuration to compare. Repeatable; a single one is compared with the default."""
+    kubernetes_version: Annotated[
+        tuple[str, ...], Parameter(metavar="1.N", show_default=False, json_list=False)
+    ] = ()  # type: ignore[assignment]
+    """A release to compare. Repeatable; with no --config, a single one is compared with the input's own."""
 
 
 async def compare(*, options: CompareOptions = CompareOptions(), show_all: ShowAll = False) -> None:
-    """What would another configuration change? Simulates the same input under each."""
-    if not options.config:
-        raise InputError("say what to compare: --config A --config B")
+    """What would another configuration or version change? Simulates the same input under each."""
+    sources: list[str | None] = [*options.config]
+    versions: list[str | None] = [*options.kubernetes_version]
+    if not sources and not versions:
+        raise InputError("say what to compare: --config A --config B, or --kubernetes-version 1.N")
+    if len(sources) < 2 and len(versions) < 2:
+        (sources if sources else versions).insert(0, None)
+    shared = (field.name for field in fields(Options) if field.name not in ("config", "kubernetes_version"))
+    plain = Options(**{name: getattr(options, name) for name in shared})
+    read = [(source, read_config(replace(plain, config=source))) for source in sources or [None]]
+    given = [
+        (source or "default", profiles, with_flags(settings, replace(plain, kubernetes_version=version)))
+        for source, (profiles, settings) in read
+        for version in versions or [None]
+    ]
+    inputs = await read_inputs(plain, runs_controllers=True)
+    unchecked.current().versions.clear()
     configs = []
-    for source in options.config if len(options.config) > 1 else (None, *options.config):
-        profiles, settings = read_config(ProfileOptions(config=source, seed=options.seed))
-        configs.append((source or "default", profiles, settings))
-    where = {field.name: getattr(options, field.name) for field in fields(Options) if field.name != "config"}
-    inputs = await read_inputs(Options(**where), runs_controllers=True)
+    for name, profiles, own in given:
+        announce(settings := own.for_cluster(inputs.release.version, inputs.release.gates))
+        parts = [name] * (len(sources) > 1) + [settings.features.version] * (len(versions) > 1)
+        configs.append((" ".join(parts), profiles, settings))
     calm_collector()
     with progress("Scheduling", None) as advance:
         result = await planning.compare(inputs.objects, configs, on_progress=advance)

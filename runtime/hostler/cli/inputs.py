@@ -3,7 +3,7 @@
 import atexit
 import gc
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -19,6 +19,8 @@ from hostler.framework.config import load_config
 from hostler.framework.profile import Profile
 from hostler.framework.settings import Settings
 from hostler.objects import KINDS, Node, Object, Pod
+from hostler.objects.features import Features, Release, newest_kubelet
+from hostler.wording import some
 
 
 @dataclass(frozen=True)
@@ -26,16 +28,43 @@ class Inputs:
     objects: list[Object]
     profiles: list[Profile]
     settings: Settings
+    release: Release = field(default_factory=Release)
+    """The cluster's own, whatever the settings follow."""
 
 
 def read_config(options: ProfileOptions) -> tuple[list[Profile], Settings]:
-    """The profiles and settings, with ``--seed`` applied. Notes, and from now on logs, go to stderr."""
+    """The profiles and settings, with the flags applied. Notes, and from now on logs, go to stderr."""
     log_to_stderr()
     config = load_config(options.config)
     for note in config.notes:
         say(f"note: {note}")
-    settings = config.settings if options.seed is None else replace(config.settings, seed=options.seed)
+    settings = with_flags(config.settings, options)
+    announce(settings)
     return list(config.profiles), settings
+
+
+def with_flags(settings: Settings, options: ProfileOptions) -> Settings:
+    """With ``--seed``, ``--kubernetes-version`` and ``--feature-gates``. Raises `InputError`."""
+    gates = dict(settings.feature_gates)
+    for entry in filter(str.strip, (options.feature_gates or "").split(",")):
+        name, _, value = (part.strip() for part in entry.partition("="))
+        if value.lower() not in ("true", "false"):
+            raise InputError(f"--feature-gates: write {name}=true or {name}=false")
+        gates[name] = value.lower() == "true"
+    version = options.kubernetes_version or settings.kubernetes_version
+    Features.of(version, gates)
+    seed = settings.seed if options.seed is None else options.seed
+    return replace(settings, seed=seed, kubernetes_version=version, feature_gates=gates)
+
+
+def announce(settings: Settings) -> None:
+    """Have the answer name the version that these settings follow, and say what of it is not followed."""
+    answer, features = unchecked.current(), settings.features
+    answer.versions.append(features.version)
+    for note in features.notes:
+        if note not in answer.notes:
+            answer.notes.add(note)
+            say(f"note: {note}")
 
 
 async def read_inputs(
@@ -51,15 +80,28 @@ async def read_inputs(
         raise InputError("there is nothing to read: give -f PATH, --kubeconfig FILE or --context NAME")
     unchecked.current().allowed = options.allow_unchecked
     profiles, settings = read_config(options)
-    objects = await read_cluster(options) if reads_cluster(options) else []
+    objects, release = await read_cluster(options) if reads_cluster(options) else ([], Release())
     if options.files:
         read = manifests.load(options.files, beside=objects, expand_stateful_sets=not runs_controllers)
         report_reading(read)
+        release = release if release.version else read.release
         replaced = {(type(obj), obj.key) for obj in read.objects} if objects else set()
         objects = [obj for obj in objects if (type(obj), obj.key) not in replaced] + read.objects
     if needs_nodes and not any(isinstance(obj, Node) for obj in objects):
         raise InputError("the input has no nodes; add a file with some, as from: kubectl get nodes -o yaml")
-    return Inputs(objects if runs_controllers else settle(objects), profiles, settings)
+    release = replace(release, version=release.version or newest_kubelet(objects))
+    settings = settings.for_cluster(release.version, release.gates)
+    unchecked.current().versions.clear()
+    announce(settings)
+    _warn_of_dropped_fields(objects, settings.features)
+    return Inputs(objects if runs_controllers else settle(objects), profiles, settings, release)
+
+
+def _warn_of_dropped_fields(objects: list[Object], features: Features) -> None:
+    if not features.has("PodLevelResources") and (
+        pods := [obj.key for obj in objects if isinstance(obj, Pod) and obj.spec.resources.requests]
+    ):
+        say(f"warning: without the gate PodLevelResources, spec.resources is ignored in {some(pods)}")
 
 
 def reads_cluster(options: Options) -> bool:
@@ -78,7 +120,7 @@ def report_reading(read: manifests.Input) -> None:
         say(f"note: skipped what scheduling does not read: {kinds}")
 
 
-async def read_cluster(options: Options) -> list[Object]:
+async def read_cluster(options: Options) -> tuple[list[Object], Release]:
     """Every kind that Hostler reads. One that is forbidden is a warning, unless it is nodes or pods."""
     from hostler.cluster.kubernetes import KubernetesCluster
 
@@ -96,7 +138,7 @@ async def read_cluster(options: Options) -> list[Object]:
                 if kind in (Node, Pod):
                     raise
                 say(f"warning: the answer may be wrong without the cluster's {kind.__name__}s: {error}")
-    return objects
+        return objects, await cluster.release()
 
 
 def calm_collector() -> None:

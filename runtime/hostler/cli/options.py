@@ -26,6 +26,10 @@ class ProfileOptions:
     """A TOML file, a bundled profile's name, or a KubeSchedulerConfiguration. Default: upstream's plugins."""
     seed: int | None = None
     """Breaks ties between nodes, and picks generated streams."""
+    kubernetes_version: Annotated[str | None, Parameter(metavar="1.N")] = None
+    """Decide as this release does. Default: the API server's, else the newest kubelet's, else 1.34."""
+    feature_gates: Annotated[str | None, Parameter(metavar="NAME=BOOL,...")] = None
+    """kube-scheduler's feature gates, where they are not as the release or the API server has them."""
     output: Output = "table"
 
 

@@ -53,9 +53,12 @@ def print_json(result: object) -> None:
 
 
 def end_json() -> None:
-    """Close a result's outer object, after adding ``unchecked`` if anything is."""
+    """Close a result's outer object, after adding ``kubernetes_version`` and any ``unchecked``."""
     import msgspec
 
+    if versions := unchecked.current().versions:
+        sys.stdout.buffer.write(b',"kubernetes_version":' + msgspec.json.encode(versions[0]))
+        versions.clear()
     if names := unchecked.current().names:
         sys.stdout.buffer.write(b',"unchecked":' + msgspec.json.encode(names))
     sys.stdout.buffer.write(b"}\n")

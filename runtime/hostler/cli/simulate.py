@@ -22,6 +22,7 @@ from hostler.cli.output import (
 )
 from hostler.cli.report import Report, ReportFile, Tables, scene_of
 from hostler.objects import Node, Pod
+from hostler.objects.features import Release
 from hostler.planning.simulate import Simulation
 from hostler.planning.simulate import simulate as run_simulation
 from hostler.wording import some
@@ -46,7 +47,8 @@ async def simulate(
     result = await simulated(inputs)
     elapsed_s = perf_counter() - started
     if save is not None:
-        manifests.save(result.cluster.objects(), save)
+        followed = Release.of(inputs.settings.kubernetes_version, inputs.settings.feature_gates)
+        manifests.save(result.cluster.objects(), save, followed)
     summary = {
         "placed_count": len(result.placed),
         "pending_count": len(result.pending),

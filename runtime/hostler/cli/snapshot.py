@@ -31,10 +31,10 @@ async def snapshot(
     if not reads_cluster(options):
         raise InputError("name the cluster to save: give --kubeconfig FILE or --context NAME")
     log_to_stderr()
-    objects = await read_cluster(options)
+    objects, release = await read_cluster(options)
     if file == "-":
-        sys.stdout.buffer.write(manifests.dump(objects))
+        sys.stdout.buffer.write(manifests.dump(objects, release))
     else:
-        manifests.save(objects, file)
+        manifests.save(objects, file, release)
     kinds = Counter(type(obj).__name__ for obj in objects)
     say(f"saved {', '.join(f'{count:,} {kind}' for kind, count in kinds.items())}")

@@ -10,6 +10,10 @@ class Unchecked:
     allowed: bool = False
     is_incomplete: bool = False
     """A quota refuses part of the input, which no flag accepts."""
+    versions: list[str] = field(default_factory=list)
+    """Of Kubernetes, that the answer follows and has not yet named. Any others are not checked."""
+    notes: set[str] = field(default_factory=set)
+    """What has been said about them."""
 
 
 _CURRENT: ContextVar[Unchecked] = ContextVar("unchecked")

@@ -1,12 +1,13 @@
 """The scheduler's own settings."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Annotated
 
 import msgspec
 
 from hostler.errors import InputError
-from hostler.objects.features import KNOWN_GATES, Features
+from hostler.objects import Object
+from hostler.objects.features import Features, Release, newest_kubelet
 
 Count = Annotated[int, msgspec.Meta(ge=1)]
 Seconds = Annotated[float, msgspec.Meta(gt=0)]
@@ -60,11 +61,14 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     def for_cluster(self, version: str, gates: Mapping[str, bool] | None = None) -> "Settings":
         """These settings, with a cluster's version and gates where they have none of their own.
 
-        A server shows every gate, set or not, so its gates count only if its release is the one followed.
+        Of the `gates`, those count that are not as `version` has them, so they carry over to another version.
         """
-        followed = self.kubernetes_version or version
-        is_same = Features.of(followed).version == Features.of(version).version
-        shown = {name: on for name, on in (gates or {}).items() if is_same and name in KNOWN_GATES}
         return msgspec.structs.replace(
-            self, kubernetes_version=followed, feature_gates=shown | self.feature_gates
+            self,
+            kubernetes_version=self.kubernetes_version or version,
+            feature_gates=Release.of(version, gates or {}).gates | self.feature_gates,
         )
+
+    def for_objects(self, objects: Iterable[Object]) -> "Settings":
+        """These settings, with the version of the newest kubelet unless they have one."""
+        return self if self.kubernetes_version else self.for_cluster(newest_kubelet(objects))

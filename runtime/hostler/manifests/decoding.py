@@ -26,6 +26,7 @@ from hostler.manifests.unchecked import Skipped
 from hostler.manifests.unrendered import KUSTOMIZE_GROUP, unrendered
 from hostler.manifests.versions import REWRITTEN_VERSIONS, group_of, kind_of, upgrade
 from hostler.objects import KINDS, Document, Object, ObjectMeta, Pod, PodSpec, PodStatus, from_json
+from hostler.objects.features import Release
 
 T = TypeVar("T")
 
@@ -68,6 +69,8 @@ class Decoder:
         self.skipped: Counter[str] = Counter()
         self.custom_objects: list[Skipped] = []
         """The skipped objects that could make pods, or stand between pods and their maker."""
+        self.release = Release()
+        """Of the last saved snapshot that has one."""
         self._found = False
         self._specs: dict[bytes, PodSpec] = {}
         self._shared = SharedParts()
@@ -124,6 +127,7 @@ class Decoder:
                 kind = "List"
             if kind.endswith("List") and (head.items is not None or head.spec is _ABSENT):
                 item_kind = kind.removesuffix("List")
+                self._note_release(head.metadata, place)
                 yield from self._objects(head.items or [], place, version if item_kind else "", item_kind)
                 continue
             try:
@@ -137,6 +141,13 @@ class Decoder:
                 raise error.about(f"{place}: {_subject(head, kind, index)}") from None
             if obj is not None:
                 yield place, obj
+
+    def _note_release(self, list_metadata: Raw, place: str) -> None:
+        if re.search(rb'"(kubernetesVersion|featureGates)"', bytes(list_metadata)):
+            try:
+                self.release = _part(Release, list_metadata, "metadata") or self.release
+            except FieldError as error:
+                raise error.about(f"{place}: List") from None
 
     def _object(self, head: _Head, text: Raw, version: str, kind_name: str, place: str) -> Object | None:
         kind = kind_of(version, kind_name)

@@ -14,6 +14,7 @@ from hostler.manifests.text import read_chunks, source_name
 from hostler.manifests.unchecked import find_unchecked
 from hostler.manifests.unrendered import refuse_unrendered, rendered_files
 from hostler.objects import Object
+from hostler.objects.features import Release
 
 _MAX_WARNINGS = 100
 
@@ -31,6 +32,8 @@ class Input:
     """The skipped objects that will make pods which `objects` lacks, each as ``Kind namespace/name``."""
     refused: list[str] = field(default_factory=list)
     """Why a ResourceQuota keeps out a typed object, or the pods of a typed workload, that `objects` lacks."""
+    release: Release = field(default_factory=Release)
+    """The version and gates that a saved snapshot among the files remembers."""
 
 
 def load(
@@ -93,4 +96,6 @@ def _assemble(
     warnings = list(dict.fromkeys([*left_out, *decoder.warnings, *missing_limits(objects)]))
     if len(warnings) > _MAX_WARNINGS:
         warnings[_MAX_WARNINGS:] = [f"and {len(warnings) - _MAX_WARNINGS:,} more warnings"]
-    return Input(objects, warnings, dict(decoder.skipped), list(map(str, unchecked)), assembly.refused)
+    return Input(
+        objects, warnings, dict(decoder.skipped), list(map(str, unchecked)), assembly.refused, decoder.release
+    )

@@ -27,23 +27,28 @@ from hostler.objects import (
     to_data,
     to_json,
 )
+from hostler.objects.features import Release
 from hostler.workloads.revisions import SAVED_REVISION, Baseline, revision_of
 
 _TELLING_KEY = re.compile(r"secret|token|passw|credential|api[-_.]?key|auth|applied|original", re.IGNORECASE)
 _TELLING_VALUE = re.compile(r"[{\n]|://|.{257}")
 
 
-def dump(objects: Iterable[Object]) -> bytes:
-    """A v1 List in JSON, an object a line."""
-    return b'{"apiVersion":"v1","kind":"List","items":[\n%b\n]}\n' % b",\n".join(map(_encode, objects))
+def dump(objects: Iterable[Object], release: Release | None = None) -> bytes:
+    """A v1 List in JSON, an object a line. The List's own metadata has the `release`."""
+    metadata = b'"metadata":%b,' % to_json(release) if release and release != Release() else b""
+    return b'{"apiVersion":"v1","kind":"List",%b"items":[\n%b\n]}\n' % (
+        metadata,
+        b",\n".join(map(_encode, objects)),
+    )
 
 
-def save(objects: Iterable[Object], path: str | Path) -> None:
+def save(objects: Iterable[Object], path: str | Path, release: Release | None = None) -> None:
     """Write `dump`'s List, as YAML if the name ends so. A file is replaced whole or not at all.
 
     Raises InputError if it cannot be written.
     """
-    data = dump(objects)
+    data = dump(objects, release)
     if Path(path).suffix.lower() in (".yaml", ".yml"):
         data = to_yaml(msgspec.json.decode(data))
     write_whole(data, path)

@@ -7,6 +7,8 @@ from functools import cache
 import msgspec
 
 from hostler.errors import InputError, did_you_mean
+from hostler.objects.meta import Object
+from hostler.objects.node import Node
 from hostler.objects.releases import CHANGES, DEFAULT, GATES, UNFOLLOWED_GATES
 
 _VERSION = re.compile(r"v?([0-9]{1,4})\.([0-9]{1,4})(?:\.([0-9]{1,4}))?(?:[-+].*)?")
@@ -45,9 +47,34 @@ class Features(msgspec.Struct, frozen=True):
         return False
 
 
-def newest(versions: Iterable[str]) -> str:
-    """The newest of those that can be read, as in ``1.33.4``; or else an empty string."""
-    numbers = max(filter(None, map(_numbers, set(versions))), default=())
+class Release(
+    msgspec.Struct,
+    frozen=True,
+    omit_defaults=True,
+    rename={"version": "kubernetesVersion", "gates": "featureGates"},
+):
+    """What a cluster tells of itself, and a saved snapshot remembers. An empty version is unknown."""
+
+    version: str = ""
+    gates: dict[str, bool] = {}
+
+    def __post_init__(self) -> None:
+        if self.version and not _numbers(self.version):
+            raise ValueError(f"{self.version!r} is not a Kubernetes version")
+
+    @classmethod
+    def of(cls, version: str, gates: Mapping[str, bool]) -> "Release":
+        """With only those gates that bear on scheduling, and are not as the version has them."""
+        usual = Features.of(version)
+        return cls(
+            version, {name: on for name, on in gates.items() if name in KNOWN_GATES and on != usual.has(name)}
+        )
+
+
+def newest_kubelet(objects: Iterable[Object]) -> str:
+    """As in ``1.33.4``; or an empty string if no node has a version that can be read."""
+    versions = {obj.status.node_info.kubelet_version for obj in objects if isinstance(obj, Node)}
+    numbers = max(map(_numbers, versions), default=())
     return ".".join(str(number) for number in numbers if number != _NEWEST_PATCH)
 
 

@@ -1,4 +1,4 @@
-"""What would another profile change? Each simulates the same cluster."""
+"""What would another profile or version change? Each simulates the same cluster."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -25,6 +25,7 @@ class Outcome(msgspec.Struct, frozen=True):
     nodes_used_count: int
     use: dict[str, float]
     cost: float | None
+    kubernetes_version: str = ""
 
 
 class Difference(msgspec.Struct, frozen=True):
@@ -50,13 +51,18 @@ async def compare(
     for name, profiles, settings in configs:
         result = await simulate(objects, profiles, settings, on_progress=on_progress)
         pods = [pod for pod in result.cluster.objects(Pod) if not pod.finished]
-        outcomes.append(_outcome(name, result, SnapshotStore([*result.cluster.objects(Node), *pods])))
+        store, features = (
+            SnapshotStore([*result.cluster.objects(Node), *pods]),
+            settings.for_objects(objects).features,
+        )
+        store.follow(features)
+        outcomes.append(_outcome(name, result, store, features.version))
         homes.append({pod.key: pod.spec.node_name or None for pod in pods})
     rows = ((pod, [home.get(pod) for home in homes]) for pod in sorted(set().union(*homes)))
     return Comparison(outcomes, [Difference(pod, nodes) for pod, nodes in rows if len(set(nodes)) > 1])
 
 
-def _outcome(name: str, result: Simulation, store: SnapshotStore) -> Outcome:
+def _outcome(name: str, result: Simulation, store: SnapshotStore, version: str) -> Outcome:
     used = [view for view in store.nodes if tenants(view)]
     offered, free = Counter[str](), Counter[str]()
     for view in used:
@@ -64,4 +70,6 @@ def _outcome(name: str, result: Simulation, store: SnapshotStore) -> Outcome:
         free.update({resource: view.free(resource) for resource in view.allocatable})
     use = {name: round(1 - free[name] / amount, 6) for name, amount in sorted(offered.items()) if amount}
     cost = total_of(price_of(view.node) for view in used if view.node) if used else None
-    return Outcome(name, len(result.placed), len(result.pending), len(result.preempted), len(used), use, cost)
+    return Outcome(
+        name, len(result.placed), len(result.pending), len(result.preempted), len(used), use, cost, version
+    )

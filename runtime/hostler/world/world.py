@@ -49,7 +49,7 @@ class World(Generic[S]):
         cluster: EmbeddedCluster, profiles: Sequence[Profile] | None, settings: Settings | None, hear: Hear
     ) -> AsyncIterator["World[Scheduler]"]:
         """With the whole scheduler, whose plugins run at every extension point."""
-        settings = settings or Settings()
+        settings = (settings or Settings()).for_objects(cluster.objects(Node))
         settings = replace(settings, batch_time_s=max(settings.batch_time_s, _BATCH_TIME_S))
         scheduler = Scheduler(cluster, profiles, settings, every_pod=True, rounds=True)
         scheduler.observe(hear)
@@ -66,6 +66,7 @@ class World(Generic[S]):
         cluster: EmbeddedCluster, profiles: Sequence[Profile], settings: Settings, hear: Hear
     ) -> "World[DirectScheduler]":
         """For plans that a real cluster will carry out."""
+        settings = settings.for_objects(cluster.objects(Node))
         return World(cluster, DirectScheduler(cluster, profiles, settings, hear), for_planning=True)
 
     def apply(self, objects: Iterable[Object]) -> None:

@@ -30,6 +30,7 @@ from hostler.cluster.kubernetes.timestamps import timestamp
 from hostler.cluster.protocol import UNREADABLE, K, Listing, Notice, WatchEvent
 from hostler.errors import InputError
 from hostler.objects import KINDS, Condition, Document, Object, Pod, to_document
+from hostler.objects.features import Release
 
 _GATE = re.compile(rb'\nkubernetes_feature_enabled\{name="(\w+)"[^}]*\} (\d)')
 
@@ -207,6 +208,16 @@ class KubernetesCluster:
         """Which are on. The server tells only those who may get its ``/metrics``."""
         metrics = await self._requests.send("GET", "/metrics")
         return {name.decode(): value == b"1" for name, value in _GATE.findall(metrics)}
+
+    async def release(self) -> Release:
+        """The version that the server behaves as, and its unusual gates if it shows them."""
+        major, minor, build = await self.server_version()
+        built = re.match(rf"v({major}\.{minor}\.\d{{1,4}})\b", build)
+        version = built[1] if built else f"{major}.{minor}" if major else ""
+        try:
+            return Release.of(version, await self.feature_gates())
+        except (Refused, NotFound, KindNotServed):
+            return Release(version)
 
     async def current_version(self, kind: type[Object]) -> str:
         """A resource version that is at or after every change made so far to objects of the kind."""

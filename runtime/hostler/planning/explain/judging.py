@@ -94,13 +94,15 @@ class Judge:
         for pod in pending:
             if pod.status.nominated_node_name:
                 store.place(Placement(PodInfo(pod), pod.status.nominated_node_name, nominated=True))
-        engines = Engines(profiles or [Profile.default()], store, AsyncDriver(), settings or Settings())
+        settings = (settings or Settings()).for_objects(objects)
+        engines = Engines(profiles or [Profile.default()], store, AsyncDriver(), settings)
         return cls(engines, pending)
 
     async def explain(self, pod: Pod) -> Explanation:
         """A placed pod is judged as if lifted off its node. A plugin's failure is an answer, not an error."""
         lifted = PodInfo(replace(pod, spec=replace(pod.spec, node_name="")) if pod.spec.node_name else pod)
         engine = self._engines.of(lifted)
+        lifted = lifted.under(engine.features)
         store, current_node = engine.store, pod.spec.node_name or None
         with store.forked():
             if (placement := store.placement(lifted.uid)) and not placement.nominated:
