@@ -46,7 +46,7 @@ class Sandbox:
     """
 
     def __init__(self, objects: Iterable[Object], profiles: Sequence[Profile], settings: Settings) -> None:
-        cluster = EmbeddedCluster(starting_point(objects), history_size=_TRIES_PER_PAUSE)
+        cluster = EmbeddedCluster(starting_point(objects), history_size=_TRIES_PER_PAUSE, offline=True)
         self.world = World.forkable(cluster, profiles, settings, self._hear)
         self.store, self.engines = self.world.scheduler.store, self.world.scheduler.engines
         self.departing = [node.name for node in cluster.objects(Node) if is_departing(node)]

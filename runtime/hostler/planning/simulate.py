@@ -57,7 +57,7 @@ async def simulate(
     `on_progress` is told how many more decisions have been made. The result is ready when all of the
     program's tasks are at rest, so give it an event loop of its own.
     """
-    cluster = objects if isinstance(objects, EmbeddedCluster) else EmbeddedCluster(objects)
+    cluster = objects if isinstance(objects, EmbeddedCluster) else EmbeddedCluster(objects, offline=True)
     decisions: list[Decision] = []
 
     def hear(made: Sequence[Decision]) -> None:
