@@ -15,7 +15,8 @@ from hostler import (
     blocking,
     real_io,
 )
-from hostler.engine.drivers import MAX_ABANDONED_THREADS, AsyncDriver
+from hostler.engine.deadlines import MAX_ABANDONED_THREADS
+from hostler.engine.drivers import AsyncDriver
 from hostler.engine.engine import Engine
 from hostler.testing import make_node, make_pod
 from tests.framework.plugins import plugin, profile_with

@@ -7,8 +7,10 @@ import anyio.lowlevel
 import pytest
 from msgspec.structs import replace
 
-from hostler import Scheduler, Status, blocking
+from hostler import CycleState, Scheduler, Status, blocking
 from hostler.engine import hooks
+from hostler.engine.meters import Meters
+from hostler.framework.profile import PluginUse
 from hostler.testing import make_node
 from tests.actors.stage import Stage, hang, pod
 from tests.framework.plugins import plugin, profile_with
@@ -63,6 +65,18 @@ async def test_every_kind_of_call_is_counted_and_timed(autojump_clock, monkeypat
 )
 async def test_errors_are_counted_and_rejections_are_not(autojump_clock, members, point, errors):
     assert (await after_one_pod(**members))[point].error_count == errors
+
+
+def test_quick_calls_are_all_counted_and_a_sample_stands_for_their_time(monkeypatch):
+    readings = itertools.count()
+    monkeypatch.setattr(hooks, "perf_counter", lambda: next(readings) * 1e-6)
+    use, meters = PluginUse.of(plugin(pre_filter=lambda pod: None)), Meters()
+    hook = hooks.Hook(use, use.plugin(None, None), "pre_filter", 5, meters.of("Mine", "pre_filter"))
+    for _ in range(5000):
+        hook.ask(None, None, CycleState())
+    (found,) = meters.statistics()
+    assert (found.calls, found.total_s) == (5000, pytest.approx(5000e-6, rel=0.01))
+    assert next(readings) < 600
 
 
 async def test_counts_add_up_over_profiles_and_reloads(autojump_clock):

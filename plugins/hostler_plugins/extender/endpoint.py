@@ -24,6 +24,10 @@ class NotSent(ExtenderError):
     """The request was never sent."""
 
 
+class NoAnswer(ExtenderError):
+    """The deadline passed."""
+
+
 class Tls(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """Certificates and keys are PEM, in a file or as base64 data. Data comes before a file."""
 
@@ -101,7 +105,7 @@ class Endpoint:
         except httpx.ConnectError as error:
             raise NotSent(f"{verb}: cannot connect: {_cause(error)}") from None
         except TimeoutError:
-            raise ExtenderError(f"{verb}: no answer within {self._timeout_s:g} s") from None
+            raise NoAnswer(f"{verb}: no answer within {self._timeout_s:g} s") from None
         except (httpx.HTTPError, OSError, msgspec.DecodeError, UnicodeError, RecursionError) as error:
             raise ExtenderError(f"{verb}: {_cause(error)}") from None
         finally:

@@ -1,11 +1,11 @@
 """The extender's four verbs as extension points."""
 
 import math
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Mapping
 from typing import Annotated
 from urllib.parse import urlsplit
 
+import anyio
 import msgspec
 import numpy as np
 import structlog
@@ -26,7 +26,7 @@ from hostler import (
 )
 from hostler.objects import Document
 from hostler_plugins.extender.answers import BindAnswer, FilterAnswer, PreemptAnswer, Priority, Victims, read
-from hostler_plugins.extender.endpoint import Endpoint, ExtenderError, NotSent, Tls
+from hostler_plugins.extender.endpoint import Endpoint, ExtenderError, NoAnswer, NotSent, Tls
 
 Candidates = dict[str, tuple[list[PodInfo], int]]
 """By node name: the pods to evict, and how many of them break a disruption budget."""
@@ -34,6 +34,8 @@ Candidates = dict[str, tuple[list[PodInfo], int]]
 MAX_PRIORITY = 10
 MAX_REASONS = 30
 """Each wording costs a mask over the nodes, and an extender may word each node's differently."""
+RESTS = 9
+"""After a missed deadline, its preempt verb counts as failing for this many deadlines."""
 REJECTED = "node(s) were rejected by an extender"
 
 _log = structlog.get_logger()
@@ -64,10 +66,10 @@ class HTTPExtender(Plugin):
     """Asks a web service, by kube-scheduler's extender protocol."""
 
     args: ExtenderArgs
-    timeout_s = math.inf  # the endpoint keeps the deadline, so that missing it can be ignorable
 
     def __init__(self, args: ExtenderArgs, handle: Handle) -> None:
         super().__init__(args, handle)
+        self.timeout_s, self._preempt_again_at = args.timeout_s, -math.inf
         self._endpoint = Endpoint(args.url_prefix, args.tls, args.timeout_s)
         if args.preempt_verb:  # preemption tries more nodes when any plugin has this method
             self.narrow_victims = self._narrow_victims
@@ -77,6 +79,10 @@ class HTTPExtender(Plugin):
         verbs = {"filter": args.filter_verb, "score": args.prioritize_verb, "bind": args.bind_verb}
         return [point for point, verb in verbs.items() if not verb]
 
+    @classmethod
+    def optional_at(cls, args: ExtenderArgs) -> Collection[str]:
+        return ("filter", "score") if args.ignorable else ("score",)
+
     def applies(self, pod: PodTemplate) -> bool:
         asked = (container.resources for container in pod.spec.containers + pod.spec.init_containers)
         managed = self.args.managed_resources
@@ -85,10 +91,8 @@ class HTTPExtender(Plugin):
     async def filter_nodes(self, pod: PodInfo, nodes: Nodes, state: CycleState) -> Rejections:
         if state.on_trial:  # the extender would judge the node by the pods that it really has
             return {}
-        with self._tolerating(self.args.ignorable):
-            answer = await self._endpoint.post(self.args.filter_verb, self._question(pod, nodes))
-            return self._rejections(read(FilterAnswer, answer), [node.name for node in nodes])
-        return {}
+        answer = await self._endpoint.post(self.args.filter_verb, self._question(pod, nodes))
+        return self._rejections(read(FilterAnswer, answer), [node.name for node in nodes])
 
     def _rejections(self, answer: FilterAnswer, names: list[str]) -> Rejections:
         if answer.error:
@@ -112,14 +116,12 @@ class HTTPExtender(Plugin):
             rejections.setdefault(status, np.zeros(len(names), bool))[position] = True
         return rejections
 
-    async def score_nodes(self, pod: PodInfo, nodes: Nodes) -> Ints | int:
+    async def score_nodes(self, pod: PodInfo, nodes: Nodes) -> Ints:
         """Priorities run from 0 to 10. If one is higher, all are scaled down, which keeps their order."""
-        with self._tolerating(True):
-            answer = await self._endpoint.post(self.args.prioritize_verb, self._question(pod, nodes))
-            priorities = {each.host: max(each.score, 0) for each in read(list[Priority], answer)}
-            top = max([MAX_PRIORITY, *priorities.values()])
-            return np.array([priorities.get(node.name, 0) * MAX_SCORE // top for node in nodes], np.int64)
-        return 0
+        answer = await self._endpoint.post(self.args.prioritize_verb, self._question(pod, nodes))
+        priorities = {each.host: max(each.score, 0) for each in read(list[Priority], answer)}
+        top = max([MAX_PRIORITY, *priorities.values()])
+        return np.array([priorities.get(node.name, 0) * MAX_SCORE // top for node in nodes], np.int64)
 
     async def _narrow_victims(self, pod: PodInfo, candidates: Candidates) -> Candidates:
         """Preemption asks this before it picks a node. The extender may drop nodes and change victims."""
@@ -135,14 +137,28 @@ class HTTPExtender(Plugin):
             "NodeNameToVictims": None if by_uid else offer,
             "NodeNameToMetaVictims": offer if by_uid else None,
         }
-        with self._tolerating(self.args.ignorable):
-            answer = read(PreemptAnswer, await self._endpoint.post(self.args.preempt_verb, question))
+        try:
+            answer = read(PreemptAnswer, await self._ask_to_preempt(question))
             return {
                 name: (self._pods(name, victims, candidates), victims.num_pdb_violations)
                 for name, victims in answer.node_name_to_meta_victims.items()
                 if victims.pods or not self.args.ignorable
             }
-        return candidates
+        except ExtenderError as error:
+            if not self.args.ignorable:
+                raise
+            _log.warning("going on without an extender", url=self.args.url_prefix, error=str(error))
+            return candidates
+
+    async def _ask_to_preempt(self, question: Mapping[str, object]) -> object:
+        """It is no extension point, so the scheduler cannot keep it from holding up pod after pod."""
+        if anyio.current_time() < self._preempt_again_at:
+            raise ExtenderError(f"{self.args.preempt_verb}: not asked, as an earlier request had no answer")
+        try:
+            return await self._endpoint.post(self.args.preempt_verb, question)
+        except NoAnswer:
+            self._preempt_again_at = anyio.current_time() + RESTS * self.args.timeout_s
+            raise
 
     def _pods(self, node_name: str, victims: Victims, candidates: Candidates) -> list[PodInfo]:
         if node_name not in candidates:
@@ -179,12 +195,3 @@ class HTTPExtender(Plugin):
             return {"Pod": pod.pod, "Nodes": None, "NodeNames": [node.name for node in nodes]}
         listed = {"metadata": {}, "items": [node.node for node in nodes]}
         return {"Pod": pod.pod, "Nodes": listed, "NodeNames": None}
-
-    @contextmanager
-    def _tolerating(self, tolerated: bool) -> Iterator[None]:
-        try:
-            yield
-        except ExtenderError as error:
-            if not tolerated:
-                raise
-            _log.warning("going on without an extender", url=self.args.url_prefix, error=str(error))

@@ -1,12 +1,18 @@
-"""The cycle: take a batch, borrow the snapshot, place each pod, return the snapshot, and then report."""
+"""The cycle: take a batch, borrow the snapshot, place each pod, return the snapshot, and then report.
 
+A batch also ends at a pod about which plugins can be asked ahead. They are, once the snapshot is returned.
+"""
+
+from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import islice
 from typing import NoReturn
 
 import anyio
 
 from hostler.actors.messages import Assume, Mailboxes, Publish, Take, Tried
 from hostler.actors.snapshot import lease
+from hostler.engine.ahead import Lookahead
 from hostler.framework.settings import Settings
 from hostler.scheduling.placer import Batch, Placer
 from hostler.scheduling.rules import Group
@@ -14,15 +20,16 @@ from hostler.snapshot.pod_info import PodInfo
 
 
 async def run_cycle(placer: Placer, settings: Settings, mail: Mailboxes, publish: Publish) -> NoReturn:
-    limit = settings.batch_size
+    limit, ahead = settings.batch_size, Lookahead()
     while True:
         waiting: list[PodInfo | Group] = await mail.queue.ask(partial(Take, limit))
         batch = Batch()
         async with lease(mail, is_query=False) as generation:
-            tried = await _place(placer, waiting, batch, anyio.current_time() + settings.batch_time_s)
-        untried = _pods_of(waiting[tried:])
+            tried = await _place(placer, waiting, batch, ahead, anyio.current_time() + settings.batch_time_s)
+        untried = list(_pods_of(waiting[tried:]))
+        ahead.forget(_pods_of(waiting[:tried]))
         # Handing pods back costs time, so ask for little more than the last batch got through.
-        limit = min(settings.batch_size, tried + tried // 8 + 1 if untried else 2 * limit)
+        limit = min(settings.batch_size, tried + tried // 8 + 1 if untried and not ahead else 2 * limit)
 
         await mail.queue.send(Tried(generation, batch.events, untried))
         if batch.attempts:
@@ -31,16 +38,25 @@ async def run_cycle(placer: Placer, settings: Settings, mail: Mailboxes, publish
             publish([rejection.decision for rejection in rejections])
         if batch.nominated:
             await mail.evictor.send([rejection for rejection in rejections if rejection.nominated_anew])
+        if ahead:
+            await ahead.ask()
 
 
-async def _place(placer: Placer, waiting: list[PodInfo | Group], batch: Batch, deadline: float) -> int:
+async def _place(
+    placer: Placer, waiting: list[PodInfo | Group], batch: Batch, ahead: Lookahead, deadline: float
+) -> int:
     """Returns how many were tried. A nomination ends the batch, so that its evictions start at once."""
+    engines = placer.engines
     for tried, unit in enumerate(waiting, 1):
+        if engines.may_ask_ahead and await ahead.gather(
+            engines, [*_pods_of([unit])], _pods_of(islice(waiting, tried, None))
+        ):
+            return tried - 1
         await placer.place(unit, batch)
         if batch.nominated or anyio.current_time() >= deadline:
             return tried
     return len(waiting)
 
 
-def _pods_of(units: list[PodInfo | Group]) -> list[PodInfo]:
-    return [pod for unit in units for pod in (unit.pods if isinstance(unit, Group) else [unit])]
+def _pods_of(units: Iterable[PodInfo | Group]) -> Iterator[PodInfo]:
+    return (pod for unit in units for pod in (unit.pods if isinstance(unit, Group) else [unit]))

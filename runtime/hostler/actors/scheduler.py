@@ -11,6 +11,7 @@ import structlog
 from anyio.abc import TaskGroup
 
 from hostler.actors.access import PluginCluster
+from hostler.actors.background import BackgroundActor
 from hostler.actors.binder import Binder
 from hostler.actors.cycle import run_cycle
 from hostler.actors.decisions import DecisionStream
@@ -93,6 +94,7 @@ class Scheduler(anyio.AsyncContextManagerMixin):
             async with anyio.create_task_group() as self._tasks:
                 for actor in self._modeler, self._snapshot, self._binder, self._evictor, self._reporter:
                     self._tasks.start_soon(actor.run, name=type(actor).__name__)
+                self._tasks.start_soon(self._background.run)
                 self._tasks.start_soon(run_queue, self._queue, self._mail)
                 self._tasks.start_soon(run_cycle, self._placer, self.settings, self._mail, self._publish)
                 await self._informer.follow(self._tasks, watched_kinds(self.profiles))
@@ -112,7 +114,7 @@ class Scheduler(anyio.AsyncContextManagerMixin):
             await self._close(self._placer.engines)
 
     async def _close(self, engines: Engines) -> None:
-        for hook in (hook for engine in engines for hook in engine.plans.closers()):
+        for hook in (hook for engine in engines for hook in engine.plans.retire()):
             with anyio.move_on_after(_CLOSING_S, shield=True):
                 try:
                     await self._driver.call(hook, CycleState())
@@ -121,8 +123,9 @@ class Scheduler(anyio.AsyncContextManagerMixin):
 
     def _assemble(self) -> None:
         cluster, settings = self.cluster, self.settings
-        self._store, self._driver = SnapshotStore(), AsyncDriver()
         self._mail = Mailboxes(settings.mailbox_size)
+        self._background = BackgroundActor(self._mail)
+        self._store, self._driver = SnapshotStore(), AsyncDriver(self._background)
         self._informer = Informer(cluster, self._mail, self._names(self.profiles))
         self._binder = Binder(cluster, settings, self._mail, self._publish)
         self._placer = Placer(self._engines(self.profiles))
@@ -214,10 +217,14 @@ class Scheduler(anyio.AsyncContextManagerMixin):
             if between_rounds and await between_rounds():  # it says whether it changed the cluster
                 continue
             binding, progress = self._binder.in_flight, self._binder.progress
+            probing, probed = self._background.job_count, self._background.progress
             if not await self._admit():
-                if not binding:
+                if binding:
+                    await progress.wait()
+                elif probing and self._rounds:  # there is no backoff, so only a probe can free its pod
+                    await probed.wait()
+                else:
                     return
-                await progress.wait()
 
     async def reload(self, profiles: Sequence[Profile]) -> None:
         """Switch to other profiles, and give every waiting pod a try.

@@ -4,49 +4,81 @@ The core is written as coroutines that suspend only inside a driver. `AsyncDrive
 by side, under their deadlines. `SyncDriver` never suspends, so `finish` can run the core with no event loop.
 """
 
-import math
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from contextlib import suppress
-from functools import partial
 from typing import Any, TypeVar
 
 import anyio
 
-from hostler.engine.errors import DeadlineMissed, PluginError
-from hostler.engine.hooks import Hook, cloned
+from hostler.engine.breakers import Background
+from hostler.engine.deadlines import Deadlines
+from hostler.engine.errors import PluginError
+from hostler.engine.fan_out import fan_out
+from hostler.engine.guarded_hook import GuardedHook
+from hostler.engine.guards import Guard
 from hostler.engine.meters import Meters
+from hostler.engine.tolerance import Tolerance, check_answer
 from hostler.framework.clock import virtual_clock
 from hostler.framework.cycle_state import CycleState
+from hostler.framework.profile import PluginUse, Profile
 from hostler.snapshot.nodes import Nodes
 from hostler.snapshot.pod_info import PodInfo
 
 T = TypeVar("T")
 
-MAX_ABANDONED_THREADS = 4
-"""For each plugin. A thread cannot be cancelled, so a plugin that keeps hanging must stop getting new
-ones."""
-
 
 class SyncDriver:
-    """Runs blocking plugins in place, and refuses async ones by name. Its engines share its `meters`."""
+    """Runs blocking plugins in place, and refuses async ones by name, whatever their ``on_error``.
 
-    def __init__(self) -> None:
-        self.meters = Meters()
+    Its engines share what it has, so that outlasts a reload. Only a running scheduler has a `background`.
+    """
 
-    async def call(self, hook: Hook, *args: Any) -> Any:
+    def __init__(self, background: Background | None = None) -> None:
+        self.background, self.meters, self.tolerance = background, Meters(), Tolerance()
+        self._deadlines = Deadlines()
+        self._reserving: defaultdict[str, set[str]] = defaultdict(set)
+
+    def guard(self, profile: Profile, use: PluginUse) -> Guard:
+        concurrency, is_limited = use.concurrency or profile.plugin_concurrency, use.concurrency is not None
+        return Guard(concurrency, is_limited, self._deadlines, self.background, self._reserving[use.name])
+
+    def call(self, hook: GuardedHook, *args: Any) -> Awaitable[Any]:
+        """The method's answer about a pod, or what the profile puts in the place of an error."""
+        return self.ask(hook, *args) if hook.on_error == "fail" else self._tolerating(hook, args)
+
+    async def _tolerating(self, hook: GuardedHook, args: tuple[Any, ...]) -> Any:
+        self.check(hook)
+        try:
+            check_answer(hook, answer := await self.ask(hook, *args))
+        except PluginError as error:
+            if error.plugin != hook.plugin:  # it came out of a trial
+                raise
+            return self.tolerance.stand_in(hook, error)
+        return answer
+
+    def check(self, hook: GuardedHook) -> None:
+        """Raises `PluginError` if this driver cannot run the hook."""
+        if hook.is_async:
+            raise _cannot_wait(hook)
+
+    async def ask(self, hook: GuardedHook, *args: Any) -> Any:
+        """The method's own answer. Raises `PluginError`."""
         if not hook.is_async:
             return hook.call(*args)
         if hook.method == "place_group":  # it must be async to use its trial, which here never waits
             with suppress(_Suspended):
                 return finish(hook.call_async(*args))
-        raise hook.failure("it is async, and this snapshot is synchronous")
+        raise _cannot_wait(hook)
 
-    async def call_each(self, hook: Hook, pod: PodInfo, nodes: Nodes, state: CycleState) -> list[Any]:
-        """A per-node method's answer for each of the nodes."""
-        if hook.is_async:
-            return [await self.call(hook, pod, node, state) for node in nodes]
+    async def call_each(self, hook: GuardedHook, pod: PodInfo, nodes: Nodes, state: CycleState) -> list[Any]:
+        """A per-node method's answer for each of the nodes, or a `PluginError` that is to be tolerated."""
+        self.check(hook)
         return hook.call_each(pod, nodes, state)
+
+    async def unreserve(self, hook: GuardedHook, *args: Any) -> None:
+        """`call`, for those who hold the lease."""
+        await self.ask(hook, *args)
 
     async def aside(self, work: Callable[[], T]) -> T:
         """Long array work. It is never abandoned, so it needs no copy."""
@@ -58,35 +90,22 @@ class SyncDriver:
 
 
 class AsyncDriver(SyncDriver):
-    def __init__(self) -> None:
-        super().__init__()
-        self._abandoned: defaultdict[str, set[object]] = defaultdict(set)
+    def call(self, hook: GuardedHook, *args: Any) -> Awaitable[Any]:
+        return hook.call_async(*args) if hook.is_direct else super().call(hook, *args)
 
-    async def call(self, hook: Hook, *args: Any) -> Any:
-        if hook.blocking:
-            if isinstance(args[1] if len(args) > 2 else None, Nodes):
-                # What pre_score writes is meant for the scorers, so it gets the state itself.
-                state = args[2] if hook.method == "pre_score" else _for_thread(args[2])
-                args = args[0], args[1].detached(), state
-            return await self._in_thread(hook, partial(hook.call, *args))
-        if not hook.is_async:
-            return hook.call(*args)
-        if hook.timeout_s == math.inf:
-            return await hook.call_async(*args)
-        with anyio.move_on_after(hook.timeout_s):
-            return await hook.call_async(*args)
-        raise _late(hook)
+    def check(self, hook: GuardedHook) -> None:
+        pass
 
-    async def call_each(self, hook: Hook, pod: PodInfo, nodes: Nodes, state: CycleState) -> list[Any]:
-        if hook.blocking:
-            return await self._in_thread(
-                hook, partial(hook.call_each, pod, nodes.detached(), _for_thread(state))
-            )
-        if not hook.is_async:
-            return hook.call_each(pod, nodes, state)
-        with anyio.move_on_after(hook.timeout_s):
-            return await self.together([partial(hook.call_async, pod, node, state) for node in nodes])
-        raise _late(hook)
+    async def ask(self, hook: GuardedHook, *args: Any) -> Any:
+        return await hook.guard.call(hook, *args) if hook.waits else hook.call(*args)
+
+    async def call_each(self, hook: GuardedHook, pod: PodInfo, nodes: Nodes, state: CycleState) -> list[Any]:
+        if hook.waits:
+            return await fan_out(hook.guard, hook, pod, nodes, state)
+        return hook.call_each(pod, nodes, state)
+
+    async def unreserve(self, hook: GuardedHook, *args: Any) -> None:
+        await (hook.guard.unreserve(hook, *args) if hook.waits else self.ask(hook, *args))
 
     async def aside(self, work: Callable[[], T]) -> T:
         return work() if virtual_clock() else await anyio.to_thread.run_sync(work)
@@ -110,45 +129,9 @@ class AsyncDriver(SyncDriver):
                 raise result
         return results
 
-    async def _in_thread(self, hook: Hook, work: Callable[[], T]) -> T:
-        if virtual_clock():
-            return work()
-        abandoned = self._abandoned[hook.plugin]
-        abandoned -= {ended for ended in abandoned if ended}
-        if len(abandoned) >= MAX_ABANDONED_THREADS:
-            raise hook.failure(f"{len(abandoned)} earlier calls have still not returned")
-        ended = _Flag()
 
-        def run() -> T:
-            ended.raised = False
-            try:
-                return work()
-            finally:
-                ended.raised = True
-
-        with anyio.move_on_after(hook.timeout_s):
-            return await anyio.to_thread.run_sync(run, abandon_on_cancel=True)
-        abandoned.add(ended)
-        raise _late(hook)
-
-
-class _Flag:
-    """True unless a thread is at work."""
-
-    raised = True
-
-    def __bool__(self) -> bool:
-        return self.raised
-
-
-def _for_thread(state: CycleState) -> CycleState:
-    twin = cloned(state)
-    twin.timings = state.timings
-    return twin
-
-
-def _late(hook: Hook) -> PluginError:
-    return hook.failure(f"no answer within {hook.timeout_s:g} s", DeadlineMissed)
+def _cannot_wait(hook: GuardedHook) -> PluginError:
+    return hook.failure("it is async, and this snapshot is synchronous")
 
 
 class _Suspended(AssertionError):

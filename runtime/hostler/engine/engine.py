@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -60,8 +61,9 @@ class Engine:
         self.features = settings.features
         store.follow(self.features)
         self.filtering = Filtering(store, driver, settings.thread_rows)
-        handle = _Handle(self, cluster, {} if waiting_pods is None else waiting_pods)
-        self.plans = Plans(profile, handle, cache=settings.cache)
+        outdated: set[str] = set()
+        handle_of = partial(_Handle, self, cluster, {} if waiting_pods is None else waiting_pods, outdated)
+        self.plans = Plans(profile, store.view, handle_of, driver, outdated, cache=settings.cache)
 
     async def choose(self, pod: PodInfo, state: CycleState, among: Nodes | None = None) -> Fit | Feasibility:
         """The best of the nodes (default: all), or why none fits.
@@ -172,9 +174,14 @@ class Engine:
 
 class _Handle:
     def __init__(
-        self, engine: Engine, cluster: ClusterAccess | None, waiting: Mapping[str, WaitingPod]
+        self,
+        engine: Engine,
+        cluster: ClusterAccess | None,
+        waiting: Mapping[str, WaitingPod],
+        outdated: set[str],
+        plugin: str,
     ) -> None:
-        self._engine, self._cluster = engine, cluster
+        self._engine, self._cluster, self._outdated, self._plugin = engine, cluster, outdated, plugin
         self.snapshot: SnapshotView = engine.store.view
         self.features, self.waiting_pods = engine.features, waiting
         self._offers: dict[tuple[str, str | None], list[Any]] = {}
@@ -184,6 +191,11 @@ class _Handle:
         if self._cluster is None:
             raise RuntimeError("there is no cluster behind this snapshot")
         return self._cluster
+
+    def wake(self) -> None:
+        self._outdated.add(self._plugin)
+        if background := self._engine.driver.background:
+            background.wake(self._plugin)
 
     def plugins(self, offering: str, *, at: str | None = None) -> list[Any]:
         if (offering, at) not in self._offers:
@@ -212,6 +224,7 @@ class Engines:
         if not profiles or len(self.by_name) < len(profiles):
             raise InputError("there must be at least one profile, and each needs a name of its own")
         self.first = self.by_name[profiles[0].name]
+        self.may_ask_ahead = any(engine.plans.may_ask_ahead for engine in self)
 
     def of(self, pod: PodInfo) -> Engine:
         return self.by_name.get(pod.pod.spec.scheduler_name, self.first)

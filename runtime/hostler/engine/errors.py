@@ -76,5 +76,9 @@ class PluginError(SchedulingError):
         self.plugin, self.method = plugin, method
 
 
-class DeadlineMissed(PluginError):
+class Unanswered(PluginError):
+    """The plugin hangs: this call missed its deadline, or was not made because earlier ones did."""
+
+
+class DeadlineMissed(Unanswered):
     """The call was given up. What it had started may still take effect."""

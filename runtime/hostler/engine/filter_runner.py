@@ -1,7 +1,8 @@
 """Calling a plan's pre_filter and filter plugins, with no regard for nominated pods.
 
-Plain array filters go first, in profile order. The rest (per-node, async and blocking ones) are then asked
-about the survivors, side by side. Answers merge in that order whichever finished first.
+Plain array filters go first, in profile order. The rest (per-node, async and blocking ones, and those whose
+errors are tolerated) are then asked about the survivors, side by side. Answers merge in that order whichever
+finished first.
 """
 
 from collections.abc import Awaitable, Callable, Set
@@ -10,7 +11,7 @@ from functools import partial
 from hostler.engine.answers import Verdicts
 from hostler.engine.drivers import SyncDriver
 from hostler.engine.feasibility import Feasibility, PluginStatus
-from hostler.engine.hooks import Hook
+from hostler.engine.guarded_hook import GuardedHook
 from hostler.engine.plans import Plan
 from hostler.framework.cycle_state import CycleState
 from hostler.framework.status import Code, Status
@@ -30,10 +31,12 @@ class FilterRunner:
         self._store, self._driver, self._thread_rows = store, driver, thread_rows
         self.hits = self.misses = 0
 
-    async def pre_filter(self, hooks: tuple[Hook, ...], pod: PodInfo, state: CycleState) -> Prelude:
+    async def pre_filter(self, hooks: tuple[GuardedHook, ...], pod: PodInfo, state: CycleState) -> Prelude:
         rejection, names, narrowed_by = None, None, []
         for hook in hooks:
-            answer = await self._driver.call(hook, pod, state) if hook.waits else hook.ask(pod, None, state)
+            answer = (
+                hook.ask(pod, None, state) if hook.is_plain else await self._driver.call(hook, pod, state)
+            )
             if answer is Status.SKIP:
                 state.skip_filters.add(hook.plugin)
             elif answer is None:

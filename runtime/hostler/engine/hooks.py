@@ -15,13 +15,15 @@ from hostler.engine.meters import Meter
 from hostler.errors import InputError
 from hostler.framework.cycle_state import CycleState
 from hostler.framework.plugin import SYNCHRONOUS, Plugin
+from hostler.framework.profile import PluginUse
 from hostler.framework.status import Code, Status
 
 
 class Hook:
     """Every call ends with the cycle's state, which is passed on if the method asks for it.
 
-    A hook that `waits` is async or blocking, and goes through a `Driver`; others are simply `call`ed.
+    A hook that `waits` is async or blocking. One that `is_plain` neither waits nor has its errors tolerated,
+    and is simply `call`ed; others go through a driver.
     Calls and errors go to its `meter`, and the same times to the state, if that records them.
     """
 
@@ -29,24 +31,28 @@ class Hook:
         "blocking",
         "function",
         "is_async",
+        "is_plain",
         "meter",
         "method",
+        "on_error",
         "plugin",
         "takes_state",
         "timeout_s",
         "waits",
     )
 
-    def __init__(self, name: str, plugin: Plugin, method: str, timeout_s: float, meter: Meter) -> None:
-        self.plugin, self.method, self.meter = name, method, meter
+    def __init__(self, use: PluginUse, plugin: Plugin, method: str, timeout_s: float, meter: Meter) -> None:
+        self.plugin, self.method, self.meter = use.name, method, meter
         self.function: Callable[..., Any] = getattr(plugin, method)
         self.takes_state = "state" in inspect.signature(self.function).parameters
         self.is_async = inspect.iscoroutinefunction(self.function)
         self.blocking: bool = not self.is_async and getattr(self.function, "blocking", False)
         self.waits = self.is_async or self.blocking
+        self.on_error = use.on_error_in(method)
+        self.is_plain = not self.waits and self.on_error == "fail"
         self.timeout_s = timeout_s if plugin.timeout_s is None else plugin.timeout_s
         if self.waits and method in SYNCHRONOUS:
-            raise InputError(f"plugin {name}: {method} cannot be async or blocking")
+            raise InputError(f"plugin {use.name}: {method} cannot be async or blocking")
 
     def call(self, *args: Any) -> Any:
         started = perf_counter()
@@ -60,29 +66,30 @@ class Hook:
     def ask(self, pod: object, subject: object, state: CycleState) -> Any:
         """`call` for the methods that run in every cycle. Python makes calls of a fixed length much
         faster."""
-        if self.takes_state or state.record_timings:
+        meter = self.meter
+        if not meter.untimed or state.record_timings:
             return self.call(pod, state) if subject is None else self.call(pod, subject, state)
-        started = perf_counter()
+        meter.untimed -= 1
         try:
+            if self.takes_state:
+                return self.function(pod, state) if subject is None else self.function(pod, subject, state)
             return self.function(pod) if subject is None else self.function(pod, subject)
         except Exception as error:
             raise self.blame(error) from error
-        finally:
-            meter = self.meter
-            meter.calls += 1
-            meter.total_s += perf_counter() - started
 
     def call_each(self, pod: object, nodes: Iterable[object], state: CycleState) -> list[Any]:
-        """A per-node method's answer for each of the nodes."""
+        """A per-node method's answer for each of the nodes, or a `PluginError` that is to be tolerated."""
         function, extra = self.function, (state,) if self.takes_state else ()
         answers: list[Any] = []
         started = perf_counter()
         try:
             for node in nodes:
-                answers.append(function(pod, node, *extra))
-        except Exception as error:
-            answers.append(None)
-            raise self.blame(error) from error
+                try:
+                    answers.append(function(pod, node, *extra))
+                except Exception as error:
+                    answers.append(self.blame(error))
+                    if self.on_error == "fail":
+                        raise answers[-1] from error
         finally:
             self._record(len(answers), started, state)
         return answers
@@ -101,9 +108,7 @@ class Hook:
             self._record(1, started, args[-1])
 
     def _record(self, calls: int, started: float, state: CycleState) -> None:
-        meter, took_s = self.meter, perf_counter() - started
-        meter.calls += calls
-        meter.total_s += took_s
+        self.meter.record(calls, took_s := perf_counter() - started)
         if state.record_timings:
             state.timings.append((self.plugin, self.method, took_s))
 

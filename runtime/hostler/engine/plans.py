@@ -1,6 +1,6 @@
 """A profile's plugins, sorted out once for each pod template."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
@@ -10,7 +10,9 @@ import numpy as np
 
 from hostler.engine.answers import Scores, Verdicts
 from hostler.engine.cache import Cached
-from hostler.engine.hooks import Hook, blame
+from hostler.engine.drivers import SyncDriver
+from hostler.engine.guarded_hook import GuardedHook
+from hostler.engine.hooks import blame
 from hostler.engine.meters import Meters
 from hostler.engine.ranking_cache import RankingCache, is_steady
 from hostler.engine.steps import Step
@@ -23,6 +25,7 @@ from hostler.framework.profile import MAX_TOTAL_WEIGHT, PluginUse, Profile
 from hostler.objects import Quantity
 from hostler.snapshot.by_template import ByTemplate
 from hostler.snapshot.pod_info import PodTemplate
+from hostler.snapshot.view import SnapshotView
 
 _MAX_CACHED_ROWS = 5_000_000
 """Plans times nodes. A plan keeps some 20 bytes for each node, so this bounds the cache near 100 MB."""
@@ -42,7 +45,7 @@ class Plan(msgspec.Struct):
     From its second pod on, it has a `shortcut`: a ranking by its steady steps, and a plan of the others.
     """
 
-    hooks: Mapping[str, tuple[Hook, ...]]
+    hooks: Mapping[str, tuple[GuardedHook, ...]]
     filters: list[Step[Verdicts]]
     scorers: list[Step[Scores]]
     refusal: str | None
@@ -51,12 +54,27 @@ class Plan(msgspec.Struct):
 
 
 class Plans:
-    """Owns a profile's plugin instances. Plans own the cached answers, so the bound on plans bounds those."""
+    """Owns a profile's plugin instances. Plans own the cached answers, so the bound on plans bounds those.
 
-    def __init__(self, profile: Profile, handle: Any, *, cache: bool) -> None:
-        self._meters: Meters = handle._engine.driver.meters
-        self._profile, self._snapshot, self._cache = profile, handle.snapshot, cache
-        self.plugins = {use.name: _start(use, handle) for use in profile.plugins}
+    It `may_ask_ahead` if some step does. Any thread may add a plugin to `outdated`, to drop its answers.
+    """
+
+    def __init__(
+        self,
+        profile: Profile,
+        snapshot: SnapshotView,
+        handle_of: Callable[[str], Handle],
+        driver: SyncDriver,
+        outdated: set[str],
+        *,
+        cache: bool,
+    ) -> None:
+        self._profile, self._snapshot, self._cache, self._meters = profile, snapshot, cache, driver.meters
+        self.plugins = {use.name: _start(use, handle_of(use.name)) for use in profile.plugins}
+        self._outdated = outdated
+        self._earlier_plans: list[Plan] = []
+        self._guards = {use.name: driver.guard(profile, use) for use in profile.plugins}
+        self._made: dict[tuple[str, str], GuardedHook] = {}
         self._hooks = {
             method: self.hooks_at(point, method) for point, methods in _HOOKS.items() for method in methods
         }
@@ -70,25 +88,28 @@ class Plans:
             raise InputError(f"profile {profile.name}: the weights add up to over {MAX_TOTAL_WEIGHT:,}")
         self._dtype = np.int16 if total_weight * MAX_SCORE < 2**15 else np.int32
         self._scorers = [self._scorer(use) for use in profile.at("score")]
+        self.may_ask_ahead = cache and any(hook.may_ask_ahead for hook in self._made.values())
         self._choosy = [(n, p) for n, p in self.plugins.items() if type(p).applies is not Plugin.applies]
         self._plans = ByTemplate(self._make, self._limit)
         self._subsets: dict[frozenset[str], Plan] = {}
         self._cached: WeakValueDictionary[tuple[Step[Any], bytes], Step[Any]] = WeakValueDictionary()
         self._rankings: WeakValueDictionary[tuple[Step[Any], ...], RankingCache] = WeakValueDictionary()
 
-    def hooks_at(self, point: str, method: str) -> tuple[Hook, ...]:
+    def hooks_at(self, point: str, method: str) -> tuple[GuardedHook, ...]:
         return tuple(filter(None, (self._hook(use, method) for use in self._profile.at(point))))
 
-    def closers(self) -> list[Hook]:
+    def retire(self) -> list[GuardedHook]:
+        """Start no more probes. Returns the ``close`` methods, which are to be called now."""
+        for guard in self._guards.values():
+            guard.retire()
         return list(filter(None, (self._hook(use, "close") for use in self._profile.plugins)))
 
-    def _hook(self, use: PluginUse, method: str) -> Hook | None:
-        plugin = self.plugins[use.name]
-        if not hasattr(plugin, method):
-            return None
-        return Hook(
-            use.name, plugin, method, self._profile.plugin_timeout_s, self._meters.of(use.name, method)
-        )
+    def _hook(self, use: PluginUse, method: str) -> GuardedHook | None:
+        plugin, key = self.plugins[use.name], (use.name, method)
+        if key not in self._made and hasattr(plugin, method):
+            meter, guard = self._meters.of(*key), self._guards[use.name]
+            self._made[key] = GuardedHook(use, plugin, method, self._profile.plugin_timeout_s, meter, guard)
+        return self._made.get(key)
 
     def _scorer(self, use: PluginUse) -> Step[Scores]:
         one, many, normalize = (self._hook(use, name) for name in ("score", "score_nodes", "normalize_score"))
@@ -97,7 +118,17 @@ class Plans:
 
     def of(self, template: PodTemplate) -> Plan:
         """Raises `PluginError`."""
+        while self._outdated:
+            self._forget(self._outdated.pop())
         return self._plans[template._token]
+
+    def _forget(self, plugin: str) -> None:
+        """Plans are made anew, with empty caches for it. Calls under way fill the old ones, unread."""
+        if stale := [key for key in self._cached if key[0].name == plugin]:
+            self._earlier_plans = list(self._plans.values())  # so that other plugins' answers live on
+            self._plans.clear()
+            for key in stale:
+                self._cached.pop(key, None)
 
     def _limit(self) -> int:
         return min(2048, max(16, _MAX_CACHED_ROWS // (len(self._snapshot.nodes) + 1)))

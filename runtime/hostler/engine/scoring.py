@@ -22,10 +22,9 @@ _SCRAMBLE, _64_BITS = 0x9E3779B97F4A7C15, 2**64 - 1
 
 async def pre_score(plan: Plan, pod: PodInfo, state: CycleState, feasible: Nodes, driver: SyncDriver) -> None:
     for hook in plan.hooks["pre_score"]:
-        if hook.waits:
-            answer = await driver.call(hook, pod, feasible, state)
-        else:
-            answer = hook.ask(pod, feasible, state)
+        answer = (
+            hook.ask(pod, feasible, state) if hook.is_plain else await driver.call(hook, pod, feasible, state)
+        )
         if answer is Status.SKIP:
             state.skip_scores.add(hook.plugin)
         elif answer is not None and (status := hook.status(answer, Code.SKIP)):
@@ -43,14 +42,14 @@ async def raw_scores(
 ) -> RawScores:
     """Run each scorer that `pre_score` did not skip. A plain number stands for all nodes.
 
-    Up to `few_rows` feasible nodes are scored without the cache.
+    Up to `few_rows` feasible nodes are scored without the cache, unless that would mean waiting.
     """
     found, jobs, rows = [], [], feasible.rows
     few = rows is not None and len(rows) <= few_rows
     for step in scorers:
         if step.name in state.skip_scores:
             continue
-        cached = None if few else step.cached
+        cached = None if few and not step.waits else step.cached
         if not step.eager:
             nodes, wanted = (feasible, None) if cached is None else (everywhere, rows)
             scores, job = step.request(driver, pod, nodes, wanted, state)
@@ -64,6 +63,7 @@ async def raw_scores(
         return []
     if jobs:
         await driver.together(jobs)
+        found = [each for each in found if each[0].name not in state.skip_scores]
     return [
         (step, feasible.narrow(s.values) if covers_all and not isinstance(s.values, int) else s.values)
         for step, s, covers_all in found

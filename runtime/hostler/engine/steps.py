@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Generic
+from typing import Any, Generic
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -10,6 +10,8 @@ from numpy.typing import DTypeLike
 from hostler.engine.answers import Points, Rows, checked_scores
 from hostler.engine.cache import A, Cached
 from hostler.engine.drivers import SyncDriver
+from hostler.engine.errors import PluginError
+from hostler.engine.guarded_hook import GuardedHook
 from hostler.engine.hooks import Hook
 from hostler.framework.cycle_state import CycleState
 from hostler.snapshot.nodes import Nodes
@@ -23,7 +25,7 @@ class Step(Generic[A]):
     """A plugin's filter or score for one pod template: its per-node form `one`, its array form `many`.
 
     An `eager` step is a plain array function, cheap enough to keep current for every node. The others are
-    asked only about the nodes that are still in the running.
+    asked only about the nodes that are still in the running, in the array form if they have one.
     """
 
     __slots__ = (
@@ -36,21 +38,23 @@ class Step(Generic[A]):
         "name",
         "normalize",
         "one",
+        "waits",
         "weight",
     )
 
     def __init__(
         self,
         name: str,
-        one: Hook | None,
-        many: Hook | None,
+        one: GuardedHook | None,
+        many: GuardedHook | None,
         blank: Callable[[int], A],
         normalize: Hook | None = None,
         weight: int = 1,
         dtype: DTypeLike = np.int32,
     ) -> None:
         self.name, self.many, self.normalize, self.weight = name, many, normalize, weight
-        self.eager = many is not None and not many.waits
+        self.eager = many is not None and many.is_plain
+        self.waits = bool((hook := many or one) and hook.waits)
         self.one = None if self.eager and one is not None and one.waits else one
         self.blank: Callable[[int], A] = blank
         self.dtype = dtype  # of the profile's totals
@@ -125,11 +129,59 @@ class Step(Generic[A]):
         rows: Rows,
         state: CycleState,
     ) -> None:
+        hook = self.many or self.one
+        assert hook is not None
         positions: list[int] = np.asarray(rows).tolist()
-        if self.many is not None:
-            answers.set_many(self.many, rows, await driver.call(self.many, pod, nodes.take(rows), state))
-        elif self.one is not None:
-            results = await driver.call_each(self.one, pod, nodes.take(positions), state)
-            answers.set_each(self.one, positions, results)
+        asked = nodes.take(rows if self.many else positions)
+        errors = self.store(answers, positions, await self.call(driver, pod, asked, state))
         if cached is not None:
-            cached.known()[rows] = True
+            cached.known()[[row for row in positions if row not in errors] if errors else rows] = True
+        if errors:
+            stand_in = driver.tolerance.stand_in(hook, next(iter(errors.values())))
+            answers.set_each(hook, list(errors), [stand_in] * len(errors))
+            if self.normalize is not None:  # no raw score is sure to come out as 0
+                state.skip_scores.add(self.name)
+
+    async def call(self, driver: SyncDriver, pod: PodInfo, nodes: Nodes, state: CycleState) -> Any:
+        """A lazy step's reply, for `store`. An error is raised if it fails the pod, and is else the reply."""
+        hook = self.many or self.one
+        assert hook is not None
+        driver.check(hook)
+        try:
+            return await (driver.ask if self.many else driver.call_each)(hook, pod, nodes, state)
+        except PluginError as error:
+            if hook.on_error == "fail":
+                raise
+            return error
+
+    def store(self, answers: A, rows: list[int], reply: Any) -> dict[int, PluginError]:
+        """Take in a reply about these rows. Returns the errors to be tolerated, whose rows are undefined."""
+        hook = self.many or self.one
+        assert hook is not None
+        errors: dict[int, PluginError] = {}
+        if hook.on_error == "fail" and self.many:
+            answers.set_many(hook, rows, reply)
+        elif hook.on_error == "fail":
+            answers.set_each(hook, rows, reply)
+        elif isinstance(reply, PluginError):
+            errors = dict.fromkeys(rows, reply)
+        elif self.many:
+            if error := _error_of(answers.set_many, hook, rows, reply):
+                errors = dict.fromkeys(rows, error)
+        else:
+            for row, answer in zip(rows, reply, strict=True):
+                if (
+                    error := answer
+                    if isinstance(answer, PluginError)
+                    else _error_of(answers.set_one, hook, row, answer)
+                ):
+                    errors[row] = error
+        return errors
+
+
+def _error_of(function: Callable[..., None], *args: object) -> PluginError | None:
+    try:
+        function(*args)
+    except PluginError as error:
+        return error
+    return None

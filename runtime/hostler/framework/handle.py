@@ -148,6 +148,13 @@ class Handle(Protocol):
     def waiting_pods(self) -> Mapping[str, WaitingPod]:
         """The pods at ``permit``, by UID."""
 
+    def wake(self) -> None:
+        """Something outside the cluster has changed: forget this plugin's cached answers, and retry the pods
+        that it has rejected or gated, including any that it is rejecting at this moment.
+
+        Any task or thread may call it, at any time. It returns at once.
+        """
+
     def plugins(self, offering: str, *, at: str | None = None) -> list[Any]:
         """The profile's plugins that have a method of this name, for extension points of a plugin's own.
 

@@ -76,6 +76,15 @@ POINTS = {
 }
 """Each extension point, and the methods of which a plugin needs one to take part in it."""
 
+POINT_OF = {
+    **{method: point for point, methods in POINTS.items() for method in methods},
+    "group_of": "group",
+    "add_pod": "pre_filter",
+    "remove_pod": "pre_filter",
+    "normalize_score": "score",
+}
+"""The extension point that each method belongs to."""
+
 SYNCHRONOUS = ("pre_enqueue", "sort_key", "group_of", "add_pod", "remove_pod", "normalize_score", "hold")
 
 ROW = "<row>"
@@ -132,6 +141,11 @@ class Plugin(ExtensionPoints):
     @classmethod
     def idle_at(cls, args: Any) -> Collection[str]:
         """The extension points at which, with these arguments, it has nothing to do and is left out."""
+        return ()
+
+    @classmethod
+    def optional_at(cls, args: Any) -> Collection[str]:
+        """The extension points at which its errors are ignored, unless the profile has an ``on_error``."""
         return ()
 
     def applies(self, pod: PodTemplate) -> bool:

@@ -1,13 +1,13 @@
 """Profiles, and the default one."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal, get_args
 
 import msgspec
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from hostler.errors import InputError, did_you_mean
-from hostler.framework.plugin import POINTS, Plugin
+from hostler.framework.plugin import POINT_OF, POINTS, Plugin
 from hostler.framework.registry import find_plugin
 from hostler.framework.strict import convert
 from hostler.manifests.problems import FieldError
@@ -43,13 +43,37 @@ LAST_BINDER = "DefaultBinder"
 """It takes every pod, so a binder after it would never be asked."""
 
 
+OnError = Literal["fail", "reject", "ignore"]
+"""What a plugin's error does: fail the pod's attempt, rule out the nodes asked about, or nothing."""
+
+_IF_REJECTING: dict[str, OnError] = {
+    **dict.fromkeys(("pre_filter", "filter", "filter_nodes"), "reject"),
+    **dict.fromkeys(("post_filter", "pre_score", "score", "score_nodes"), "ignore"),
+    **dict.fromkeys(("reserve", "permit", "pre_bind"), "fail"),
+}
+"""The methods whose errors can be tolerated, and what "reject" comes to in each."""
+
+
 class PluginUse(msgspec.Struct, frozen=True):
-    """A plugin as one profile uses it. `args` is an instance of its arguments' type."""
+    """A plugin as one profile uses it. `args` is an instance of its arguments' type.
+
+    `on_error` and `concurrency` are None unless the profile sets them for this plugin.
+    """
 
     name: str
     plugin: type[Plugin]
     args: Any
     weight: int = 1
+    on_error: OnError | None = None
+    concurrency: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.on_error not in (None, *(valid := get_args(OnError))):
+            raise InputError(
+                f"on_error of {self.name} must be one of {', '.join(valid)}, not {self.on_error!r}"
+            )
+        if self.concurrency is not None:
+            _check_concurrency(f"the concurrency of {self.name}", self.concurrency)
 
     @classmethod
     def of(
@@ -66,6 +90,18 @@ class PluginUse(msgspec.Struct, frozen=True):
         has_method = any(hasattr(self.plugin, method) for method in POINTS[point])
         return has_method and point not in self.plugin.idle_at(self.args)
 
+    def on_error_in(self, method: str) -> OnError:
+        if method not in _IF_REJECTING:
+            return "fail"
+        if self.on_error is None:
+            return "ignore" if POINT_OF[method] in self.plugin.optional_at(self.args) else "fail"
+        return _IF_REJECTING[method] if self.on_error == "reject" else self.on_error
+
+
+def _check_concurrency(what: str, value: object) -> None:
+    if type(value) is not int or value < 1:
+        raise InputError(f"{what} must be a whole number from 1 up, not {value!r}")
+
 
 def _name_of(plugin: str | type[Plugin]) -> str:
     if isinstance(plugin, str):
@@ -78,7 +114,8 @@ def _name_of(plugin: str | type[Plugin]) -> str:
 class Profile(msgspec.Struct, frozen=True, kw_only=True):
     """A scheduler name, and the plugins that decide for it. Start from `default`, or from `load_config`.
 
-    `plugin_timeout_s` is the deadline of each async or blocking call.
+    `plugin_timeout_s` is the deadline of each async or blocking call, and `plugin_concurrency` the most calls
+    at once that each plugin gets while nodes are chosen.
     """
 
     name: str = "hostler"
@@ -86,6 +123,10 @@ class Profile(msgspec.Struct, frozen=True, kw_only=True):
     points: dict[str, tuple[str, ...]] = {}
     """The names to run at a point, where those are not all that serve it, in order."""
     plugin_timeout_s: float = 5.0
+    plugin_concurrency: int = 128
+
+    def __post_init__(self) -> None:
+        _check_concurrency("plugin_concurrency", self.plugin_concurrency)
 
     @classmethod
     def default(cls, name: str = "hostler") -> "Profile":
@@ -99,9 +140,18 @@ class Profile(msgspec.Struct, frozen=True, kw_only=True):
         return [by_name[name] for name in self.points.get(point, by_name) if by_name[name].serves(point)]
 
     def with_plugin(
-        self, plugin: str | type[Plugin], args: Mapping[str, Any] | None = None, *, weight: int | None = None
+        self,
+        plugin: str | type[Plugin],
+        args: Mapping[str, Any] | None = None,
+        *,
+        weight: int | None = None,
+        on_error: OnError | None = None,
+        concurrency: int | None = None,
     ) -> "Profile":
-        """A profile with one more plugin, or with new arguments or a new weight for one that it has.
+        """A profile with one more plugin, or with new arguments or options for one that it has.
+
+        `on_error` says whether its errors fail the pod's attempt, reject the nodes that it was asked about,
+        or are ignored. `concurrency` replaces `plugin_concurrency`, and limits its calls for bindings too.
 
         A new plugin comes last, except that DefaultBinder, which takes every pod, stays behind it.
         Raises `InputError`.
@@ -111,13 +161,16 @@ class Profile(msgspec.Struct, frozen=True, kw_only=True):
         if known and args is None and plugin in (known.name, known.plugin):
             use = known
         else:
-            use = PluginUse.of(plugin, args, known.weight if known else 1)
+            use = PluginUse.of(plugin, args)
+            use = replace(known, plugin=use.plugin, args=use.args) if known else use
         if not known:
             points = {point: (*names, use.name) for point, names in points.items()}
             if use.serves("bind"):
                 binders = [*(other.name for other in self.at("bind")), use.name]
                 points["bind"] = tuple(sorted(binders, key=lambda name: name == LAST_BINDER))
-        by_name[use.name] = use if weight is None else replace(use, weight=weight)
+        options = {"weight": weight, "on_error": on_error, "concurrency": concurrency}
+        changes: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
+        by_name[use.name] = PluginUse(**(asdict(use) | changes))
         return replace(self, plugins=tuple(by_name.values()), points=points)
 
     def without(self, *names: str) -> "Profile":

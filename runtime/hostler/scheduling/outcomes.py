@@ -64,9 +64,13 @@ class Attempt(msgspec.Struct, frozen=True):
 
 
 class Rejection(msgspec.Struct, frozen=True):
-    """A pod that got no room. If it was `nominated_anew`, its `victims` are still to be evicted."""
+    """A pod that got no room. If it was `nominated_anew`, its `victims` are still to be evicted.
+
+    It `is_in_doubt` if a plugin's error ruled out nodes, so that it may fit though nothing changes.
+    """
 
     pod: PodInfo
     decision: Decision
     victims: tuple[PodInfo, ...] = ()
     nominated_anew: bool = False
+    is_in_doubt: bool = False

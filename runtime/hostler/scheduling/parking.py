@@ -3,7 +3,7 @@
 An event costs nothing unless such a plugin cares about it, and then one hint for each template, not each pod.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from hostler.framework.events import Change
 from hostler.framework.plugin import Plugin
@@ -33,6 +33,9 @@ class Parking:
                 del by_template[template]
             if not by_template:
                 del self._filed[waker]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._places)
 
     def helped_by(self, changes: Sequence[Change]) -> dict[str, Change]:
         """The UIDs of the pods that are worth another try, and why. They stay parked until removed."""

@@ -64,8 +64,10 @@ class Placer:
         self.engines, self.preempt = engines, preempt
         self._dry_run, self._raises, self._steer = dry_run, raises, steer
         self._store, self._attempts = engines.first.store, count(1)
+        self._tolerance, self._rejections_before = engines.first.driver.tolerance, 0
 
     def place(self, turn: PodInfo | Group, batch: Batch) -> Awaitable[None]:
+        self._rejections_before = self._tolerance.rejections
         return self._place_group(turn, batch) if isinstance(turn, Group) else self._place_pod(turn, batch)
 
     async def _place_pod(self, pod: PodInfo, batch: Batch) -> None:
@@ -184,4 +186,6 @@ class Placer:
             plugins=plugins or frozenset(),
             error=plugins is None,
         )
-        batch.events.append(Rejection(pod, decision, victims, anew))
+        batch.events.append(
+            Rejection(pod, decision, victims, anew, self._tolerance.rejections > self._rejections_before)
+        )

@@ -4,7 +4,8 @@ In `rounds`, as offline, time plays no part. New and woken pods are held until t
 its first turn for good, and a preemption ends the round, so the order is the same whatever the timing.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import partial
 from itertools import count
 
 from hostler.framework.events import Change, Event, pod_changed
@@ -33,6 +34,7 @@ class SchedulingQueue:
         self._turns = count()
         self._open = self._ever_opened = False
         self._missed: list[tuple[int, Sequence[Change]]] | None = None  # while a batch is out
+        self._to_repeat: list[Callable[[float], None]] = []  # once it is back
 
     def put(self, pod: PodInfo, now: float) -> None:
         """Add a pending pod, or update one."""
@@ -134,6 +136,8 @@ class SchedulingQueue:
             self._reject(event, now)
         self._wake(changes, now)
         self._wake([change for at, later in missed if at > generation for change in later], now)
+        while self._to_repeat:
+            self._to_repeat.pop(0)(now)
 
     def _in_flight(self, uid: str) -> Entry | None:
         """None for a pod that was removed since it was taken, even if it has been put back."""
@@ -150,7 +154,8 @@ class SchedulingQueue:
             elif entry.changed_in_flight:
                 self._retry(entry, now)
             else:
-                self._park(entry, rejection.decision, now)
+                until = entry.ready_at if rejection.is_in_doubt else None
+                self._park(entry, rejection.decision, now, until=until)
 
     def release(self, uid: str, now: float, *, nominated: bool = False) -> None:
         """The snapshot has freed the room of a pod whose binding, or whose victims' eviction, failed."""
@@ -184,6 +189,26 @@ class SchedulingQueue:
             if entry.stage is Stage.PARKED:
                 self._stages.leave(entry)
                 self._retry(entry, now)
+
+    def wake_for_plugins(self, plugins: Collection[str], now: float) -> None:
+        """Retry the pods that these plugins have rejected or gated, or will have when the batch is back."""
+        if plugins and self._missed is not None:
+            self._to_repeat.append(partial(self.wake_for_plugins, plugins))
+        parked = map(self._entries.__getitem__, self._stages.parking if plugins else ())
+        self.traffic.cause = "ForceActivate"
+        self.retry(
+            [e.pod.uid for e in parked if e.refusal and not e.refusal.plugins.isdisjoint(plugins)], now
+        )
+
+    def pardon(self, uids: Collection[str], now: float) -> None:
+        """These pods failed through no fault of their own, and that has passed. They get their turns back."""
+        if uids and self._missed is not None:
+            self._to_repeat.append(partial(self.pardon, uids))
+        self.traffic.cause = "ForceActivate"
+        for entry in filter(None, map(self._entries.get, uids)):
+            if entry.stage in (Stage.PARKED, Stage.PENALTY):
+                self._stages.leave(entry)
+                self._activate(entry, now, keep_turn=True)
 
     def _wake(self, changes: Sequence[Change], now: float) -> None:
         for uid, change in self._stages.parking.helped_by(changes).items() if changes else ():
@@ -229,11 +254,11 @@ class SchedulingQueue:
         else:
             self._activate(entry, now)
 
-    def _activate(self, entry: Entry, now: float) -> None:
+    def _activate(self, entry: Entry, now: float, *, keep_turn: bool = False) -> None:
         if self._rounds or not self._ever_opened:
             self._stages.hold(entry)
         else:
-            self._enqueue(entry, now)
+            self._enqueue(entry, now, keep_turn=keep_turn)
 
     def _enqueue(self, entry: Entry, now: float, *, keep_turn: bool = False) -> None:
         if entry.turn < 0 or not (keep_turn or self._rounds):
@@ -257,6 +282,8 @@ class SchedulingQueue:
         self._park(entry, verdict, now, gated=True)
         self._on_gated([verdict])
 
-    def _park(self, entry: Entry, refusal: Decision, now: float, *, gated: bool = False) -> None:
+    def _park(
+        self, entry: Entry, refusal: Decision, now: float, *, gated: bool = False, until: float | None = None
+    ) -> None:
         wakers = self._rules.wakers(entry.pod, refusal.plugins)
-        self._stages.park(entry, wakers, now + self._settings.max_parked_s, gated=gated)
+        self._stages.park(entry, wakers, until or now + self._settings.max_parked_s, gated=gated)

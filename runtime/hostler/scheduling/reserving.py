@@ -28,14 +28,15 @@ async def reserve(attempts: Sequence[Attempt]) -> Refusal | None:
         return None
     finally:
         for attempt in reversed(begun):
-            await unreserve(attempt)
+            await unreserve(attempt, under_lease=True)
 
 
-async def unreserve(attempt: Attempt) -> None:
+async def unreserve(attempt: Attempt, *, under_lease: bool = False) -> None:
     """Tell every plugin, last first, that the pod will not be bound. A failure here stops no other plugin."""
     pod, node_name = attempt.placement.pod, attempt.placement.node_name
+    call = attempt.engine.driver.unreserve if under_lease else attempt.engine.driver.call
     for hook in reversed(attempt.plan.hooks["unreserve"]):
         try:
-            await attempt.engine.driver.call(hook, pod, node_name, attempt.state)
+            await call(hook, pod, node_name, attempt.state)
         except PluginError as error:
             _log.warning("unreserve failed", pod=pod.key, error=str(error))

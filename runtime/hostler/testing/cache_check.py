@@ -109,7 +109,7 @@ async def _compare_forms(
     for step in steps if len(nodes) else ():
         if step.one and step.many:
             singly, at_once = step.blank(len(nodes)), step.blank(len(nodes))
-            at_once.set_many(step.many, None, await engine.driver.call(step.many, pod, nodes, state))
+            at_once.set_many(step.many, None, await engine.driver.ask(step.many, pod, nodes, state))
             for row, answer in enumerate(await engine.driver.call_each(step.one, pod, nodes, state)):
                 singly.set_one(step.one, row, answer)
             one, many = (_by_node(step, answers, nodes) for answers in (singly, at_once))

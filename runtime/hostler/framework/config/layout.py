@@ -12,9 +12,9 @@ from hostler.errors import InputError, did_you_mean
 from hostler.framework.config.model import Client, Config, LeaderElection
 from hostler.framework.config.rules import arranged
 from hostler.framework.plugin import POINTS, Plugin
-from hostler.framework.profile import DEFAULT_PLUGINS, LAST_BINDER, PluginUse, Profile
+from hostler.framework.profile import DEFAULT_PLUGINS, LAST_BINDER, OnError, PluginUse, Profile
 from hostler.framework.registry import find_plugin
-from hostler.framework.settings import Seconds, Settings
+from hostler.framework.settings import Count, Seconds, Settings
 from hostler.framework.strict import convert, under
 from hostler.manifests.problems import FieldError
 
@@ -28,6 +28,8 @@ class PluginTable(msgspec.Struct, frozen=True, kw_only=True):
     enabled: bool = True
     disabled_at: tuple[str, ...] = ()
     weight: Annotated[int, msgspec.Meta(ge=1)] | None = None
+    on_error: OnError | None = None
+    concurrency: Count | None = None
     args: dict[str, Any] = {}
 
 
@@ -37,6 +39,7 @@ class ProfileTable(msgspec.Struct, frozen=True, kw_only=True):
     scheduler_name: Annotated[str, msgspec.Meta(min_length=1)] = Profile().name
     default_plugins: bool = True
     plugin_timeout_s: Seconds = Profile().plugin_timeout_s
+    plugin_concurrency: Count = Profile().plugin_concurrency
     plugins: dict[str, PluginTable] = {}
     order: dict[str, tuple[str, ...]] = {}
 
@@ -97,6 +100,7 @@ def _profile(table: ProfileTable, folder: Path | None) -> Profile:
         plugins=tuple(uses),
         points=arranged(uses, order),
         plugin_timeout_s=table.plugin_timeout_s,
+        plugin_concurrency=table.plugin_concurrency,
     )
 
 
@@ -109,7 +113,9 @@ def _use(name: str, entry: PluginTable, folder: Path | None) -> PluginUse:
     with under("disabled_at"):
         for point in entry.disabled_at:
             _check_point(point)
-    use = PluginUse(name, plugin, args, entry.weight or DEFAULT_PLUGINS.get(name, 1))
+    use = PluginUse(
+        name, plugin, args, entry.weight or DEFAULT_PLUGINS.get(name, 1), entry.on_error, entry.concurrency
+    )
     if entry.weight and not use.serves("score"):
         raise FieldError("weight", "the plugin does not score")
     return use

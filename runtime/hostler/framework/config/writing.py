@@ -65,7 +65,11 @@ def _profile(profile: Profile, whole: bool) -> Document:
         if (entry := _plugin(use, profile, whole)) or use.name not in inherited:
             plugins[use.name] = entry
     order = {point: first for point in POINTS if (first := _moved_first(profile, point))}
-    head = ProfileTable(default_plugins=from_defaults, plugin_timeout_s=profile.plugin_timeout_s)
+    head = ProfileTable(
+        default_plugins=from_defaults,
+        plugin_timeout_s=profile.plugin_timeout_s,
+        plugin_concurrency=profile.plugin_concurrency,
+    )
     table = {"scheduler_name": "", **plain(head, whole)}  # so that the name comes first
     table |= {"scheduler_name": profile.name, "plugins": plugins, "order": order}
     return {key: value for key, value in table.items() if value != {}}
@@ -78,6 +82,8 @@ def _plugin(use: PluginUse, profile: Profile, whole: bool) -> Document:
         "use": None if (source := _source(use.plugin)) == use.name else source,
         "disabled_at": off,
         "weight": shows_weight and use.weight,
+        "on_error": use.on_error,
+        "concurrency": use.concurrency,
         "args": plain(use.args, whole),
     }
     return {key: value for key, value in table.items() if value}
