@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 
 import anyio
 
+from hostler.cluster.embedded.clock import virtual_clock
 from hostler.engine.errors import DeadlineMissed, PluginError, Unanswered
 from hostler.engine.hooks import Hook, cloned
-from hostler.framework.clock import virtual_clock
 from hostler.framework.cycle_state import CycleState
 from hostler.snapshot.nodes import Nodes
 from hostler.snapshot.pod_info import PodInfo

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 import anyio
 
+from hostler.cluster.embedded.clock import virtual_clock
 from hostler.engine.breakers import Background
 from hostler.engine.deadlines import Deadlines
 from hostler.engine.errors import PluginError
@@ -19,7 +20,6 @@ from hostler.engine.guarded_hook import GuardedHook
 from hostler.engine.guards import Guard
 from hostler.engine.meters import Meters
 from hostler.engine.tolerance import Tolerance, check_answer
-from hostler.framework.clock import virtual_clock
 from hostler.framework.cycle_state import CycleState
 from hostler.framework.profile import PluginUse, Profile
 from hostler.snapshot.nodes import Nodes

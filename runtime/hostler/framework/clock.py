@@ -1,20 +1,14 @@
 """Real work on a virtual clock, which would otherwise jump ahead while that work is under way."""
 
 import math
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from hostler.cluster.embedded.clock import virtual_clock
+
 _held: WeakKeyDictionary[Any, tuple[int, float, float]] = WeakKeyDictionary()
-
-
-def virtual_clock() -> Any:
-    """The running trio's MockClock, or None on real time."""
-    trio = sys.modules.get("trio")
-    clock = trio.lowlevel.current_clock() if trio and trio.lowlevel.in_trio_run() else None
-    return clock if hasattr(clock, "autojump_threshold") else None
 
 
 @contextmanager

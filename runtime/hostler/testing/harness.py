@@ -32,7 +32,7 @@ def schedule(
     They are filed by ``namespace/name``, in the order in which the pods were tried. The call runs its own
     event loop on virtual time, so async plugins work and their sleeps and deadlines cost nothing.
     """
-    cluster, profiles = EmbeddedCluster(objects), [as_profile(under_test)]
+    cluster, profiles = EmbeddedCluster(objects, offline=True), [as_profile(under_test)]
     decisions: list[Decision] = []
 
     async def main() -> None:

@@ -162,20 +162,30 @@ class Remote:
         return getattr(self._cluster, name)
 
 
-@pytest.mark.parametrize(("answer", "node"), [({"Error": ""}, "a"), ({"Error": "no GPU"}, "")])
-async def test_it_binds_in_place_of_the_default_binder(answer, node):
+@pytest.mark.parametrize(
+    ("error", "binds", "node", "message"),
+    [("", True, "a", ""), ("no GPU", False, "", "no GPU"), ("", False, "", "returned without binding")],
+)
+async def test_it_binds_in_place_of_the_default_binder(error, binds, node, message):
     cluster, decisions = EmbeddedCluster([NODES[0], make_pod(metadata={"uid": "u"})]), []
-    with Extender(bind=answer) as extender:
-        scheduler = Scheduler(Remote(cluster), [profile_of(extender)], every_pod=True)
+    remote = Remote(cluster)
+
+    async def get(kind, key):
+        if binds and extender.requests:
+            await cluster.bind(await cluster.get(kind, key), "a")
+        return await cluster.get(kind, key)
+
+    remote.get = get
+    with Extender(bind={"Error": error}) as extender:
+        scheduler = Scheduler(remote, [profile_of(extender)], every_pod=True)
         async with scheduler:
             async for decision in scheduler.decisions():
                 decisions.append(decision)
                 break
     binding = {"PodName": "pod", "PodNamespace": "default", "PodUID": "u", "Node": "a"}
     assert extender.requests[0] == ("bind", binding)
-    assert decisions[0].node_name == node
-    assert answer["Error"] in decisions[0].message
-    assert not cluster.objects(Pod)[0].spec.node_name
+    assert decisions[0].node_name == cluster.objects(Pod)[0].spec.node_name == node
+    assert message in decisions[0].message
 
 
 async def test_a_deposed_leader_does_not_bind_through_it():

@@ -28,7 +28,7 @@ class Environment:
         self._nodes = [random_node(random, f"node-{n}") for n in range(random.choice((2, 3, 4, 6, 12)))]
         self._kinds = pod_kinds(random)
         self.cluster = EmbeddedCluster(
-            [*self._nodes, *equipment(random, self._nodes)], instant_pods=random.random() < 0.5
+            [*self._nodes, *equipment(random, self._nodes)], instant_pods=random.random() < 0.5, offline=True
         )
         self.faults, self.checker = FaultInjector(random, log), Checker(self.cluster)
         self._standby: Process | None = None
