@@ -1,6 +1,7 @@
 from .actors.decisions import DecisionsLost as DecisionsLost
 from .actors.mailbox import SchedulerStopped as SchedulerStopped
 from .actors.scheduler import Scheduler as Scheduler
+from .cluster.embedded import DurableCluster as DurableCluster
 from .cluster.embedded import EmbeddedCluster as EmbeddedCluster
 from .cluster.errors import ClusterError as ClusterError
 from .cluster.errors import Conflict as Conflict
@@ -50,6 +51,13 @@ from .planning.prices import price_of as price_of
 from .scheduling.modeler import Modeler as Modeler
 from .scheduling.outcomes import Decision as Decision
 from .scheduling.snapshot import ClusterSnapshot as ClusterSnapshot
+from .service.events import PodBound as PodBound
+from .service.events import PodEvent as PodEvent
+from .service.events import PodEvicted as PodEvicted
+from .service.events import PodFinished as PodFinished
+from .service.events import PodListing as PodListing
+from .service.events import PodLost as PodLost
+from .service.events import PodUnschedulable as PodUnschedulable
 from .service.listener import Listener as Listener
 from .service.service import Service as Service
 from .snapshot.by_template import per_template as per_template

@@ -3,8 +3,12 @@
 import asyncio
 import sys
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from threading import get_ident
+from typing import TypeVar
+
+T = TypeVar("T")
 
 
 class LoopThread:
@@ -48,3 +52,16 @@ class LoopThread:
             return
         with suppress(RuntimeError):  # the loop has just ended
             self._run_soon(function)
+
+    def ask(self, function: Callable[[], T], timeout_s: float) -> T:
+        """As `call`, but it waits for the result. Raises TimeoutError."""
+        answer: Future[T] = Future()
+
+        def run() -> None:
+            try:
+                answer.set_result(function())
+            except Exception as error:
+                answer.set_exception(error)
+
+        self.call(run)
+        return answer.result(timeout_s)

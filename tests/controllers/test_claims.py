@@ -60,12 +60,17 @@ async def test_the_last_pod_to_leave_a_claim_frees_its_devices(nursery):
     assert holders(stage) == (False, [])
 
 
-@pytest.mark.parametrize(("dumped", "expected"), [(False, (False, [])), (True, (True, ["a"]))])
-async def test_a_reservation_for_an_absent_pod_stands_only_in_a_dump(nursery, dumped, expected):
+@pytest.mark.parametrize(
+    ("dumped", "offline", "expected"),
+    [(False, True, (False, [])), (True, False, (False, [])), (True, True, (True, ["a"]))],
+)
+async def test_a_reservation_for_an_absent_pod_stands_only_in_an_offline_dump(
+    nursery, dumped, offline, expected
+):
     stage = Stage([SHARED])
     if not dumped:
-        await stage.start(nursery)
+        await stage.start(nursery, offline=offline)
     await reserve(stage, [make_pod("a", metadata={"uid": "u"})])
     if dumped:
-        await stage.start(nursery)
+        await stage.start(nursery, offline=offline)
     assert holders(stage) == expected

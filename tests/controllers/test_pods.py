@@ -10,7 +10,9 @@ from tests.controllers.stage import Stage, make_set, owned_by
 
 async def test_a_pod_starts_finishes_and_stops_on_time(nursery, autojump_clock):
     pods = [make_pod("job", annotations={"hostler/lifetime-seconds": "60"}), make_pod("server")]
-    stage = await Stage(pods, instant_pods=False).start(nursery, start_delay_s=5, stop_delay_s=30)
+    stage = await Stage([make_node("node"), *pods], instant_pods=False).start(
+        nursery, start_delay_s=5, stop_delay_s=30
+    )
     await stage.bind_all()
 
     async def after(delay_s):
@@ -56,11 +58,29 @@ async def test_the_pods_of_a_dump_are_left_as_they_are(nursery, autojump_clock):
     then = "2024-01-01T00:00:00Z"
     starting = make_pod("a", node_name="node", status={"phase": "Pending", "startTime": then})
     stopping = make_pod("b", node_name="node", metadata={"deletionTimestamp": then})
-    stage = Stage([starting, stopping])
+    stage = Stage([make_node("node"), starting, stopping])
     before = stage.objects()
-    await stage.start(nursery)
+    await stage.start(nursery, offline=True)
     await trio.sleep(600)
     assert stage.objects() == before
+
+
+async def test_what_was_due_while_no_controller_ran_is_done_at_the_start(nursery, autojump_clock):
+    def started(name, lifetime_s, node_name="node"):
+        status = {"phase": "Running", "startTime": "2025-12-31T23:59:00Z"}  # a minute before the clock starts
+        annotations = {"hostler/lifetime-seconds": str(lifetime_s)}
+        return make_pod(name, node_name=node_name, annotations=annotations, status=status)
+
+    stopping = make_pod("stopping", node_name="node", metadata={"deletionTimestamp": "2025-01-01T00:00:00Z"})
+    pods = [stopping, started("due", 30), started("soon", 90), started("orphan", 900, "gone")]
+    stage = await Stage([make_node("node"), *pods]).start(nursery)
+
+    def phases():
+        return {name: pod.status.phase for name, pod in stage.named(Pod).items()}
+
+    assert phases() == {"due": "Succeeded", "soon": "Running", "orphan": "Running"}
+    await trio.sleep(41)
+    assert phases() == {"due": "Succeeded", "soon": "Succeeded"}
 
 
 def placed(kind, **options):
@@ -70,7 +90,7 @@ def placed(kind, **options):
 
 async def test_a_victim_comes_back_pending_under_a_name_that_repeats(nursery):
     victim = placed("ReplicaSet", priority=7, priority_class_name="absent")
-    stages = [await Stage([victim]).start(nursery) for _ in range(2)]
+    stages = [await Stage([victim], offline=True).start(nursery) for _ in range(2)]
     for stage in stages:
         await stage.evict("web-0")
     (pod,), (twin,) = (stage.objects(Pod) for stage in stages)
@@ -100,7 +120,7 @@ async def test_a_victim_comes_back_pending_under_a_name_that_repeats(nursery):
 )
 @pytest.mark.parametrize("instant", [True, False])
 async def test_which_pods_come_back(nursery, objects, count, instant):
-    stage = await Stage(objects, instant_pods=instant).start(nursery)
+    stage = await Stage(objects, instant_pods=instant).start(nursery, offline=True)
     await stage.evict("web-0")
     assert sum(not pod.spec.node_name for pod in stage.objects(Pod)) == count
 

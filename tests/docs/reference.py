@@ -28,7 +28,8 @@ HANDED_OUT = {"Categories", "NodeView", "Nodes", "PodTemplate", "SnapshotView", 
 HANDED_OUT |= {"FilterFailed", "PluginError"}
 """Classes that only Hostler makes."""
 ONLY = {
-    "KubernetesCluster": {"connect", "may_write"},
+    "DurableCluster": {"__init__", "close", "is_new", "problem"},
+    "KubernetesCluster": {"connect", "may_write", "get_document"},
     "Modeler": {"assume", "forget", "forget_by_key", "list", "observe", "delete"},
     "Sandbox": {"of", "placed", "pending", "preempted"},
     "Scheduler": {"__init__", "cluster", "profiles", "settings", "observe", "decisions", "resume", "pause"}
@@ -36,7 +37,7 @@ ONLY = {
 }
 """Classes whose other members are for Hostler itself."""
 LEFT_OUT = {
-    "EmbeddedCluster": {"storage", "clock", "update", "disrupt"},
+    "EmbeddedCluster": {"storage", "clock", "update", "disrupt", "in_memory", "write", "keep_document"},
     "Fork": {"is_kept"},
     "Node": {"is_unreachable"},
     "Nodes": {"detached"},

@@ -1,3 +1,5 @@
+import time
+
 import pytest
 import trio
 import trio.testing
@@ -7,6 +9,7 @@ from hostler.cluster.errors import Conflict, Expired, KindNotServed, NotFound, R
 from hostler.cluster.follow import Follower
 from hostler.cluster.protocol import Notice
 from hostler.objects import Condition, Node, Pod, to_document
+from hostler.objects.times import timestamp_of
 from hostler.testing import make_node, make_pod
 
 KEY = "default/pod"
@@ -25,14 +28,24 @@ def with_pod(pod=None, **options):
 
 def test_two_runs_on_one_input_hold_the_same_objects():
     objects = [make_node(), make_pod("a"), make_pod("b"), DUMPED]
-    held = EmbeddedCluster(objects).objects()
-    assert held == EmbeddedCluster(objects).objects()
+    held = EmbeddedCluster(objects, offline=True).objects()
+    assert held == EmbeddedCluster(objects, offline=True).objects()
     assert len({obj.metadata.uid for obj in held}) == 4
     assert sorted(int(obj.metadata.resource_version) for obj in held) == [1, 2, 3, 4]
 
 
-async def test_what_a_run_makes_is_younger_than_its_input():
+async def test_outside_an_offline_run_time_stamps_follow_the_clock():
+    before = timestamp_of(int(time.time()))
     cluster = EmbeddedCluster([make_pod(), DUMPED])
+    await cluster.bind(make_pod(), "a")
+    new = cluster.objects(Pod)[0]
+    assert (
+        before <= new.metadata.creation_timestamp <= new.status.start_time <= timestamp_of(int(time.time()))
+    )
+
+
+async def test_what_an_offline_run_makes_is_younger_than_its_input():
+    cluster = EmbeddedCluster([make_pod(), DUMPED], offline=True)
     await cluster.bind(make_pod(), "a")
     new, old = cluster.objects(Pod)
     assert new.metadata.creation_timestamp == new.status.start_time == "2031-05-01T00:01:00Z"

@@ -6,7 +6,6 @@ import anyio
 import httpx
 
 from hostler import EmbeddedCluster, Service
-from hostler.service.app import make_app
 
 
 def client_of(app):
@@ -29,7 +28,7 @@ class Desk:
 async def serving(objects=(), config=None, *, cluster=None, **options):
     cluster = cluster or EmbeddedCluster(objects)
     service = Service(cluster, config, listener=None, **options)
-    async with anyio.create_task_group() as tasks, client_of(make_app(service._state)) as http:
+    async with anyio.create_task_group() as tasks, client_of(service.app) as http:
         await tasks.start(service.run)
         await anyio.wait_all_tasks_blocked()
         yield Desk(cluster, service, http)

@@ -137,7 +137,7 @@ async def test_evictions_count_against_a_job(scene, spec, survived):
 async def test_a_job_runs_each_index_once(nursery, autojump_clock):
     written = job(completions=5, parallelism=2, completionMode="Indexed")
     written["spec"]["template"]["metadata"]["annotations"] = {"hostler/lifetime-seconds": "10"}
-    stage = await Stage(read(written)).start(nursery)
+    stage = await Stage([make_node("node"), *read(written)]).start(nursery)
     for running in 2, 2, 1, 0:
         await stage.bind_all()
         assert sum(pod.ready for pod in stage.objects(Pod)) == running
@@ -227,12 +227,6 @@ async def test_a_template_that_cannot_be_read_fails_only_its_set(nursery, autoju
         StatefulSet, "db", {"spec": {"replicas": 1, "template": {"spec": {"containers": containers}}}}
     )
     assert "lots" in stage.controllers.failures()["default/db"]
-
-
-async def test_objects_can_be_added_from_outside_the_event_loop(nursery):
-    stage = await Stage().start(nursery, paced=True)
-    await trio.to_thread.run_sync(stage.add, NODES)
-    assert len(stage.objects()) == 3
 
 
 @pytest.mark.parametrize(

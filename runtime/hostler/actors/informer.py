@@ -1,6 +1,6 @@
 """The informer: it follows the cluster, and routes each change to the actor that owns it."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import anyio
@@ -33,6 +33,7 @@ class Informer:
         self._refusals: dict[type[Object], Refused] = {}
         self.foreign: set[str] = set()
         self.not_served: list[type[Object]] = []
+        self.listener: Callable[[Sequence[Transition[Any]]], None] = lambda transitions: None
 
     async def follow(self, tasks: TaskGroup, kinds: Iterable[type[Object]]) -> None:
         """Follow these kinds too, and return when the snapshot has all that the cluster listed.
@@ -75,7 +76,7 @@ class Informer:
 
     def known(self, kind: type[K]) -> Mapping[str, K]:
         """The objects of a followed kind by key, as last seen."""
-        return self._followers[kind].known
+        return self._followers[kind].known if kind in self._followers else {}
 
     async def catch_up(self, kind: type[Object], version: str) -> None:
         """Return when the snapshot has the kind's changes up to that resource version, if it follows it."""
@@ -98,11 +99,13 @@ class Informer:
         return found
 
     async def _route_objects(self, transitions: list[Transition[Object]]) -> None:
+        self.listener(transitions)
         updates: list[Update] = [Watched(obj, new is None) for old, new in transitions if (obj := new or old)]
         await self._mail.snapshot.send(updates)
         self._notify(transitions)
 
     async def _route_pods(self, transitions: list[Transition[Pod]]) -> None:
+        self.listener(transitions)
         pending: list[PodInfo | str] = []
         seen: list[tuple[Pod, bool]] = []
         nominated: list[Update] = []

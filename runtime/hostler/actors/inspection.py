@@ -1,6 +1,6 @@
 """Looking into a running scheduler, without changing what it does."""
 
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
@@ -11,9 +11,11 @@ from hostler.actors.binder import Binder
 from hostler.actors.informer import Informer
 from hostler.actors.messages import Barrier, Mailboxes, run_on
 from hostler.actors.snapshot import SnapshotActor, lease
+from hostler.cluster.follow import Transition
 from hostler.cluster.protocol import K
 from hostler.engine.engine import Engines
 from hostler.engine.meters import PluginStatistics
+from hostler.objects import Object
 from hostler.scheduling.modeler import Modeler
 from hostler.scheduling.placer import Placer
 from hostler.scheduling.queue import SchedulingQueue
@@ -72,6 +74,10 @@ class Inspection:
     def known(self, kind: type[K]) -> Mapping[str, K]:
         """The objects of a followed kind by key, as the cluster last showed them."""
         return self._informer.known(kind)
+
+    def listen(self, listener: Callable[[Sequence[Transition[Object]]], None]) -> None:
+        """The one listener hears of each change in the same step in which `known` shows it."""
+        self._informer.listener = listener
 
     @property
     def traffic(self) -> Traffic:

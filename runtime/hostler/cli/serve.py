@@ -16,7 +16,7 @@ from hostler import manifests
 from hostler.cli.inputs import calm_collector
 from hostler.cli.options import File, Options
 from hostler.cli.output import log_to_stderr
-from hostler.cluster.embedded import EmbeddedCluster
+from hostler.cluster.embedded import DurableCluster, EmbeddedCluster
 from hostler.cluster.kubernetes import KubernetesCluster
 from hostler.cluster.protocol import Cluster
 from hostler.errors import InputError
@@ -52,6 +52,8 @@ async def serve(
     leader_elect: Annotated[bool, Parameter(negative="--no-leader-elect")] = True,
     shadow: bool = False,
     demo: bool = False,
+    state: File = None,
+    kubelet: Annotated[bool, Parameter(negative="--no-kubelet")] = True,
     http: HttpOptions = HttpOptions(),
     log_level: Literal["debug", "info", "warning", "error"] = "info",
     log_format: Literal["auto", "json", "text"] = "auto",
@@ -60,18 +62,17 @@ async def serve(
 
     SIGTERM and Ctrl-C finish the bindings in flight and release the Lease. SIGHUP reads --config again.
 
-    Args:
-        in_cluster: Use the service account of the pod that this runs in.
-        scheduler_name: The first profile's name, which pods give as their schedulerName.
-        leader_elect: Bind only while holding the Lease.
-        shadow: Write nothing, and report how often another scheduler's bindings are ones we would make.
-        demo: Feed the embedded cluster an endless synthetic load.
-        log_level: At debug, every decision is logged.
-        log_format: With auto, text on a terminal and JSON elsewhere.
+    Args: in_cluster: Use the service account of the pod that this runs in. scheduler_name: The first
+    profile's name, which pods give as their schedulerName. leader_elect: Bind only while holding the Lease.
+    shadow: Write nothing, and report how often another scheduler's bindings are ones we would make. demo:
+    Feed the embedded cluster an endless synthetic load. state: Keep the embedded cluster in this SQLite file,
+    which is made if absent. -f fills only a new one. kubelet: Have the embedded cluster start and stop pods
+    itself. Without, a program reports on them. log_level: At debug, every decision is logged. log_format:
+    With auto, text on a terminal and JSON elsewhere.
     """
     real = options.live or in_cluster
-    if real and (options.files or demo):
-        raise InputError("-f and --demo fill the embedded cluster, and cannot go with a real one")
+    if real and (options.files or demo or state):
+        raise InputError("-f, --demo and --state are for the embedded cluster, and cannot go with a real one")
     if shadow and not real:
         raise InputError("--shadow follows a real cluster: give --kubeconfig FILE or --in-cluster")
     _start_logs(log_level, as_json=not sys.stderr.isatty() if log_format == "auto" else log_format == "json")
@@ -88,7 +89,9 @@ async def serve(
     if options.seed is not None:
         config = replace(config, settings=replace(config.settings, seed=options.seed))
 
-    async with _cluster(options, config, in_cluster=in_cluster, shadow=shadow) as cluster:
+    async with _cluster(
+        options, config, state, in_cluster=in_cluster, shadow=shadow, kubelet=kubelet
+    ) as cluster:
         service = Service(
             cluster,
             config,
@@ -96,20 +99,21 @@ async def serve(
             scheduler_name=scheduler_name,
             leader_elect=leader_elect,
             shadow=shadow,
+            kubelet=kubelet,
         )
         service.observe(_log_every_decision if log_level == "debug" else _log_notable_decisions)
         calm_collector()
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(_obey_signals, service)
             if demo and isinstance(cluster, EmbeddedCluster):
-                tasks.start_soon(run_demo, cluster, config.settings.seed)
+                tasks.start_soon(run_demo, cluster.in_memory, config.settings.seed)
             await service.run()
             tasks.cancel_scope.cancel()
 
 
 @asynccontextmanager
 async def _cluster(
-    options: Options, config: Config, *, in_cluster: bool, shadow: bool
+    options: Options, config: Config, state: File, *, in_cluster: bool, shadow: bool, kubelet: bool
 ) -> AsyncIterator[Cluster]:
     if options.live or in_cluster:
         async with KubernetesCluster.connect(
@@ -122,8 +126,15 @@ async def _cluster(
             burst=config.client.burst,
         ) as cluster:
             yield cluster
+    elif state is not None:
+        with DurableCluster(state, _read_objects(options.files), instant_pods=kubelet) as durable:
+            if options.files and not durable.is_new:
+                _log.warning(
+                    "the state file has a cluster already, so -f adds nothing to it", state=str(state)
+                )
+            yield durable
     else:
-        yield EmbeddedCluster(_read_objects(options.files))
+        yield EmbeddedCluster(_read_objects(options.files), instant_pods=kubelet)
 
 
 def _read_objects(files: Sequence[str]) -> list[Object]:

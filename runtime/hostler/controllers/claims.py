@@ -35,7 +35,8 @@ def released(claim: ResourceClaim, gone_uids: Container[str]) -> ResourceClaim:
 class Claims:
     """Makes a pending pod's claims from their templates, and releases or deletes them when it goes.
 
-    It acts only on departures that it has seen, so a dump's claims stay taken though their pods be left out.
+    Offline it acts only on departures that it has seen, so a dump's claims stay taken though their pods be
+    left out.
     """
 
     def __init__(self, loop: ControlLoop) -> None:
@@ -66,7 +67,12 @@ class Claims:
                 self._makes.mark(key)
 
     def _observe_device_claim(self, old: ResourceClaim | None, new: ResourceClaim | None) -> None:
-        if old is not None and new is not None:
+        if new is not None and self._loop.catches_up:
+            self._suspect_owner(new)
+            for consumer in new.status.reserved_for:
+                if consumer.resource == "pods":
+                    self._suspect(new.key, consumer.uid, consumer.name)
+        elif old is not None and new is not None:
             # A scheduler may reserve a claim for a pod that has just been deleted.
             for consumer in set(new.status.reserved_for) - set(old.status.reserved_for):
                 pod = self._pods.get(new.sibling_key(consumer.name))
@@ -74,9 +80,17 @@ class Claims:
                 if consumer.resource == "pods" and not is_there:
                     self._suspect(new.key, consumer.uid, consumer.name)
 
-    def _observe_volume_claim(self, old: PersistentVolumeClaim | None, new: object) -> None:
-        if new is None and old is not None and (owner := old.metadata.controller):
+    def _observe_volume_claim(
+        self, old: PersistentVolumeClaim | None, new: PersistentVolumeClaim | None
+    ) -> None:
+        if new is not None and self._loop.catches_up:
+            self._suspect_owner(new)
+        elif new is None and old is not None and (owner := old.metadata.controller):
             self._makes.mark(old.sibling_key(owner.name))  # A later pod of that name needs its own.
+
+    def _suspect_owner(self, claim: ResourceClaim | PersistentVolumeClaim) -> None:
+        if (owner := claim.metadata.controller) and owner.kind == "Pod":
+            self._suspect(claim.key, owner.uid, owner.name)
 
     def _suspect(self, claim_key: str, pod_uid: str, pod_name: str) -> None:
         self._leavers[claim_key] = self._leavers.get(claim_key, {}) | {pod_uid: pod_name}
@@ -97,9 +111,8 @@ class Claims:
 
     async def _release(self, key: str) -> None:
         namespace = key.partition("/")[0]
-        pods = {
-            uid: self._pods.get(f"{namespace}/{name}") for uid, name in self._leavers.get(key, {}).items()
-        }
+        leavers = self._leavers.get(key, {})
+        pods = {uid: await self._find(f"{namespace}/{name}", uid) for uid, name in leavers.items()}
         gone = {uid for uid, pod in pods.items() if pod is None or pod.metadata.uid != uid}
         done = gone | {uid for uid, pod in pods.items() if pod and pod.finished}
         with suppress(NotFound):
@@ -108,7 +121,16 @@ class Claims:
                 await self._collect(claim, done)
             if volume_claim := self._volume_claims.get(key):
                 await self._collect(volume_claim, gone)
-        self._leavers.pop(key, None)
+        if self._leavers.get(key) is leavers:  # Otherwise another pod has left meanwhile.
+            del self._leavers[key]
+
+    async def _find(self, key: str, uid: str) -> Pod | None:
+        """A watch that lags may not have shown the pod yet, and that must not free its devices."""
+        if (pod := self._pods.get(key)) and pod.metadata.uid == uid:
+            return pod
+        with suppress(NotFound):
+            return await self._cluster.get(Pod, key)
+        return None
 
     async def _collect(self, claim: ResourceClaim | PersistentVolumeClaim, owner_uids: set[str]) -> None:
         if (owner := claim.metadata.controller) and owner.uid in owner_uids:

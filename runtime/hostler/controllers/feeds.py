@@ -64,10 +64,10 @@ class Feed:
 
 
 class JournalFeed(Feed):
-    """Its views are the cluster's own tables. It needs no task."""
+    """Its views are the cluster's own tables. It needs no task, and its writes wait for no disk."""
 
     def __init__(self, cluster: EmbeddedCluster) -> None:
-        super().__init__(cluster)
+        super().__init__(cluster.in_memory)
         self._storage, self._journal = cluster.storage, Journal(self._wake)
 
     def _view(self, kind: type[K]) -> Mapping[str, K]:
@@ -90,11 +90,12 @@ class JournalFeed(Feed):
 
     @asynccontextmanager
     async def following(self) -> AsyncIterator[None]:
-        self.start()
-        try:
-            yield
-        finally:
-            self.stop()
+        with self._storage.thread.claimed():
+            self.start()
+            try:
+                yield
+            finally:
+                self.stop()
 
 
 class WatchFeed(Feed):

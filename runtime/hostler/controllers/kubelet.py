@@ -8,8 +8,10 @@ import structlog
 from hostler.cluster.errors import Conflict, NotFound
 from hostler.controllers.loop import ControlLoop, Time
 from hostler.controllers.nodes import PodsByNode
+from hostler.controllers.pod_reports import report_finished, report_stopped
 from hostler.controllers.refusals import Refusals
 from hostler.objects import Condition, Node, Pod
+from hostler.objects.times import seconds_of
 
 _log = structlog.get_logger()
 
@@ -18,7 +20,7 @@ READY_ANNOTATION = "hostler/ready"
 
 
 class Kubelet:
-    """It leaves alone the pods of a dump that a real kubelet was starting or stopping.
+    """Offline, it leaves alone the pods of a dump that a real kubelet was starting or stopping.
 
     A pod that it starts is held to `Refusals`. One that cannot run keeps its node, and is never Ready.
     """
@@ -53,7 +55,7 @@ class Kubelet:
         elif not new.spec.node_name:
             return
         elif new.metadata.deletion_timestamp:
-            if self._loop.listed and not (old and old.metadata.deletion_timestamp):
+            if (self._loop.listed or self._loop.catches_up) and not (old and old.metadata.deletion_timestamp):
                 self._stops.mark_after(new.key, self._stop_delay_s)
         elif new.status.phase == "Pending":
             if not (new.status.start_time or (old and old.spec.node_name)):
@@ -68,6 +70,8 @@ class Kubelet:
         if is_timed and running_before is None:
             if (lifetime_s := _seconds(pod.metadata.annotations[LIFETIME_ANNOTATION])) is None:
                 _log.warning("not a number of seconds", pod=pod.key, annotation=LIFETIME_ANNOTATION)
+            elif self._loop.catches_up and pod.status.start_time:
+                self._ends.mark_at(pod.key, seconds_of(pod.status.start_time) + lifetime_s)
             else:
                 self._ends.mark_after(pod.key, lifetime_s)
 
@@ -78,7 +82,11 @@ class Kubelet:
 
     async def _start(self, key: str) -> None:
         if (pod := self._reachable(key)) and not pod.metadata.deletion_timestamp:
-            await self._set_status(pod, phase="Running", startTime=self._loop.clock.now)
+            status = {"phase": "Running", "startTime": self._loop.clock.now}
+            with suppress(NotFound, Conflict):
+                await self._cluster.patch(
+                    Pod, key, {"metadata": {"uid": pod.metadata.uid}, "status": status}, status=True
+                )
             await self._probe(key)
 
     async def _probe(self, key: str) -> None:
@@ -92,18 +100,11 @@ class Kubelet:
 
     async def _end(self, key: str) -> None:
         if pod := self._pods.get(key):
-            await self._set_status(pod, phase="Succeeded")
-            await self._set_ready(pod, False)
+            await report_finished(self._cluster, pod, self._loop.clock.now, succeeded=True)
 
     async def _stop(self, key: str) -> None:
         if (pod := self._reachable(key)) and pod.metadata.deletion_timestamp:
-            with suppress(NotFound, Conflict):
-                await self._cluster.delete(Pod, key, uid=pod.metadata.uid, grace_period_s=0)
-
-    async def _set_status(self, pod: Pod, **status: str) -> None:
-        changes = {"metadata": {"uid": pod.metadata.uid}, "status": status}
-        with suppress(NotFound, Conflict):
-            await self._cluster.patch(Pod, pod.key, changes, status=True)
+            await report_stopped(self._cluster, pod)
 
     async def _set_ready(self, pod: Pod, ready: bool) -> None:
         with suppress(NotFound, Conflict):

@@ -8,8 +8,9 @@ changes that undo a fork. Anything else lives in `notes`, which a fork saves.
 """
 
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import nullcontext
 from enum import Enum, auto
-from typing import Any
+from typing import Any, NoReturn
 
 import anyio.lowlevel
 import structlog
@@ -86,6 +87,30 @@ class ControlLoop:
 
     def next_due_s(self) -> float:
         return min(queue.next_due_s() for queue in self._queues)
+
+    @property
+    def catches_up(self) -> bool:
+        """Whether it is listing, and what has ended while no controller ran is to be cleaned up. Offline,
+        such leftovers are part of the dump."""
+        return self.time is Time.REAL and not self.listed
+
+    async def run(
+        self, on_started: Callable[[], None], *, paced: bool = False, is_timed: bool = True
+    ) -> NoReturn:
+        """It has started after its first step. A `paced` one takes no other step by itself."""
+        with self.clock.running() if is_timed else nullcontext():
+            async with self.feed.following():
+                changed = self.feed.expect_change()
+                await self.step()
+                on_started()
+                while not paced:
+                    with anyio.move_on_after(self.next_due_s() - self.clock.now_s):
+                        await changed.wait()
+                    await self.feed.gather()
+                    changed = self.feed.expect_change()
+                    await self.step()
+                await anyio.sleep_forever()
+        raise AssertionError("unreachable")
 
     async def step(self) -> bool:
         """Reconcile until nothing is marked. Returns whether anything was."""

@@ -72,6 +72,9 @@ class NodeLifecycle:
             self._spared_nodes[new.name] = not (self._loop.listed or self._evicts_at_start)
 
     def _observe_pod(self, old: Pod | None, new: Pod | None) -> None:
+        node_name = new.spec.node_name if new and self._loop.time is Time.REAL else ""
+        if node_name and node_name not in self._nodes and node_name not in self._deleted_nodes.due_s:
+            self._deleted_nodes.mark_after(node_name, _DELETED_NODE_WAIT_S)
         if new is None or not self._loop.listed:
             if old is not None:
                 self._evictions.mark_at(old.key, None)

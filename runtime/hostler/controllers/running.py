@@ -1,7 +1,7 @@
 """Starting controllers on a cluster."""
 
-from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
 from typing import NoReturn
 
 import anyio
@@ -35,13 +35,15 @@ class ControlPlane:
         *,
         start_delay_s: float = 0,
         stop_delay_s: float = 0,
+        kubelet: bool = True,
         for_planning: bool = False,
     ) -> None:
         by_node = PodsByNode(loop)
         self.lifecycle = NodeLifecycle(loop, by_node, evicts_at_start=not for_planning)
         Claims(loop)
         self.volumes, self.refusals = Volumes(loop), Refusals(loop, by_node)
-        Kubelet(loop, by_node, self.refusals, start_delay_s=start_delay_s, stop_delay_s=stop_delay_s)
+        if kubelet:
+            Kubelet(loop, by_node, self.refusals, start_delay_s=start_delay_s, stop_delay_s=stop_delay_s)
         self.workloads = Workloads(loop, upstream_order=for_planning)
         FinishedPods(loop)
         Budgets(loop, self.workloads.ownership.workloads)
@@ -78,22 +80,25 @@ async def run_controllers(
     paced: bool = False,
     start_delay_s: float = 0,
     stop_delay_s: float = 0,
+    kubelet: bool = True,
     task_status: TaskStatus[Controllers] = anyio.TASK_STATUS_IGNORED,
 ) -> NoReturn:
     """Stand in for the kubelets and kube-controller-manager of an embedded cluster, until cancelled.
 
     It is started once everything is listed and has had a first pass. With `offline`, time plays no part:
     pods never finish or follow a lost node, CronJobs make no Jobs, and ``minReadySeconds`` is ignored. The
-    delays are the kubelet's, and matter only to a cluster without `instant_pods`.
+    delays are the kubelet's, and matter only to a cluster without `instant_pods`. Without the `kubelet`, the
+    caller starts and stops pods.
 
     With `paced`, later passes happen only on `Controllers.step`. Call it whenever all other tasks are
     blocked, and what the controllers do cannot depend on the order in which those tasks ran.
     """
     feed = JournalFeed(cluster) if isinstance(cluster, EmbeddedCluster) else WatchFeed(cluster)
     loop = _loop_on(feed, Time.NONE if offline else Time.REAL)
-    plane = ControlPlane(loop, start_delay_s=start_delay_s, stop_delay_s=stop_delay_s)
+    plane = ControlPlane(loop, start_delay_s=start_delay_s, stop_delay_s=stop_delay_s, kubelet=kubelet)
     is_timed = bool(start_delay_s or stop_delay_s) or not offline
-    await _run(Controllers(loop, plane.workloads), task_status, paced=paced, is_timed=is_timed)
+    started = partial(task_status.started, Controllers(loop, plane.workloads))
+    await loop.run(started, paced=paced, is_timed=is_timed)
 
 
 async def run_stateful_sets(
@@ -101,28 +106,20 @@ async def run_stateful_sets(
 ) -> NoReturn:
     """Run the StatefulSet controller alone, until cancelled. A real cluster must not run its own too."""
     loop = _loop_on(WatchFeed(cluster), Time.REAL)
-    await _run(Controllers(loop, Workloads(loop, stands_in=False)), task_status, paced=False)
+    await loop.run(partial(task_status.started, Controllers(loop, Workloads(loop, stands_in=False))))
+
+
+async def run_pod_controllers(
+    cluster: Cluster, *, task_status: TaskStatus[None] = anyio.TASK_STATUS_IGNORED
+) -> NoReturn:
+    """What bare pods need of kube-controller-manager, for a real API server that has none."""
+    loop = _loop_on(WatchFeed(cluster), Time.REAL)
+    NodeLifecycle(loop, PodsByNode(loop), evicts_at_start=True)
+    Claims(loop)
+    FinishedPods(loop)
+    await loop.run(task_status.started)
 
 
 def _loop_on(feed: Feed, kind_of_time: Time) -> ControlLoop:
     clock = feed.cluster.clock if isinstance(feed.cluster, EmbeddedCluster) else Clock(is_real=True)
     return ControlLoop(feed, clock, kind_of_time)
-
-
-async def _run(
-    controllers: Controllers, status: TaskStatus[Controllers], *, paced: bool, is_timed: bool = True
-) -> NoReturn:
-    loop = controllers._loop
-    with loop.clock.running() if is_timed else nullcontext():
-        async with loop.feed.following():
-            changed = loop.feed.expect_change()
-            await loop.step()
-            status.started(controllers)
-            while not paced:
-                with anyio.move_on_after(loop.next_due_s() - loop.clock.now_s):
-                    await changed.wait()
-                await loop.feed.gather()
-                changed = loop.feed.expect_change()
-                await loop.step()
-            await anyio.sleep_forever()
-    raise AssertionError("unreachable")

@@ -104,7 +104,7 @@ class Volumes:
     """
 
     def __init__(self, loop: ControlLoop) -> None:
-        self._cluster, self._capacities = loop.cluster, Capacities(loop)
+        self._loop, self._cluster, self._capacities = loop, loop.cluster, Capacities(loop)
         self.made_count = self.handed_back = 0
         self._unbound_claims: dict[str, PersistentVolumeClaim] = {}
         self._unbound_volumes: dict[str, PersistentVolume] = {}
@@ -133,6 +133,8 @@ class Volumes:
             self._unbound_volumes.pop(old.name, None)
         if new is not None:
             named = new.spec.claim_ref
+            if named and named.uid and new.status == _BOUND and self._loop.catches_up:
+                self._reclaims.mark(new.name)
             claim = self._claims.get(named.key) if named else None
             if claim is None or BIND_COMPLETED not in claim.metadata.annotations:
                 self._unbound_volumes[new.name] = new

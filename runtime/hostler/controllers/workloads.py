@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from hostler.cluster.embedded import EmbeddedCluster
 from hostler.cluster.errors import Refused
 from hostler.controllers.loop import ControlLoop, Time
 from hostler.controllers.replica_count import write_replica_count
@@ -75,6 +76,9 @@ class Workloads:
         self._nodes = loop.follow(Node, self._observe_node) if stands_in else {}
         self._pods = loop.follow(Pod, self._observe_pod)
         self._queue = loop.queue(self._reconcile)
+        if stands_in and isinstance(loop.cluster, EmbeddedCluster):
+            self._deleted_owners.update(loop.cluster.storage.deleted_owners)
+            self._queue.marked.update(dict.fromkeys(self._deleted_owners))
 
     def blockers(self) -> dict[str, str]:
         """The key of each blocked StatefulSet's blocking pod, by the key of the set."""

@@ -10,7 +10,11 @@ from hostler.objects import Document, to_data
 async def update(cluster: Cluster, old: K, new: K) -> K:
     """Write what differs, status last. Raises `Conflict` if the object has changed since `old`."""
     if isinstance(cluster, EmbeddedCluster):
-        return old if new == old else cluster.update(old, new)
+
+        async def change() -> K:
+            return old if new == old else cluster.in_memory.update(old, new)
+
+        return await cluster.write(change)
     changes = _difference(to_data(old), to_data(new))
     status_changes = {"status": changes.pop("status")} if "status" in changes else {}
     for patch in (changes, status_changes):

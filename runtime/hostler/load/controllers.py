@@ -3,6 +3,7 @@
 Workloads and budgets have none here. Only the stream makes pods, whatever their owners want.
 """
 
+from functools import partial
 from typing import NoReturn
 
 import anyio
@@ -40,12 +41,4 @@ async def run_stream_controllers(
     Volumes(loop)
     Kubelet(loop, by_node, Refusals(loop, by_node), start_delay_s=0, stop_delay_s=0)
     FinishedPods(loop)
-    with loop.clock.running():
-        async with loop.feed.following():
-            task_status.started(loop)
-            while True:
-                changed = loop.feed.expect_change()
-                await loop.step()
-                with anyio.move_on_after(loop.next_due_s() - loop.clock.now_s):
-                    await changed.wait()
-    raise AssertionError("unreachable")
+    await loop.run(partial(task_status.started, loop))

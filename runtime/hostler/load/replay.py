@@ -58,7 +58,7 @@ async def replay(
     allocates = any(ResourceSlice in use.plugin.watches for use in profile.at("filter"))
     if not allocates and any(pod.gpu_count for pod in trace.pods):
         raise InputError(f"the profile {profile.name!r} cannot allocate GPUs without DynamicResources")
-    cluster = EmbeddedCluster(cluster_objects(trace), history_size=50_000 + 4 * len(trace.pods))
+    cluster = EmbeddedCluster(cluster_objects(trace), history_size=50_000 + 4 * len(trace.pods), offline=True)
     run = _Run(trace, cluster, on_progress)
     if not trace.timed:
         run.arrive(trace.pods)

@@ -1,18 +1,19 @@
 """What each JSON route does. All of the work happens in the budget's turns."""
 
 from contextlib import AbstractAsyncContextManager
+from functools import partial
 
 import msgspec
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
-from hostler.cluster.embedded import EmbeddedCluster
 from hostler.cluster.errors import NotFound
 from hostler.engine.engine import Engines
 from hostler.errors import InputError, did_you_mean
-from hostler.objects import KINDS, Node, Pod
+from hostler.objects import KINDS, Node, Object, Pod
 from hostler.planning.explain import explain_pod
 from hostler.service import editing, views
+from hostler.service.additions import read_additions
 from hostler.service.dry_run import DryRun
 from hostler.service.posted import Policies, read_posted
 from hostler.service.state import ServiceState
@@ -32,7 +33,7 @@ class Api:
             "role": state.role,
             "leader": leadership.election.leader if leadership else None,
             "profiles": [profile.name for profile in state.profiles],
-            "editable": self._editable() is not None,
+            "editable": state.editable is not None,
             "decision_count": state.decision_count,
             **msgspec.structs.asdict(state.running().statistics()),
         }
@@ -40,13 +41,13 @@ class Api:
     async def queue(self, request: Request) -> object:
         async with self._budget.turn():
             return views.queue(
-                await self._state.running().inspection.waiting(), _number(request, "limit", 500)
+                await self._state.running().inspection.waiting(), number_in(request, "limit", 500)
             )
 
     async def pending(self, request: Request) -> object:
         async with self._budget.turn():
             waiting = await self._state.running().inspection.waiting()
-            return views.causes(views.refusals(waiting), _number(request, "limit", 20))
+            return views.causes(views.refusals(waiting), number_in(request, "limit", 20))
 
     async def history(self, request: Request) -> object:
         async with self._budget.turn():
@@ -62,12 +63,12 @@ class Api:
             return views.node(engines.first.store, request.path_params["name"])
 
     async def decisions(self, request: Request) -> object:
-        state, after, limit = self._state, _number(request, "after", 0), _number(request, "limit", 100)
+        state, after, limit = self._state, number_in(request, "after", 0), number_in(request, "limit", 100)
         async with self._budget.turn():
             return views.decisions(state.recent, state.decision_count, after, limit)
 
     async def explain(self, request: Request) -> object:
-        key, limit = "{namespace}/{name}".format(**request.path_params), _number(request, "limit", 100)
+        key, limit = "{namespace}/{name}".format(**request.path_params), number_in(request, "limit", 100)
         pods = self._state.running().inspection.known(Pod)
         if (pod := pods.get(key)) is None:
             raise NotFound(f"there is no pod {key}")
@@ -94,32 +95,31 @@ class Api:
         return {**trial.outcome(), "warnings": warnings + posted.warnings}
 
     async def add(self, request: Request) -> object:
-        cluster, body = self._to_edit(), await _body(request)
+        cluster, body = self._state.to_edit(), await _body(request)
         async with self._budget.turn():
-            posted = await read_posted(body, cluster.objects(), MAX_ADDED_PODS, expand_stateful_sets=False)
-            return {"added": views.names(editing.add(cluster, posted.objects)), "warnings": posted.warnings}
+            posted, documents = await read_additions(body, cluster.in_memory, MAX_ADDED_PODS)
+        await cluster.write(partial(editing.add, cluster.in_memory, posted.objects, documents))
+        return {"added": views.names(posted.objects), "warnings": posted.warnings}
+
+    async def get(self, request: Request) -> object:
+        return await self._state.to_edit().get_document(_kind(request), request.path_params["key"])
 
     async def delete(self, request: Request) -> object:
-        cluster, kind, key = self._to_edit(), request.path_params["kind"], request.path_params["key"]
-        if kind not in KINDS:
-            raise NotFound(f"there is no kind {kind!r}{did_you_mean(kind, KINDS)}")
-        async with self._budget.turn():
-            return {"deleted": views.names(editing.delete(cluster, await cluster.get(KINDS[kind], key)))}
+        cluster = self._state.to_edit()
+        deletion = partial(editing.delete, cluster.in_memory, _kind(request), request.path_params["key"])
+        return {"deleted": views.names(await cluster.write(deletion))}
 
     def _query(self) -> AbstractAsyncContextManager[Engines]:
         return self._budget.query(self._state.running().inspection)
 
-    def _editable(self) -> EmbeddedCluster | None:
-        cluster = self._state.cluster
-        return cluster if isinstance(cluster, EmbeddedCluster) and not self._state.shadow else None
 
-    def _to_edit(self) -> EmbeddedCluster:
-        if (cluster := self._editable()) is None:
-            raise HTTPException(403, "only the embedded cluster can be changed here")
-        return cluster
+def _kind(request: Request) -> type[Object]:
+    if (kind := request.path_params["kind"]) not in KINDS:
+        raise NotFound(f"there is no kind {kind!r}{did_you_mean(kind, KINDS)}")
+    return KINDS[kind]
 
 
-def _number(request: Request, name: str, default: int) -> int:
+def number_in(request: Request, name: str, default: int) -> int:
     text = request.query_params.get(name, str(default))
     if not (text.isascii() and text.isdigit() and len(text) < 19):
         raise InputError(f"{name} must be a whole number of 0 or more, not {text[:40]!r}")

@@ -6,7 +6,8 @@ from collections.abc import Awaitable, Callable
 import anyio
 import msgspec
 import structlog
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client.registry import Collector
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
@@ -14,12 +15,13 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
 from hostler.actors.mailbox import SchedulerStopped
-from hostler.cluster.errors import ClusterError, Conflict, NotFound
+from hostler.cluster.embedded import DurableCluster
+from hostler.cluster.errors import ClusterError, Conflict, Expired, NotFound
 from hostler.engine.errors import PluginError
 from hostler.errors import InputError
 from hostler.service.api import Api
-from hostler.service.gauges import Exposition
 from hostler.service.page.route import page_response
+from hostler.service.pod_routes import PodRoutes
 from hostler.service.state import ServiceState
 
 _log = structlog.get_logger()
@@ -34,16 +36,22 @@ _STATUSES: dict[type[Exception], int] = {
     ClientDisconnect: 400,
     NotFound: 404,
     Conflict: 409,
+    Expired: 410,
     PluginError: 500,
     ClusterError: 502,
     SchedulerStopped: 503,
     TimeoutError: 504,
 }
 
+Answer = Callable[[Request], Awaitable[object]]
 
-def make_app(state: ServiceState) -> Starlette:
+
+def make_app(state: ServiceState, collector: Collector) -> Starlette:
     """Health and metrics never wait: not for an actor, and not for the API's budget."""
-    api, at_once, exposition = Api(state), anyio.CapacityLimiter(_MAX_REQUESTS), Exposition(state)
+    api, pods, at_once = Api(state), PodRoutes(state), anyio.CapacityLimiter(_MAX_REQUESTS)
+    registry = CollectorRegistry()
+    registry.register(collector)
+    ProcessCollector(registry=registry)
 
     async def index(request: Request) -> Response:
         return page_response()
@@ -53,22 +61,30 @@ def make_app(state: ServiceState) -> Starlette:
         return PlainTextResponse("\n".join(problems) or "ok", 500 if problems else 200)
 
     async def readiness(request: Request) -> Response:
+        if isinstance(state.cluster, DurableCluster) and state.cluster.problem:
+            return PlainTextResponse(state.cluster.problem, 503)
         ready = state.scheduler is not None and state.role != "stopping"
         return PlainTextResponse("ok" if ready else state.role, 200 if ready else 503)
 
     async def metrics(request: Request) -> Response:
-        return Response(generate_latest(exposition), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+        return Response(generate_latest(registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
-    def json_route(method: str, path: str, answer: Callable[[Request], Awaitable[object]]) -> Route:
+    def json_route(method: str, path: str, answer: Answer) -> Route:
         async def endpoint(request: Request) -> Response:
             with anyio.fail_after(_DEADLINE_S):
                 async with at_once:
-                    try:
-                        result, status = await answer(request), 200
-                    except Exception as error:
-                        result, status = _described(error)
+                    result = await _attempt(answer, request)
                     async with state.budget.turn(_HTTP_S):
-                        return _json(result, status)
+                        return _json(*result)
+
+        return Route(f"/api/{path}", endpoint, methods=[method])
+
+    def pod_route(method: str, path: str, answer: Answer) -> Route:
+        """Running pods is part of scheduling, so these wait for no other request."""
+
+        async def endpoint(request: Request) -> Response:
+            with anyio.fail_after(_DEADLINE_S):
+                return _json(*await _attempt(answer, request))
 
         return Route(f"/api/{path}", endpoint, methods=[method])
 
@@ -89,8 +105,18 @@ def make_app(state: ServiceState) -> Starlette:
         json_route("POST", "dry-run", api.dry_run),
         json_route("POST", "objects", api.add),
         json_route("DELETE", "objects/{kind}/{key:path}", api.delete),
+        pod_route("GET", "objects/{kind}/{key:path}", api.get),
+        pod_route("GET", "events", pods.events),
+        pod_route("POST", "pods/{namespace}/{name}/{report}", pods.report),
     ]
     return Starlette(routes=routes, exception_handlers={HTTPException: _refusal, TimeoutError: _refusal})
+
+
+async def _attempt(answer: Answer, request: Request) -> tuple[object, int]:
+    try:
+        return await answer(request), 200
+    except Exception as error:
+        return _described(error)
 
 
 async def _refusal(request: Request, error: Exception) -> Response:

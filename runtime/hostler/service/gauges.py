@@ -4,13 +4,16 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
 
 from hostler.actors.inspection import Inspection
 from hostler.cluster.kubernetes import KubernetesCluster
 from hostler.framework.events import Event
 from hostler.scheduling.waiting import Cause, Stage
 from hostler.service.state import ServiceState
+from hostler.threads import LoopThread
 
+_THREAD_WAIT_S = 10.0
 QUEUES = {
     Stage.HELD: "active",
     Stage.ACTIVE: "active",
@@ -32,13 +35,21 @@ _EVENTS = {
 }
 
 
-class Exposition:
+class Exposition(Collector):
     """All of the service's metrics, as a Prometheus collector."""
 
-    def __init__(self, state: ServiceState) -> None:
-        self._state = state
+    def __init__(self, state: ServiceState, thread: LoopThread) -> None:
+        self._state, self._thread = state, thread
 
-    def collect(self) -> Iterator[Metric]:
+    def describe(self) -> list[Metric]:
+        """So that registering does not collect."""
+        return []
+
+    def collect(self) -> list[Metric]:
+        """Prometheus' own HTTP server collects from a thread."""
+        return self._thread.ask(lambda: list(self._collect()), _THREAD_WAIT_S)
+
+    def _collect(self) -> Iterator[Metric]:
         state = self._state
         for metric in state.metrics.registry.collect():
             metric.samples = [sample for sample in metric.samples if not sample.name.endswith("_created")]

@@ -4,7 +4,8 @@ On loopback the danger is a web page in the operator's browser: Origin gives awa
 Host one whose name has been pointed at this machine. Anywhere else it is everybody.
 """
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -20,6 +21,7 @@ from hostler.errors import InputError
 from hostler.service.listener import Listener, is_loopback
 from hostler.service.page.route import page_response
 from hostler.service.tokens import Reviews, TokenFile
+from hostler.threads import LoopThread
 
 _log = structlog.get_logger()
 
@@ -41,19 +43,35 @@ def guard_for(listener: Listener, cluster: Cluster) -> Callable[[ASGIApp], ASGIA
     if not local and not listener.tls_cert_file:
         _log.warning("without TLS, bearer tokens cross the network in the clear", address=listener.address)
 
-    def guarded(app: ASGIApp) -> ASGIApp:
-        async def answer(scope: Scope, receive: Receive, send: Send) -> None:
-            try:
-                for check in () if scope["type"] == "lifespan" else checks:
-                    await check(HTTPConnection(scope))
-            except HTTPException as refusal:
-                await _refusing(refusal, scope["path"])(scope, receive, send)
-            else:
-                await app(scope, receive, send)
+    return partial(_guarded, checks)
 
-        return answer
 
-    return guarded
+def guard_mounted(app: ASGIApp, thread: LoopThread) -> ASGIApp:
+    """Who may ask is the host's matter. But a browser sends the host's cookies with any site's requests."""
+
+    async def check(request: HTTPConnection) -> None:
+        if thread.is_elsewhere:
+            raise HTTPException(
+                500, "the server must run on the service's event loop; start both in its lifespan"
+            )
+        is_foreign = request.headers.get("sec-fetch-site") in ("cross-site", "same-site")
+        if is_foreign and request.scope.get("method") not in ("GET", "HEAD"):
+            raise HTTPException(403, "requests from another origin are refused")
+
+    return _guarded([check], app)
+
+
+def _guarded(checks: Sequence[Check], app: ASGIApp) -> ASGIApp:
+    async def answer(scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            for check in () if scope["type"] == "lifespan" else checks:
+                await check(HTTPConnection(scope))
+        except HTTPException as refusal:
+            await _refusing(refusal, scope["path"])(scope, receive, send)
+        else:
+            await app(scope, receive, send)
+
+    return answer
 
 
 def _refusing(refusal: HTTPException, path: str) -> Response:

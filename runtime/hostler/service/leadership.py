@@ -1,6 +1,6 @@
 """One replica schedules, and the others keep up with the cluster and wait for its Lease."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 
 import anyio
 import structlog
@@ -45,12 +45,12 @@ class Leadership:
         if (wanted := lease_name(self._settings, profiles)) != self.lease_name:
             raise InputError(f"these profiles need the Lease {wanted!r}, not {self.lease_name!r}; restart")
 
-    async def lead(self, scheduler: Scheduler, on_leading: Callable[[], None]) -> None:
+    async def lead(self, scheduler: Scheduler, while_leading: Callable[[], Awaitable[None]]) -> None:
         """Wait for the Lease, set the paused scheduler going, and return when the Lease is lost."""
 
         async def take_over() -> None:
             await scheduler.resume(await self._versions(scheduler.profiles))
-            on_leading()
+            await while_leading()
 
         await self.election.acquire()
         async with anyio.create_task_group() as tasks:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import cache
 
 import anyio
-from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
+from prometheus_client import CollectorRegistry, Counter, Histogram
 
 from hostler.framework.plugin import POINTS
 from hostler.scheduling.outcomes import Decision
@@ -28,7 +28,6 @@ def _growing(first: float, count: int, factor: float = 2) -> list[float]:
 class Metrics:
     def __init__(self) -> None:
         self.registry = registry = CollectorRegistry()
-        ProcessCollector(registry=registry)
 
         def histogram(name: str, text: str, buckets: list[float], *labels: str) -> Histogram:
             return Histogram(name, text, labels, "scheduler", registry=registry, buckets=buckets)

@@ -1,51 +1,60 @@
-"""The service's life: listen, list the cluster, wait for the Lease, schedule, and hand over."""
+"""The one object that a program embeds."""
 
 import gc
-import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
+from functools import partial
 from pathlib import Path
-from typing import NoReturn
+from typing import Self
 
 import anyio
-import structlog
-from anyio.abc import TaskGroup, TaskStatus
+from anyio.abc import TaskStatus
 from msgspec.structs import replace
+from prometheus_client.registry import Collector
+from starlette.types import ASGIApp
 
-from hostler.actors.mailbox import SchedulerStopped
+from hostler.actors.inspection import Statistics
+from hostler.actors.observers import Observer
 from hostler.actors.scheduler import Scheduler, sole_error
 from hostler.cluster.embedded import EmbeddedCluster
-from hostler.cluster.errors import ClusterError
 from hostler.cluster.kubernetes import KubernetesCluster
 from hostler.cluster.protocol import Cluster
-from hostler.controllers import run_controllers
+from hostler.controllers import pod_reports, run_controllers
 from hostler.errors import InputError
 from hostler.framework.config import Config, load_config
-from hostler.framework.profile import LAST_BINDER, Profile
+from hostler.framework.profile import Profile
+from hostler.objects import Pod
 from hostler.scheduling.outcomes import Decision
 from hostler.service.app import make_app
-from hostler.service.guards import guard_for
+from hostler.service.event_log import EventStream
+from hostler.service.events import PodEvent, PodListing
+from hostler.service.gauges import Exposition
+from hostler.service.guards import guard_for, guard_mounted
 from hostler.service.leadership import Leadership
 from hostler.service.listener import Listener, listening
 from hostler.service.reloading import Reloader
 from hostler.service.shadow import Shadow
 from hostler.service.state import ServiceState
-from hostler.service.versions import check_gates, check_version
+from hostler.service.terms import Terms
+from hostler.threads import LoopThread
 
-_log = structlog.get_logger()
-
-_DRAIN_S, _LAST_WRITES_S = 5.0, 10.0
-_RESTART_S = 2.0
 _LOOPBACK = Listener()
 
 
-class Service:
-    """What ``hostler serve`` runs, for trio and asyncio programs. It handles no signals: call `stop`.
+class Service(anyio.AsyncContextManagerMixin):
+    """What ``hostler serve`` runs, for trio and asyncio programs. It handles no signals.
+
+    Use it in an ``async with`` block, or call `run` and `stop`. From another thread, `stop`, `observe` and
+    `reread_config` work, and the rest raises RuntimeError.
 
     `config` is what ``--config`` takes, or profiles; a file is followed for changes. `scheduler_name` renames
-    the first profile. With no `listener`, there is no HTTP. On an `EmbeddedCluster` it takes every pending
+    the first profile. With no `listener`, it opens no socket. On an `EmbeddedCluster` it takes every pending
     pod, and runs that cluster's controllers too. With `shadow` it writes nothing, and judges the bindings of
     other schedulers.
+
+    Without the stand-in `kubelet`, the program runs the pods and reports on them. `pod_controllers` is for a
+    real API server with no kube-controller-manager: the leader then makes and frees claims, and removes the
+    pods of lost nodes.
     """
 
     def __init__(
@@ -57,26 +66,44 @@ class Service:
         scheduler_name: str | None = None,
         leader_elect: bool = True,
         shadow: bool = False,
+        kubelet: bool = True,
+        pod_controllers: bool = False,
     ) -> None:
         if config is None or isinstance(config, str | Path):
             config = load_config(config)
         elif not isinstance(config, Config):
             config = Config(profiles=list(config))
-        self._scheduler_name, self._settings, self._listener = scheduler_name, config.settings, listener
-        self._state = ServiceState(cluster, self._named(config.profiles), Shadow(cluster) if shadow else None)
+        self._scheduler_name, self._listener, self._kubelet = scheduler_name, listener, kubelet
+        self._state = state = ServiceState(
+            cluster, self._named(config.profiles), Shadow(cluster) if shadow else None
+        )
         elects = leader_elect and config.leader_election.enabled and not shadow
         if elects and isinstance(cluster, KubernetesCluster):
-            self._state.leadership = Leadership(cluster, config.leader_election, self._state.profiles)
-        self._reloader = Reloader(config.path, self.reload, self._state.metrics.count_reload)
-        self._observers: list[Callable[[Sequence[Decision]], None]] = [self._state.hear]
-        self._stop_asked = False
-        self._work: anyio.CancelScope | None = None
+            state.leadership = Leadership(cluster, config.leader_election, state.profiles)
+        if isinstance(cluster, EmbeddedCluster) and not kubelet:
+            cluster.storage.instant_pods = False
+        self._reloader = Reloader(config.path, self.reload, state.metrics.count_reload)
+        pod_controllers = pod_controllers and not isinstance(cluster, EmbeddedCluster)
+        self._terms = Terms(state, config.settings, self._reloader, pod_controllers=pod_controllers)
+        self._thread = LoopThread("the service")
+        self.metrics: Collector = Exposition(state, self._thread)
+        """A Prometheus collector, for a registry of the program's own. Any thread may collect."""
+        self._routes = make_app(state, self.metrics)
+        self.app: ASGIApp = guard_mounted(self._routes, self._thread)
+        """The page and all routes, to mount in a server on the same event loop. It asks for no token."""
         self.url = ""
         """Where it listens, once it does."""
 
-    def observe(self, observer: Callable[[Sequence[Decision]], None]) -> None:
-        """Have a quick function called with every decision. Add it before `run`."""
-        self._observers.append(observer)
+    @asynccontextmanager
+    async def __asynccontextmanager__(self) -> AsyncIterator[Self]:
+        try:
+            async with anyio.create_task_group() as tasks:
+                await tasks.start(self.run)
+                yield self
+                self.stop()
+        except BaseExceptionGroup as group:
+            error = sole_error(group)
+            raise error from error.__cause__
 
     async def run(self, *, task_status: TaskStatus[None] = anyio.TASK_STATUS_IGNORED) -> None:
         """Serve until `stop`. It counts as started once the cluster is listed, as the leader or not.
@@ -85,26 +112,26 @@ class Service:
         """
         state, listener = self._state, self._listener
         try:
-            async with anyio.create_task_group() as tasks:
-                if listener:
-                    app = guard_for(listener, state.cluster)(make_app(state))
-                    self.url = await tasks.start(listening, app, listener)
-                if isinstance(state.cluster, EmbeddedCluster) and not state.shadow:
-                    state.cluster.clock.advance_to(time.time())
-                    await tasks.start(run_controllers, state.cluster)
-                tasks.start_soon(state.watchdog.run, state.statistics)
-                tasks.start_soon(state.keep_timeline)
-                await self._work_until_stopped(task_status)
-                tasks.cancel_scope.cancel()
+            with self._thread.claimed():
+                async with anyio.create_task_group() as tasks:
+                    if listener:
+                        app = guard_for(listener, state.cluster)(self._routes)
+                        self.url = await tasks.start(listening, app, listener)
+                    if isinstance(state.cluster, EmbeddedCluster) and not state.shadow:
+                        await tasks.start(partial(run_controllers, state.cluster, kubelet=self._kubelet))
+                    tasks.start_soon(state.watchdog.run, state.statistics)
+                    tasks.start_soon(state.keep_timeline)
+                    await self._terms.run(task_status)
+                    tasks.cancel_scope.cancel()
         except BaseExceptionGroup as group:
             error = sole_error(group)
             raise error from error.__cause__
+        finally:
+            state.events.close()
 
     def stop(self) -> None:
         """Have `run` finish the bindings in flight, release the Lease and return."""
-        self._stop_asked = True
-        if self._work:
-            self._work.cancel()
+        self._thread.call(self._terms.stop)
 
     def reread_config(self) -> None:
         """Read the configuration file again soon, even if it has not changed."""
@@ -119,89 +146,58 @@ class Service:
         state.profiles = profiles
         gc.collect()  # the old profiles' caches
 
+    @property
+    def scheduler(self) -> Scheduler:
+        """Raises `SchedulerStopped` while there is none. A replica that loses the Lease makes a new one."""
+        return self._state.running()
+
+    @property
+    def role(self) -> str:
+        """``starting``, ``leader``, ``standby``, ``shadow`` or ``stopping``."""
+        return self._state.role
+
+    def statistics(self) -> Statistics:
+        """Those of the `scheduler`."""
+        return self.scheduler.statistics()
+
+    def observe(self, observer: Callable[[Sequence[Decision]], None]) -> None:
+        """Have a quick function called with every decision, as `Scheduler.observe` does."""
+        self._state.observers.append(Observer(observer))
+
+    def events(self, after: str | None = None) -> AsyncIterator[PodEvent]:
+        """The events of its pods after a cursor, or from now on. It ends when the service does.
+
+        Reading raises `Expired` if events have been missed. Then call `list_pods`.
+        """
+        self._thread.check()
+        return EventStream(
+            self._state.events, self._state.events.cursor if after is None else after, self._thread
+        )
+
+    async def list_pods(self) -> PodListing:
+        """Where each of its pods stands, and the cursor to go on from."""
+        self._thread.check()
+        return await self._state.events.listing()
+
+    async def report_started(self, pod: Pod) -> None:
+        """The pod is Running and Ready. Like the other reports, it does nothing to one that has ended."""
+        self._thread.check()
+        await pod_reports.report_started(self._state.cluster, pod, self._state.clock.now)
+
+    async def report_finished(self, pod: Pod, *, succeeded: bool = True) -> None:
+        """The pod has run to its end. Its room is free, and it stays on record unless it was being
+        deleted."""
+        self._thread.check()
+        await pod_reports.report_finished(
+            self._state.cluster, pod, self._state.clock.now, succeeded=succeeded
+        )
+
+    async def report_stopped(self, pod: Pod) -> None:
+        """An evicted or lost pod no longer runs. It is removed, and only then is its room free."""
+        self._thread.check()
+        await pod_reports.report_stopped(self._state.cluster, pod)
+
     def _named(self, profiles: Sequence[Profile]) -> list[Profile]:
         if not profiles:
             raise InputError("there must be at least one profile")
         return [replace(profiles[0], name=self._scheduler_name or profiles[0].name), *profiles[1:]]
-
-    async def _work_until_stopped(self, task_status: TaskStatus[None]) -> None:
-        state, leadership = self._state, self._state.leadership
-        async with anyio.create_task_group() as terms:
-            terms.start_soon(self._serve_terms, terms, task_status)
-            with anyio.CancelScope() as self._work:
-                if not self._stop_asked:
-                    await anyio.sleep_forever()
-            _log.info("stopping")
-            leading, state.role = state.role == "leader", "stopping"
-            settled = not leading or await self._drain(terms.cancel_scope)
-            terms.cancel_scope.cancel()
-        if leadership and settled:
-            await leadership.election.release()
-        if state.shadow:
-            state.shadow.log_summary()
-
-    async def _drain(self, work: anyio.CancelScope) -> bool:
-        """Pods that are placed get a while to be bound. Those that still wait then, for a connection, a gang
-        or a volume, are left to the next leader, and the `work` ends between two writes.
-
-        False if a binding may still land, so that the next leader had better wait for the Lease's end.
-        """
-        state, drained = self._state, False
-        with anyio.move_on_after(_DRAIN_S), suppress(SchedulerStopped):
-            await state.running().pause()
-            drained = True
-        if not isinstance(state.cluster, KubernetesCluster):
-            return True
-        if drained or (state.scheduler and not _bind_elsewhere(state.profiles)):
-            with anyio.move_on_after(_LAST_WRITES_S):
-                async with state.cluster.writes_held():
-                    await state.cluster.flush_events()
-                    work.cancel()
-                    return True
-        _log.warning("some bindings did not end in time")
-        return False
-
-    async def _serve_terms(self, tasks: TaskGroup, task_status: TaskStatus[None]) -> NoReturn:
-        """Each term has a scheduler of its own. What the last one had assumed or was about to bind is void,
-        since another leader may have given that room away."""
-        if isinstance(self._state.cluster, KubernetesCluster):
-            await check_version(self._state.cluster)
-            tasks.start_soon(check_gates, self._state.cluster)
-        await self._serve_term(task_status)
-        while True:
-            gc.collect()  # the last term's snapshot is old garbage, which the collector seldom gets to
-            try:
-                await self._serve_term(anyio.TASK_STATUS_IGNORED)
-            except* ClusterError as errors:
-                _log.warning("cannot start over yet", error=str(sole_error(errors)))
-                await anyio.sleep(_RESTART_S)
-
-    async def _serve_term(self, task_status: TaskStatus[None]) -> None:
-        state, shadow = self._state, self._state.shadow
-        every_pod = bool(shadow) or isinstance(state.cluster, EmbeddedCluster)
-        scheduler = Scheduler(
-            shadow or state.cluster, state.profiles, self._settings, every_pod=every_pod, paused=True
-        )
-        for observer in self._observers:
-            scheduler.observe(observer)
-        async with scheduler, anyio.create_task_group() as tasks:
-            with state.showing(scheduler):
-                tasks.start_soon(self._reloader.run)
-                task_status.started()
-                if shadow:
-                    state.take_role("shadow")
-                    await shadow.run(scheduler.inspection)
-                elif state.leadership:
-                    state.take_role("standby")
-                    await state.leadership.lead(scheduler, lambda: state.take_role("leader"))
-                else:
-                    await scheduler.resume()
-                    state.take_role("leader")
-                    await anyio.sleep_forever()
-            tasks.cancel_scope.cancel()
-
-
-def _bind_elsewhere(profiles: Sequence[Profile]) -> bool:
-    """Whether a binding might go out by another way than our client, as an extender's does."""
-    uses = (use for profile in profiles for use in profile.plugins)
-    return any(use.serves("bind") and use.name != LAST_BINDER for use in uses)

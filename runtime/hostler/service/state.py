@@ -8,14 +8,20 @@ from typing import Literal, NoReturn
 
 import anyio
 import structlog
+from starlette.exceptions import HTTPException
 
 from hostler.actors.inspection import Statistics
 from hostler.actors.mailbox import SchedulerStopped
+from hostler.actors.observers import Observer
 from hostler.actors.scheduler import Scheduler
+from hostler.cluster.embedded import EmbeddedCluster
+from hostler.cluster.embedded.clock import Clock
 from hostler.cluster.protocol import Cluster
 from hostler.framework.profile import Profile
 from hostler.load.timeline import Timeline
+from hostler.objects import Pod
 from hostler.scheduling.outcomes import Decision
+from hostler.service.event_log import EventLog
 from hostler.service.leadership import Leadership
 from hostler.service.metrics import Metrics
 from hostler.service.shadow import Shadow
@@ -42,6 +48,19 @@ class ServiceState:
         self.decision_count = 0
         self.timeline = Timeline("from tried to bound")
         self.scheduler: Scheduler | None = None
+        self.observers: list[Observer] = []
+        self.every_pod = bool(shadow) or isinstance(cluster, EmbeddedCluster)
+        self.clock = cluster.clock if isinstance(cluster, EmbeddedCluster) else Clock(is_real=True)
+        self.editable = cluster if isinstance(cluster, EmbeddedCluster) and not shadow else None
+        self.events = EventLog(cluster, self._is_ours)
+
+    def _is_ours(self, pod: Pod) -> bool:
+        return self.every_pod or any(profile.name == pod.spec.scheduler_name for profile in self.profiles)
+
+    def to_edit(self) -> EmbeddedCluster:
+        if self.editable is None:
+            raise HTTPException(403, "only the embedded cluster can be read or changed here")
+        return self.editable
 
     def running(self) -> Scheduler:
         """Raises `SchedulerStopped` between terms."""
@@ -62,7 +81,8 @@ class ServiceState:
         self.scheduler = scheduler
         scheduler.inspection.traffic.on_leaving = self.metrics.count_scheduled_pod
         try:
-            yield
+            with self.events.following(scheduler.inspection):
+                yield
         finally:
             self.scheduler = None
             self.take_role("starting")
@@ -75,6 +95,8 @@ class ServiceState:
             self.metrics.count_decisions(decisions)
             self.timeline.count_bound([each.attempt_s for each in decisions if each.node_name])
             self.budget.note_scheduling()
+        for observer in self.observers:
+            observer(decisions)
 
     async def keep_timeline(self) -> NoReturn:
         epoch_s = time.time() - anyio.current_time()

@@ -57,7 +57,7 @@ class Clock:
 
     def stop(self) -> None:
         """From now on it is not real."""
-        self.set(self.now_s)
+        self.set(int(self.now_s))
         self.is_real = False
 
     @contextmanager

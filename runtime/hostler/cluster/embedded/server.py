@@ -6,13 +6,14 @@ Every write is synchronous, and replaces an immutable object. No call but `watch
 import builtins
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from typing import Any, overload
+from typing import Any, TypeVar, overload
 
 import msgspec
 from msgspec.structs import replace
 
 from hostler.cluster.embedded import pod_status
 from hostler.cluster.embedded.clock import Clock
+from hostler.cluster.embedded.documents import overlaid
 from hostler.cluster.embedded.patches import patched
 from hostler.cluster.embedded.storage import ObjectStore
 from hostler.cluster.errors import Conflict, EvictionRefused, KindNotServed, NotFound, Refused
@@ -28,9 +29,13 @@ from hostler.objects import (
     PodDisruptionBudget,
     ResourceQuota,
     from_data,
+    to_document,
+    to_json,
 )
 from hostler.workloads.budgets import eviction_refusal, needs_disruption
 from hostler.workloads.ownership import owner_address
+
+T = TypeVar("T")
 
 _NOTICE_LIMIT = 1000
 EVICTED = Condition("DisruptionTarget", "True", "EvictionByEvictionAPI", "Eviction API: evicting")
@@ -42,6 +47,9 @@ class EmbeddedCluster:
     With `instant_pods`, a pod is Running and Ready as soon as it is bound, and gone as soon as it is deleted,
     unless its node is unreachable. Without, both wait for a kubelet. A watch can lag by `history_size`
     changes of its kind. `notices` holds the latest events.
+
+    Its timestamps show the real time. `offline`, the clock stands still, so that a run can be repeated.
+    While a scheduler or a watch uses it, a write from another thread raises RuntimeError.
     """
 
     def __init__(
@@ -53,11 +61,19 @@ class EmbeddedCluster:
         offline: bool = False,
     ) -> None:
         self.notices: deque[Notice] = deque(maxlen=_NOTICE_LIMIT)
-        self._instant_pods = instant_pods
-        self.storage = ObjectStore(history_size, Clock(is_real=False))
+        self.storage = ObjectStore(history_size, Clock(is_real=not offline), instant_pods=instant_pods)
         self._tables, self._stamps = self.storage.tables, self.storage.stamps
         self._admission, self.clock = self.storage.admission, self._stamps.clock
         self.add(objects)
+
+    @property
+    def in_memory(self) -> "EmbeddedCluster":
+        """The same cluster, for writers that need not wait for a disk."""
+        return self
+
+    async def write(self, change: Callable[[], Awaitable[T]]) -> T:
+        """Make changes to `in_memory`, and return once they may be acknowledged."""
+        return await change()
 
     def add(self, objects: Iterable[Object]) -> None:
         """Put objects in, each in place of any that has its name.
@@ -65,6 +81,7 @@ class EmbeddedCluster:
         One with no UID is new: it is checked, and gets the API server's defaults. One with a UID is taken
         as it is, but for a missing creation time or phase. On an `InputError`, nothing is added.
         """
+        self.storage.thread.check()
         admitted = self._admission.admit_all(
             builtins.list(objects), lambda obj: self._tables[type(obj)].objects.get(obj.key)
         )
@@ -95,7 +112,7 @@ class EmbeddedCluster:
         return [obj for kind in kinds for obj in self._shown(kind)]
 
     def _shown(self, kind: type[Object]) -> Iterable[Object]:
-        stored = self._tables[kind].objects.values()
+        stored = [*self._tables[kind].objects.values()]  # in one step, as another thread may be asking
         return map(self._admission.quotas.current, stored) if kind is ResourceQuota else stored
 
     async def list(self, kind: type[K]) -> Listing[K]:
@@ -104,13 +121,22 @@ class EmbeddedCluster:
     async def watch(
         self, kind: type[K], since: str, deliver: Callable[[Sequence[WatchEvent[K]]], Awaitable[None]]
     ) -> None:
-        await self._tables[kind].watch(int(since), deliver)
+        with self.storage.thread.claimed():
+            await self._tables[kind].watch(int(since), deliver)
 
     async def get(self, kind: type[K], key: str) -> K:
         obj: Any = self._find(kind, key)
         return self._admission.quotas.current(obj) if kind is ResourceQuota else obj  # type: ignore[return-value]
 
+    async def get_document(self, kind: type[Object], key: str) -> Document:
+        """The object as JSON data. A pod that was created from a document has all of its ``spec``."""
+        document = to_document(await self.get(kind, key))
+        if kind is Pod and (written := self.storage.documents.get(key)):
+            document["spec"] = overlaid(msgspec.json.decode(written), document["spec"])
+        return document
+
     async def create(self, obj: Object | Document) -> Object:
+        self.storage.thread.check()
         new = obj if isinstance(obj, Object) else _decoded(obj)
         unstamped = replace(new.metadata, uid="", creation_timestamp="", deletion_timestamp="")
         new = replace(new, metadata=unstamped)
@@ -123,7 +149,15 @@ class EmbeddedCluster:
             self._admission.quotas.check(new)
         except InputError as error:
             raise Refused(str(error)) from None
-        return self._put(new, self.clock.now)
+        new = self._put(new, self.clock.now)
+        if isinstance(new, Pod) and not isinstance(obj, Object):
+            self.keep_document(new.key, obj)
+        return new
+
+    def keep_document(self, pod_key: str, document: Document) -> None:
+        """For a pod that has just been added."""
+        if self.clock.is_real:
+            self.storage.documents[pod_key] = to_json(document.get("spec"))
 
     async def patch(self, kind: type[K], key: str, changes: Document, *, status: bool = False) -> K:
         old = self._find(kind, key)
@@ -166,7 +200,7 @@ class EmbeddedCluster:
         if not pod.spec.node_name or pod.finished:
             return False
         node = self._tables[Node].objects.get(pod.spec.node_name)
-        return not self._instant_pods or (node is not None and node.is_unreachable)
+        return not self.storage.instant_pods or (node is not None and node.is_unreachable)
 
     async def bind(self, pod: Pod, node_name: str) -> None:
         key = pod.key
@@ -177,7 +211,7 @@ class EmbeddedCluster:
             raise Conflict(f'pod {pod.name} is already assigned to node "{pod.spec.node_name}"')
         if pod.spec.scheduling_gates:
             raise Conflict(f"pod {pod.name} has non-empty .spec.schedulingGates")
-        status = pod_status.when_bound(pod.status, self.clock.now, start=self._instant_pods)
+        status = pod_status.when_bound(pod.status, self.clock.now, start=self.storage.instant_pods)
         bound = Pod(self._stamps.changed(pod.metadata), replace(pod.spec, node_name=node_name), status)
         self.storage.write(key, pod, bound)
 
@@ -195,6 +229,7 @@ class EmbeddedCluster:
         self.notices.append(notice)
 
     def _find(self, kind: type[K], key: str, uid: str = "") -> K:
+        self.storage.thread.check()
         obj: K | None = self._tables[kind].objects.get(key)
         if obj is None:
             raise NotFound(f'{kind.plural} "{key}" not found')
@@ -216,7 +251,7 @@ class EmbeddedCluster:
             old = None
         meta = self._stamps.created(obj.metadata, key, now)
         if type(obj) is Pod:
-            obj = Pod(meta, obj.spec, pod_status.when_created(obj, now, start=self._instant_pods))
+            obj = Pod(meta, obj.spec, pod_status.when_created(obj, now, start=self.storage.instant_pods))
         else:
             obj = replace(obj, metadata=meta)
         self.storage.write(key, old, obj)

@@ -1,7 +1,7 @@
 """Where an embedded cluster keeps its objects: every write passes through here, and can be taken back."""
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -11,7 +11,8 @@ from hostler.cluster.embedded.table import Table
 from hostler.cluster.follow import Transition
 from hostler.cluster.protocol import K
 from hostler.manifests.admission import Admission
-from hostler.objects import Object, Pod, PodDisruptionBudget, ResourceQuota
+from hostler.objects import KINDS, Object, Pod, PodDisruptionBudget, ResourceQuota
+from hostler.threads import LoopThread
 from hostler.workloads.budgets import BudgetIndex
 
 
@@ -24,7 +25,16 @@ class Journal:
 
 
 class ObjectStore:
-    def __init__(self, history_size: int, clock: Clock) -> None:
+    """`documents` has the `spec` that each pod was written with, if it was made from a document, by the pod's
+    key.
+
+    A state file also remembers the latest `deleted_owners`: the UIDs of workloads, by their addresses.
+    """
+
+    def __init__(self, history_size: int, clock: Clock, *, instant_pods: bool) -> None:
+        self.instant_pods, self.thread = instant_pods, LoopThread("the embedded cluster")
+        self.documents: dict[str, bytes] = {}
+        self.deleted_owners: dict[str, str] = {}
         self.tables: dict[type[Object], Table[Any]] = defaultdict(lambda: Table(history_size))
         self.stamps, self.admission, self.budgets = Stamps(clock), Admission(), BudgetIndex()
         self.journals: list[Journal] = []
@@ -41,9 +51,20 @@ class ObjectStore:
             self.admission.quotas.change(old, new)
         if kind is not Pod:
             self._note_policy(key, old, new)
+        elif new is None:
+            self.documents.pop(key, None)
         for journal in self.journals:
             journal.unread.append((old, new))
             journal.wake()
+
+    def restore(self, objects: Iterable[Object]) -> None:
+        """Fill an empty store with objects that have their stamps."""
+        with self.batch():
+            for obj in objects:
+                self.admission.observe(obj)
+                self.write(obj.key, None, obj)
+        for kind in KINDS.values():
+            self.tables[kind].forget_history(self.stamps.version)
 
     def _note_policy(self, key: str, old: Any, new: Any) -> None:
         obj = new or old

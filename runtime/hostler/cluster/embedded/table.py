@@ -37,6 +37,11 @@ class Table(Generic[K]):
             self._changed.set()
             self._changed = None
 
+    def forget_history(self, version: int) -> None:
+        """A watch can then start from this resource version, and from no earlier one."""
+        self._dropped_count += len(self._history)
+        self._history, self._last_dropped_version = [], version
+
     async def watch(
         self, since: int, deliver: Callable[[Sequence[WatchEvent[K]]], Awaitable[None]]
     ) -> NoReturn:
