@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.job_service import run_scenario
+
 EXAMPLES = Path(__file__).parents[1] / "examples"
 EMBEDDED = ["default/web -> large", "default/giant -> 0/2 nodes are available: 2 Insufficient cpu."]
 PRINTS = {
@@ -43,3 +45,7 @@ def test_the_example_profile_works_from_the_command_line():
     )
     (found,) = json.loads(done.stdout)["pods"]
     assert (found["node"], found["nodes"][0]["scores"]["GreenPower"]) == ("hydro", 5 * 95)
+
+
+def test_the_job_service_on_a_state_file(tmp_path):
+    run_scenario(tmp_path)
