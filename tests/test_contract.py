@@ -1,6 +1,6 @@
 import pytest
 
-from hostler.cluster.embedded import EmbeddedCluster
+from hostler.cluster.embedded import DurableCluster, EmbeddedCluster
 from tests.contract import ClusterContract
 
 
@@ -8,3 +8,10 @@ class TestEmbeddedCluster(ClusterContract):
     @pytest.fixture
     def cluster(self):
         return EmbeddedCluster()
+
+
+class TestDurableCluster(ClusterContract):
+    @pytest.fixture
+    def cluster(self, tmp_path):
+        with DurableCluster(tmp_path / "state.db") as cluster:
+            yield cluster
