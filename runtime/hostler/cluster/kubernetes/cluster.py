@@ -18,6 +18,7 @@ from hostler.cluster.errors import (
 )
 from hostler.cluster.kubernetes.credentials import Credentials
 from hostler.cluster.kubernetes.decoding import decode, parse
+from hostler.cluster.kubernetes.discovery import Discovery
 from hostler.cluster.kubernetes.election import Election
 from hostler.cluster.kubernetes.events import EventWriter
 from hostler.cluster.kubernetes.finalizers import add_finalizers, tripped_on_spaces
@@ -29,6 +30,7 @@ from hostler.cluster.kubernetes.requests import Requester
 from hostler.cluster.kubernetes.timestamps import timestamp
 from hostler.cluster.protocol import UNREADABLE, K, Listing, Notice, WatchEvent
 from hostler.errors import InputError
+from hostler.manifests.versions import REWRITTEN_VERSIONS
 from hostler.objects import KINDS, Condition, Document, Object, Pod, to_document
 from hostler.objects.features import Release
 
@@ -68,6 +70,7 @@ class KubernetesCluster:
         self._objects = guarded(16, rate_limit=shared_limit)
         self._notices = guarded(max_bindings, rate_limit=rate_limit())
         self._leases, self._requests = self._requester(2, urgent=True), self._requester(4)
+        self._discovery = Discovery(partial(self.request, "GET"))
         self._events = EventWriter(self._notices, max_bindings)
 
     @classmethod
@@ -107,39 +110,52 @@ class KubernetesCluster:
                 requester.close()
 
     async def list(self, kind: type[K]) -> Listing[K]:
-        return await list_all(self._objects, kind)
+        """Each list asks anew which API version has the kind, so an upgrade needs no restart."""
+        return await list_all(self._objects, kind, await self._discovery.version_of(kind, afresh=True))
 
     async def watch(
         self, kind: type[K], since: str, deliver: Callable[[Sequence[WatchEvent[K]]], Awaitable[None]]
     ) -> None:
         with closing(self._requester(1)) as requester:
-            await watch_all(requester, kind, since, deliver)
+            await watch_all(requester, kind, since, deliver, await self._discovery.version_of(kind))
 
     async def get(self, kind: type[K], key: str) -> K:
-        return decode(kind, await self._objects.send("GET", object_path(kind, key)))
+        version = await self._discovery.version_of(kind)
+        return decode(kind, await self._objects.send("GET", object_path(kind, key, version)), version)
+
+    async def get_document(self, kind: type[Object], key: str) -> Document:
+        """The object with all of its fields, such as a pod's command."""
+        path = object_path(kind, key, await self._discovery.version_of(kind))
+        return parse(Document, await self._objects.send("GET", path))
 
     async def create(self, obj: Object | Document) -> Object:
         document = to_document(obj) if isinstance(obj, Object) else obj
         if (kind := KINDS.get(document.get("kind", ""))) is None:
             raise KindNotServed(f"Hostler does not know the kind {document.get('kind')!r}")
-        path = collection_path(kind, (document.get("metadata") or {}).get("namespace") or "default")
-        return _written(kind, await self._objects.send("POST", path, document))
+        version = await self._discovery.version_of(kind)
+        if version != kind.api_version and version not in REWRITTEN_VERSIONS:
+            document = document | {"apiVersion": version}
+        path = collection_path(kind, (document.get("metadata") or {}).get("namespace") or "default", version)
+        return _written(kind, await self._objects.send("POST", path, document), version)
 
     async def patch(self, kind: type[K], key: str, changes: Document, *, status: bool = False) -> K:
-        path = object_path(kind, key) + ("/status" if status else "")
+        version = await self._discovery.version_of(kind)
+        path = object_path(kind, key, version) + ("/status" if status else "")
         try:
             answer = await self._objects.send("PATCH", path, changes)
         except Refused as error:
             if not tripped_on_spaces(error, changes):
                 raise
             answer = await add_finalizers(self._objects, path, await self.get(kind, key), changes["metadata"])
-        return _written(kind, answer)
+        return _written(kind, answer, version)
 
     async def delete(
         self, kind: type[Object], key: str, *, uid: str = "", grace_period_s: int | None = None
     ) -> None:
         options = {"preconditions": {"uid": uid or None}, "gracePeriodSeconds": grace_period_s}
-        await self._objects.send("DELETE", object_path(kind, key), options)
+        await self._objects.send(
+            "DELETE", object_path(kind, key, await self._discovery.version_of(kind)), options
+        )
 
     async def bind(self, pod: Pod, node_name: str) -> None:
         if fields := pod.metadata.annotations.get(UNREADABLE):
@@ -221,7 +237,8 @@ class KubernetesCluster:
 
     async def current_version(self, kind: type[Object]) -> str:
         """A resource version that is at or after every change made so far to objects of the kind."""
-        page = await self.request("GET", f"{collection_path(kind)}?limit=1")
+        path = collection_path(kind, "", await self._discovery.version_of(kind))
+        page = await self.request("GET", f"{path}?limit=1")
         return str(page["metadata"]["resourceVersion"])
 
     def election(self, name: str, namespace: str = "kube-system", **settings: Any) -> Election:
@@ -248,9 +265,9 @@ async def _request(requester: Requester, method: str, path: str, body: Document 
     return parse(Document, await requester.send(method, path, body))
 
 
-def _written(kind: type[K], answer: bytes) -> K:
+def _written(kind: type[K], answer: bytes, api_version: str) -> K:
     try:
-        return decode(kind, answer)
+        return decode(kind, answer, api_version)
     except Unavailable as garbled:
         raise OutcomeUnknown(str(garbled)) from None
 

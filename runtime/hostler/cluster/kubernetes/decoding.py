@@ -15,6 +15,7 @@ import structlog
 
 from hostler.cluster.errors import Unavailable
 from hostler.cluster.protocol import UNREADABLE, K
+from hostler.manifests.versions import REWRITTEN_VERSIONS, upgrade
 from hostler.objects import Document, from_data, from_json
 
 T = TypeVar("T")
@@ -33,7 +34,10 @@ def parse(shape: type[T], text: bytes | msgspec.Raw) -> T:
         raise Unavailable(f"the answer is not the Kubernetes API's: {error}") from None
 
 
-def decode(kind: type[K], text: bytes | msgspec.Raw) -> K:
+def decode(kind: type[K], text: bytes | msgspec.Raw, api_version: str = "") -> K:
+    if api_version in REWRITTEN_VERSIONS:
+        upgrade(document := parse(Document, text), kind.__name__)
+        text = msgspec.json.encode(document)
     try:
         return from_json(kind, text)
     except (msgspec.DecodeError, UnicodeError):

@@ -6,19 +6,20 @@ from hostler.cluster.errors import NotFound
 from hostler.objects import Object
 
 
-def collection_path(kind: type[Object], namespace: str = "") -> str:
+def collection_path(kind: type[Object], namespace: str = "", api_version: str = "") -> str:
     """Without a namespace, the objects of all of them."""
-    root = f"/apis/{kind.api_version}" if "/" in kind.api_version else f"/api/{kind.api_version}"
+    api_version = api_version or kind.api_version
+    root = f"/apis/{api_version}" if "/" in api_version else f"/api/{api_version}"
     if namespace and kind.namespaced:
         return f"{root}/namespaces/{segment(namespace)}/{kind.plural}"
     return f"{root}/{kind.plural}"
 
 
-def object_path(kind: type[Object], key: str) -> str:
+def object_path(kind: type[Object], key: str, api_version: str = "") -> str:
     namespace, _, name = key.rpartition("/")
     if kind.namespaced != bool(namespace):
         raise NotFound(f"{key!r} is not the key of a {kind.__name__}")
-    return f"{collection_path(kind, namespace)}/{segment(name)}"
+    return f"{collection_path(kind, namespace, api_version)}/{segment(name)}"
 
 
 def segment(name: str) -> str:

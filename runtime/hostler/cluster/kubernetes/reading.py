@@ -44,24 +44,25 @@ class _Line(msgspec.Struct, frozen=True, gc=False):
     object: msgspec.Raw
 
 
-async def list_all(requester: Requester, kind: type[K]) -> Listing[K]:
+async def list_all(requester: Requester, kind: type[K], api_version: str = "") -> Listing[K]:
     try:
-        return await _list(requester, kind, _PAGE_SIZE)
+        return await _list(requester, kind, api_version, _PAGE_SIZE)
     except Expired:
         # The history was compacted between two pages, and might be again. One page cannot expire.
-        return await _list(requester, kind, 0)
+        return await _list(requester, kind, api_version, 0)
 
 
-async def _list(requester: Requester, kind: type[K], page_size: int) -> Listing[K]:
+async def _list(requester: Requester, kind: type[K], api_version: str, page_size: int) -> Listing[K]:
     items: list[K] = []
     position = _Position()
     while True:
-        path = f"{collection_path(kind)}?{urlencode({'limit': page_size, 'continue': position.next_page})}"
+        query = urlencode({"limit": page_size, "continue": position.next_page})
+        path = f"{collection_path(kind, '', api_version)}?{query}"
         page = parse(_Page, await requester.send("GET", path, timeout_s=_PAGE_TIMEOUT_S))
         for count, text in enumerate(page.items or ()):
             if count % _DECODED_AT_ONCE == 0:
                 await anyio.lowlevel.checkpoint()
-            items.append(decode(kind, text))
+            items.append(decode(kind, text, api_version))
         position = page.metadata
         if not position.next_page:
             return Listing(items, position.resource_version)
@@ -73,8 +74,8 @@ class WatchDecoder(Generic[K]):
     An error in the stream becomes `error`, and ends it: the events before it are still returned.
     """
 
-    def __init__(self, kind: type[K], version: str) -> None:
-        self._kind, self.version = kind, version
+    def __init__(self, kind: type[K], version: str, api_version: str = "") -> None:
+        self._kind, self.version, self.api_version = kind, version, api_version
         self._unfinished = b""
         self.error: ClusterError | None = None
 
@@ -91,7 +92,9 @@ class WatchDecoder(Generic[K]):
                 elif line.type == "BOOKMARK":
                     self.version = parse(_Page, line.object).metadata.resource_version
                 else:
-                    events.append(WatchEvent(decode(self._kind, line.object), line.type == "DELETED"))
+                    events.append(
+                        WatchEvent(decode(self._kind, line.object, self.api_version), line.type == "DELETED")
+                    )
                     self.version = events[-1].object.metadata.resource_version
             except Unavailable as garbled:
                 # Resuming would meet the same line again, and skipping it would lose a change.
@@ -104,10 +107,11 @@ async def watch_all(
     kind: type[K],
     since: str,
     deliver: Callable[[Sequence[WatchEvent[K]]], Awaitable[None]],
+    api_version: str = "",
 ) -> NoReturn:
     failures = 0
     while True:
-        decoder, started_at = WatchDecoder(kind, since), anyio.current_time()
+        decoder, started_at = WatchDecoder(kind, since, api_version), anyio.current_time()
         async with aclosing(_batches(requester, kind, decoder)) as batches:
             async for events in batches:
                 await deliver(events)
@@ -130,8 +134,9 @@ async def _batches(
     """The events of one request. Whatever cuts it short is left in the decoder."""
     duration_s = random.randint(*_WATCH_S)
     query = {"resourceVersion": decoder.version, "timeoutSeconds": duration_s, "allowWatchBookmarks": "true"}
+    path = collection_path(kind, "", decoder.api_version)
     try:
-        async with requester.stream(f"{collection_path(kind)}?watch=true&{urlencode(query)}") as connection:
+        async with requester.stream(f"{path}?watch=true&{urlencode(query)}") as connection:
             while not decoder.error:
                 with anyio.fail_after(duration_s + _GRACE_S):
                     data = await connection.read_some()
