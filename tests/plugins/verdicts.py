@@ -5,9 +5,9 @@ from hostler.engine.drivers import SyncDriver, finish
 from hostler.engine.engine import Engine
 
 
-def _examine(plugin, pod, objects, args, cache):
+def _examine(plugin, pod, objects, args, settings):
     profile = Profile().with_plugin(plugin, args)
-    engine = Engine(profile, SnapshotStore(objects), SyncDriver(), Settings(cache=cache))
+    engine = Engine(profile, SnapshotStore(objects), SyncDriver(), settings)
     outcome, by_plugin, _ = finish(engine.examine(PodInfo(pod), CycleState()))
     reasons = [
         list(found[1].reasons) if (found := outcome.rejection(n.name)) else [] for n in engine.store.nodes
@@ -15,10 +15,10 @@ def _examine(plugin, pod, objects, args, cache):
     return reasons, by_plugin[plugin].tolist() if plugin in by_plugin else None
 
 
-def examine(plugin, pod, objects, args=None):
+def examine(plugin, pod, objects, args=None, version=""):
     """Each node's reasons, and the scores of those that pass. Uncached, a few nodes get the per-node form."""
-    answers = _examine(plugin, pod, objects, args, cache=True)
-    assert answers == _examine(plugin, pod, objects, args, cache=False)
+    answers = _examine(plugin, pod, objects, args, Settings(kubernetes_version=version))
+    assert answers == _examine(plugin, pod, objects, args, Settings(kubernetes_version=version, cache=False))
     return answers
 
 

@@ -19,6 +19,7 @@ class Event(enum.Enum):
     NODE_TAINTS = enum.auto()
     """Also cordoning and uncordoning."""
     NODE_ALLOCATABLE = enum.auto()
+    """Also the features that its kubelet declares."""
     POD_ADDED = enum.auto()
     POD_REMOVED = enum.auto()
     """Also a pod that finished, a failed binding, and a nomination that was dropped."""
@@ -49,10 +50,14 @@ def node_changes(old: Node | None, new: Node | None) -> Iterator[Change]:
         (Event.NODE_LABELS, old.metadata.labels != new.metadata.labels),
         (Event.NODE_ANNOTATIONS, old.metadata.annotations != new.metadata.annotations),
         (Event.NODE_TAINTS, old.spec != new.spec),
-        (Event.NODE_ALLOCATABLE, old.status.allocatable != new.status.allocatable),
+        (Event.NODE_ALLOCATABLE, _offers(old) != _offers(new)),
     ):
         if differs:
             yield Change(event, old, new, new)
+
+
+def _offers(node: Node) -> object:
+    return node.status.allocatable, node.status.declared_features
 
 
 def pod_changed(old: PodInfo, new: PodInfo) -> bool:

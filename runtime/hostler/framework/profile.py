@@ -31,10 +31,14 @@ DEFAULT_PLUGINS = {
     "DefaultPreemption": 1,
     "NodeResourcesBalancedAllocation": 1,
     "ImageLocality": 1,
+    "NodeDeclaredFeatures": 1,
     "Gangs": 1,
     "DefaultBinder": 1,
 }
-"""kube-scheduler's plugins in its order, with their score weights; and Gangs, which pods must ask for."""
+"""kube-scheduler's plugins in its order, with their score weights; and Gangs, which pods must ask for.
+
+The list serves every version: a plugin that a version lacks applies to no pod there.
+"""
 
 MAX_TOTAL_WEIGHT = 20_000_000
 """Of a profile's scorers, so that a node's total fits 32 bits."""

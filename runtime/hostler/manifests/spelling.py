@@ -41,14 +41,16 @@ _UNMODELLED: dict[type, str] = {
     o.DaemonSetSpec: "revisionHistoryLimit templateGeneration",
     o.StatefulSetSpec: "revisionHistoryLimit persistentVolumeClaimRetentionPolicy",
     o.JobSpec: """activeDeadlineSeconds successPolicy maxFailedIndexes selector manualSelector
-        ttlSecondsAfterFinished podReplacementPolicy""",
+        ttlSecondsAfterFinished podReplacementPolicy scheduling""",
     o.PersistentVolumeClaimSpec: "dataSource dataSourceRef",
     o.VolumeResources: "limits",
     o.PersistentVolumeSpec: f"{_VOLUME_SOURCES} persistentVolumeReclaimPolicy mountOptions",
     o.StorageClass: "parameters reclaimPolicy mountOptions allowVolumeExpansion",
     o.PriorityClass: "description",
     o.Namespace: "spec",
-    o.Device: "bindingFailureConditions",
+    o.Device: "nodeAllocatableResourceMappings nodeAllocatableResources",
+    o.DeviceAttribute: "bools ints strings versions",
+    o.ResourceSliceSpec: "partitionTypeAttribute skipNodeOperations",
     o.PodGroupSpec: "minResources scheduleTimeoutSeconds",
 }
 # Records that model so little of the real thing that an unknown field means nothing.

@@ -58,10 +58,10 @@ def arguments(name: str, given: Document, note: Callable[[str], None]) -> Any:
             del args["bindTimeoutSeconds"]
             with under("bindTimeoutSeconds"):
                 args["bindTimeoutS"] = None if timeout is None else convert(_WholeSeconds, timeout)
-        case "DynamicResources", {"filterTimeout": timeout}:
-            del args["filterTimeout"]
-            if timeout is not None:
-                args["filterTimeoutS"] = seconds(timeout, "filterTimeout")
+        case "DynamicResources", _:
+            for key in "filterTimeout", "bindingTimeout":
+                if (timeout := args.pop(key, None)) is not None:
+                    args[f"{key}S"] = seconds(timeout, key)
     return convert(find_plugin(name).args_type(), args, camel_case=True)
 
 

@@ -25,6 +25,7 @@ Note = Callable[[str], None]
 
 _ALL = "multiPoint"
 _KEYS = {point: camel(point) for point in POINTS if point != "group"}
+_OF_POD_GROUPS = ("placementGenerate", "placementScore", "podGroupPostFilter")
 
 
 class _Named(msgspec.Struct, frozen=True):
@@ -61,6 +62,9 @@ def to_profile(
     sets = {key: given.plugins.get(key) or _PluginSet() for key in (_ALL, *_KEYS.values())}
     for key in given.plugins:
         with under(f"plugins.{key}"):
+            if key in _OF_POD_GROUPS:
+                note(f"plugins.{key} has no effect: kube-scheduler's own pod groups are not supported")
+                continue
             if key not in sets:
                 raise FieldError("", f"unknown key{did_you_mean(key, sets)}")
             _check_names(sets[key], note)
