@@ -41,7 +41,7 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaimtemplates]
     verbs: [list]
-  # The server's feature gates, once at start-up. Without this rule they go unchecked.
+  # The server's feature gates. Without this rule, those of its version are assumed.
   - nonResourceURLs: [/metrics]
     verbs: [get]
   # Callers' tokens. A review stores nothing.

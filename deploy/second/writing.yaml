@@ -19,12 +19,17 @@ rules:
   - apiGroups: [""]
     resources: [persistentvolumeclaims, persistentvolumes]
     verbs: [get, patch]
+  # From 1.36 on, a scheduler also makes and deletes the claims for extended resources.
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims]
-    verbs: [get, patch, update]
+    verbs: [get, patch, update, create, delete]
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims/status]
     verbs: [patch]
+  # From 1.36 on, writing an allocation or a reservation needs this as well.
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims/binding]
+    verbs: [patch, update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -53,7 +53,10 @@ class NodeDevices:
             share_id = str(uuid.uuid5(uuid.NAMESPACE_OID, f"{claim.key}/{claim.metadata.uid}/{number}"))
             consumed = _named(device, pick.amounts)
         where = pick.option.name, pool.driver, pool.name, device.name
-        return AllocatedDevice(*where, request.admin_access, request.tolerations, share_id, consumed)
+        conditions = device.binding_conditions, device.binding_failure_conditions
+        return AllocatedDevice(
+            *where, request.admin_access, request.tolerations, share_id, consumed, *conditions
+        )
 
     def _node_selector(self, picks: Sequence[Pick]) -> NodeSelector | None:
         """The nodes that reach all of the devices, or None for every node."""

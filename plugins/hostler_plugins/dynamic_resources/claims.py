@@ -2,8 +2,9 @@
 
 from msgspec.structs import replace
 
-from hostler import PodInfo, SnapshotView
-from hostler.objects import Allocation, ClaimConsumer, ResourceClaim, ResourceClaimStatus
+from hostler import Features, PodInfo, SnapshotView
+from hostler.objects import Allocation, ClaimConsumer, ResourceClaim
+from hostler_plugins.dynamic_resources.conditions import has_conditions
 from hostler_plugins.dynamic_resources.demand import Refusal
 
 MAX_CONSUMERS = 256
@@ -31,7 +32,7 @@ def claim_keys(pod: PodInfo) -> dict[str, bool]:
     return keys
 
 
-def usable_claims(pod: PodInfo, snapshot: SnapshotView) -> list[ResourceClaim]:
+def usable_claims(pod: PodInfo, snapshot: SnapshotView, features: Features) -> list[ResourceClaim]:
     """Raises `Refusal`."""
     claims = []
     for key, from_template in claim_keys(pod).items():
@@ -45,8 +46,7 @@ def usable_claims(pod: PodInfo, snapshot: SnapshotView) -> list[ResourceClaim]:
             raise Refusal(f"ResourceClaim {key} was not created for pod {pod.key} (pod is not owner)")
         if len(other_consumers(claim, pod)) >= MAX_CONSUMERS:
             raise Refusal("resourceclaim in use")
-        allocation = claim.status.allocation
-        if allocation and any(result.binding_conditions for result in allocation.devices.results):
+        if has_conditions(claim) and not features.has("DRADeviceBindingConditions"):
             raise Refusal(f"ResourceClaim {key} has bindingConditions, which this scheduler does not support")
         claims.append(claim)
     return claims
@@ -58,4 +58,4 @@ def other_consumers(claim: ResourceClaim, pod: PodInfo) -> tuple[ClaimConsumer, 
 
 def reserved(claim: ResourceClaim, allocation: Allocation | None, pod: PodInfo) -> ResourceClaim:
     consumers = (*other_consumers(claim, pod), ClaimConsumer("pods", pod.name, pod.uid))
-    return replace(claim, status=ResourceClaimStatus(allocation, consumers))
+    return replace(claim, status=replace(claim.status, allocation=allocation, reserved_for=consumers))

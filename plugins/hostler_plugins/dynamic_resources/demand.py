@@ -5,6 +5,7 @@ from weakref import WeakKeyDictionary
 
 import msgspec
 
+from hostler import Features
 from hostler.objects import DeviceClaim, DeviceClass, DeviceConstraint, ExactDeviceRequest
 from hostler_plugins.dynamic_resources.capacity import amounts_taken
 from hostler_plugins.dynamic_resources.pools import Model
@@ -86,7 +87,13 @@ class Option:
 class Demand:
     """`requests` has the options of each request of each claim, in order. Raises `Refusal`."""
 
-    def __init__(self, specs: Sequence[DeviceClaim], classes: Mapping[str, DeviceClass]) -> None:
+    def __init__(
+        self, specs: Sequence[DeviceClaim], classes: Mapping[str, DeviceClass], features: Features
+    ) -> None:
+        self.skips_unsound_pools = features.has("DRAPoolValidation")
+        self.waits_for_conditions = features.has("DRADeviceBindingConditions")
+        self.may_share_twice = not features.has("DRADistinctDevicesPerRequest")
+        """Whether one request may get several shares of one device."""
         self.requests: list[list[Option]] = []
         for claim, spec in enumerate(specs):
             for number, constraint in enumerate(spec.constraints):

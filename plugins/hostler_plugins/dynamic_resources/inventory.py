@@ -21,7 +21,10 @@ from hostler_plugins.dynamic_resources.sites import ReachablePools, Site
 from hostler_plugins.dynamic_resources.taint_rules import TaintRules
 
 Reach = list[tuple[Pool, tuple[int, ...]]]
-"""A node's pools, by driver and name, with the positions of the devices in each that the node can use."""
+"""A node's pools, with the positions of the devices in each that the node can use.
+
+They go by driver and name, but those with binding conditions come last.
+"""
 
 _SPARE_SITES = 4096
 
@@ -49,11 +52,14 @@ class Inventory(Index):
         self._nodes_seen: object = None
         self._reach: list[Reach] = []
         self._rows_of: dict[Pool, list[int]] = {}
+        self.extended_claims: dict[str, ResourceClaim] = {}
+        """Those made for a pod's extended resources, by the pod's UID."""
         self._site_of_row: Ints = np.zeros(0, np.int64)
 
     def object_changed(self, old: Object | None, new: Object | None) -> None:
         kind = type(old or new)
         if kind is ResourceClaim:
+            self._note_owner(old, new)
             if (before := taken_by(old)) != (after := taken_by(new)):
                 for results, sign in (before, -1), (after, 1):
                     for result in results:
@@ -79,6 +85,18 @@ class Inventory(Index):
     def reach(self, row: int) -> Reach:
         """As of the last call of `site_numbers`."""
         return self._reach[row]
+
+    def _note_owner(self, old: Object | None, new: Object | None) -> None:
+        for claim in old, new:
+            if (
+                isinstance(claim, ResourceClaim)
+                and claim.is_for_extended_resources
+                and (owner := claim.metadata.controller)
+            ):
+                if claim is new:
+                    self.extended_claims[owner.uid] = claim
+                else:
+                    self.extended_claims.pop(owner.uid, None)
 
     def _publish(self, piece: ResourceSlice, sign: int) -> None:
         pool_id = piece.spec.driver, piece.spec.pool.name
@@ -117,7 +135,7 @@ class Inventory(Index):
             self.sites, self._numbers = [], {}
         self._republished, self._use_changed, self._rows_of = set(), set(), {}
         self._reach = [[] for _ in range(len(self.snapshot.nodes))]
-        for pool_id in sorted(self._pools):
+        for pool_id in sorted(self._pools, key=lambda each: (self._pools[each].has_conditions, each)):
             pool = self._pools[pool_id]
             in_reach = self._in_reach(pool)
             self._rows_of[pool] = list(in_reach)

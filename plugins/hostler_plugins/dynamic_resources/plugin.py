@@ -31,8 +31,9 @@ from hostler.objects import (
     Allocation,
     DeviceClaim,
     DeviceClass,
-    NodeSelector,
+    Pod,
     ResourceClaim,
+    backing_class,
     from_json,
     to_json,
 )
@@ -45,36 +46,37 @@ from hostler_plugins.dynamic_resources.claims import (
     reserved,
     usable_claims,
 )
-from hostler_plugins.dynamic_resources.demand import Demand, Refusal, preference
+from hostler_plugins.dynamic_resources.conditions import is_given_up, wait_until_ready
+from hostler_plugins.dynamic_resources.demand import Demand, Refusal
+from hostler_plugins.dynamic_resources.extended import (
+    Backed,
+    ClassCounts,
+    by_lacking,
+    claim_for,
+    pod_status_for,
+)
 from hostler_plugins.dynamic_resources.inventory import Inventory, taken_by
+from hostler_plugins.dynamic_resources.needs import NOT_AVAILABLE, Needs, Wanted, nodes_of, rejection
 from hostler_plugins.dynamic_resources.ordering import advised_order
-from hostler_plugins.dynamic_resources.search import Budget, Pick, Search
+from hostler_plugins.dynamic_resources.search import TIMED_OUT, Budget, Pick, Search
 from hostler_plugins.dynamic_resources.writes import ClaimWriter
-
-NOT_AVAILABLE = Status.unresolvable("resourceclaim not available on the node")
 
 _MAX_DEMANDS = 1024
 _DEALLOCATION_TIMEOUT_S = 5.0
-_CLASS_AS_RESOURCE = "deviceclass.resource.kubernetes.io/"
 
 
 class DynamicResourcesArgs(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """`filter_timeout_s` bounds one pod's search for devices, over all nodes. Zero lifts the limit."""
 
     filter_timeout_s: Annotated[float, msgspec.Meta(ge=0)] = 1.0
+    binding_timeout_s: Annotated[float, msgspec.Meta(ge=1)] = 600.0
+    """How long after their allocation a claim's devices have to meet their binding conditions."""
 
 
-class _Claims(msgspec.Struct, frozen=True):
-    """A pod's claims as its cycle found them. `answers` are for the `unallocated` ones, if there are any."""
-
-    allocated: Sequence[ResourceClaim] = ()
-    unallocated: Sequence[ResourceClaim] = ()
-    answers: Answers | None = None
-
-
-_CLAIMS = StateKey[_Claims]("the pod's claims")
+_NEEDS = StateKey[Needs]("the pod's claims")
+_BACKED = StateKey[Backed]("the resources that the last claim is made for")
 _HELD = StateKey[list[tuple[ResourceClaim, Allocation]]]("each claim as found, and its allocation")
-_WRITTEN = StateKey[list[str]]("the claims that may have been reserved")
+_WRITTEN = StateKey[list[ResourceClaim]]("the claims that may have been reserved")
 
 
 class DynamicResources(Plugin):
@@ -83,7 +85,7 @@ class DynamicResources(Plugin):
 
     args: DynamicResourcesArgs
     watches = Inventory.kinds
-    wakes_on = (Event.NODE_ADDED, Event.NODE_LABELS, *watches)
+    wakes_on = (Event.NODE_ADDED, Event.NODE_LABELS, Event.NODE_ALLOCATABLE, *watches)
     timeout_s = math.inf  # a write that is abandoned may still land, after its devices went to another pod
 
     def __init__(self, args: DynamicResourcesArgs, handle: Handle) -> None:
@@ -91,18 +93,42 @@ class DynamicResources(Plugin):
         self._limit_s = args.filter_timeout_s or math.inf
         self._writer = ClaimWriter(handle)
         self._answers = lru_cache(_MAX_DEMANDS)(self._new_answers)
-        self._classes_version = -1
+        self._classes_version, self._counts = -1, dict[str, ClassCounts]()
+        self._supplies_resources = handle.features.has("DRAExtendedResource")
         self._missing: WeakKeyDictionary[PodTemplate, set[str]] = WeakKeyDictionary()
 
     def applies(self, pod: PodTemplate) -> bool:
-        return bool(pod.spec.resource_claims or self._backed_by_class(pod))
+        """A class may come to supply any extended resource later."""
+        might_be_backed = self._supplies_resources and any("/" in name for name in pod.requests)
+        return bool(pod.spec.resource_claims or might_be_backed or self._backed(pod))
+
+    def class_supplying(self, resource: str) -> DeviceClass | None:
+        """NodeResourcesFit leaves such a resource to this plugin, on nodes that have none of their own."""
+        return (
+            backing_class(resource, self.handle.snapshot.all(DeviceClass))
+            if self._supplies_resources
+            else None
+        )
+
+    def count_devices(self, of_class: DeviceClass, nodes: Nodes) -> tuple[Ints, Ints]:
+        """How many devices of the class each node reaches, and how many of them are in use."""
+        self._follow_classes()
+        inventory, counts = self.handle.snapshot.index(Inventory), self._counts.get(of_class.name)
+        numbers = nodes.narrow(inventory.site_numbers())
+        return (counts or self._counts.setdefault(of_class.name, ClassCounts(of_class))).on(
+            inventory.sites, numbers
+        )
 
     def could_help(self, pod: PodTemplate, change: Change) -> bool:
+        if change.event is Event.NODE_ALLOCATABLE:
+            return self._supplies_resources and any("/" in name for name in pod.requests)
         if change.event is not ResourceClaim:
             return True
         if (before := taken_by(change.old)) and before != taken_by(change.new):
             return True
         claim = change.new
+        if claim is None and isinstance(change.old, ResourceClaim):
+            return change.old.is_for_extended_resources
         return claim is not None and (
             claim.key in self._missing.get(pod, ())
             or any(claim.key == f"{pod.namespace}/{c.resource_claim_name}" for c in pod.spec.resource_claims)
@@ -117,93 +143,114 @@ class DynamicResources(Plugin):
         return None
 
     def pre_filter(self, pod: PodInfo, state: CycleState) -> Status | None:
-        state.write(_CLAIMS, _Claims())
+        state.write(_NEEDS, Needs())
         unallocated: list[ResourceClaim] = []
+        backed = self._backed(pod.template) if self._supplies_resources else {}
         try:
             claims = self._usable_claims(pod)
             unallocated = [claim for claim in claims if not claim.status.allocation]
-            answers = self._answers_for(unallocated) if unallocated else None
+            wanted = [Wanted(unallocated, self._answers_for(unallocated))] if unallocated else []
+            if backed:
+                wanted = self._with_resources(pod, unallocated, backed)
         except Refusal as refusal:
-            return _rejection(refusal, unallocated)
-        state.write(_CLAIMS, _Claims([c for c in claims if c.status.allocation], unallocated, answers))
-        return None if claims else Status.SKIP
+            return rejection(refusal, unallocated)
+        allocated = [claim for claim in claims if claim.status.allocation]
+        given_up = [claim for claim in allocated if is_given_up(claim, self.args.binding_timeout_s)]
+        left_over = (
+            self.handle.snapshot.index(Inventory).extended_claims.get(pod.pod.metadata.uid)
+            if backed
+            else None
+        )
+        state.write(_NEEDS, Needs(allocated, wanted, given_up, left_over))
+        return None if claims or backed else Status.SKIP
 
     def filter_nodes(self, pod: PodInfo, nodes: Nodes, state: CycleState) -> Rejections:
-        claims, rejections = state.read(_CLAIMS), {}
-        if claims.answers:
-            inventory = self.handle.snapshot.index(Inventory)
-            numbers = nodes.narrow(inventory.site_numbers())
-            for refusal, mask in claims.answers.refusals(inventory.sites, numbers):
-                rejections[_rejection(refusal, claims.unallocated)] = mask
-        if selectors := [selector for claim in claims.allocated if (selector := _nodes_of(claim))]:
-            elsewhere = ~nodes.matching(selectors.pop())
-            for selector in selectors:
-                elsewhere |= ~nodes.matching(selector)
-            for mask in rejections.values():
-                elsewhere &= ~mask
-            rejections[NOT_AVAILABLE] = elsewhere
-        return rejections
+        return state.read(_NEEDS).rejections(self.handle.snapshot.index(Inventory), nodes)
 
-    async def post_filter(self, pod: PodInfo, diagnosis: Diagnosis, state: CycleState) -> Status:
+    async def post_filter(self, pod: PodInfo, diagnosis: Diagnosis, state: CycleState) -> Status | None:
         """Give up an allocation that ties the pod to the wrong nodes, if no other pod uses it."""
-        if resource := self._backed_by_class(pod.template):
-            return Status.unschedulable(f"this scheduler does not allocate {resource} from a DeviceClass")
-        claims = state.read(_CLAIMS) if _CLAIMS in state else _Claims()
-        for claim in claims.allocated:
-            if not other_consumers(claim, pod) and self._blocks(claim, diagnosis):
+        if not self._supplies_resources and (backed := self._backed(pod.template)):
+            return Status.unschedulable(
+                f"this scheduler does not allocate {next(iter(backed))} from a DeviceClass"
+            )
+        needs = state.read(_NEEDS) if _NEEDS in state else Needs()
+        for claim in needs.allocated:
+            if not other_consumers(claim, pod) and self._blocks(claim, needs, diagnosis):
                 if state.dry_run:
                     return Status.unschedulable(f"ResourceClaim {claim.key} would be deallocated")
                 with anyio.fail_after(_DEALLOCATION_TIMEOUT_S):
                     await self._writer.deallocate(claim)
                 return Status.unschedulable("deallocation of ResourceClaim completed")
-        has_claims = claims.allocated or claims.unallocated
-        return Status.unschedulable("still not schedulable" if has_claims else "no new claims to deallocate")
+        if needs.left_over:
+            if state.dry_run:
+                return Status.unschedulable(f"ResourceClaim {needs.left_over.key} would be deleted")
+            with anyio.fail_after(_DEALLOCATION_TIMEOUT_S):
+                await self._writer.delete(needs.left_over)
+            return Status.unschedulable("deletion of ResourceClaim completed")
+        if (
+            self.handle.features.has("DRATimeoutIsError")
+            and not state.dry_run
+            and TIMED_OUT in diagnosis.message
+        ):
+            return Status.error(TIMED_OUT)
+        if needs.allocated or needs.wanted or self._backed(pod.template):
+            return Status.unschedulable("still not schedulable")
+        return Status.unschedulable("no new claims to deallocate") if pod.spec.resource_claims else None
 
     def pre_score(self, pod: PodInfo, nodes: Nodes, state: CycleState) -> Status | None:
         """Only claims that are yet to be allocated can tell nodes apart."""
-        scores = self.handle.features.has("DRAScoring") and _CLAIMS in state and state.read(_CLAIMS).answers
+        scores = self.handle.features.has("DRAScoring") and _NEEDS in state and state.read(_NEEDS).wanted
         return None if scores else Status.SKIP
 
     def score_nodes(self, pod: PodInfo, nodes: Nodes, state: CycleState) -> Ints:
         """Favours the nodes that can meet an earlier choice of ``firstAvailable``."""
-        claims = state.read(_CLAIMS)
-        assert claims.answers is not None
-        inventory = self.handle.snapshot.index(Inventory)
-        settled = sum(
-            preference(claim.spec.devices, {result.request for result in allocation.devices.results})
-            for claim in claims.allocated
-            if (allocation := claim.status.allocation)
-        )
-        return settled + claims.answers.preferences(inventory.sites, nodes.narrow(inventory.site_numbers()))
+        return state.read(_NEEDS).preferences(self.handle.snapshot.index(Inventory), nodes)
 
     def normalize_score(self, pod: PodInfo, scores: Ints) -> Ints:
         return scores * MAX_SCORE // max(1, int(scores.max()))
 
     def hold(self, pod: PodInfo, node: NodeView, state: CycleState) -> list[ResourceClaim]:
-        claims = state.read(_CLAIMS)
-        held = [(claim, claim.status.allocation) for claim in claims.allocated if claim.status.allocation]
-        if claims.answers:
-            devices, picks = self._choose(pod, node, claims.answers)
-            for number, claim in enumerate(claims.unallocated):
+        needs, row = state.read(_NEEDS), self.handle.snapshot.row(node.name)
+        assert row is not None
+        held = [(claim, claim.status.allocation) for claim in needs.allocated if claim.status.allocation]
+        if wanted := needs.at(row):
+            devices, picks = self._choose(pod, node, row, wanted.answers)
+            for number, claim in enumerate(wanted.claims):
                 held.append(
                     (claim, devices.allocation(claim, [p for p in picks if p.option.claim == number]))
                 )
         state.write(_HELD, held)
+        state.write(_BACKED, wanted.backed if wanted else {})
         return [reserved(claim, allocation, pod) for claim, allocation in held]
 
     async def pre_bind(self, pod: PodInfo, node_name: str, state: CycleState) -> Status | None:
+        """The embedded cluster has no driver to meet binding conditions, so there they count as met."""
         state.write(_WRITTEN, [])
-        for claim, allocation in state.read(_HELD):
-            state.read(_WRITTEN).append(claim.key)
-            try:
-                await self._writer.reserve(claim, allocation, pod)
-            except Refusal as refusal:
-                return Status.unschedulable(refusal.reason)
+        cluster, written = self.handle.cluster, []
+        try:
+            for claim, allocation in state.read(_HELD):
+                stored = await self._writer.create(claim) if _is_ours(claim) else claim
+                state.read(_WRITTEN).append(stored)
+                written.append(await self._writer.reserve(stored, allocation, pod))
+            if backed := state.read(_BACKED):
+                changes = {
+                    "metadata": {"uid": pod.pod.metadata.uid},
+                    "status": pod_status_for(pod.pod, backed),
+                }
+                await cluster.patch(Pod, pod.key, changes, status=True)
+            for claim in () if cluster.simulated else written:
+                await wait_until_ready(self.handle, claim, self.args.binding_timeout_s)
+        except Refusal as refusal:
+            return Status.unschedulable(refusal.reason)
         return None
 
     async def unreserve(self, pod: PodInfo, node_name: str, state: CycleState) -> None:
-        for key in state.read(_WRITTEN) if _WRITTEN in state else ():
-            await self._writer.unreserve(key, pod)
+        """A claim whose creation got no answer is left over, and the pod's next attempt deletes it."""
+        for claim in state.read(_WRITTEN) if _WRITTEN in state else ():
+            if claim.key == pod.pod.sibling_key(pod.pod.extended_claim_name()):
+                await self._writer.delete(claim)
+            else:
+                await self._writer.unreserve(claim.key, pod)
 
     def _usable_claims(self, pod: PodInfo) -> list[ResourceClaim]:
         """Notes a claim that is missing: a hint sees only the template, which does not name a generated
@@ -211,24 +258,41 @@ class DynamicResources(Plugin):
         if missing := self._missing.get(pod.template):
             missing.difference_update(claim.key for claim in self.handle.snapshot.claims_of(pod))
         try:
-            return usable_claims(pod, self.handle.snapshot)
+            return usable_claims(pod, self.handle.snapshot, self.handle.features)
         except ClaimMissing as error:
             self._missing.setdefault(pod.template, set()).add(error.key)
             raise
 
-    def _answers_for(self, claims: Sequence[ResourceClaim]) -> Answers:
+    def _with_resources(self, pod: PodInfo, own: list[ResourceClaim], backed: Backed) -> list[Wanted]:
+        wanted = []
+        for lacking, where in by_lacking(self.handle.snapshot.nodes, backed):
+            made = claim_for(pod.pod, lacking)
+            # What only the pod's overhead asks for gets no device.
+            claims, lacking = ([*own, made], lacking) if made.spec.devices.requests else (own, {})
+            if claims:
+                wanted.append(Wanted(claims, self._answers_for(claims), where, lacking))
+        return wanted
+
+    def _follow_classes(self) -> None:
         if (version := self.handle.snapshot.version(DeviceClass)) != self._classes_version:
             self._answers.cache_clear()
+            self._counts.clear()
             self._classes_version = version
+
+    def _answers_for(self, claims: Sequence[ResourceClaim]) -> Answers:
+        self._follow_classes()
         return self._answers(to_json([claim.spec.devices for claim in claims]))
 
     def _new_answers(self, specs: bytes) -> Answers:
-        demand = Demand(from_json(list[DeviceClaim], specs), self.handle.snapshot.all(DeviceClass))
-        return Answers(demand, self._limit_s)
+        classes = self.handle.snapshot.all(DeviceClass)
+        return Answers(
+            Demand(from_json(list[DeviceClaim], specs), classes, self.handle.features), self._limit_s
+        )
 
-    def _choose(self, pod: PodInfo, node: NodeView, answers: Answers) -> tuple[NodeDevices, list[Pick]]:
-        inventory, row = self.handle.snapshot.index(Inventory), self.handle.snapshot.row(node.name)
-        assert row is not None
+    def _choose(
+        self, pod: PodInfo, node: NodeView, row: int, answers: Answers
+    ) -> tuple[NodeDevices, list[Pick]]:
+        inventory = self.handle.snapshot.index(Inventory)
         number = inventory.site_numbers()[row]
         site, devices = inventory.sites[number], NodeDevices(node.name, inventory.reach(row))
         if advisers := self.handle.plugins("order_devices"):
@@ -237,29 +301,20 @@ class DynamicResources(Plugin):
                 return devices, Search(answers.demand, site, Budget(self._limit_s), order).run()
         return devices, answers.picks(site)
 
-    def _blocks(self, claim: ResourceClaim, diagnosis: Diagnosis) -> bool:
-        """Whether the claim's place rules out a node that nothing else does."""
-        nodes, selector = self.handle.snapshot.nodes, _nodes_of(claim)
+    def _blocks(self, claim: ResourceClaim, needs: Needs, diagnosis: Diagnosis) -> bool:
+        """Whether the claim's allocation rules out a node that nothing else does."""
+        nodes, selector = self.handle.snapshot.nodes, nodes_of(claim)
         others = nodes.take((~nodes.matching(selector)).nonzero()[0]) if selector else ()
-        return any((found := diagnosis.rejection(n.name)) and found[1] == NOT_AVAILABLE for n in others)
+        ruled_out = nodes if claim in needs.given_up else others
+        return any((found := diagnosis.rejection(n.name)) and found[1] == NOT_AVAILABLE for n in ruled_out)
 
-    def _backed_by_class(self, pod: PodTemplate) -> str | None:
-        """An extended resource of the pod's that a DeviceClass offers to supply."""
-        for name in pod.requests:
-            if "/" in name and (
-                name.startswith(_CLASS_AS_RESOURCE)
-                or any(
-                    c.spec.extended_resource_name == name
-                    for c in self.handle.snapshot.all(DeviceClass).values()
-                )
-            ):
-                return name
-        return None
+    def _backed(self, pod: PodTemplate) -> Backed:
+        """The pod's extended resources that a DeviceClass offers to supply."""
+        classes = self.handle.snapshot.all(DeviceClass)
+        asked = (name for name, amount in pod.requests.items() if amount and "/" in name)
+        return {name: found for name in asked if (found := backing_class(name, classes))}
 
 
-def _nodes_of(claim: ResourceClaim) -> NodeSelector | None:
-    return claim.status.allocation.node_selector if claim.status.allocation else None
-
-
-def _rejection(refusal: Refusal, claims: Sequence[ResourceClaim]) -> Status:
-    return Status.unresolvable(refusal.message([claim.key for claim in claims]))
+def _is_ours(claim: ResourceClaim) -> bool:
+    """Whether this attempt makes it."""
+    return claim.is_for_extended_resources and not claim.metadata.uid

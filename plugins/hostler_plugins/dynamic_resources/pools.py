@@ -23,6 +23,8 @@ PoolId = tuple[str, str]
 Scope = str | NodeSelector | None
 """The nodes that reach a device: one by name, those that a selector accepts, or all."""
 
+_OF_UNKNOWN_TYPE = DeviceAttribute()
+
 
 class Model:
     """All that a request can tell of a device. Equal models are one object."""
@@ -34,7 +36,8 @@ class Model:
 
     def attribute(self, qualified: str) -> DeviceAttribute | None:
         attributes = self.device.attributes
-        return attributes.get(qualified) or attributes.get(qualified.removeprefix(f"{self.driver}/"))
+        found = attributes.get(qualified) or attributes.get(qualified.removeprefix(f"{self.driver}/"))
+        return None if found == _OF_UNKNOWN_TYPE else found
 
 
 _models: WeakValueDictionary[bytes, Model] = WeakValueDictionary()
@@ -85,12 +88,16 @@ class DeviceState(msgspec.Struct, frozen=True, cache_hash=True):
 
 
 class PoolState(msgspec.Struct, frozen=True, cache_hash=True):
-    """A pool as things stand. `invalid` and `incomplete` are empty, or say what is wrong with it."""
+    """A pool as things stand. `invalid` and `incomplete` are empty, or say what is wrong with it.
+
+    It `miscounts` if a counter set's name is used twice, or a device draws on a counter that is missing.
+    """
 
     states: tuple[DeviceState, ...]
     counters: tuple[int, ...]
     invalid: str
     incomplete: str
+    miscounts: bool
 
 
 class Pool:
@@ -127,7 +134,9 @@ class Pool:
             f"resource pool {self.driver}/{self.name} is currently being updated"
             if len(current) != current[0].spec.pool.resource_slice_count
             else "",
+            counters.has_repeats or any(number == 0 for state in states for number, _ in state.draws),
         )
+        self.has_conditions = any(device.binding_conditions for device in self.devices)
 
     def update_use(self, device_name: str, use: Use | None) -> None:
         position = self._positions.get(device_name)
@@ -155,6 +164,8 @@ class _Counters:
 
     def __init__(self, slices: list[ResourceSlice]) -> None:
         self.totals = [0]
+        names = [group.name for piece in slices for group in piece.spec.shared_counters]
+        self.has_repeats = len(set(names)) < len(names)
         self._numbers: dict[tuple[str | None, str, str], int] = {}
         for piece in slices:
             for group in piece.spec.shared_counters:

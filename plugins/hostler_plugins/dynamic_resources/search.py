@@ -22,6 +22,7 @@ _DEAD_ENDS_PER_CHECK = 64
 
 CANNOT_ALLOCATE = "cannot allocate all claims"
 TIMED_OUT = "timed out trying to allocate devices"
+INVALID_POOLS = "invalid resource pools were encountered"
 BINDING_CONDITIONS = "device(s) have bindingConditions, which this scheduler does not support"
 
 
@@ -54,6 +55,8 @@ class Search:
         self._demand, self._site, self._budget = demand, site, budget
         self._picks: list[Pick] = []
         self._dead_ends, self._paid_until_s, self._reason = 0, 0.0, CANNOT_ALLOCATE
+        if site.is_faulty and demand.skips_unsound_pools:
+            self._reason = INVALID_POOLS
         self._places: dict[Option, Sequence[int]] = {}
         for option in demand.options:
             places: Sequence[int] = range(len(site.states))
@@ -81,7 +84,9 @@ class Search:
         return len(self._places[option]) if option.wants_all else option.request.count
 
     def _all_places(self, option: Option) -> list[int]:
-        if unsound := self._site.incomplete or next(filter(None, self._site.invalid), ""):
+        unsound = self._site.incomplete or next(filter(None, self._site.invalid), "")
+        if unsound or self._reason == INVALID_POOLS:
+            unsound = unsound or "a resource pool is currently invalid"
             raise Refusal(f", request {option.name}: asks for all devices, but {unsound}", option.claim)
         return [place for place, state in enumerate(self._site.states) if option.terms(state.model)]
 
@@ -125,7 +130,8 @@ class Search:
             if pick is None or not self._meets_constraints(pick) or (failed and self._looks(pick) in failed):
                 continue
             self._picks.append(pick)
-            if self._take(request, option, count - 1, step) if count > 1 else self._meet(request + 1):
+            again = step if self._demand.may_share_twice else step + 1
+            if self._take(request, option, count - 1, again) if count > 1 else self._meet(request + 1):
                 return True
             self._picks.pop()
             self._dead_end()
@@ -137,6 +143,8 @@ class Search:
     def _pick(self, option: Option, place: int) -> Pick | None:
         """The device for this option, if it is to be had after the picks so far. Constraints are apart."""
         state, admin = self._site.states[place], option.request.admin_access
+        if self._demand.skips_unsound_pools and self._site.unsound[self._site.pool_of[place]]:
+            return None
         if invalid := self._site.invalid[self._site.pool_of[place]]:
             raise Refusal(invalid)
         if state.taken and not admin:
@@ -169,7 +177,7 @@ class Search:
                 left - sum(pick.amounts[index] for pick in shares) if shares else left
             ):
                 return None
-        if state.model.device.binding_conditions:
+        if state.model.device.binding_conditions and not self._demand.waits_for_conditions:
             self._reason = BINDING_CONDITIONS
             return None
         return terms
@@ -204,7 +212,8 @@ class Search:
         for place in places:
             try:
                 if self._pick(option, place):
-                    supply += count if self._site.states[place].model.device.allow_multiple_allocations else 1
+                    is_shared = self._site.states[place].model.device.allow_multiple_allocations
+                    supply += count if is_shared and self._demand.may_share_twice else 1
             except Refusal:
                 return True
             if supply >= count:

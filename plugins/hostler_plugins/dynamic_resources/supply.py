@@ -11,8 +11,9 @@ _MAX_STATES = 4096
 class Supply(dict[DeviceState, int]):
     """How much of an option's count a device in each state can provide."""
 
-    def __init__(self, option: Option) -> None:
+    def __init__(self, option: Option, may_share_twice: bool) -> None:
         self._option, self._count = option, option.request.count
+        self._most_shares = self._count if may_share_twice else 1
 
     @classmethod
     def of(cls, demand: Demand) -> "Supply | None":
@@ -21,7 +22,11 @@ class Supply(dict[DeviceState, int]):
             return None
         (option,) = demand.options
         unusual = option.wants_all or option.request.admin_access or demand.has_choices
-        return None if unusual or option.request.count > MAX_DEVICES_PER_CLAIM else cls(option)
+        return (
+            None
+            if unusual or option.request.count > MAX_DEVICES_PER_CLAIM
+            else cls(option, demand.may_share_twice)
+        )
 
     def suffices(self, site: Site) -> bool:
         """For a `plain` site. It looks at the devices that a search would, so the same selectors fail."""
@@ -35,7 +40,7 @@ class Supply(dict[DeviceState, int]):
     def __missing__(self, state: DeviceState) -> int:
         supply, terms = 0, None if state.taken else self._option.terms(state.model)
         if terms and terms.tolerated:
-            supply = self._count if state.model.device.allow_multiple_allocations else 1
+            supply = self._most_shares if state.model.device.allow_multiple_allocations else 1
             for amount, left in zip(terms.amounts, state.left, strict=True):
                 supply = 0 if amount > left else min(supply, left // amount) if amount > 0 else supply
         if len(self) >= _MAX_STATES:

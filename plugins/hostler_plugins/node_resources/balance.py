@@ -22,6 +22,7 @@ from hostler import (
 from hostler_plugins.node_resources.usage import (
     CPU_AND_MEMORY,
     Capacity,
+    Devices,
     Floats,
     ResourceWeight,
     capacity_of,
@@ -50,6 +51,7 @@ class NodeResourcesBalancedAllocation(Plugin):
     def __init__(self, args: BalanceArgs, handle: Handle) -> None:
         super().__init__(args, handle)
         self._asks = per_template(lambda pod: scored(args.resources or CPU_AND_MEMORY, pod.requests))
+        self._devices = Devices(handle)
         self._scores_change = handle.features.has("BalanceScoresChange")
 
     def applies(self, pod: PodTemplate) -> bool:
@@ -57,13 +59,16 @@ class NodeResourcesBalancedAllocation(Plugin):
         return asks_for_any or not self.handle.features.has("BalanceSkipsBestEffort")
 
     def signature(self, pod: PodTemplate) -> object:
-        return self._asks(pod)
+        asks = self._asks(pod)
+        return None if any(self._devices.might_supply(name) for name, _, _ in asks) else asks
 
     def score(self, pod: PodInfo, node: NodeView) -> int:
         before, after = [], []
         for name, _, amount in self._asks(pod.template):
-            if capacity := node.allocatable.get(name):
-                requested = node.requested.get(name, 0)
+            capacity, requested = node.allocatable.get(name), node.requested.get(name, 0)
+            if not capacity:
+                capacity, requested = self._devices.on_node(name, node)
+            if capacity:
                 before.append(float(requested) / capacity if requested < capacity else 1.0)
                 after.append(float(requested + amount) / capacity if requested + amount < capacity else 1.0)
         return _gain(_balance(before), _balance(after)) if self._scores_change else _balance(after)
@@ -74,7 +79,7 @@ class NodeResourcesBalancedAllocation(Plugin):
             if (capacity := capacity_of(nodes, name)) is None:
                 return np.array([self.score(pod, node) for node in nodes], np.int16)
             requested = nodes.column(("share", name), partial(_requested, name), float, reads_pods=True)
-            resources.append((capacity, requested, amount))
+            resources.append((*self._devices.added(name, nodes, capacity, requested), amount))
         if not resources:
             return np.full(len(nodes), MAX_SCORE, np.int16)
         after = _balances(resources)

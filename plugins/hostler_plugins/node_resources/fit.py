@@ -22,9 +22,9 @@ from hostler import (
     Status,
     per_template,
 )
-from hostler.objects import Pod, amounts_of, pod_requests
+from hostler.objects import DeviceClass, Pod, amounts_of, pod_requests
 from hostler_plugins.node_resources.strategies import Curve, ScoringStrategy
-from hostler_plugins.node_resources.usage import CPU_AND_MEMORY, capacity_of, scored
+from hostler_plugins.node_resources.usage import CPU_AND_MEMORY, Devices, capacity_of, scored
 
 TOO_MANY_PODS = Status.unschedulable("Too many pods")
 
@@ -40,11 +40,12 @@ class FitArgs(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 class NodeResourcesFit(Plugin):
     args: FitArgs
     depends = Depends()
-    wakes_on = (Event.POD_REMOVED, Event.POD_CHANGED, Event.NODE_ALLOCATABLE)
+    wakes_on = (Event.POD_REMOVED, Event.POD_CHANGED, Event.NODE_ALLOCATABLE, DeviceClass)
 
     def __init__(self, args: FitArgs, handle: Handle) -> None:
         super().__init__(args, handle)
         self._curve = Curve(args.scoring_strategy)
+        self._devices = Devices(handle)
         self._asks = per_template(self._sort_out)
         is_hopeless = handle.features.has("OversizedRequestUnresolvable")
         self._oversized = Status.unresolvable if is_hopeless else Status.unschedulable
@@ -67,16 +68,18 @@ class NodeResourcesFit(Plugin):
         )
 
     def checked_requests(self, pod: PodTemplate) -> list[tuple[str, int]]:
-        """What the filter needs to be free. Preemption narrows its search by this."""
-        return self._asks(pod)[0]
+        """What the filter needs to be free on every node. Preemption narrows its search by this."""
+        return [(name, amount) for name, amount in self._asks(pod)[0] if not self._devices.supply(name)]
 
     def signature(self, pod: PodTemplate) -> object:
-        return self._asks(pod)
+        """Devices come and go with claims, so a score that may count them is not kept."""
+        asks = self._asks(pod)
+        return None if any(self._devices.might_supply(name) for name, _, _ in asks[1]) else asks
 
     def filter(self, pod: PodInfo, node: NodeView) -> Status | None:
         reasons, hopeless = [] if node.free("pods") > 0 else ["Too many pods"], False
         for name, amount in self._asks(pod.template)[0]:
-            if amount > node.free(name):
+            if amount > node.free(name) and (node.allocatable.get(name) or not self._devices.supply(name)):
                 reasons.append(f"Insufficient {name}")
                 hopeless |= amount > node.allocatable.get(name, 0)
         return (self._oversized if hopeless else Status.unschedulable)(*reasons) if reasons else None
@@ -87,20 +90,26 @@ class NodeResourcesFit(Plugin):
             rejections[TOO_MANY_PODS] = slots < 1
         for name, amount in self._asks(pod.template)[0]:
             if _any_below(free := nodes.free(name), amount):
-                too_small = nodes.allocatable(name) < amount
+                allocatable = nodes.allocatable(name)
+                lacking = (free < amount) & (allocatable > 0) if self._devices.supply(name) else free < amount
+                too_small = lacking & (allocatable < amount)
                 oversized, short = (
                     self._oversized(f"Insufficient {name}"),
                     Status.unschedulable(f"Insufficient {name}"),
                 )
                 rejections[oversized] = too_small
-                rejections[short] = free < amount if short == oversized else (free < amount) & ~too_small
+                rejections[short] = lacking if short == oversized else lacking & ~too_small
         return rejections
 
     def score(self, pod: PodInfo, node: NodeView) -> int:
         curve, total, weights = self._curve, 0, 0
         for name, weight, amount in self._asks(pod.template)[1]:
-            if capacity := node.allocatable.get(name):
-                score = curve.score(_in_use(name, node) + amount, capacity)
+            capacity = node.allocatable.get(name)
+            capacity, in_use = (
+                (capacity, _in_use(name, node)) if capacity else self._devices.on_node(name, node)
+            )
+            if capacity:
+                score = curve.score(in_use + amount, capacity)
                 if score or curve.table is None:
                     total, weights = total + score * weight, weights + weight
         return curve.mean(total, weights) if weights else 0
@@ -115,6 +124,7 @@ class NodeResourcesFit(Plugin):
             in_use = nodes.column(
                 ("in use for scoring", name), partial(_in_use, name), float, reads_pods=True
             )
+            capacity, in_use = self._devices.added(name, nodes, capacity, in_use)
             scores = curve.scores(capacity.used(in_use, amount), capacity)
             counted = capacity.present if curve.table is None else scores > 0
             weights = weights + (weight if counted is None else weight * counted)
@@ -132,9 +142,14 @@ class NodeResourcesFit(Plugin):
             )
             return any(after.get(name, 0) < amount for name, amount in before.items())
         if change.node is None:
-            return False
+            return (
+                any(self._devices.might_supply(name) for name in pod.requests) and change.event is DeviceClass
+            )
         room = amounts_of(change.node.status.allocatable)
-        return all(amount <= room.get(name, 0) for name, amount in self._asks(pod)[0])
+        return all(
+            amount <= room.get(name, 0) or self._devices.might_supply(name)
+            for name, amount in self._asks(pod)[0]
+        )
 
 
 def _in_use(resource: str, node: NodeView) -> int:

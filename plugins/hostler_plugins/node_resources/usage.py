@@ -1,13 +1,14 @@
 """What the two resource scorers share: which resources count, and how much of them the nodes have."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Annotated
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from hostler import Ints, Mask, Nodes
+from hostler import Handle, Ints, Mask, Nodes, NodeView
 
 Floats = NDArray[np.float64]
 
@@ -52,6 +53,46 @@ class Capacity(msgspec.Struct, frozen=True):
 def capacity_of(nodes: Nodes, resource: str) -> Capacity | None:
     """None if some node has more than `EXACT_LIMIT`."""
     return nodes.derived(("capacity", resource), lambda: _capacity(nodes.allocatable(resource)))
+
+
+class Devices:
+    """Extended resources that DynamicResources supplies from a DeviceClass, where a node has none itself."""
+
+    def __init__(self, handle: Handle) -> None:
+        self._handle, self._is_on = handle, handle.features.has("DRAExtendedResource")
+
+    def might_supply(self, resource: str) -> bool:
+        return self._is_on and "/" in resource
+
+    def supply(self, resource: str) -> bool:
+        return self._supplier(resource) is not None
+
+    def on_node(self, resource: str, node: NodeView) -> tuple[int, int]:
+        """How many the node reaches, and how many of them are in use."""
+        snapshot = self._handle.snapshot
+        if (count := self._supplier(resource)) is None or (row := snapshot.row(node.name)) is None:
+            return 0, 0
+        total, in_use = count(snapshot.nodes.take([row]))
+        return int(total[0]), int(in_use[0])
+
+    def added(
+        self, resource: str, nodes: Nodes, capacity: Capacity, in_use: Floats
+    ) -> tuple[Capacity, Floats]:
+        """The nodes' own amounts, or their devices' where they have none."""
+        if (count := self._supplier(resource)) is None:
+            return capacity, in_use
+        has_own, (total, taken) = capacity.amounts > 0, count(nodes)
+        return _capacity(np.where(has_own, capacity.amounts, total)) or capacity, np.where(
+            has_own, in_use, taken
+        )
+
+    def _supplier(self, resource: str) -> Callable[[Nodes], tuple[Ints, Ints]] | None:
+        for plugin in (
+            self._handle.plugins("class_supplying", at="filter") if self.might_supply(resource) else ()
+        ):
+            if of_class := plugin.class_supplying(resource):
+                return partial(plugin.count_devices, of_class)
+        return None
 
 
 def _capacity(whole: Ints) -> Capacity | None:

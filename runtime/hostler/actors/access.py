@@ -1,9 +1,10 @@
 """The cluster as plugins reach it."""
 
 from collections.abc import Callable, Coroutine
+from contextlib import suppress
 from functools import partial
 from itertools import count
-from typing import Any
+from typing import Any, cast
 
 import anyio
 
@@ -12,7 +13,7 @@ from hostler.actors.messages import Mailboxes
 from hostler.cluster.embedded import EmbeddedCluster
 from hostler.cluster.errors import ClusterError, NotFound, OutcomeUnknown
 from hostler.cluster.protocol import Cluster, K
-from hostler.objects import Document, Pod
+from hostler.objects import Document, Object, Pod
 from hostler.scheduling.updates import Pin, Unpin, Update, Written
 
 _RETRY_S = 1.0
@@ -47,6 +48,19 @@ class PluginCluster:
 
     async def get(self, kind: type[K], key: str) -> K:
         return await self._cluster.get(kind, key)
+
+    async def create(self, obj: K) -> K:
+        """It waits for the watch: the snapshot takes a later write's answer only for an object it has."""
+        made = await self._cluster.create(obj)
+        with anyio.move_on_after(self._landing_s):
+            with suppress(LookupError):
+                uid = made.metadata.uid
+                await self.until(type(obj), made.key, lambda seen: bool(seen and seen.metadata.uid == uid))
+            return cast(K, made)
+        raise OutcomeUnknown(f"{type(obj).__name__} {made.key} was created, but the watch has not shown it")
+
+    async def delete(self, kind: type[Object], key: str, *, uid: str = "") -> None:
+        await self._cluster.delete(kind, key, uid=uid)
 
     async def until(self, kind: type[K], key: str, done: Callable[[K | None], bool]) -> K | None:
         return await self._informer.until(kind, key, done)

@@ -10,7 +10,7 @@ import msgspec
 from hostler.cluster.protocol import K
 from hostler.framework.cycle_state import CycleState
 from hostler.framework.status import Status
-from hostler.objects import Document, Pod
+from hostler.objects import Document, Object, Pod
 from hostler.objects.features import Features
 from hostler.snapshot.pod_info import PodInfo
 from hostler.snapshot.table import Mask
@@ -84,7 +84,7 @@ class ClusterAccess(Protocol):
         """Whether it is the embedded cluster. Then a plugin must change nothing outside the process."""
 
     def may_write(self) -> bool:
-        """False once another replica may be leading. `bind` and `patch` see to that themselves; a plugin that
+        """False once another replica may be leading. The writes here see to that themselves; a plugin that
         writes by other means must ask just before it does."""
 
     async def bind(self, pod: Pod, node_name: str) -> None: ...
@@ -93,6 +93,11 @@ class ClusterAccess(Protocol):
 
     async def patch(self, kind: type[K], key: str, changes: Document, *, status: bool = False) -> K:
         """Apply a JSON merge patch. The snapshot has the result before the pod's room can be released."""
+
+    async def create(self, obj: K) -> K:
+        """Add an object. If its kind is watched, this returns once the watch has shown it."""
+
+    async def delete(self, kind: type[Object], key: str, *, uid: str = "") -> None: ...
 
     async def until(self, kind: type[K], key: str, done: Callable[[K | None], bool]) -> K | None:
         """Wait until a watched object (None while it is absent) meets the condition."""

@@ -10,8 +10,10 @@ from hostler.objects.affinity import (
     WeightedPodAffinityTerm,
 )
 from hostler.objects.claims import (
+    EXTENDED_RESOURCE_CLAIM,
     AllocatedDevice,
     AllocatedDevices,
+    AllocatedDeviceStatus,
     Allocation,
     CapacityRequests,
     ClaimConsumer,
@@ -46,6 +48,7 @@ from hostler.objects.devices import (
     ResourcePool,
     ResourceSlice,
     ResourceSliceSpec,
+    backing_class,
 )
 from hostler.objects.meta import Condition, Document, Object, ObjectMeta, OwnerReference
 from hostler.objects.node import (
@@ -70,6 +73,7 @@ from hostler.objects.pod import (
     ContainerPort,
     ContainerStatus,
     Pod,
+    PodExtendedResourceClaimStatus,
     PodOS,
     PodResourceClaim,
     PodResourceClaimStatus,
@@ -120,6 +124,7 @@ from hostler.objects.storage import (
     VolumeAttachmentSpec,
     VolumeCount,
 )
+from hostler.objects.times import seconds_of, timestamp_of
 from hostler.objects.volumes import (
     BIND_COMPLETED,
     SELECTED_NODE,
@@ -171,12 +176,14 @@ KINDS: dict[str, type[Object]] = {kind.__name__: kind for kind in Object.__subcl
 __all__ = [
     "BIND_COMPLETED",
     "CSI_DRIVERS",
+    "EXTENDED_RESOURCE_CLAIM",
     "HOSTNAME_LABEL",
     "KINDS",
     "SELECTED_NODE",
     "ZONE_LABEL",
     "Affinity",
     "AllocatedDevice",
+    "AllocatedDeviceStatus",
     "AllocatedDevices",
     "Allocation",
     "Amounts",
@@ -259,6 +266,7 @@ __all__ = [
     "PodAffinity",
     "PodAffinityTerm",
     "PodDisruptionBudget",
+    "PodExtendedResourceClaimStatus",
     "PodFailurePolicy",
     "PodFailureRule",
     "PodGroup",
@@ -321,10 +329,13 @@ __all__ = [
     "VolumeResources",
     "WeightedPodAffinityTerm",
     "amounts_of",
+    "backing_class",
     "format_amount",
     "from_data",
     "from_json",
     "pod_requests",
+    "seconds_of",
+    "timestamp_of",
     "to_data",
     "to_document",
     "to_json",

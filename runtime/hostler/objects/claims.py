@@ -3,10 +3,12 @@
 import msgspec
 
 from hostler.objects.devices import API_VERSION, DeviceSelector
-from hostler.objects.meta import Document, Object, ObjectMeta, Record
+from hostler.objects.meta import Condition, Document, Object, ObjectMeta, Record
 from hostler.objects.node import Toleration
 from hostler.objects.quantity import ResourceList
 from hostler.objects.selectors import NodeSelector
+
+EXTENDED_RESOURCE_CLAIM = "resource.kubernetes.io/extended-resource-claim"
 
 
 class CapacityRequests(Record, frozen=True):
@@ -58,6 +60,7 @@ class AllocatedDevice(Record, frozen=True):
     share_id: str = msgspec.field(default="", name="shareID")
     consumed_capacity: ResourceList = {}
     binding_conditions: tuple[str, ...] = ()
+    binding_failure_conditions: tuple[str, ...] = ()
 
 
 class AllocatedDevices(Record, frozen=True):
@@ -68,6 +71,7 @@ class AllocatedDevices(Record, frozen=True):
 class Allocation(Record, frozen=True):
     devices: AllocatedDevices = AllocatedDevices()
     node_selector: NodeSelector | None = None
+    allocation_timestamp: str = ""
 
 
 class ClaimConsumer(Record, frozen=True):
@@ -77,9 +81,17 @@ class ClaimConsumer(Record, frozen=True):
     api_group: str = ""
 
 
+class AllocatedDeviceStatus(Record, frozen=True):
+    driver: str = ""
+    pool: str = ""
+    device: str = ""
+    conditions: tuple[Condition, ...] = ()
+
+
 class ResourceClaimStatus(Record, frozen=True):
     allocation: Allocation | None = None
     reserved_for: tuple[ClaimConsumer, ...] = ()
+    devices: tuple[AllocatedDeviceStatus, ...] = ()
 
 
 class ResourceClaim(Object, frozen=True):
@@ -88,6 +100,11 @@ class ResourceClaim(Object, frozen=True):
 
     spec: ResourceClaimSpec = ResourceClaimSpec()
     status: ResourceClaimStatus = ResourceClaimStatus()
+
+    @property
+    def is_for_extended_resources(self) -> bool:
+        """Whether a scheduler made it, for those of its owner's requests that a DeviceClass supplies."""
+        return self.metadata.annotations.get(EXTENDED_RESOURCE_CLAIM) == "true"
 
 
 class ResourceClaimTemplateSpec(Record, frozen=True):

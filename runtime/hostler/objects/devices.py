@@ -1,5 +1,7 @@
 """Dynamic resource allocation: the devices that nodes offer."""
 
+from collections.abc import Mapping
+
 import msgspec
 
 from hostler.objects.meta import Document, Object, Record
@@ -8,6 +10,7 @@ from hostler.objects.quantity import Quantity, ResourceList
 from hostler.objects.selectors import NodeSelector
 
 API_VERSION = "resource.k8s.io/v1"
+_CLASS_AS_RESOURCE = "deviceclass.resource.kubernetes.io/"
 
 
 class DeviceAttribute(Record, frozen=True):
@@ -62,6 +65,7 @@ class Device(Record, frozen=True):
     all_nodes: bool = False
     binds_to_node: bool = False
     binding_conditions: tuple[str, ...] = ()
+    binding_failure_conditions: tuple[str, ...] = ()
 
 
 class DeviceCandidate(msgspec.Struct, frozen=True):
@@ -124,6 +128,17 @@ class DeviceClass(Object, frozen=True):
     namespaced = False
 
     spec: DeviceClassSpec = DeviceClassSpec()
+
+
+def backing_class(resource: str, classes: Mapping[str, DeviceClass]) -> DeviceClass | None:
+    """The class that would supply an extended resource. Of several, the newest, then the first by name."""
+    if resource.startswith(_CLASS_AS_RESOURCE):
+        return classes.get(resource.removeprefix(_CLASS_AS_RESOURCE))
+    offers = sorted(
+        (each for each in classes.values() if each.spec.extended_resource_name == resource),
+        key=lambda each: each.name,
+    )
+    return max(offers, key=lambda each: each.metadata.creation_timestamp, default=None)
 
 
 class DeviceTaintSelector(Record, frozen=True):

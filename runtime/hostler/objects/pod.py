@@ -1,5 +1,6 @@
 """Pods."""
 
+import zlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -101,6 +102,10 @@ class PodResourceClaimStatus(Record, frozen=True, gc=False):
     resource_claim_name: str = ""
 
 
+class PodExtendedResourceClaimStatus(Record, frozen=True, gc=False):
+    resource_claim_name: str = ""
+
+
 class PodStatus(Record, frozen=True, gc=False):
     phase: str = ""
     conditions: tuple[Condition, ...] = ()
@@ -111,6 +116,7 @@ class PodStatus(Record, frozen=True, gc=False):
     resource_claim_statuses: tuple[PodResourceClaimStatus, ...] = ()
     resources: Resources | None = None
     allocated_resources: ResourceList = {}
+    extended_resource_claim_status: PodExtendedResourceClaimStatus | None = None
 
     def condition(self, type: str) -> Condition | None:
         for condition in self.conditions:
@@ -140,3 +146,11 @@ class Pod(Object, frozen=True, gc=False):
         made = {status.name: status.resource_claim_name for status in self.status.resource_claim_statuses}
         names = (claim.resource_claim_name or made.get(claim.name) for claim in self.spec.resource_claims)
         return [name for name in names if name]
+
+    def extended_claim_name(self) -> str:
+        """The name that the claim for its extended resources has, or would get. It may have no such claim."""
+        if (made := self.status.extended_resource_claim_status) and made.resource_claim_name:
+            return made.resource_claim_name
+        return (
+            f"{self.name[:200].rstrip('-.')}-extended-resources-{zlib.crc32(self.metadata.uid.encode()):08x}"
+        )

@@ -8,6 +8,7 @@ from collections.abc import Collection
 
 import numpy as np
 
+from hostler.objects import ResourceClaim
 from hostler.planning.evictions import Evictions, tenants
 from hostler.planning.packing import Floats, Packer, Rule, tightest, unplaced
 from hostler.planning.sandbox import Sandbox
@@ -77,7 +78,8 @@ class Emptying:
         return staying
 
     def _lift(self, pod: PodInfo) -> PodInfo:
-        if pod.spec.resource_claims:
+        extended = pod.pod.sibling_key(pod.pod.extended_claim_name())
+        if pod.spec.resource_claims or self._store.observed(ResourceClaim, extended):
             self._store.unschedule_pod(pod.namespace, pod.name, pod.spec.node_name)
         else:
             self._store.release(pod.uid)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from hostler.engine.engine import Fit
-from hostler.objects import Pod, PodStatus
+from hostler.objects import DeviceClass, Pod, PodStatus, backing_class
 from hostler.planning.sandbox import Sandbox
 from hostler.scheduling.rules import Group
 from hostler.snapshot.placement import Placement
@@ -62,7 +62,7 @@ def follows_others(pod: PodInfo) -> bool:
 
 
 class Packer:
-    """Sizes are vectors over the `resources` that the pods ask for and that some node offers.
+    """Sizes are vectors over the `resources` that the pods ask for and that some node offers, and no device.
 
     Such a resource is never overcommitted, whatever the profile. `weights` make the scarce ones count most.
     """
@@ -73,6 +73,8 @@ class Packer:
         self._sandbox, self._store = sandbox, sandbox.store
         offers = list(offers)
         asked = {name for template in {pod.template for pod in pods} for name in template.requests}
+        if sandbox.engines.first.features.has("DRAExtendedResource"):
+            asked = {name for name in asked if not backing_class(name, self._store.all(DeviceClass))}
         self.resources = sorted((asked | {"pods"}) & {name for offer in offers for name in offer})
         self._sizes: dict[PodTemplate, Floats] = {}
         self._patience = 0

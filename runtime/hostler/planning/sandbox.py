@@ -165,6 +165,7 @@ class Sandbox:
         """Which nodes pass the filters."""
         await self._try()
         engine, nodes = self.engines.of(pod), self.store.nodes
+        pod = pod.under(engine.features)
         plan = engine.plans.of(pod.template)
         rows = (await engine.filtering.feasible(plan, pod, CycleState(dry_run=True), nodes)).passed().rows
         mask = np.zeros(len(nodes), bool)

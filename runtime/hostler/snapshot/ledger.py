@@ -11,7 +11,7 @@ from typing import Any
 
 import structlog
 
-from hostler.objects import Node, Object, ResourceSlice
+from hostler.objects import DeviceClass, Node, Object, ResourceClaim, ResourceSlice
 from hostler.snapshot.node_info import NodeView
 from hostler.snapshot.placement import Placement
 from hostler.snapshot.pod_info import PodInfo
@@ -142,7 +142,10 @@ class Ledger(SnapshotView):
                 self._drop_index(index, error)
 
     def _set_object(self, address: _Address, observed: Object | None, holders: _Holders) -> None:
-        """What readers see of an object that exists is its last holder's version, or else the cluster's."""
+        """What readers see of an object that exists is its last holder's version, or else the cluster's.
+
+        A claim for extended resources is held before it exists, and is seen from then on.
+        """
         before = self._observed.pop(address, None), self._holders.pop(address, ())
         if self._marks:
             self._undo.append((self._set_object, address, *before))
@@ -152,7 +155,7 @@ class Ledger(SnapshotView):
             self._holders[address] = holders
         kind, key = address
         old = self._objects[kind].pop(key, None)
-        new = holders[-1][1] if holders and observed else observed
+        new = holders[-1][1] if holders and (observed or _is_made_by_holder(holders[-1][1])) else observed
         if new is not None:
             self._objects[kind][key] = new
         if new is old:
@@ -160,6 +163,9 @@ class Ledger(SnapshotView):
         self._versions[kind] += 1
         if kind is ResourceSlice:
             self._move_slice(old, new)
+        elif kind is DeviceClass:  # it may supply an extended resource, as if each node had changed
+            for row in range(len(self._table.views)):
+                self._table.node_changed(row)
         for index in tuple(self._indexes.values()):
             try:
                 if kind in index.kinds:
@@ -190,6 +196,10 @@ class Ledger(SnapshotView):
     def _drop_index(self, index: Index, error: Exception) -> None:
         _log.warning("an index failed and will be built anew", index=type(index).__name__, error=repr(error))
         self._indexes.pop(type(index), None)
+
+
+def _is_made_by_holder(obj: Object) -> bool:
+    return isinstance(obj, ResourceClaim) and obj.is_for_extended_resources
 
 
 def _alike(one: PodInfo, other: PodInfo) -> bool:

@@ -155,7 +155,9 @@ class SnapshotStore(Ledger):
             allocation = claim.status.allocation or self._brought_allocation(pod, claim.key, node_name)
             if allocation and all(user.uid != pod.uid for user in users):
                 users += (ClaimConsumer("pods", pod.name, pod.uid),)
-                self.put(replace(claim, status=ResourceClaimStatus(allocation, users)))
+                self.put(
+                    replace(claim, status=replace(claim.status, allocation=allocation, reserved_for=users))
+                )
 
     def _brought_allocation(self, pod: PodInfo, claim_key: str, node_name: str) -> Allocation | None:
         """For a pod that is being put back: what its own copy of a claim had, if this node can use it."""
@@ -173,11 +175,15 @@ class SnapshotStore(Ledger):
 
     def _remove(self, pod: PodInfo, *, drop_owned_claims: bool) -> None:
         self.release(pod.uid)
+        if self._objects[ResourceClaim] and (
+            made := self.get(ResourceClaim, pod.pod.sibling_key(pod.pod.extended_claim_name()))
+        ):
+            self.delete(made)  # what it asks for depends on the node
         for claim in self.claims_of(pod):
             owner = claim.metadata.controller
             others = tuple(user for user in claim.status.reserved_for if user.uid != pod.uid)
             if drop_owned_claims and owner and (owner.kind, owner.name) == ("Pod", pod.name):
                 self.delete(claim)
             else:
-                allocation = claim.status.allocation if others else None
-                self.put(replace(claim, status=ResourceClaimStatus(allocation, others)))
+                status = replace(claim.status, reserved_for=others) if others else ResourceClaimStatus()
+                self.put(replace(claim, status=status))
