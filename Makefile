@@ -14,7 +14,7 @@ test: .venv/installed-dev
 test-browser: .venv/installed-browser
 	$(BIN)/pytest tests/browser
 
-test-cluster: .venv/installed-dev .control-plane/bin/kube-scheduler
+test-cluster: .venv/installed-dev .control-plane/bin/kube-scheduler .control-plane-1.32/bin/kube-scheduler
 	$(BIN)/pytest tests/cluster
 
 lint: .venv/installed-dev
@@ -48,3 +48,6 @@ $(BIN)/python:
 .control-plane/bin/kube-scheduler:
 	@command -v micromamba >/dev/null || { echo "The control plane comes from conda-forge: install micromamba first." >&2; exit 1; }
 	micromamba create --yes --quiet --prefix "$(CURDIR)/.control-plane" --channel conda-forge $(CONTROL_PLANE)
+
+.control-plane-%/bin/kube-scheduler:
+	micromamba create --yes --quiet --prefix "$(CURDIR)/.control-plane-$*" --channel conda-forge kubernetes-server=$*

@@ -23,10 +23,17 @@ from hostler.objects import KINDS, Object, to_document
 
 _CHECKOUT = Path(__file__).parents[2]
 _CREATORS = 8
+OLDEST = "1.32"
 
 
-def binary(name):
-    """The path of one of the control plane's programs."""
+def binary(name, version=""):
+    """The path of one of the control plane's programs. Only the servers come in other versions."""
+    if version:
+        if not (path := _CHECKOUT / f".control-plane-{version}/bin" / name).is_file():
+            raise FileNotFoundError(
+                f"{path} is missing. Run: make .control-plane-{version}/bin/kube-scheduler"
+            )
+        return path
     path = Path(os.environ.get("HOSTLER_CONTROL_PLANE_BIN") or _CHECKOUT / ".control-plane/bin") / name
     if not path.is_file():
         raise FileNotFoundError(
@@ -79,10 +86,10 @@ class ControlPlane:
     server trusts it for those of clients too. `flags` are further arguments for kube-apiserver.
     """
 
-    def __init__(self, feature_gates=None, flags=()):
+    def __init__(self, feature_gates=None, flags=(), version=""):
         gates = ",".join(f"{name}={str(on).lower()}" for name, on in (feature_gates or {}).items())
         self._gates = [f"--feature-gates={gates}"] if gates else []
-        self._flags = flags
+        self._flags, self.version = flags, version
         self.ca, self.token = trustme.CA(), secrets.token_hex(16)
         self._tls = ssl.create_default_context(cadata=self.ca.cert_pem.bytes().decode())
 
@@ -249,7 +256,7 @@ class ControlPlane:
             f"--tls-cert-file={self.directory}/server.crt",
             f"--tls-private-key-file={self.directory}/server.key",
         ]
-        return self.run([binary(name), *serving, *self._gates, *flags], log=log, port=port)
+        return self.run([binary(name, self.version), *serving, *self._gates, *flags], log=log, port=port)
 
     def _wait_for(self, program, path):
         def answers():

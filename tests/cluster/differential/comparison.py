@@ -5,7 +5,7 @@ from collections import Counter
 from copy import deepcopy
 from dataclasses import asdict, replace
 
-from hostler import CycleState, PodInfo, Settings, SnapshotStore
+from hostler import CycleState, Features, PodInfo, Settings, SnapshotStore
 from hostler.engine.drivers import AsyncDriver
 from hostler.engine.engine import Engines, Fit
 from hostler.framework.config import load_config
@@ -41,12 +41,16 @@ def _typed(documents):
         yield document
 
 
-async def differences(path, expected):
+async def differences(path, expected, version):
     """A line for each field of a probe's verdict that is not kube-scheduler's, and the known differences
     met."""
     objects = load([path]).objects
-    store, pods = SnapshotStore(objects), {obj.key: PodInfo(obj) for obj in objects if isinstance(obj, Pod)}
-    engines = Engines(load_config(path.with_name("config.json")).profiles, store, AsyncDriver(), Settings())
+    store, pods = (
+        SnapshotStore(objects),
+        {obj.key: PodInfo(obj).under(Features.of(version)) for obj in objects if isinstance(obj, Pod)},
+    )
+    settings = Settings(kubernetes_version=version)
+    engines = Engines(load_config(path.with_name("config.json")).profiles, store, AsyncDriver(), settings)
     for key in sorted(pods.keys() - expected.keys()):
         _nominate(store, pods[key])
     found, excused = [], Counter()

@@ -64,10 +64,10 @@ class Oracle:
             "podMaxBackoffSeconds": 3600,
             "clientConnection": {"kubeconfig": str(self._kubeconfig), "qps": -1},
         }
-        gate = f"--feature-gates=StorageCapacityScoring={str(scenario.scores_storage).lower()}"
+        gates = ["--feature-gates=StorageCapacityScoring=true"] if scenario.scores_storage else []
         path = self._plane.directory / "oracle.log"
         path.write_bytes(b"")
-        scheduler = self._plane.start_scheduler(config, _LOGGING, gate, log=path)
+        scheduler = self._plane.start_scheduler(config, _LOGGING, *gates, log=path)
         try:
             with path.open() as log:
                 records = _records(log)

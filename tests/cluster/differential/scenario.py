@@ -25,17 +25,18 @@ _CROWDED = {
 class Scenario:
     """`documents` includes the probes, each behind a scheduling gate. `probes` has their keys.
 
-    Every second cluster has volumes and every third devices, so that a few seeds cover both.
+    Every second cluster has volumes and every third devices, so that a few seeds cover both. Before 1.34,
+    which `is_old` stands for, there are neither devices nor storage scores.
     """
 
-    def __init__(self, seed):
+    def __init__(self, seed, is_old=False):
         is_crowded = seed % 5 == 4
         dice = self._dice = Dice(seed, _CROWDED if is_crowded else {})
         self._nodes = [f"node-{n}" for n in range(dice.pick(3, 6, 9, 12, 16, 24))]
-        self.scores_storage = dice.chance(0.15)
+        self.scores_storage = dice.chance(0.15) and not is_old
         self.profiles = profiles(dice, self._nodes, scores_storage=self.scores_storage)
         self._storage = Storage(dice, self._nodes, scored=self.scores_storage) if seed % 2 else None
-        self._devices = Devices(dice, self._nodes) if seed % 3 == 2 else None
+        self._devices = Devices(dice, self._nodes) if seed % 3 == 2 and not is_old else None
         self._namespaces = dice.pick(["default"], ["default", "default", "red", "blue"], list(NAMESPACES))
         self._controllers = [self._controller(n) for n in range(dice.randint(0, 4))]
         # Start times all differ, which leaves kube-scheduler no tie among victims to break at random.

@@ -1,6 +1,7 @@
 """Hostler and the real kube-scheduler must agree on every probe of seeded random clusters.
 
-``HOSTLER_DIFFERENTIAL_SEEDS=7,100:200`` runs those seeds in place of the usual ones.
+``HOSTLER_DIFFERENTIAL_SEEDS=7,100:200`` runs those seeds in place of the usual ones, and
+``HOSTLER_DIFFERENTIAL_VERSION=1.33`` runs them on that version.
 """
 
 import os
@@ -9,7 +10,8 @@ from collections import Counter
 import pytest
 import trio
 
-from tests.cluster.control_plane import ControlPlane
+from hostler import Features
+from tests.cluster.control_plane import OLDEST, ControlPlane
 from tests.cluster.differential.comparison import FORMS, differences, save
 from tests.cluster.differential.oracle import API_SERVER_FLAGS, Oracle
 from tests.cluster.differential.scenario import Scenario
@@ -24,9 +26,17 @@ def seeds():
         yield from range(*map(int, part.split(":"))) if ":" in part else [int(part)]
 
 
+def runs():
+    """Versions and seeds. An empty version is that of the usual control plane."""
+    version = os.environ.get("HOSTLER_DIFFERENTIAL_VERSION", "")
+    yield from ((version, seed) for seed in seeds())
+    if not version and "HOSTLER_DIFFERENTIAL_SEEDS" not in os.environ:
+        yield OLDEST, 125
+
+
 @pytest.fixture(scope="module")
-def plane():
-    with ControlPlane(flags=API_SERVER_FLAGS) as plane:
+def plane(request):
+    with ControlPlane(flags=API_SERVER_FLAGS, version=request.param) as plane:
         yield plane
 
 
@@ -35,14 +45,15 @@ def oracle(plane):
     return Oracle(plane)
 
 
-@pytest.mark.parametrize("seed", list(seeds()))
+@pytest.mark.parametrize(("plane", "seed"), list(runs()), indirect=["plane"], scope="module")
 def test_verdicts_are_those_of_kube_scheduler(plane, oracle, seed, tmp_path, record_property):
-    scenario = Scenario(seed)
+    version = plane.request("GET", "/version")["gitVersion"]
+    scenario = Scenario(seed, is_old=not Features.of(version).has("DynamicResourceAllocation"))
     with staged(plane, scenario.documents) as dump:
         expected = oracle.verdicts(scenario)
     save(tmp_path, dump, scenario, expected)
     record_property("probes", dict(Counter(verdict.outcome for verdict in expected.values())))
     for form in FORMS:
-        found, excused = trio.run(differences, tmp_path / form, expected)
+        found, excused = trio.run(differences, tmp_path / form, expected, version)
         record_property(f"known differences in {form}", dict(excused))
         assert not found, "\n".join([f"{tmp_path / form}, with config.json beside it:", *found])
