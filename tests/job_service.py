@@ -63,6 +63,9 @@ class JobService:
         (self.folder / "ending").write_text(str(status))
         (self.folder / "ending").rename(self.folder / f"{name}.end")
 
+    def role(self):
+        return self.http.get("/scheduler/api/statistics").json()["role"]
+
     def status(self, name):
         return self.http.get(f"/jobs/{name}").json()
 

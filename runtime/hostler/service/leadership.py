@@ -25,21 +25,22 @@ def lease_name(settings: LeaderElection, profiles: Sequence[Profile]) -> str:
 
 
 class Leadership:
-    """From its making on, the cluster sends a write only while the Lease is ours."""
+    """Its `cluster` is a client that sends a write only while the Lease is ours. The program's own client
+    stays free, so that every replica can submit pods and report on them."""
 
     def __init__(
         self, cluster: KubernetesCluster, settings: LeaderElection, profiles: Sequence[Profile]
     ) -> None:
-        self._cluster, self._settings = cluster, settings
+        self.cluster, self._settings = cluster.copy(), settings
         self.lease_name = lease_name(settings, profiles)
-        self.election = cluster.election(
+        self.election = self.cluster.election(
             self.lease_name,
             settings.namespace,
             duration_s=settings.duration_s,
             renew_deadline_s=settings.renew_deadline_s,
             retry_s=settings.retry_s,
         )
-        cluster.may_write = self.election.holds
+        self.cluster.may_write = self.election.holds
 
     def check_covers(self, profiles: Sequence[Profile]) -> None:
         if (wanted := lease_name(self._settings, profiles)) != self.lease_name:
@@ -65,7 +66,7 @@ class Leadership:
         kinds = [kind for kind in (Pod, *watched_kinds(profiles)) if kind in (Pod, ResourceClaim)]
         while kinds:
             try:
-                versions[kinds[-1]] = await self._cluster.current_version(kinds[-1])
+                versions[kinds[-1]] = await self.cluster.current_version(kinds[-1])
             except KindNotServed:
                 pass
             except ClusterError as error:

@@ -2,7 +2,7 @@
 
 import gc
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Self
@@ -74,12 +74,12 @@ class Service(anyio.AsyncContextManagerMixin):
         elif not isinstance(config, Config):
             config = Config(profiles=list(config))
         self._scheduler_name, self._listener, self._kubelet = scheduler_name, listener, kubelet
-        self._state = state = ServiceState(
-            cluster, self._named(config.profiles), Shadow(cluster) if shadow else None
-        )
+        self._cluster, profiles, leadership = cluster, self._named(config.profiles), None
         elects = leader_elect and config.leader_election.enabled and not shadow
         if elects and isinstance(cluster, KubernetesCluster):
-            state.leadership = Leadership(cluster, config.leader_election, state.profiles)
+            leadership = Leadership(cluster, config.leader_election, profiles)
+            cluster = leadership.cluster
+        self._state = state = ServiceState(cluster, profiles, Shadow(cluster) if shadow else None, leadership)
         if isinstance(cluster, EmbeddedCluster) and not kubelet:
             cluster.storage.instant_pods = False
         self._reloader = Reloader(config.path, self.reload, state.metrics.count_reload)
@@ -113,7 +113,8 @@ class Service(anyio.AsyncContextManagerMixin):
         state, listener = self._state, self._listener
         try:
             with self._thread.claimed():
-                async with anyio.create_task_group() as tasks:
+                client = state.leadership.cluster.opened() if state.leadership else nullcontext()
+                async with client, anyio.create_task_group() as tasks:
                     if listener:
                         app = guard_for(listener, state.cluster)(self._routes)
                         self.url = await tasks.start(listening, app, listener)
@@ -182,20 +183,18 @@ class Service(anyio.AsyncContextManagerMixin):
     async def report_started(self, pod: Pod) -> None:
         """The pod is Running and Ready. Like the other reports, it does nothing to one that has ended."""
         self._thread.check()
-        await pod_reports.report_started(self._state.cluster, pod, self._state.clock.now)
+        await pod_reports.report_started(self._cluster, pod, self._state.clock.now)
 
     async def report_finished(self, pod: Pod, *, succeeded: bool = True) -> None:
         """The pod has run to its end. Its room is free, and it stays on record unless it was being
         deleted."""
         self._thread.check()
-        await pod_reports.report_finished(
-            self._state.cluster, pod, self._state.clock.now, succeeded=succeeded
-        )
+        await pod_reports.report_finished(self._cluster, pod, self._state.clock.now, succeeded=succeeded)
 
     async def report_stopped(self, pod: Pod) -> None:
         """An evicted or lost pod no longer runs. It is removed, and only then is its room free."""
         self._thread.check()
-        await pod_reports.report_stopped(self._state.cluster, pod)
+        await pod_reports.report_stopped(self._cluster, pod)
 
     def _named(self, profiles: Sequence[Profile]) -> list[Profile]:
         if not profiles:

@@ -39,9 +39,10 @@ Role = Literal["starting", "standby", "leader", "shadow", "stopping"]
 class ServiceState:
     """`recent` has the latest decisions with their Unix times; the last is number `decision_count`."""
 
-    def __init__(self, cluster: Cluster, profiles: list[Profile], shadow: Shadow | None) -> None:
-        self.cluster, self.profiles, self.shadow = cluster, profiles, shadow
-        self.leadership: Leadership | None = None
+    def __init__(
+        self, cluster: Cluster, profiles: list[Profile], shadow: Shadow | None, leadership: Leadership | None
+    ) -> None:
+        self.cluster, self.profiles, self.shadow, self.leadership = cluster, profiles, shadow, leadership
         self.role: Role = "starting"
         self.metrics, self.budget, self.watchdog = Metrics(), TimeBudget(), Watchdog()
         self.recent: deque[tuple[float, Decision]] = deque(maxlen=MAX_RECENT)

@@ -63,6 +63,7 @@ class KubernetesCluster:
         rate_limit: Callable[[], RateLimit | None],
     ) -> None:
         self.may_write, self.namespace = may_write, access.namespace
+        self._copy = partial(KubernetesCluster, access, credentials, may_write, max_bindings, rate_limit)
         self._requester = partial(Requester, access, credentials)
         guarded = partial(self._requester, may_write=lambda: self.may_write())
         shared_limit = rate_limit()
@@ -102,9 +103,18 @@ class KubernetesCluster:
         self = cls(
             access, credentials, may_write, max_bindings, lambda: RateLimit(qps, burst) if qps else None
         )
+        async with self.opened():
+            yield self
+
+    def copy(self) -> "KubernetesCluster":
+        """Another client with connections and a `may_write` of its own. Use it while it is `opened`."""
+        return self._copy()
+
+    @asynccontextmanager
+    async def opened(self) -> AsyncIterator[None]:
         try:
             async with self._events.running():
-                yield self
+                yield
         finally:
             for requester in (self._bindings, self._objects, self._notices, self._leases, self._requests):
                 requester.close()
