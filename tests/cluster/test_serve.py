@@ -12,7 +12,6 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from hostler import KubernetesCluster, Service
-from hostler.service.versions import GATES
 from hostler.testing import make_node, make_pod
 from tests.cluster.control_plane import ControlPlane, wait_until
 from tests.cluster.serving import LEASES, PODS, Deployed, any_pod, node_of
@@ -73,7 +72,7 @@ def test_our_pods_are_bound_and_others_are_left_alone_and_counted(plane, hostler
 
     plane.kubectl("delete", "pod", "theirs-placed", "--force", "--grace-period=0")
     assert wait_until(lambda: node_of(plane, "too-much")) == "a"
-    assert not hostler.logged("not supported")
+    assert hostler.get("/api/statistics").json()["kubernetes_version"] == "1.34"
 
 
 def neutral(text, scheduler):
@@ -364,8 +363,8 @@ def test_from_shadow_to_replacement(plane_with_a_gate):
     rival = plane.start_scheduler({"leaderElection": lease})
 
     shadow = Deployed(plane, "shadow").start()
-    (warning,) = wait_until(lambda: shadow.logged("feature gates are not supported"))
-    assert warning.keys() & GATES.keys() == {"StorageCapacityScoring"}
+    (following,) = shadow.logged("deciding as Kubernetes")
+    assert (following["version"], following["gates"]) == ("1.34", {"StorageCapacityScoring": True})
     for index in range(8):
         plane.create([make_pod(f"web-{index}", cpu=1, memory="1Gi")])
         wait_until(lambda: shadow.get("/api/shadow").json()["judged_count"] == index + 1)  # noqa: B023

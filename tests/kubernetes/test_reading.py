@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hostler.cluster.errors import ClusterError, Expired, Refused
+from hostler.cluster.errors import ClusterError, Expired, Forbidden
 from hostler.cluster.kubernetes.reading import WatchDecoder
 from hostler.objects import Node
 from tests.kubernetes.scripted_server import HANG, HANG_UP, Reply, lines, refusal
@@ -84,7 +84,7 @@ async def test_a_failing_watch_backs_off(virtual_time, server, cluster, failure)
 ENDINGS = {
     "too old": ([refusal(410)], Expired),
     "too new": ([refusal(504, causes=[{"reason": "ResourceVersionTooLarge"}])], Expired),
-    "forbidden": ([refusal(403)], Refused),
+    "forbidden": ([refusal(403)], Forbidden),
     "garbled": ([Reply(b"<html>\n")], ClusterError),
 }
 

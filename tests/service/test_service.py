@@ -2,17 +2,14 @@ import math
 
 import anyio
 import pytest
-from structlog.testing import capture_logs
 
 from hostler import EmbeddedCluster, Plugin, Profile, Service
 from hostler.cluster.errors import Refused
-from hostler.cluster.kubernetes import ServerVersion
 from hostler.framework.config import LeaderElection
 from hostler.objects import CronJob, Node, Pod
 from hostler.service import demo
 from hostler.service.leadership import lease_name
 from hostler.service.time_budget import TimeBudget
-from hostler.service.versions import check_version
 from hostler.testing import make_node, make_pod
 from tests.service.desk import serving
 
@@ -175,14 +172,3 @@ LEASES = {
 @pytest.mark.parametrize(("configured", "names", "expected"), LEASES.values(), ids=LEASES)
 def test_the_lease_is_named(configured, names, expected):
     assert lease_name(LeaderElection(name=configured), [Profile(name=name) for name in names]) == expected
-
-
-@pytest.mark.parametrize(("minor", "warns"), [(33, True), (34, False), (35, True)])
-async def test_another_server_version_is_a_warning(minor, warns):
-    class Server:
-        async def server_version(self):
-            return ServerVersion(1, minor, "")
-
-    with capture_logs() as logs:
-        await check_version(Server())
-    assert any(entry["log_level"] == "warning" for entry in logs) == warns

@@ -8,29 +8,33 @@ import structlog
 from anyio.abc import TaskGroup
 
 from hostler.actors.messages import Barrier, Mailboxes, PodUpdates, Seen
-from hostler.cluster.errors import KindNotServed, Refused
-from hostler.cluster.follow import Follower, Transition
+from hostler.cluster.errors import ClusterError, KindNotServed, Refused
+from hostler.cluster.follow import Follower, Transition, is_absent
 from hostler.cluster.protocol import Cluster, K
-from hostler.objects import Node, Object, Pod
+from hostler.objects import Node, Object, Pod, ResourceSlice
 from hostler.scheduling.updates import Update, Watched
 from hostler.snapshot.placement import Placement
 from hostler.snapshot.pod_info import PodInfo
 
 _log = structlog.get_logger()
 
+_ASK_AGAIN_S = 10.0
+
 
 class Informer:
     """`names` are the scheduler names whose pods are ours; None takes every pending pod.
 
     `foreign` has the UIDs of the pending pods that are left to other schedulers, and `not_served` the kinds
-    that the cluster lacks. Pods that need such a kind stay pending, as its objects are never found.
+    that the cluster lacks, or that are optional and forbidden. Pods that need such a kind stay pending, as
+    its objects are not found. It is asked for at intervals, so an API that is installed later is followed.
     """
 
     def __init__(self, cluster: Cluster, mail: Mailboxes, names: Collection[str] | None) -> None:
         self._cluster, self._mail, self._names = cluster, mail, names
         self._followers: dict[type[Object], Follower[Any]] = {}
         self._awaited: dict[tuple[type[Object], str], set[anyio.Event]] = {}
-        self._refusals: dict[type[Object], Refused] = {}
+        self._refusals: dict[type[Object], ClusterError] = {}
+        self._still_absent: set[type[Object]] = set()
         self.foreign: set[str] = set()
         self.not_served: list[type[Object]] = []
         self.listener: Callable[[Sequence[Transition[Any]]], None] = lambda transitions: None
@@ -43,9 +47,7 @@ class Informer:
         wanted: list[type[Object]] = [Node, *kinds, Pod]
         for kind in wanted:
             if kind not in self._followers:
-                deliver: Any = self._route_pods if kind is Pod else self._route_objects
-                self._followers[kind] = Follower(self._cluster, kind, deliver)
-                tasks.start_soon(self._run, kind)
+                self._start(tasks, kind)
         for follower in list(self._followers.values()):
             await follower.listed.wait()
         refusals, self._refusals = self._refusals, {}
@@ -55,15 +57,42 @@ class Informer:
             raise Refused("; ".join(map(str, refusals.values())))
         await self._mail.modeler.ask(Barrier)
 
-    async def _run(self, kind: type[Object]) -> None:
+    def _start(self, tasks: TaskGroup, kind: type[Object]) -> Follower[Any]:
+        deliver: Any = self._route_pods if kind is Pod else self._route_objects
+        follower = self._followers[kind] = Follower(self._cluster, kind, deliver)
+        tasks.start_soon(self._run, tasks, kind)
+        return follower
+
+    async def _run(self, tasks: TaskGroup, kind: type[Object]) -> None:
         try:
             await self._followers[kind].run()
-        except KindNotServed:
-            _log.info("the cluster does not serve this kind", kind=kind.__name__, api=kind.api_version)
-            self.not_served.append(kind)
-        except Refused as refusal:
-            self._refusals[kind] = refusal
+        except (KindNotServed, Refused) as error:
+            if kind in self.not_served:
+                self._still_absent.add(kind)
+            elif is_absent(kind, error):
+                note = _log.warning if isinstance(error, Refused) else _log.info
+                note(
+                    "going without this kind; pods that need it stay pending",
+                    kind=kind.__name__,
+                    why=str(error),
+                )
+                if not self.not_served:
+                    tasks.start_soon(self._ask_again, tasks)
+                self.not_served.append(kind)
+            else:
+                self._refusals[kind] = error
         self._followers[kind].listed.set()
+
+    async def _ask_again(self, tasks: TaskGroup) -> None:
+        """One kind after the other, and devices last, so that none looks free before its claim is known."""
+        while self.not_served:
+            await anyio.sleep(_ASK_AGAIN_S)
+            self._still_absent.clear()
+            for kind in sorted(self.not_served, key=lambda kind: kind is ResourceSlice):
+                await self._start(tasks, kind).listed.wait()
+                if kind not in self._still_absent:
+                    _log.info("following this kind from now on", kind=kind.__name__)
+                    self.not_served.remove(kind)
 
     async def set_names(self, names: Collection[str] | None) -> None:
         """Sort the pending pods anew."""

@@ -26,6 +26,7 @@ class Statistics(msgspec.Struct, frozen=True):
     """`foreign_pods` wait for other schedulers. `lease_age_s` is how long the snapshot has been on loan.
 
     `plugins` has calls, time and errors by plugin and extension point, over all profiles and reloads.
+    `kubernetes_version` is the release that it decides as.
     """
 
     queue: QueueStatistics
@@ -40,6 +41,7 @@ class Statistics(msgspec.Struct, frozen=True):
     cache_hits: int
     cache_misses: int
     plugins: list[PluginStatistics] = []
+    kubernetes_version: str = ""
 
 
 @dataclass(frozen=True)
@@ -98,4 +100,5 @@ class Inspection:
             cache_hits=sum(engine.filtering.hits for engine in engines),
             cache_misses=sum(engine.filtering.misses for engine in engines),
             plugins=engines.first.driver.meters.statistics(),
+            kubernetes_version=engines.first.features.version,
         )

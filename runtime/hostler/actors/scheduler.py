@@ -23,6 +23,7 @@ from hostler.actors.messages import Barrier, Mailboxes, Publish, WhenIdle, run_o
 from hostler.actors.modeler import ModelerActor
 from hostler.actors.observers import Observer
 from hostler.actors.queue import run_queue
+from hostler.actors.release import ReleaseFollower
 from hostler.actors.reporter import Reporter
 from hostler.actors.snapshot import SnapshotActor, lease
 from hostler.cluster.protocol import Cluster
@@ -55,6 +56,9 @@ class Scheduler(anyio.AsyncContextManagerMixin):
     with `every_pod` all pending ones. One that starts `paused` follows the cluster but binds nothing until
     `resume`.
 
+    Unless the `settings` name a version of Kubernetes, it follows the API server's, through upgrades too, or
+    that of an embedded cluster's newest kubelet on entering.
+
     Entering raises `InputError` if a plugin cannot start, and `Refused` if it may not list the cluster.
     Outside the block, the async methods raise `SchedulerStopped`. A call from another thread raises
     RuntimeError.
@@ -73,6 +77,7 @@ class Scheduler(anyio.AsyncContextManagerMixin):
         rounds: bool = False,  # move only during `settle`, and then the same way for the same input and seed
     ) -> None:
         self.cluster, self.settings = cluster, settings or Settings()
+        self._release, self._switching = ReleaseFollower(cluster, self.settings), anyio.Lock()
         self.profiles = list(profiles or [Profile.default()])
         self._every_pod, self._paused, self._rounds = every_pod, paused, rounds
         self._observers: list[Publish] = []
@@ -88,6 +93,8 @@ class Scheduler(anyio.AsyncContextManagerMixin):
 
     @asynccontextmanager
     async def _running(self) -> AsyncIterator[None]:
+        await self._release.start()
+        self.settings = self._release.settings
         self._assemble()
         self._has_started, self._has_stopped = True, False
         try:
@@ -98,6 +105,7 @@ class Scheduler(anyio.AsyncContextManagerMixin):
                 self._tasks.start_soon(run_queue, self._queue, self._mail)
                 self._tasks.start_soon(run_cycle, self._placer, self.settings, self._mail, self._publish)
                 await self._informer.follow(self._tasks, watched_kinds(self.profiles))
+                self._tasks.start_soon(self._release.run, self._upgrade)
                 if not (self._paused or self._rounds):
                     await self.resume()
                 yield
@@ -128,7 +136,7 @@ class Scheduler(anyio.AsyncContextManagerMixin):
         self._store, self._driver = SnapshotStore(), AsyncDriver(self._background)
         self._informer = Informer(cluster, self._mail, self._names(self.profiles))
         self._binder = Binder(cluster, settings, self._mail, self._publish)
-        self._placer = Placer(self._engines(self.profiles))
+        self._placer = Placer(self._engines(self.profiles, settings))
         rules = QueueRules(self._placer.engines)
         self._queue = SchedulingQueue(rules, settings, self._publish, rounds=self._rounds)
         self._modeler = ModelerActor(cluster, settings, self._mail, self._publish)
@@ -146,7 +154,7 @@ class Scheduler(anyio.AsyncContextManagerMixin):
             self._binder,
         )
 
-    def _engines(self, profiles: Sequence[Profile]) -> Engines:
+    def _engines(self, profiles: Sequence[Profile], settings: Settings) -> Engines:
         access = PluginCluster(
             self.cluster,
             self._informer,
@@ -154,7 +162,7 @@ class Scheduler(anyio.AsyncContextManagerMixin):
             lambda job: self._tasks.start_soon(job),
             self.settings.assumption_s,
         )
-        return Engines(profiles, self._store, self._driver, self.settings, access, self._binder.waiting_pods)
+        return Engines(profiles, self._store, self._driver, settings, access, self._binder.waiting_pods)
 
     def _names(self, profiles: Sequence[Profile]) -> set[str] | None:
         return None if self._every_pod else {profile.name for profile in profiles}
@@ -232,17 +240,32 @@ class Scheduler(anyio.AsyncContextManagerMixin):
         On `InputError` or `Refused`, the old ones stay.
         """
         self._check_running()
-        engines = self._engines(profiles)
-        try:
-            await self._informer.follow(self._tasks, watched_kinds(profiles))
-        except BaseException:
-            await self._close(engines)
-            raise
-        async with lease(self._mail, is_query=True):
-            old, self._placer.engines, self.profiles = self._placer.engines, engines, list(profiles)
-        rules = QueueRules(engines)
+        async with self._switching:
+            engines = self._engines(profiles, self.settings)
+            try:
+                await self._informer.follow(self._tasks, watched_kinds(profiles))
+            except BaseException:
+                await self._close(engines)
+                raise
+            async with lease(self._mail, is_query=True):
+                old, self._placer.engines, self.profiles = self._placer.engines, engines, list(profiles)
+            await self._replaced(old)
+
+    async def _upgrade(self, settings: Settings) -> None:
+        """New engines count the snapshot's pods anew, so they are made on a lease that is not reverted."""
+        async with self._switching:
+            async with lease(self._mail, is_query=False):
+                old = self._placer.engines
+                try:
+                    self._placer.engines, self.settings = self._engines(self.profiles, settings), settings
+                finally:
+                    self._store.follow(self.settings.features)
+            await self._replaced(old)
+
+    async def _replaced(self, old: Engines) -> None:
+        rules = QueueRules(self._placer.engines)
         await run_on(self._mail.queue, lambda queue: queue.set_rules(rules, anyio.current_time()))
-        await self._informer.set_names(self._names(profiles))
+        await self._informer.set_names(self._names(self.profiles))
         await self._close(old)
 
     async def with_modeler(self, operations: Callable[[Modeler], T]) -> T:

@@ -141,6 +141,13 @@ async def read_cluster(options: Options) -> tuple[list[Object], Release]:
         return objects, await cluster.release()
 
 
+async def read_release(options: Options) -> Release:
+    from hostler.cluster.kubernetes import KubernetesCluster
+
+    async with KubernetesCluster.connect(options.kubeconfig, options.context) as cluster:
+        return await cluster.release()
+
+
 def calm_collector() -> None:
     """Keep the cyclic collector from walking a large input again and again. It is the whole process's, so
     only a command may do this, once its input is read."""

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from hostler import manifests
 from hostler.actors.inspection import Inspection
 from hostler.cli import unchecked
-from hostler.cli.inputs import calm_collector, read_config, report_reading
+from hostler.cli.inputs import announce, calm_collector, read_config, read_release, report_reading
 from hostler.cli.load_guest import as_guest
 from hostler.cli.load_results import Result, as_json, print_results, write_report
 from hostler.cli.options import File, FileName, Name, Options, ProfileOptions, ShowAll
@@ -35,6 +35,7 @@ from hostler.load import (
 from hostler.load.guest import Guest
 from hostler.load.timeline import Chart, Timeline
 from hostler.objects import Document, Object
+from hostler.objects.features import Release, newest_kubelet
 
 _REPEATABLE = Parameter(show_default=False, json_list=False)
 _Mix = Annotated[tuple[FileName, ...], _REPEATABLE, Parameter(metavar="PATH", allow_leading_hyphen=True)]
@@ -90,7 +91,13 @@ async def load(
     configs = [read_config(ProfileOptions(config=source, **shared)) for source in sources]
     seed, shape = configs[0][1].seed, shape or "basic"
     shaped = partial(make_stream, shape, node_count=nodes, pod_count=pods, seed=seed)
-    stream = _read_mix(mix, options, nodes, pods, seed) if mix else shaped()
+    stream, release = _read_mix(mix, options, nodes, pods, seed) if mix else (shaped(), Release())
+    release = await read_release(options) if options.live else release
+    version = release.version or newest_kubelet(stream.nodes)
+    configs = [(profiles, settings.for_cluster(version, release.gates)) for profiles, settings in configs]
+    unchecked.current().versions.clear()
+    for _, settings in configs:
+        announce(settings)
     calm_collector()
 
     scene: Document = {}
@@ -152,17 +159,17 @@ def _check_sources(mix: Sequence[str], shape: str | None, options: LoadOptions) 
 
 def _read_mix(
     paths: Sequence[str], options: LoadOptions, node_count: int, pod_count: int, seed: int
-) -> Stream:
+) -> tuple[Stream, Release]:
     unchecked.current().allowed = options.allow_unchecked
-    cluster: list[Object] = []
+    cluster, release = list[Object](), Release()
     if options.files:
         report_reading(read := manifests.load(options.files))
-        cluster = read.objects
+        cluster, release = read.objects, read.release
     report_reading(read := manifests.load(paths, beside=cluster))
     stream = make_mix(read.objects, node_count=node_count, pod_count=pod_count, seed=seed, beside=cluster)
     for note in stream.notes:
         say(f"note: {note}")
-    return stream
+    return stream, release if release.version else read.release
 
 
 def _pace(rate_per_s: float | None) -> str:

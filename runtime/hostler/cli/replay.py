@@ -42,6 +42,8 @@ def replay(
         tuple[FileName, ...], Parameter(metavar="FILE_OR_NAME", show_default=False, json_list=False)
     ] = (),
     seed: int | None = None,
+    kubernetes_version: Annotated[str | None, Parameter(metavar="1.N")] = None,
+    feature_gates: Annotated[str | None, Parameter(metavar="NAME=BOOL,...")] = None,
     report: ReportFile = None,
     output: Annotated[Literal["table", "json"], Parameter(alias="-o")] = "table",
 ) -> None:
@@ -56,9 +58,14 @@ def replay(
             GPUs. Implies --no-departures.
         config: A TOML file, a bundled profile's name, or a KubeSchedulerConfiguration. Repeat it to compare.
         seed: Breaks ties between nodes, and picks the pods of --inflate.
+        kubernetes_version: Decide as that release does.
+        feature_gates: Those of kube-scheduler that are not as the release has them.
         output: The form of the result.
     """
-    configs = [(name, read_config(ProfileOptions(config=name, seed=seed))) for name in config or [None]]
+    options = partial(
+        ProfileOptions, seed=seed, kubernetes_version=kubernetes_version, feature_gates=feature_gates
+    )
+    configs = [(name, read_config(options(config=name))) for name in config or [None]]
     with_times = not no_departures and inflate is None
     trace = traces.read_trace(nodes, pods, with_times=with_times)
     if with_times and not trace.timed:

@@ -13,7 +13,7 @@ from cyclopts import Parameter
 from msgspec.structs import replace
 
 from hostler import manifests
-from hostler.cli.inputs import calm_collector
+from hostler.cli.inputs import calm_collector, with_flags
 from hostler.cli.options import File, Options
 from hostler.cli.output import log_to_stderr
 from hostler.cluster.embedded import DurableCluster, EmbeddedCluster
@@ -86,11 +86,12 @@ async def serve(
     config = load_config(options.config)
     for note in config.notes:
         _log.warning(note)
-    if options.seed is not None:
-        config = replace(config, settings=replace(config.settings, seed=options.seed))
+    config = replace(config, settings=with_flags(config.settings, options))
+    read = _read_files(options.files)
+    config = replace(config, settings=config.settings.for_cluster(read.release.version, read.release.gates))
 
     async with _cluster(
-        options, config, state, in_cluster=in_cluster, shadow=shadow, kubelet=kubelet
+        options, config, read.objects, state, in_cluster=in_cluster, shadow=shadow, kubelet=kubelet
     ) as cluster:
         service = Service(
             cluster,
@@ -113,7 +114,14 @@ async def serve(
 
 @asynccontextmanager
 async def _cluster(
-    options: Options, config: Config, state: File, *, in_cluster: bool, shadow: bool, kubelet: bool
+    options: Options,
+    config: Config,
+    objects: list[Object],
+    state: File,
+    *,
+    in_cluster: bool,
+    shadow: bool,
+    kubelet: bool,
 ) -> AsyncIterator[Cluster]:
     if options.live or in_cluster:
         async with KubernetesCluster.connect(
@@ -127,23 +135,23 @@ async def _cluster(
         ) as cluster:
             yield cluster
     elif state is not None:
-        with DurableCluster(state, _read_objects(options.files), instant_pods=kubelet) as durable:
+        with DurableCluster(state, objects, instant_pods=kubelet) as durable:
             if options.files and not durable.is_new:
                 _log.warning(
                     "the state file has a cluster already, so -f adds nothing to it", state=str(state)
                 )
             yield durable
     else:
-        yield EmbeddedCluster(_read_objects(options.files), instant_pods=kubelet)
+        yield EmbeddedCluster(objects, instant_pods=kubelet)
 
 
-def _read_objects(files: Sequence[str]) -> list[Object]:
+def _read_files(files: Sequence[str]) -> manifests.Input:
     read = manifests.load(files, expand_stateful_sets=False)
     for warning in read.warnings:
         _log.warning(warning)
     if read.skipped:
         _log.info("skipped what scheduling does not read", kinds=read.skipped)
-    return read.objects
+    return read
 
 
 async def _obey_signals(service: Service) -> None:

@@ -21,6 +21,10 @@ class Refused(ClusterError):
     """The request is invalid or not allowed; sending it again will not help."""
 
 
+class Forbidden(Refused):
+    """Our role lacks the right."""
+
+
 class EvictionRefused(ClusterError):
     """A disruption budget does not let the pod go. It may once other pods are ready."""
 

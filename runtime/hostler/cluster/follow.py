@@ -8,7 +8,7 @@ from typing import Generic, NoReturn
 import anyio
 import structlog
 
-from hostler.cluster.errors import ClusterError, Expired, KindNotServed, Refused
+from hostler.cluster.errors import ClusterError, Expired, Forbidden, KindNotServed, Refused
 from hostler.cluster.protocol import Cluster, K, WatchEvent
 from hostler.objects import Object
 
@@ -20,6 +20,17 @@ _CATCH_UP_S = 0.25
 
 Transition = tuple[K | None, K | None]
 """An object before and after: (None, new) is an addition, and (old, None) a deletion."""
+
+
+def is_optional(kind: type[Object]) -> bool:
+    """Whether a cluster may lack it: it is of the device API, or a custom resource."""
+    group = kind.api_version.rpartition("/")[0]
+    return group == "resource.k8s.io" or ("." in group and not group.endswith(".k8s.io"))
+
+
+def is_absent(kind: type[Object], error: ClusterError) -> bool:
+    """Whether to go on without the kind. kube-scheduler's role has no right to an API that is off."""
+    return isinstance(error, KindNotServed) or (isinstance(error, Forbidden) and is_optional(kind))
 
 
 class Follower(Generic[K]):

@@ -37,7 +37,9 @@ class ClusterSnapshot(SnapshotStore):
         refuse_gated: bool = False,
     ) -> None:
         super().__init__(objects)
-        settings = settings or Settings(seed=seed)
+        settings = (settings or Settings(seed=seed)).for_objects(
+            view.node for view in self.nodes if view.node
+        )
         self._engines = Engines(profiles or [Profile.default()], self, SyncDriver(), settings)
         self._rules, self._refuse_gated = QueueRules(self._engines), refuse_gated
 

@@ -10,7 +10,7 @@ from starlette.requests import Request
 from hostler.cluster.errors import NotFound
 from hostler.engine.engine import Engines
 from hostler.errors import InputError, did_you_mean
-from hostler.objects import KINDS, Node, Object, Pod
+from hostler.objects import KINDS, Document, Node, Object, Pod
 from hostler.planning.explain import explain_pod
 from hostler.service import editing, views
 from hostler.service.additions import read_additions
@@ -73,13 +73,13 @@ class Api:
         if (pod := pods.get(key)) is None:
             raise NotFound(f"there is no pod {key}")
         async with self._query() as engines:
-            return views.explanation(await explain_pod(engines, pod, pods.values()), limit)
+            return views.explanation(await explain_pod(engines, pod, pods.values()), limit) | self._version()
 
     async def shadow(self, request: Request) -> object:
         if (shadow := self._state.shadow) is None:
             raise NotFound("this service is not a shadow")
         cases = [case for latest in shadow.disagreements.values() for case in reversed(latest)]
-        return {**shadow.summary(), "disagreements": cases}
+        return {**shadow.summary(), "disagreements": cases, **self._version()}
 
     async def dry_run(self, request: Request) -> object:
         body = await _body(request)
@@ -92,7 +92,7 @@ class Api:
         while not trial.done:
             async with self._query() as engines:
                 await trial.advance(engines)
-        return {**trial.outcome(), "warnings": warnings + posted.warnings}
+        return {**trial.outcome(), "warnings": warnings + posted.warnings, **self._version()}
 
     async def add(self, request: Request) -> object:
         cluster, body = self._state.to_edit(), await _body(request)
@@ -108,6 +108,9 @@ class Api:
         cluster = self._state.to_edit()
         deletion = partial(editing.delete, cluster.in_memory, _kind(request), request.path_params["key"])
         return {"deleted": views.names(await cluster.write(deletion))}
+
+    def _version(self) -> Document:
+        return {"kubernetes_version": self._state.running().settings.features.version}
 
     def _query(self) -> AbstractAsyncContextManager[Engines]:
         return self._budget.query(self._state.running().inspection)

@@ -6,7 +6,8 @@ import anyio
 import structlog
 
 from hostler.actors.scheduler import Scheduler, watched_kinds
-from hostler.cluster.errors import ClusterError, KindNotServed
+from hostler.cluster.errors import ClusterError
+from hostler.cluster.follow import is_absent
 from hostler.cluster.kubernetes import KubernetesCluster
 from hostler.errors import InputError
 from hostler.framework.config import LeaderElection
@@ -67,11 +68,10 @@ class Leadership:
         while kinds:
             try:
                 versions[kinds[-1]] = await self.cluster.current_version(kinds[-1])
-            except KindNotServed:
-                pass
             except ClusterError as error:
-                _log.warning("cannot take over yet", error=str(error))
-                await anyio.sleep(_RETRY_S)
-                continue
+                if not is_absent(kinds[-1], error):
+                    _log.warning("cannot take over yet", error=str(error))
+                    await anyio.sleep(_RETRY_S)
+                    continue
             kinds.pop()
         return versions

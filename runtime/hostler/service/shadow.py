@@ -13,12 +13,14 @@ import msgspec
 import structlog
 
 from hostler.actors.inspection import Inspection
+from hostler.actors.release import release_of
 from hostler.cluster.errors import Refused
 from hostler.cluster.protocol import Cluster, K, Listing, Notice, WatchEvent
 from hostler.engine.engine import Engines
 from hostler.engine.errors import PluginError
 from hostler.framework.cycle_state import CycleState
 from hostler.objects import Pod
+from hostler.objects.features import Release
 from hostler.snapshot.pod_info import PodInfo
 
 _log = structlog.get_logger()
@@ -97,6 +99,9 @@ class Shadow:
 
     async def list(self, kind: type[K]) -> Listing[K]:
         return await self._cluster.list(kind)
+
+    async def release(self) -> Release:
+        return await release_of(self._cluster)
 
     async def get(self, kind: type[K], key: str) -> K:
         return await self._cluster.get(kind, key)

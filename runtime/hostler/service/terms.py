@@ -7,7 +7,7 @@ from typing import NoReturn
 
 import anyio
 import structlog
-from anyio.abc import TaskGroup, TaskStatus
+from anyio.abc import TaskStatus
 
 from hostler.actors.mailbox import SchedulerStopped
 from hostler.actors.scheduler import Scheduler, sole_error
@@ -18,7 +18,6 @@ from hostler.framework.profile import LAST_BINDER, Profile
 from hostler.framework.settings import Settings
 from hostler.service.reloading import Reloader
 from hostler.service.state import ServiceState
-from hostler.service.versions import check_gates, check_version
 
 _log = structlog.get_logger()
 
@@ -45,7 +44,7 @@ class Terms:
     async def run(self, task_status: TaskStatus[None]) -> None:
         state, leadership = self._state, self._state.leadership
         async with anyio.create_task_group() as terms:
-            terms.start_soon(self._serve_terms, terms, task_status)
+            terms.start_soon(self._serve_terms, task_status)
             with anyio.CancelScope() as self._work:
                 if not self._stop_asked:
                     await anyio.sleep_forever()
@@ -79,10 +78,9 @@ class Terms:
         _log.warning("some bindings did not end in time")
         return False
 
-    async def _serve_terms(self, tasks: TaskGroup, task_status: TaskStatus[None]) -> NoReturn:
+    async def _serve_terms(self, task_status: TaskStatus[None]) -> NoReturn:
         if isinstance(self._state.cluster, KubernetesCluster):
-            await check_version(self._state.cluster)
-            tasks.start_soon(check_gates, self._state.cluster)
+            _log.info("connected", server_version=(await self._state.cluster.server_version()).build)
         await self._serve_term(task_status)
         while True:
             gc.collect()  # the last term's snapshot is old garbage, which the collector seldom gets to

@@ -1,5 +1,6 @@
 """The `Cluster` protocol on a Kubernetes API server."""
 
+import math
 import os
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
@@ -7,9 +8,12 @@ from contextlib import asynccontextmanager, closing
 from functools import partial
 from typing import Any, NamedTuple
 
+import anyio
+
 from hostler.cluster.errors import (
     ClusterError,
     Conflict,
+    Forbidden,
     KindNotServed,
     NotFound,
     OutcomeUnknown,
@@ -34,6 +38,7 @@ from hostler.manifests.versions import REWRITTEN_VERSIONS
 from hostler.objects import KINDS, Condition, Document, Object, Pod, to_document
 from hostler.objects.features import Release
 
+_GATES_KEPT_S = 300.0
 _GATE = re.compile(rb'\nkubernetes_feature_enabled\{name="(\w+)"[^}]*\} (\d)')
 
 
@@ -72,6 +77,7 @@ class KubernetesCluster:
         self._notices = guarded(max_bindings, rate_limit=rate_limit())
         self._leases, self._requests = self._requester(2, urgent=True), self._requester(4)
         self._discovery = Discovery(partial(self.request, "GET"))
+        self._release, self._gates_stale_at = Release(), -math.inf
         self._events = EventWriter(self._notices, max_bindings)
 
     @classmethod
@@ -236,14 +242,25 @@ class KubernetesCluster:
         return {name.decode(): value == b"1" for name, value in _GATE.findall(metrics)}
 
     async def release(self) -> Release:
-        """The version that the server behaves as, and its unusual gates if it shows them."""
-        major, minor, build = await self.server_version()
+        """The version that the server behaves as, and its unusual gates if it shows them.
+
+        Its metrics are large, so the gates of an unchanged version are read only now and then.
+        """
+        try:
+            major, minor, build = await self.server_version()
+        except (Forbidden, KindNotServed):
+            return Release()
         built = re.match(rf"v({major}\.{minor}\.\d{{1,4}})\b", build)
         version = built[1] if built else f"{major}.{minor}" if major else ""
-        try:
-            return Release.of(version, await self.feature_gates())
-        except (Refused, NotFound, KindNotServed):
-            return Release(version)
+        if version != self._release.version or anyio.current_time() >= self._gates_stale_at:
+            try:
+                self._release = Release.of(version, await self.feature_gates())
+            except (Refused, NotFound, KindNotServed):
+                self._release = Release(version)
+            except Unavailable:
+                return Release(version, self._release.gates)
+            self._gates_stale_at = anyio.current_time() + _GATES_KEPT_S
+        return self._release
 
     async def current_version(self, kind: type[Object]) -> str:
         """A resource version that is at or after every change made so far to objects of the kind."""

@@ -6,6 +6,7 @@ from hostler.cluster.errors import (
     ClusterError,
     Conflict,
     Expired,
+    Forbidden,
     KindNotServed,
     NotFound,
     Refused,
@@ -56,6 +57,8 @@ def error_for(body: bytes | msgspec.Raw, code: int = 0, retry_after: bytes = b""
     message = status.message or f"HTTP status {code}"
     if code == 401:
         return Unauthenticated(f"the API server does not accept our credentials: {message}")
+    if code == 403:
+        return Forbidden(message)
     if code == 404:
         return NotFound(message) if details.name else KindNotServed(message)
     # A patch has no preconditions: another object's UID in it is refused as a change to a fixed field.
