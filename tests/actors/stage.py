@@ -10,8 +10,8 @@ from hostler.testing import make_pod
 class Stage(EmbeddedCluster):
     """`before[call]` is awaited first, with the call's arguments. A watch lags by `watch_lag_s`."""
 
-    def __init__(self, *objects, watch_lag_s=0, **before):
-        super().__init__(objects)
+    def __init__(self, *objects, watch_lag_s=0, instant_pods=True, **before):
+        super().__init__(objects, instant_pods=instant_pods)
         self.before, self.watch_lag_s = before, watch_lag_s
 
     async def _pass(self, call, *arguments):
@@ -30,6 +30,10 @@ class Stage(EmbeddedCluster):
         await self._pass("set_pod_condition", pod)
         await super().set_pod_condition(pod, condition, **options)
 
+    async def delete(self, kind, key, **options):
+        await self._pass("delete", key)
+        await super().delete(kind, key, **options)
+
     async def watch(self, kind, since, deliver):
         async def deliver_late(events):
             if self.watch_lag_s:
@@ -40,6 +44,12 @@ class Stage(EmbeddedCluster):
 
     def bound(self):
         return {each.name: each.spec.node_name for each in self.objects(Pod) if each.spec.node_name}
+
+    def terminating(self):
+        return sorted(each.name for each in self.objects(Pod) if each.metadata.deletion_timestamp)
+
+    def pod(self, name):
+        return next(each for each in self.objects(Pod) if each.name == name)
 
 
 def pod(name, **fields):

@@ -6,7 +6,7 @@ from itertools import pairwise
 import anyio
 import pytest
 
-from hostler import Scheduler
+from hostler import Scheduler, Settings
 from hostler.objects import Pod
 from hostler.testing import make_node
 from hostler.testing.random_cluster import renamed
@@ -65,7 +65,7 @@ async def test_a_high_priority_pod_overtakes_a_backlog_of_bindings(autojump_cloc
         cluster.add([pod("urgent", priority=1)])
         await anyio.sleep(2)
         assert "urgent" in cluster.bound()
-        assert scheduler.statistics().bindings_in_flight > 1900
+        assert scheduler.statistics().bindings_in_flight > 1200
 
 
 @pytest.mark.parametrize(
@@ -77,7 +77,7 @@ async def test_while_writes_stall_memory_follows_the_pods_that_exist(fields, aut
     """The pods need what the stalled writes would do, and are deleted before they get it."""
     full = [make_node("n", cpu=50, pods=999), *replicas("old", 49, node_name="n")]
     cluster, kept = Stage(*full, bind=hang, set_pod_condition=hang), []
-    async with Scheduler(cluster) as scheduler:
+    async with Scheduler(cluster, None, Settings(max_bindings=16)) as scheduler:
         for wave in range(10):
             cluster.add(pods := replicas(f"wave{wave}", 40, **fields))
             await anyio.sleep(1)

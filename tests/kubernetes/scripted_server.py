@@ -23,8 +23,8 @@ class Reply:
     then: str | None = None
 
 
-def refusal(code, headers=(), **details):
-    return Reply({"kind": "Status", "code": code, "message": "no", "details": details}, code, headers)
+def refusal(code, headers=(), message="no", **details):
+    return Reply({"kind": "Status", "code": code, "message": message, "details": details}, code, headers)
 
 
 def lines(*events):

@@ -1,4 +1,5 @@
 import socket
+from collections import Counter
 
 import pytest
 import trio
@@ -17,6 +18,8 @@ from hostler.testing import make_pod
 from tests.kubernetes.scripted_server import HANG, HANG_UP, Reply, refusal
 
 POD = make_pod("web", metadata={"uid": "u1"})
+WEBHOOK_FAILED = refusal(500, message='Internal error occurred: failed calling webhook "w.test": EOF')
+DENIED = 'admission webhook "w.test" denied the request: no'
 
 
 def pod_reply(node_name="", uid="u1"):
@@ -45,6 +48,8 @@ WRITES = {
     "credentials refused once": ([refusal(401), Reply()], None),
     "credentials refused for good": ([refusal(401)] * 2, Refused),
     "server error": ([refusal(500)], OutcomeUnknown),
+    "a webhook failed": ([WEBHOOK_FAILED], Refused),
+    **{f"a webhook said {code}": ([refusal(code, message=DENIED)], Refused) for code in (404, 409, 500)},
     "gateway error": ([Reply(b"<html>", 502)], OutcomeUnknown),
     "no answer": ([HANG], OutcomeUnknown),
     "hung up": ([HANG_UP], OutcomeUnknown),
@@ -88,6 +93,8 @@ BINDINGS = {
     "deleted": ([HANG_UP, refusal(404, name="web"), refusal(404, name="web")], NotFound),
     "still pending": ([refusal(504)] * 5 + [pod_reply()], OutcomeUnknown),
     "a later refusal proves nothing": ([HANG_UP, refusal(403), refusal(403)], OutcomeUnknown),
+    "a webhook failed": ([WEBHOOK_FAILED], Refused),
+    "a webhook failed only the second": ([HANG_UP, WEBHOOK_FAILED, pod_reply()], OutcomeUnknown),
     "a plain conflict": ([refusal(409)], Conflict),
 }
 
@@ -181,6 +188,29 @@ async def test_no_kind_of_request_starves_another(virtual_time, server, connect,
         counts = [sum(r.path.endswith(end) for r in server.requests) for end in ("/events", "/binding")]
         assert counts == ([3, 20] if stuck == "/events" else [20, 3])
         nursery.cancel_scope.cancel()
+
+
+async def test_more_bindings_go_out_only_while_the_earlier_ones_hang(virtual_time, server, cluster):
+    server.otherwise = lambda request: HANG
+    async with trio.open_nursery() as nursery:
+        for _ in range(40):
+            nursery.start_soon(cluster.bind, POD, "a")
+        await trio.sleep(1)
+        nursery.cancel_scope.cancel()
+    assert Counter(round(request.time, 3) for request in server.requests) == {0: 16, 0.1: 16, 0.2: 8}
+
+
+async def test_bindings_that_wait_under_a_rate_limit_neither_time_out_nor_hold_up_reads(
+    virtual_time, server, connect
+):
+    server.otherwise = lambda request: pod_reply()
+    async with connect(qps=0.25, burst=1) as cluster, trio.open_nursery() as nursery:
+        for _ in range(20):
+            nursery.start_soon(cluster.bind, POD, "a")
+        await trio.sleep(1)
+        await cluster.get(Pod, POD.key)
+        assert trio.current_time() == 8
+    assert len(server.requests) == 21
 
 
 async def test_a_rate_limit_allows_a_burst_and_then_a_steady_rate(virtual_time, server, connect):

@@ -1,10 +1,10 @@
 """The binder: permit, pre_bind, bind and post_bind, all outside the lease.
 
 It takes whatever it is sent at once, so the modeler never waits on it. Pods that wait at permit or pre_bind
-have a limit of their own, and cannot use up the bindings in flight. Bindings go out highest priority first.
+have a limit of their own, and cannot use up the bindings in flight. Bindings go out highest priority first,
+but no namespace gets all of them.
 """
 
-import heapq
 from typing import NoReturn
 
 import anyio
@@ -21,6 +21,7 @@ from hostler.framework.profile import LAST_BINDER
 from hostler.framework.settings import Settings
 from hostler.framework.status import Code, Status
 from hostler.objects import Pod
+from hostler.scheduling.fair_line import FairLine
 from hostler.scheduling.outcomes import Attempt
 
 _log = structlog.get_logger()
@@ -47,7 +48,7 @@ class Binder:
         self._max_workers, self._mail, self._publish = settings.max_bindings, mail, publish
         self._waiting_room = anyio.CapacityLimiter(settings.max_waiting)
         self._preparing: dict[str, anyio.CancelScope] = {}
-        self._ready: list[tuple[int, int, Attempt]] = []
+        self._ready = FairLine[Attempt](settings.max_bindings)
         self._gone: set[str] = set()
         self._outcomes: list[tuple[Attempt, Failure | None]] = []
         self._idlers: list[Reply[None]] = []
@@ -75,12 +76,8 @@ class Binder:
                 scope.cancel()
         self._gone.update(uids)
         if 2 * len(self._gone) > len(self._ready):  # so that the sweep costs little for each pod
-            lined_up, self._ready = sorted(self._ready), []
-            for entry in lined_up:
-                if entry[2].placement.pod.uid in self._gone:
-                    self._finish(entry[2], _DELETED)
-                else:
-                    self._ready.append(entry)
+            for attempt in self._ready.remove(lambda attempt: attempt.placement.pod.uid in self._gone):
+                self._finish(attempt, _DELETED)
             self._gone.clear()
 
     def _accept(self, attempts: list[Attempt]) -> None:
@@ -93,23 +90,25 @@ class Binder:
                 self._tasks.start_soon(self._prepare, attempt, scope)
             else:
                 self._line_up(attempt)
-        self._add_worker()
+        self._add_workers(1)
 
     def _line_up(self, attempt: Attempt) -> None:
-        placement = attempt.placement
-        heapq.heappush(self._ready, (-placement.pod.template.priority, placement.attempt, attempt))
+        template = attempt.placement.pod.template
+        self._ready.put(attempt, template.namespace, template.priority, attempt.placement.attempt)
 
-    def _add_worker(self) -> None:
-        if self._ready and self._workers < self._max_workers:
+    def _add_workers(self, most: int) -> None:
+        for _ in range(min(most, len(self._ready), self._max_workers - self._workers)):
             self._workers += 1
             self._tasks.start_soon(self._work)
 
     async def _work(self) -> None:
-        """Each worker starts the next, which finds nothing left to do if bindings do not wait."""
-        self._add_worker()
-        while self._ready:
-            attempt = heapq.heappop(self._ready)[2]
+        """One that finds work doubles the workers. If bindings do not wait, the new ones find none."""
+        if attempt := self._ready.take():
+            self._add_workers(self._workers)
+        while attempt:
             self._finish(attempt, await _bind(attempt, self._cluster))
+            self._ready.done(attempt.placement.pod.template.namespace)
+            attempt = self._ready.take()
         self._workers -= 1
 
     def _finish(self, attempt: Attempt, failure: Failure | None) -> None:
@@ -143,7 +142,7 @@ class Binder:
             self._finish(attempt, failure)
         else:
             self._line_up(attempt)
-            self._add_worker()
+            self._add_workers(1)
 
     async def _permit(self, attempt: Attempt) -> Failure | None:
         """The pod is among the waiting ones from the start, so that no `allow` can come too early."""

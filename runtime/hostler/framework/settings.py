@@ -38,8 +38,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     """An unschedulable pod is tried again after this long, even if nothing has changed."""
     assumption_s: Seconds = 30.0
     """A binding that the watch has not shown after this long is checked against the cluster."""
-    max_bindings: Count = 16
-    """Bindings in flight."""
+    max_bindings: Count = 512
+    """Bindings in flight. One namespace gets at most three quarters of those that the others leave."""
     max_waiting: Count = 4096
     """Pods at ``permit`` or ``pre_bind``."""
     thread_rows: Count = 100_000

@@ -32,6 +32,7 @@ from hostler.cluster.kubernetes.rate_limit import RateLimit
 from hostler.cluster.kubernetes.reading import list_all, watch_all
 from hostler.cluster.kubernetes.requests import Requester
 from hostler.cluster.kubernetes.timestamps import timestamp
+from hostler.cluster.kubernetes.window import Window
 from hostler.cluster.protocol import UNREADABLE, K, Listing, Notice, WatchEvent
 from hostler.errors import InputError
 from hostler.manifests.versions import REWRITTEN_VERSIONS
@@ -72,13 +73,14 @@ class KubernetesCluster:
         self._requester = partial(Requester, access, credentials)
         guarded = partial(self._requester, may_write=lambda: self.may_write())
         shared_limit = rate_limit()
-        self._bindings = guarded(max_bindings, rate_limit=shared_limit)
+        prompt_count = min(max_bindings, max(16, max_bindings // 32))
+        self._bindings = guarded(max_bindings, rate_limit=shared_limit, window=Window(prompt_count))
         self._objects = guarded(16, rate_limit=shared_limit)
-        self._notices = guarded(max_bindings, rate_limit=rate_limit())
+        self._notices = guarded(prompt_count, rate_limit=rate_limit())
         self._leases, self._requests = self._requester(2, urgent=True), self._requester(4)
         self._discovery = Discovery(partial(self.request, "GET"))
         self._release, self._gates_stale_at = Release(), -math.inf
-        self._events = EventWriter(self._notices, max_bindings)
+        self._events = EventWriter(self._notices, prompt_count)
 
     @classmethod
     @asynccontextmanager
@@ -89,14 +91,14 @@ class KubernetesCluster:
         *,
         in_cluster: bool = False,
         may_write: Callable[[], bool] = lambda: True,
-        max_bindings: int = 16,
+        max_bindings: int = 512,
         qps: float | None = None,
         burst: int = 100,
     ) -> AsyncIterator["KubernetesCluster"]:
         """Load the credentials, or raise `InputError`. The first request opens the first connection.
 
         With neither `kubeconfig` nor `in_cluster`, it reads the files that kubectl would.
-        At most `max_bindings` are in flight, and as many events, so that those keep up.
+        At most `max_bindings` are in flight, and far fewer while the server answers promptly.
         `qps` and `burst` limit requests, and apart from them, events.
         """
         if in_cluster and (kubeconfig or context):

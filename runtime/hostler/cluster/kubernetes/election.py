@@ -18,6 +18,7 @@ import structlog
 
 from hostler.cluster.errors import ClusterError, Conflict, NotFound, Refused
 from hostler.cluster.kubernetes.paths import segment
+from hostler.cluster.kubernetes.status import RefusedByWebhook
 from hostler.cluster.kubernetes.timestamps import timestamp
 from hostler.errors import InputError
 from hostler.objects import Document
@@ -79,7 +80,11 @@ class Election:
             except Conflict:
                 pass  # another candidate was quicker
             except ClusterError as error:
-                if first and isinstance(error, Refused | NotFound):
+                if (
+                    first
+                    and isinstance(error, Refused | NotFound)
+                    and not isinstance(error, RefusedByWebhook)
+                ):
                     raise Refused(f"cannot use the Lease {self._name!r}: {error}") from None
                 _log.warning("cannot reach the Lease", lease=self._name, error=str(error))
             first = False

@@ -1,13 +1,15 @@
 """Requests to the API server: deadlines, retries, and knowing whether a write may have happened.
 
 A request that was never sent, or was turned away with 401 or 429, did nothing and is safe to send again.
+Nor did one that a webhook stopped.
 After any other failure a write may have been applied, so it is sent again only if it is `repeatable`,
 and from then on every failure is an `OutcomeUnknown`.
 """
 
 import ssl
-from collections.abc import AsyncIterator, Callable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from functools import partial
 from importlib.metadata import version
 from urllib.parse import quote
 
@@ -20,6 +22,7 @@ from hostler.cluster.kubernetes.kubeconfig import Access
 from hostler.cluster.kubernetes.pool import Pool
 from hostler.cluster.kubernetes.rate_limit import RateLimit, backoff_s
 from hostler.cluster.kubernetes.status import Throttled, Unauthenticated, error_for
+from hostler.cluster.kubernetes.window import Window
 from hostler.objects import to_json
 
 _ATTEMPTS = 5
@@ -48,10 +51,12 @@ class Requester:
         *,
         may_write: Callable[[], bool] = lambda: True,
         rate_limit: RateLimit | None = None,
+        window: Window | None = None,
         urgent: bool = False,
     ) -> None:
         self._pool, self._credentials = Pool(access, credentials, size, urgent=urgent), credentials
         self._may_write, self._rate_limit = may_write, rate_limit
+        self._window = window
         self._host = access.url.netloc.rpartition("@")[2]
         self._prefix = quote(access.url.path.rstrip("/"), safe="/%:")
         self._headers = [(b"host", self._host.encode()), (b"user-agent", _USER_AGENT)]
@@ -75,10 +80,18 @@ class Requester:
         media_type = f"application/{patch_type}-patch+json" if method == "PATCH" else "application/json"
         if as_protobuf or isinstance(body, bytes):
             media_type = _PROTOBUF
+        attempt = partial(self._attempt, method, path, payload, media_type, timeout_s)
+        async with self._window.place(self._rate_limit) if self._window else nullcontext():
+            return await self._persist(attempt, repeatable)
+
+    async def _persist(
+        self, attempt: Callable[[float, RateLimit | None], Awaitable[bytes]], repeatable: bool
+    ) -> bytes:
         give_up_at, failures, in_doubt = anyio.current_time() + _PATIENCE_S, 0, False
         while True:
             try:
-                return await self._attempt(method, path, payload, media_type, give_up_at, timeout_s)
+                # The window has waited out the rate limit for the first attempt.
+                return await attempt(give_up_at, None if self._window and not failures else self._rate_limit)
             except ClusterError as error:
                 failures += 1
                 in_doubt |= isinstance(error, OutcomeUnknown)
@@ -110,13 +123,20 @@ class Requester:
         self._pool.close_idle()
 
     async def _attempt(
-        self, method: str, path: str, payload: bytes, media_type: str, give_up_at: float, timeout_s: float
+        self,
+        method: str,
+        path: str,
+        payload: bytes,
+        media_type: str,
+        timeout_s: float,
+        give_up_at: float,
+        rate_limit: RateLimit | None,
     ) -> bytes:
         written = False
         try:
             with anyio.CancelScope(deadline=give_up_at) as scope:
-                if self._rate_limit:
-                    await self._rate_limit.wait()
+                if rate_limit:
+                    await rate_limit.wait()
                 connection = await self._pool.take()
                 try:
                     scope.deadline = anyio.current_time() + timeout_s

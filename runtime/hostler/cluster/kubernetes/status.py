@@ -1,5 +1,7 @@
 """What the API server's refusals mean, in our own errors."""
 
+import re
+
 import msgspec
 
 from hostler.cluster.errors import (
@@ -12,6 +14,12 @@ from hostler.cluster.errors import (
     Refused,
     Unavailable,
 )
+
+_WEBHOOK = re.compile(r'failed calling webhook "|admission webhook "[^"]*" denied the request')
+
+
+class RefusedByWebhook(Refused):
+    """Admission comes before storage, so nothing was written, whatever the status. It may pass."""
 
 
 class Unauthenticated(Refused):
@@ -55,6 +63,8 @@ def error_for(body: bytes | msgspec.Raw, code: int = 0, retry_after: bytes = b""
         status = _Status()
     code, details = code or status.code, status.details
     message = status.message or f"HTTP status {code}"
+    if code != 429 and _WEBHOOK.search(message):
+        return RefusedByWebhook(message)
     if code == 401:
         return Unauthenticated(f"the API server does not accept our credentials: {message}")
     if code == 403:
