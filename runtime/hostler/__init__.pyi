@@ -77,3 +77,4 @@ from .snapshot.table import Ints as Ints
 from .snapshot.table import Mask as Mask
 from .snapshot.view import Index as Index
 from .snapshot.view import SnapshotView as SnapshotView
+from .tls import tls_context as tls_context

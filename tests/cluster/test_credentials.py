@@ -2,10 +2,11 @@
 
 import json
 import sys
-from base64 import b64encode
+from base64 import b64encode, encodebytes
 
 import pytest
 import trustme
+import yaml
 
 from hostler.cluster.errors import Refused
 from hostler.cluster.kubernetes import KubernetesCluster, kubeconfig
@@ -17,10 +18,11 @@ async def who_am_i(cluster):
     return review["status"]["userInfo"]
 
 
-def plugin(status):
-    output = json.dumps({"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", **status})
+def plugin(status, version="v1", dump=json.dumps):
+    api_version = f"client.authentication.k8s.io/{version}"
+    output = dump({"apiVersion": api_version, "kind": "ExecCredential", **status})
     return {
-        "apiVersion": "client.authentication.k8s.io/v1",
+        "apiVersion": api_version,
         "command": sys.executable,
         "args": ["-c", "import os; print(os.environ['OUTPUT'])"],
         "env": [{"name": "OUTPUT", "value": output}],
@@ -44,6 +46,17 @@ def users(shared_control_plane):
             "client-certificate-data": b64encode(certificate).decode(),
             "client-key-data": b64encode(key).decode(),
         },
+        "base64 on several lines": {
+            "client-certificate-data": encodebytes(certificate).decode(),
+            "client-key-data": encodebytes(key).decode().replace("\n", "\r\n"),
+        },
+        "token beside a missing file": {"token": plane.token, "tokenFile": "missing"},
+        "token beside a lone key": {"token": plane.token, "client-key": "missing"},
+        "plugin with nulls": {"exec": plugin({"status": {"token": plane.token} | dict.fromkeys(pair)})},
+        "plugin with an empty mode": {
+            "exec": plugin({"status": {"token": plane.token}}, "v1beta1") | {"interactiveMode": ""}
+        },
+        "plugin that prints YAML": {"exec": plugin({"status": {"token": plane.token}}, dump=yaml.safe_dump)},
         "plugin token": {"exec": plugin({"status": {"token": plane.token}})},
         "plugin certificate": {"exec": plugin({"status": pair})},
         "token before plugin": {"token": plane.token, "exec": plugin({"status": pair})},
@@ -64,6 +77,12 @@ def users(shared_control_plane):
         ("token file", "admin"),
         ("certificate files", "carrier"),
         ("certificate data", "carrier"),
+        ("base64 on several lines", "carrier"),
+        ("token beside a missing file", "admin"),
+        ("token beside a lone key", "admin"),
+        ("plugin with nulls", "admin"),
+        ("plugin with an empty mode", "admin"),
+        ("plugin that prints YAML", "admin"),
         ("plugin token", "admin"),
         ("plugin certificate", "carrier"),
         ("token before plugin", "admin"),
@@ -77,6 +96,27 @@ async def test_we_are_who_kubectl_would_be(shared_control_plane, users, method, 
     theirs = json.loads(shared_control_plane.kubectl(f"--kubeconfig={path}", "auth", "whoami", "-o=json"))
     assert ours["username"] == username
     assert ours == theirs["status"]["userInfo"]
+
+
+SPELLINGS = {
+    "a trailing separator": lambda text: f"{text}---\n".encode(),
+    "a second document": lambda text: f"{text}---\ncurrent-context: other\n".encode(),
+    "a name like a date": lambda text: text.replace("spelt", "2024-01-31").encode(),
+    "a name like a time": lambda text: text.replace("spelt", "12:30").encode(),
+    "a name like a date that is none": lambda text: text.replace("spelt", "2024-13-45").encode(),
+    "a key twice": lambda text: f"current-context: other\n{text}".encode(),
+    "an entry with no name": lambda text: text.replace("users:\n", "users:\n- user: {}\n").encode(),
+    "UTF-16 from PowerShell": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+}
+
+
+@pytest.mark.parametrize("spell", SPELLINGS.values(), ids=SPELLINGS)
+async def test_we_read_the_yaml_that_kubectl_reads(shared_control_plane, spell):
+    path = shared_control_plane.write_kubeconfig("spelt", {"token": shared_control_plane.token})
+    path.write_bytes(spell(yaml.safe_dump(json.loads(path.read_text()))))
+    assert "admin" in shared_control_plane.kubectl(f"--kubeconfig={path}", "auth", "whoami")
+    async with KubernetesCluster.connect(path) as cluster:
+        assert (await who_am_i(cluster))["username"] == "admin"
 
 
 @pytest.mark.parametrize(

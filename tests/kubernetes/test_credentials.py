@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 import trio
+import trio.testing
 from structlog.testing import capture_logs
 
 from hostler.cluster.errors import Refused
@@ -18,15 +19,21 @@ async def presented(server, cluster):
 
 
 class Plugin:
-    """An exec plugin that prints what `issue` last left for it, and notes what each run was told."""
+    """An exec plugin that prints what `issue` last left for it, and notes what each run was told. It waits
+    while the file `hold` exists."""
 
     def __init__(self, directory):
         self._output, self._log = directory / "output", directory / "runs"
+        self.hold = directory / "hold"
+        wait = f'while [ -e "{self.hold}" ]; do sleep 0.01; done'
         self.user = {
             "exec": {
                 "apiVersion": "client.authentication.k8s.io/v1beta1",
                 "command": "sh",
-                "args": ["-c", f'echo "$KUBERNETES_EXEC_INFO" >> "{self._log}"; cat "{self._output}"'],
+                "args": [
+                    "-c",
+                    f'echo "$KUBERNETES_EXEC_INFO" >> "{self._log}"; {wait}; cat "{self._output}"',
+                ],
                 "interactiveMode": "Never",
                 "provideClusterInfo": True,
             }
@@ -64,9 +71,13 @@ async def test_a_plugin_runs_once_more_before_expiry_and_holds_up_no_others(
         mock_clock.jump(13 * 60)
         assert await presented(server, cluster) == "Bearer first"
         mock_clock.jump(90)
+        plugin.hold.touch()
         async with trio.open_nursery() as nursery:
-            for _ in range(4):
-                nursery.start_soon(presented, server, cluster)
+            nursery.start_soon(presented, server, cluster)
+            await trio.testing.wait_all_tasks_blocked()
+            for _ in range(3):
+                assert await presented(server, cluster) == "Bearer first"
+            plugin.hold.unlink()
         assert await presented(server, cluster) == "Bearer second"
     assert sum(request.headers["authorization"] == "Bearer first" for request in server.requests) == 1 + 3
     told = [run["spec"]["cluster"]["server"] for run in plugin.runs()]

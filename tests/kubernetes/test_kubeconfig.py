@@ -59,6 +59,8 @@ def plugin(command):
 
 BAD = {
     "not YAML": ("users: [\n  token: SECRET: {", r"config:2: this is not valid YAML"),
+    "an alias of nothing": ("users: *SECRET", r"config:1: this is not valid YAML"),
+    "a user that is not defined": (config().replace("user: u", "user: v"), "there is no user 'v'"),
     "not a mapping": ("SECRET", "Expected `object`"),
     "no context chosen": (config(current=""), "current-context is not set"),
     "mistyped context": (config(current="mian"), "no context 'mian'; did you mean 'main'"),
@@ -69,8 +71,11 @@ BAD = {
     "not base64": (config(user="client-key-data: SECRET!"), "client-key-data"),
     "token of two lines": (config(user=r'token: "SECRET\nx"'), "authorization header"),
     "missing token file": (config(user="tokenFile: gone"), "cannot read .*gone"),
-    "key without certificate": (config(user="client-key-data: SECRETAA"), "not an unencrypted PEM pair"),
-    "bad authority": (config("server: 127.0.0.1, certificate-authority-data: AAAA"), "no PEM certificate"),
+    "certificate without key": (
+        config(user="client-certificate-data: SECRETAA"),
+        "not an unencrypted PEM pair",
+    ),
+    "bad authority": (config("server: 127.0.0.1:1, certificate-authority-data: AAAA"), "no PEM certificate"),
     "auth provider": (config(user="auth-provider: {name: oidc}"), "use an exec plugin"),
     "plugin missing": (config(user=plugin("command: ./gone, installHint: Get it.")), "cannot run.*Get it"),
     "plugin fails": (config(user=plugin("command: 'false'")), "exit status 1"),
@@ -87,3 +92,10 @@ async def test_a_bad_kubeconfig_is_named_and_its_secrets_are_not(tmp_path, text,
             pass
     assert str(raised.value).startswith(str(tmp_path / "config"))
     assert "SECRET" not in "".join(traceback.format_exception(raised.value))
+
+
+def test_plain_http_is_the_default_without_tls_settings_and_needs_no_user(tmp_path):
+    (path := tmp_path / "config").write_text(config("server: 'localhost:8001'"))
+    assert from_kubeconfig(path).url.geturl() == "http://localhost:8001"
+    path.write_text(config("server: 'http://localhost:8001'").replace("user: u", "user: v"))
+    assert from_kubeconfig(path).user.token == ""

@@ -68,18 +68,29 @@ async def test_a_proxy_that_refuses(virtual_time, nursery, server, connect, sche
             await cluster.request("POST", "/", {})
 
 
-@pytest.mark.parametrize(
-    ("host", "proxied"),
-    [
-        ("api.example", True),
-        ("api.internal.example:6443", False),
-        ("192.0.2.1", False),
-        ("198.51.100.1", True),
-        ("localhost", False),
-        ("[::1]:6443", False),
-    ],
-)
-def test_the_environment_chooses_a_proxy(monkeypatch, host, proxied):
-    variables = {"HTTPS_PROXY": "http://proxy.example", "NO_PROXY": ".internal.example, 192.0.2.0/24"}
+NO_PROXY = {
+    "": (["localhost", "127.0.0.2", "[::1]:6443", "[::ffff:127.0.0.1]"], ["api.example", "192.0.2.1"]),
+    "a.example,, B.example ": (["a.example", "x.a.example:6443", "b.EXAMPLE"], ["xa.example", "c.example."]),
+    ".a.example": (["x.a.example"], ["a.example"]),
+    "*.a.example": (["x.y.a.example"], ["a.example", "xa.example"]),
+    "a.example,*": (["b.example", "192.0.2.1"], []),
+    "a.example:443": (["a.example", "x.a.example:443"], ["a.example:6443"]),
+    "192.0.2.1:443,2.2": (["192.0.2.1"], ["192.0.2.1:6443", "192.0.2.2"]),
+    "192.0.2.7/24": (["192.0.2.1:6443"], ["198.51.100.1", "[2001:db8::1]"]),
+    "2001:db8:0::1,[2001:db8::2]:6443": (["[2001:db8::1]", "[2001:db8::2]:6443"], ["[2001:db8::2]"]),
+    "2001:db8::/64,:443": (["[2001:db8::5]"], ["[2001:db8:1::5]", "a.example"]),
+}
+
+
+@pytest.mark.parametrize("no_proxy", NO_PROXY)
+def test_the_environment_chooses_a_proxy(monkeypatch, no_proxy):
+    monkeypatch.setattr(os, "environ", {"HTTPS_PROXY": "proxy.example", "NO_PROXY": no_proxy})
+    direct, proxied = NO_PROXY[no_proxy]
+    chosen = {host: proxy_from_environment(urlsplit(f"https://{host}")) for host in direct + proxied}
+    assert chosen == dict.fromkeys(direct, "") | dict.fromkeys(proxied, "proxy.example")
+
+
+def test_upper_case_variables_come_first_unless_empty(monkeypatch):
+    variables = {"HTTPS_PROXY": "upper", "https_proxy": "lower", "NO_PROXY": "", "no_proxy": "b.example"}
     monkeypatch.setattr(os, "environ", variables)
-    assert proxy_from_environment(urlsplit(f"https://{host}")) == ("http://proxy.example" if proxied else "")
+    assert [proxy_from_environment(urlsplit(f"https://{name}.example")) for name in "ab"] == ["upper", ""]

@@ -3,18 +3,19 @@
 import math
 import re
 import ssl
-import tempfile
 import time
 from urllib.parse import quote
 
 import anyio
 import structlog
+from msgspec.structs import replace
 
 from hostler.cluster.kubernetes.connection import Headers
 from hostler.cluster.kubernetes.exec_plugin import run_plugin
 from hostler.cluster.kubernetes.kubeconfig import Access, User, contents
 from hostler.cluster.kubernetes.proxy import basic_authorization
 from hostler.errors import InputError
+from hostler.tls import tls_context
 
 _log = structlog.get_logger()
 
@@ -35,7 +36,7 @@ class Credentials:
         self.headers: Headers = ()
         self.tls: ssl.SSLContext | None = None
         self._tls_inputs: tuple[bytes, bytes, bytes] | None = None
-        self._due_at = -math.inf
+        self._due_at, self._has_token_file = -math.inf, False
         self._loading: anyio.Event | None = None
 
     @property
@@ -45,7 +46,7 @@ class Credentials:
     async def load(self) -> None:
         """Read the files or run the plugin. Raises `InputError`."""
         try:
-            lifetime_s = await self._load() if self._access.url.scheme == "https" else math.inf
+            lifetime_s = await self._load()
         except InputError as error:
             raise InputError(f"{self._access.origin}: {error}") from None
         self._due_at = anyio.current_time() + lifetime_s
@@ -75,16 +76,20 @@ class Credentials:
 
     async def _load(self) -> float:
         user, server = self._access.user, self._access.server
-        token = contents(user.token_file).strip() or user.token.strip().encode()
+        if self._access.url.scheme == "http":
+            self.headers = _headers(replace(user, username=""), b"")
+            return math.inf
+        token = self._token(user)
         certificate = user.client_certificate_data or contents(user.client_certificate)
-        key = user.client_key_data or contents(user.client_key)
+        key = certificate and (user.client_key_data or contents(user.client_key))
         lifetime_s = _REREAD_S
         if user.exec and not (token or certificate or user.username):
             issued = await run_plugin(user.exec, server)
             token = issued.token.strip().encode()
             certificate, key = issued.client_certificate_data.encode(), issued.client_key_data.encode()
             expiry = issued.expiration_timestamp
-            left_s = expiry.timestamp() - time.time() if expiry else math.inf
+            # The year 1 is how a plugin in Go may write that there is no expiry.
+            left_s = expiry.timestamp() - time.time() if expiry and expiry.year > 1 else math.inf
             # A plugin may hand out the same token until it expires, so do not ask without pause.
             lifetime_s = max(left_s - _RENEW_EARLY_S, left_s / 2, 1.0)
         headers = _headers(user, token)
@@ -93,6 +98,18 @@ class Credentials:
             self._tls_inputs = inputs
         self.headers = headers
         return lifetime_s
+
+    def _token(self, user: User) -> bytes:
+        """The file's, or else the inline one, which also stands in for a file that has not appeared yet."""
+        inline = user.token.strip().encode()
+        try:
+            token = contents(user.token_file).strip()
+        except InputError:
+            if self._has_token_file or not inline:
+                raise
+            return inline
+        self._has_token_file = True
+        return token or inline
 
 
 def _headers(user: User, token: bytes) -> Headers:
@@ -111,28 +128,8 @@ def _headers(user: User, token: bytes) -> Headers:
 
 
 def _tls_context(authority: bytes, certificate: bytes, key: bytes, *, verify: bool) -> ssl.SSLContext:
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # as in Go, an intermediate can be the authority
     if not verify:
         if authority:
             raise InputError("insecure-skip-tls-verify cannot go with a certificate-authority")
         _log.warning("the API server's certificate is not checked, because of insecure-skip-tls-verify")
-        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-    elif authority:
-        try:
-            context.load_verify_locations(cadata=authority.decode("ascii", "ignore"))
-        except (ssl.SSLError, ValueError):
-            raise InputError("certificate-authority holds no PEM certificate") from None
-    else:
-        context.load_default_certs()
-    if certificate or key:
-        try:
-            with tempfile.NamedTemporaryFile() as file:  # ssl takes a key only from a file; this one is 0600
-                file.write(certificate + b"\n" + key)
-                file.flush()
-                context.load_cert_chain(file.name, password="")
-        except ssl.SSLError:
-            raise InputError("client-certificate and client-key are not an unencrypted PEM pair") from None
-        except OSError as error:
-            raise InputError(f"cannot pass the client's key through a temporary file: {error}") from None
-    return context
+    return tls_context(authority, certificate, key, verify=verify)

@@ -10,7 +10,8 @@ import msgspec
 
 from hostler.cluster.kubernetes.kubeconfig import ExecPlugin, Server
 from hostler.errors import InputError
-from hostler.objects import Document
+from hostler.manifests.documents import parse_documents
+from hostler.objects import Document, from_data
 
 _TIMEOUT_S = 120.0
 
@@ -56,8 +57,10 @@ async def run_plugin(plugin: ExecPlugin, server: Server) -> Issued:
     if done.returncode:
         raise InputError(f"{name} failed with exit status {done.returncode}")
     try:
-        issued = msgspec.json.decode(done.stdout, type=_ExecCredential).status
-    except (msgspec.DecodeError, UnicodeError) as error:
+        issued = from_data(_ExecCredential, parse_documents(done.stdout, name)[0]).status
+    except (InputError, IndexError):
+        raise InputError(f"{name} printed no ExecCredential in JSON or YAML") from None
+    except msgspec.ValidationError as error:
         raise InputError(f"{name} printed no ExecCredential: {error}") from None
     if not issued.token and not issued.client_certificate_data:
         raise InputError(f"{name} gave neither a token nor a certificate")

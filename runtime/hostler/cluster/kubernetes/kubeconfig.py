@@ -9,14 +9,16 @@ from typing import Any, Literal
 from urllib.parse import SplitResult, urlsplit
 
 import msgspec
-import yaml
 
 from hostler.cluster.kubernetes.proxy import PORTS, address_of, proxy_from_environment
 from hostler.errors import InputError, did_you_mean
+from hostler.manifests.kubectl_yaml import parse_yaml
+from hostler.manifests.text import as_utf8
 from hostler.objects import Document, from_data
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 _PATH_FIELDS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
+_BASE64_FIELDS = ("certificate-authority-data", "client-certificate-data", "client-key-data")
 
 
 class _Section(msgspec.Struct, frozen=True, rename="kebab"):
@@ -35,7 +37,7 @@ class ExecPlugin(_Section, frozen=True, rename="camel"):
     args: tuple[str, ...] = ()
     env: tuple[Variable, ...] = ()
     install_hint: str = ""
-    interactive_mode: Literal["Never", "IfAvailable", "Always"] = "IfAvailable"
+    interactive_mode: Literal["", "Never", "IfAvailable", "Always"] = ""
     provide_cluster_info: bool = False
 
 
@@ -77,7 +79,7 @@ class _Context(_Section, frozen=True):
 
 
 class _Entry(_Section, frozen=True):
-    name: str
+    name: str = ""
     cluster: Document = {}
     user: Document = {}
     context: Document = {}
@@ -95,13 +97,16 @@ class Access:
 
     def __init__(self, origin: str, server: Server, user: User, namespace: str = "") -> None:
         self.origin, self.server, self.user, self.namespace = origin, server, user, namespace or "default"
-        self.url = self._parse("server", server.server, "https", "http")
+        has_tls = server.certificate_authority or server.certificate_authority_data
+        schemes = ("https", "http") if has_tls or server.insecure_skip_tls_verify else ("http", "https")
+        self.url = self._parse("server", server.server, *schemes)
         proxy = server.proxy_url or proxy_from_environment(self.url)
         self.proxy = self._parse("proxy-url", proxy, *PORTS) if proxy else None
         if user.auth_provider is not None:
             raise InputError(f"{origin}: auth-provider is not supported; use an exec plugin instead")
 
     def _parse(self, field: str, text: str, *schemes: str) -> SplitResult:
+        """A text with no scheme gets the first."""
         try:
             url = urlsplit(text if "://" in text else f"{schemes[0]}://{text}")
             if url.scheme in schemes and address_of(url)[0].encode("idna") and " " not in text:
@@ -122,7 +127,7 @@ def from_kubeconfig(path: str | os.PathLike[str] | None = None, context: str | N
         entries = [(each, entry) for each, file in files.items() for entry in getattr(file, f"{section}s")]
         for source, entry in entries:
             if entry.name == name:
-                fields = _anchored(getattr(entry, section), source.absolute().parent)
+                fields = _normalized(getattr(entry, section), source.absolute().parent)
                 return _convert(shape, fields, f"{source}: {section} {name!r}")
         hint = did_you_mean(name, (entry.name for _, entry in entries))
         raise InputError(f"{origin}: there is no {section} {name!r}{hint}")
@@ -132,7 +137,9 @@ def from_kubeconfig(path: str | os.PathLike[str] | None = None, context: str | N
         raise InputError(f"{origin}: current-context is not set, and no context was named")
     chosen = find("context", name, _Context)
     server = find("cluster", chosen.cluster, Server)
-    user = find("user", chosen.user, User) if chosen.user else User()
+    is_defined = any(entry.name == chosen.user for file in files.values() for entry in file.users)
+    needs_user = chosen.user and not server.server.startswith("http:")
+    user = find("user", chosen.user, User) if is_defined or needs_user else User()
     return Access(f"{origin}: context {name!r}", server, user, chosen.namespace)
 
 
@@ -157,11 +164,12 @@ def contents(path: str | Path) -> bytes:
 
 
 def _read(path: Path) -> _File:
+    """Only the first document counts."""
+    text = as_utf8(contents(path), str(path)).decode(errors="replace")
     try:
-        data = yaml.load(contents(path), yaml.CSafeLoader)
-    except (yaml.YAMLError, ValueError) as error:
-        mark = getattr(error, "problem_mark", None)
-        raise InputError(f"{path}{f':{mark.line + 1}' if mark else ''}: this is not valid YAML") from None
+        _, data = next(parse_yaml(text, "", warn=lambda _: None), ("", None))
+    except InputError as error:  # which may quote the text
+        raise InputError(f"{path}:{str(error).split(':')[1]}: this is not valid YAML") from None
     file: _File = _convert(_File, data or {}, str(path))
     return file
 
@@ -173,13 +181,17 @@ def _convert(shape: type[_Section], data: object, where: str) -> Any:
         raise InputError(f"{where}: {error}") from None
 
 
-def _anchored(fields: Document, directory: Path) -> Document:
-    """Relative paths start at the file that names them. A bare command is left for ``PATH``."""
+def _normalized(fields: Document, directory: Path) -> Document:
+    """Base64 may be wrapped. Relative paths start at the file that names them, and a bare command is left for
+    ``PATH``."""
     fields = dict(fields)
+    for name in _BASE64_FIELDS:
+        if isinstance(fields.get(name), str):
+            fields[name] = "".join(fields[name].split())
     for name in _PATH_FIELDS:
         if fields.get(name) and isinstance(fields[name], str):
             fields[name] = str(directory / fields[name])
     match fields.get("exec"):
-        case {"command": str(command), **rest} if os.sep in command:
+        case {"command": str(command), **rest} if os.path.dirname(command):
             fields["exec"] = {**rest, "command": str(directory / command)}
     return fields

@@ -1,16 +1,18 @@
 """Reaching the API server through an HTTP, HTTPS or SOCKS5 proxy."""
 
 import ipaddress
-import ssl
+import os
+import re
 from base64 import b64encode
 from contextlib import suppress
 from urllib.parse import SplitResult, unquote
-from urllib.request import getproxies_environment, proxy_bypass_environment  # type: ignore[attr-defined]
 
 from hostler.cluster.kubernetes.connection import Connection
 from hostler.cluster.kubernetes.transport import Transport
+from hostler.tls import tls_context
 
-PORTS = {"http": 80, "https": 443, "socks5": 1080}
+PORTS = {"http": 80, "https": 443, "socks5": 1080, "socks5h": 1080}
+_WITH_PORT = re.compile(r"(?P<host>\[.*\]|[^:]*):(?P<port>[0-9]*)")
 
 
 def address_of(url: SplitResult) -> tuple[str, int]:
@@ -22,25 +24,51 @@ def basic_authorization(user: str, password: str) -> bytes:
 
 
 def proxy_from_environment(server: SplitResult) -> str:
-    """The proxy that ``HTTPS_PROXY`` and ``NO_PROXY`` choose, or "". Loopback is never proxied."""
-    proxies = getproxies_environment()
-    if server.hostname == "localhost" or proxy_bypass_environment(server.netloc, proxies):
+    """The proxy that ``HTTPS_PROXY`` and ``NO_PROXY`` choose, or "", by Go's rules. Loopback has none."""
+    host, port = address_of(server)
+    entries = f"127.0.0.0/8,::1,{_variable('no_proxy')}".lower().split(",")
+    if host == "localhost" or any(_covers(entry.strip(), host, port) for entry in entries):
         return ""
-    for network in ("127.0.0.0/8", "::1", *proxies.get("no", "").split(",")):
+    return _variable(f"{server.scheme}_proxy")
+
+
+def _variable(name: str) -> str:
+    return os.environ.get(name.upper()) or os.environ.get(name, "")
+
+
+def _covers(entry: str, host: str, port: int) -> bool:
+    """An entry is ``*``, a network, or an address or domain with or without a port. A domain includes its
+    subdomains, and after ``.`` or ``*.`` it means only those."""
+    if entry == "*":
+        return True
+    if with_port := _WITH_PORT.fullmatch(entry):
+        if with_port["port"] not in ("", str(port)):
+            return False
+        entry = with_port["host"].strip("[]")
+    if address := _ip_address(host):
         with suppress(ValueError):
-            if ipaddress.ip_address(server.hostname or "") in ipaddress.ip_network(network.strip(), False):
-                return ""
-    return proxies.get(server.scheme, "")
+            return address == _ip_address(entry) or address in ipaddress.ip_network(entry, strict=False)
+        return False
+    if entry.startswith((".", "*.")):
+        return host.endswith(entry.removeprefix("*"))
+    return bool(entry) and f".{host}".endswith(f".{entry}")
+
+
+def _ip_address(text: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    with suppress(ValueError):
+        address = ipaddress.ip_address(text)
+        return getattr(address, "ipv4_mapped", None) or address
+    return None
 
 
 async def tunnel(transport: Transport, proxy: SplitResult, host: str, port: int) -> None:
     """Make a transport to the proxy into one to the host."""
     user, password = unquote(proxy.username or ""), unquote(proxy.password or "")
-    if proxy.scheme == "socks5":
+    if proxy.scheme.startswith("socks5"):
         await _socks5(transport, user, password, host, port)
         return
     if proxy.scheme == "https":
-        await transport.start_tls(ssl.create_default_context(), proxy.hostname or "")
+        await transport.start_tls(tls_context(), proxy.hostname or "")
     target = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
     headers = [(b"host", target.encode())]
     if user:
