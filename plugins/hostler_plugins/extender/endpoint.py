@@ -2,18 +2,20 @@
 
 import ssl
 from collections.abc import Callable, Mapping
+from contextlib import aclosing
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import anyio
 import httpx
 import msgspec
 
-from hostler import real_io
+from hostler import InputError, real_io, tls_context
 from hostler.objects import to_json
 
 MAX_ANSWER_BYTES = 256 << 20
+MAX_REDIRECTS = 10
+_HTTP_ERRORS = httpx.HTTPError, httpx.InvalidURL, OSError
 
 
 class ExtenderError(Exception):
@@ -47,20 +49,16 @@ class Tls(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             raise ValueError("a client certificate and its key go together")
 
     def context(self) -> ssl.SSLContext:
-        context = ssl.create_default_context(cadata=_pem(self.ca_data, self.ca_file).decode() or None)
-        context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # Python 3.13 would refuse many a cluster's own CA
-        if self.insecure:
-            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-        if certificate := _pem(self.cert_data, self.cert_file):
-            with TemporaryDirectory() as folder:  # ssl reads a key only from a file
-                chain = Path(folder, "client.pem")
-                chain.write_bytes(certificate + b"\n" + _pem(self.key_data, self.key_file))
-                context.load_cert_chain(chain, password="")
-        return context
-
-
-def _pem(data: bytes, file: str) -> bytes:
-    return data or (Path(file).read_bytes() if file else b"")
+        sources = (
+            (self.ca_data, self.ca_file),
+            (self.cert_data, self.cert_file),
+            (self.key_data, self.key_file),
+        )
+        try:
+            pems = [data or (Path(file).read_bytes() if file else b"") for data, file in sources]
+            return tls_context(*pems, verify=not self.insecure)
+        except (OSError, InputError) as error:
+            raise InputError(f"an extender's tls: {error}") from None
 
 
 def _cause(error: BaseException) -> str:
@@ -102,11 +100,9 @@ class Endpoint:
         try:
             with real_io(), anyio.fail_after(self._timeout_s):
                 return msgspec.json.decode(await self._exchange(verb, to_json(request), extensions))
-        except httpx.ConnectError as error:
-            raise NotSent(f"{verb}: cannot connect: {_cause(error)}") from None
         except TimeoutError:
             raise NoAnswer(f"{verb}: no answer within {self._timeout_s:g} s") from None
-        except (httpx.HTTPError, OSError, msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        except (*_HTTP_ERRORS, msgspec.DecodeError, UnicodeError, RecursionError) as error:
             raise ExtenderError(f"{verb}: {_cause(error)}") from None
         finally:
             self._in_flight -= 1
@@ -114,12 +110,32 @@ class Endpoint:
                 await self.close()
 
     async def _exchange(self, verb: str, body: bytes, extensions: Mapping[str, Any]) -> bytearray:
-        url, answer = f"{self._prefix}/{verb}", bytearray()
-        async with self._client.stream("POST", url, content=body, extensions=extensions) as response:
-            if response.status_code != httpx.codes.OK:
-                raise ExtenderError(f"{verb}: HTTP status {response.status_code}")
-            async for chunk in response.aiter_raw():
-                answer += chunk
-                if len(answer) > MAX_ANSWER_BYTES:
-                    raise ExtenderError(f"{verb}: the answer is over {MAX_ANSWER_BYTES:,} bytes")
-        return answer
+        """Redirects are followed as in Go: 307 and 308 repeat the POST, and the others turn it into a GET."""
+        request = self._client.build_request(
+            "POST", f"{self._prefix}/{verb}", content=body, extensions=dict(extensions)
+        )
+        for redirects in range(MAX_REDIRECTS):
+            # Whoever redirected a request has seen it, and may have acted on it.
+            failure = ExtenderError if redirects else NotSent
+            try:
+                response = await self._client.send(request, stream=True)
+            except httpx.ConnectError as error:
+                raise failure(f"{verb}: cannot connect: {_cause(error)}") from None
+            except NotSent as error:
+                raise failure(str(error)) from None
+            async with aclosing(response):
+                if response.next_request is None:
+                    return await _body(verb, response)
+                request = response.next_request
+        raise ExtenderError(f"{verb}: stopped after {MAX_REDIRECTS} redirects")
+
+
+async def _body(verb: str, response: httpx.Response) -> bytearray:
+    if response.status_code != httpx.codes.OK:
+        raise ExtenderError(f"{verb}: HTTP status {response.status_code}")
+    body = bytearray()
+    async for chunk in response.aiter_raw():
+        body += chunk
+        if len(body) > MAX_ANSWER_BYTES:
+            raise ExtenderError(f"{verb}: the answer is over {MAX_ANSWER_BYTES:,} bytes")
+    return body

@@ -7,9 +7,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
 class Extender(ThreadingHTTPServer):
-    """Each keyword is a verb and its answer: JSON data, bytes, an HTTP status, or a function of the request
-    that returns one of those. `requests` has each verb and body that came. `closing` is set at the end.
-    `hung_up` is released as each connection ends."""
+    """Each keyword is a verb and its answer: JSON data, bytes, an HTTP status, a status and a location, or a
+    function of the request that returns one of those. `requests` has each verb and body that came. `closing`
+    is set at the end. `hung_up` is released as each connection ends."""
 
     def __init__(self, tls=None, keep_alive=False, **answers):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -37,16 +37,21 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         verb = self.path.removeprefix("/api/")
-        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        request = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "null")
         self.server.requests.append((verb, request))
         answer = self.server.answers[verb]
         answer = answer(request) if callable(answer) else answer
+        answer, location = answer if isinstance(answer, tuple) else (answer, None)
         body = answer if isinstance(answer, bytes) else json.dumps(answer).encode()
         with suppress(OSError):
             self.send_response(answer if isinstance(answer, int) else 200)
             self.send_header("Content-Length", str(len(body)))
+            if location:
+                self.send_header("Location", location)
             self.end_headers()
             self.wfile.write(body)
+
+    do_GET = do_POST
 
     def log_message(self, *_):
         pass

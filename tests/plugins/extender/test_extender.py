@@ -10,6 +10,7 @@ from hostler import EmbeddedCluster, Profile, Scheduler
 from hostler.framework.profile import PluginUse
 from hostler.objects import Pod
 from hostler.testing import make_node, make_pod, schedule
+from hostler_plugins.extender.endpoint import Endpoint, ExtenderError, NotSent, Tls
 from tests.plugins.extender.server import Extender
 
 NODES = [*map(make_node, "abc"), make_node("tainted", taints=["x"])]
@@ -247,3 +248,24 @@ def test_tls():
         assert decide(extender, tls={"insecure": True} | identity).node_name
         assert "CERTIFICATE_VERIFY_FAILED" in decide(extender, tls=identity).message
         assert not decide(extender, tls=trust).node_name
+
+
+@pytest.mark.parametrize(("status", "keeps_body"), [(307, True), (308, True), (302, False)])
+def test_it_follows_a_redirect(status, keeps_body):
+    with (
+        Extender(filter={"NodeNames": ["b"]}) as moved,
+        Extender(filter=(status, f"{moved.url}filter")) as old,
+    ):
+        assert decide(old, node_cache_capable=True).node_name == "b"
+    assert moved.requests == (old.requests if keeps_body else [("filter", None)])
+
+
+def test_redirects_come_to_an_end():
+    with Extender(filter=(307, "filter")) as extender:
+        assert "stopped after 10 redirects" in decide(extender).message
+
+
+async def test_a_request_that_was_redirected_counts_as_sent():
+    with Extender(bind=(303, "done")) as extender, pytest.raises(ExtenderError) as raised:
+        await Endpoint(extender.url, Tls(), 30).post("bind", {}, may_send=lambda: not extender.requests)
+    assert not isinstance(raised.value, NotSent)
