@@ -7,7 +7,6 @@ Load is only a preference. Without an answer, pods are placed as if the plugin w
 """
 
 import math
-import ssl
 from pathlib import Path
 from typing import Annotated
 
@@ -18,18 +17,43 @@ import numpy as np
 import structlog
 from numpy.typing import NDArray
 
-from hostler import MAX_SCORE, Categories, Handle, InputError, Ints, Nodes, Plugin, PodInfo, Status, real_io
+from hostler import (
+    MAX_SCORE,
+    Categories,
+    Handle,
+    InputError,
+    Ints,
+    Nodes,
+    Plugin,
+    PodInfo,
+    Status,
+    real_io,
+    tls_context,
+)
 
 _log = structlog.get_logger()
 
 MAX_ANSWER_BYTES = 32 << 20
+
+_IDLE = 'rate(node_cpu_seconds_total{mode="idle"}[2m])'
+_NODE_OF_POD = (
+    "topk by (namespace, pod) (1, group by (namespace, pod, node) "
+    '(kube_pod_info{created_by_kind="DaemonSet", node!=""}))'
+)
+DEFAULT_QUERY = (
+    f"1 - (avg by (node) ({_IDLE})"
+    f" or avg by (node) ({_IDLE} * on (namespace, pod) group_left (node) {_NODE_OF_POD})"
+    f' or avg by (node) (label_replace({_IDLE}, "node", "$1", "instance", "([^:]+).*")))'
+)
+"""node_exporter does not know its node's name. That comes from the label ``node``, or else from where the
+exporter's pod runs, as with Prometheus Operator, or else from ``instance``."""
 
 Seconds = Annotated[float, msgspec.Meta(gt=0)]
 
 
 class LoadAwareArgs(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     url: Annotated[str, msgspec.Meta(pattern=r"^https?://[^/\s]")]
-    query: str = '1 - avg by (node) (rate(node_cpu_seconds_total{mode="idle"}[2m]))'
+    query: str = DEFAULT_QUERY
     """It gives a series for each node, from 0 for idle to 1 for fully used."""
     node_label: str = "node"
     """The series' label that has the node's name."""
@@ -69,8 +93,8 @@ class LoadAware(Plugin):
         super().__init__(args, handle)
         self.timeout_s = math.inf  # the query has its own deadline, and missing that is no error
         try:
-            self._tls = ssl.create_default_context(cafile=args.ca_file)
-        except OSError as error:
+            self._tls = tls_context(Path(args.ca_file).read_bytes() if args.ca_file else b"")
+        except (OSError, InputError) as error:
             raise InputError(f"LoadAware: ca_file: cannot use {args.ca_file}: {error}") from None
         self._refresh_at = self._expires_at = -math.inf
         self._loads: dict[str, float] = {}

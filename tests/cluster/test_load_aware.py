@@ -21,18 +21,29 @@ from tests.cluster.control_plane import Program, binary, free_port, wait_until
 
 LOADS = {"busy": 0.9, "calm": 0.3, "idle": 0.1}
 NODES = [make_node(name, cpu=10) for name in (*LOADS, "unmeasured")]
+EXPORTERS = {
+    "busy": ("busy", "192.0.2.1:9100", "monitoring", ""),  # as Prometheus' own chart labels it
+    "calm": ("", "192.0.2.2:9100", "monitoring", "exporter-x"),  # as Prometheus Operator does
+    "idle": ("", "idle", "monitoring", "exporter-y"),  # as kube-prometheus does
+}
 
 
 def start_prometheus(folder):
     """It ends once `stop` is called. Its series `load` has `LOADS`."""
     registry, port = CollectorRegistry(), free_port()
-    idle_s = Gauge("node_cpu_seconds_total", "", ["node", "mode"], registry=registry)
+    labels = ["node", "instance", "namespace", "pod"]
+    idle_s = Gauge("node_cpu_seconds_total", "", [*labels, "mode"], registry=registry)
+    pods = Gauge("kube_pod_info", "", [*labels, "created_by_kind"], registry=registry)
     gauge = Gauge("load", "", ["node"], registry=registry)
     for node, load in LOADS.items():
-        idle_s.labels(node, "idle").set_function(partial(lambda load: time.monotonic() * (1 - load), load))
+        counter = idle_s.labels(*EXPORTERS[node], "idle")
+        counter.set_function(partial(lambda load: time.monotonic() * (1 - load), load))
         gauge.labels(node).set(load)
+    for replica in "ab":  # of kube-state-metrics
+        pods.labels("calm", replica, "monitoring", "exporter-x", "DaemonSet").set(1)
     exporter, _ = start_http_server(0, "127.0.0.1", registry)
-    job = {"job_name": "nodes", "static_configs": [{"targets": [f"127.0.0.1:{exporter.server_port}"]}]}
+    targets = [{"targets": [f"127.0.0.1:{exporter.server_port}"]}]
+    job = {"job_name": "nodes", "honor_labels": True, "static_configs": targets}
     config = {"global": {"scrape_interval": "1s"}, "scrape_configs": [job]}
     (folder / "config.yaml").write_text(json.dumps(config))
     flags = {
@@ -84,10 +95,9 @@ async def test_scores_follow_the_query(prometheus, autojump_clock):
     assert await scorer(prometheus.url, query="load * 2")() == [0, 40, 80, 13]
 
 
-async def test_the_default_query_reads_idle_time(prometheus):
-    over_what_was_scraped = LoadAwareArgs(prometheus.url).query.replace("[2m]", "[3s]")
-    busy, calm, idle, _ = await scorer(prometheus.url, query=over_what_was_scraped)()
-    assert busy < calm < idle
+async def test_the_default_query_finds_each_exporters_node(prometheus):
+    query = LoadAwareArgs(prometheus.url).query.replace("rate(", "irate(")  # it has not run for minutes
+    assert await scorer(prometheus.url, query=query)() == pytest.approx([10, 70, 90, 57], abs=9)
 
 
 def test_a_burst_does_not_all_go_to_the_idlest_node(prometheus):
