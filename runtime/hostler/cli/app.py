@@ -13,6 +13,7 @@ from cyclopts import App, CycloptsError, Parameter
 
 from hostler.cli import unchecked
 from hostler.cli.output import say
+from hostler.cli.streams import drop_unwritable_output, guard_streams
 from hostler.errors import InputError
 from hostler.wording import some
 
@@ -57,6 +58,7 @@ def make_app() -> App:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status. Only ``HOSTLER_DEBUG=1`` lets a traceback out."""
+    guard_streams()
     left_out = unchecked.start()
     try:
         answer = make_app()(arguments, print_error=False, exit_on_error=False)
@@ -66,6 +68,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (Exception, KeyboardInterrupt, BaseExceptionGroup) as error:
         if os.environ.get("HOSTLER_DEBUG"):
             raise
+        drop_unwritable_output()
         return _report(error)
     if left_out.names and not left_out.allowed:
         say(f"not checked: the pods of {some(left_out.names)}; --allow-unchecked accepts that")
@@ -77,7 +80,6 @@ def _report(error: BaseException) -> int:
     while isinstance(error, BaseExceptionGroup):
         error = (error.subgroup(KeyboardInterrupt) or error).exceptions[0]
     if isinstance(error, BrokenPipeError):
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit fails too
         return _PIPE_BROKEN
     if isinstance(error, KeyboardInterrupt):
         say("interrupted")
