@@ -115,7 +115,7 @@ def shapes(metrics):
         family.name: (
             family.type,
             {label for sample in family.samples for label in sample.labels},
-            {float(sample.labels["le"]) for sample in family.samples if "le" in sample.labels},
+            {sample.labels["le"] for sample in family.samples if "le" in sample.labels},
         )
         for family in text_string_to_metric_families(metrics)
     }

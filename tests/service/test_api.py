@@ -3,6 +3,7 @@ from collections import Counter
 
 import pytest
 import structlog
+import trio
 
 from hostler.objects import Node, ObjectMeta, Pod, PriorityClass, to_document
 from hostler.service import dry_run, state
@@ -210,3 +211,29 @@ async def test_a_failure_is_logged_without_the_values_of_variables(virtual_time,
     log = capsys.readouterr().out
     assert "a fault" in log
     assert "SECRET" not in log
+
+
+async def test_stalled_uploads_hold_up_no_other_request(virtual_time):
+    statuses = []
+
+    async def stalling():
+        yield b"kind: "
+        await trio.sleep_forever()
+
+    async def upload(path):
+        statuses.append((await desk.http.post(path, content=stalling())).status_code)
+
+    async with serving(CLUSTER) as desk, trio.open_nursery() as uploads:
+        for path in ["/api/dry-run", "/api/objects"] * 10:
+            uploads.start_soon(upload, path)
+        with trio.fail_after(5):
+            assert (await desk.get("/api/nodes"))["count"] == 2
+            assert (await desk.http.post("/api/dry-run", json=deployment())).status_code == 200
+    assert statuses == [408] * 20
+
+
+async def test_bucket_bounds_are_written_as_in_go(virtual_time):
+    async with serving(CLUSTER) as desk:
+        metrics = await desk.get("/metrics")
+    assert 'scheduler_pod_scheduling_attempts_bucket{le="1"} 1' in metrics
+    assert 'scheduler_scheduling_algorithm_duration_seconds_bucket{le="1.024"}' in metrics

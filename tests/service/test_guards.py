@@ -45,7 +45,7 @@ ELSEWHERE = {
     "another scheme": ("/api/nodes", "Basic first", 401),
     "the page": ("/", "", 401),
     "below an open path": ("/metrics/more", "", 401),
-    **{path: (path, "", 200) for path in ("/healthz", "/readyz", "/metrics")},
+    **{path: (path, "", 200) for path in ("/healthz", "/livez", "/readyz", "/metrics")},
 }
 
 

@@ -4,7 +4,6 @@ from contextlib import AbstractAsyncContextManager
 from functools import partial
 
 import msgspec
-from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 from hostler.cluster.errors import NotFound
@@ -18,7 +17,6 @@ from hostler.service.dry_run import DryRun
 from hostler.service.posted import Policies, read_posted
 from hostler.service.state import ServiceState
 
-MAX_BODY_BYTES = 1 << 20
 MAX_DRY_RUN_PODS = 1000
 MAX_ADDED_PODS = 10_000
 
@@ -82,7 +80,7 @@ class Api:
         return {**shadow.summary(), "disagreements": cases, **self._version()}
 
     async def dry_run(self, request: Request) -> object:
-        body = await _body(request)
+        body = request.state.body
         beside, warnings = await self._policies.current()
         async with self._budget.turn():
             if b"DaemonSet" in body:  # the one kind that is expanded by node
@@ -95,7 +93,7 @@ class Api:
         return {**trial.outcome(), "warnings": warnings + posted.warnings, **self._version()}
 
     async def add(self, request: Request) -> object:
-        cluster, body = self._state.to_edit(), await _body(request)
+        cluster, body = self._state.to_edit(), request.state.body
         async with self._budget.turn():
             posted, documents = await read_additions(body, cluster.in_memory, MAX_ADDED_PODS)
         await cluster.write(partial(editing.add, cluster.in_memory, posted.objects, documents))
@@ -127,12 +125,3 @@ def number_in(request: Request, name: str, default: int) -> int:
     if not (text.isascii() and text.isdigit() and len(text) < 19):
         raise InputError(f"{name} must be a whole number of 0 or more, not {text[:40]!r}")
     return int(text)
-
-
-async def _body(request: Request) -> bytes:
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > MAX_BODY_BYTES:
-            raise HTTPException(413, f"a request body may have {MAX_BODY_BYTES:,} bytes at most")
-    return bytes(body)

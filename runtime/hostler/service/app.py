@@ -27,7 +27,8 @@ from hostler.service.state import ServiceState
 _log = structlog.get_logger()
 
 _MAX_REQUESTS = 8
-_DEADLINE_S = 60.0
+_MAX_BODY_BYTES = 1 << 20
+_UPLOAD_S, _DEADLINE_S = 30.0, 60.0
 _HTTP_S = 0.001
 """About what the server itself spends on a request."""
 _HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
@@ -48,7 +49,9 @@ Answer = Callable[[Request], Awaitable[object]]
 
 def make_app(state: ServiceState, collector: Collector) -> Starlette:
     """Health and metrics never wait: not for an actor, and not for the API's budget."""
-    api, pods, at_once = Api(state), PodRoutes(state), anyio.CapacityLimiter(_MAX_REQUESTS)
+    api, pods = Api(state), PodRoutes(state)
+    # A dry run may wait for the API server, and a change for the disk. Neither holds up a read.
+    at_once = {method: anyio.CapacityLimiter(_MAX_REQUESTS) for method in ("GET", "POST", "DELETE")}
     registry = CollectorRegistry()
     registry.register(collector)
     ProcessCollector(registry=registry)
@@ -72,7 +75,9 @@ def make_app(state: ServiceState, collector: Collector) -> Starlette:
     def json_route(method: str, path: str, answer: Answer) -> Route:
         async def endpoint(request: Request) -> Response:
             with anyio.fail_after(_DEADLINE_S):
-                async with at_once:
+                if method == "POST":
+                    request.state.body = await _upload(request)  # before it takes a place: it may stall
+                async with at_once[method]:
                     result = await _attempt(answer, request)
                     async with state.budget.turn(_HTTP_S):
                         return _json(*result)
@@ -91,6 +96,7 @@ def make_app(state: ServiceState, collector: Collector) -> Starlette:
     routes = [
         Route("/", index),
         Route("/healthz", health),
+        Route("/livez", health),
         Route("/readyz", readiness),
         Route("/metrics", metrics),
         json_route("GET", "statistics", api.statistics),
@@ -109,7 +115,21 @@ def make_app(state: ServiceState, collector: Collector) -> Starlette:
         pod_route("GET", "events", pods.events),
         pod_route("POST", "pods/{namespace}/{name}/{report}", pods.report),
     ]
-    return Starlette(routes=routes, exception_handlers={HTTPException: _refusal, TimeoutError: _refusal})
+    return Starlette(
+        routes=routes,
+        exception_handlers=dict.fromkeys((HTTPException, ClientDisconnect, TimeoutError), _refusal),
+    )
+
+
+async def _upload(request: Request) -> bytes:
+    body = bytearray()
+    with anyio.move_on_after(_UPLOAD_S):
+        async for chunk in request.stream():
+            body += chunk
+            if len(body) > _MAX_BODY_BYTES:
+                raise HTTPException(413, f"a request body may have {_MAX_BODY_BYTES:,} bytes at most")
+        return bytes(body)
+    raise HTTPException(408, f"the request's body did not arrive within {_UPLOAD_S:g} s")
 
 
 async def _attempt(answer: Answer, request: Request) -> tuple[object, int]:

@@ -53,6 +53,8 @@ class Exposition(Collector):
         state = self._state
         for metric in state.metrics.registry.collect():
             metric.samples = [sample for sample in metric.samples if not sample.name.endswith("_created")]
+            for labels in (sample.labels for sample in metric.samples if "le" in sample.labels):
+                labels["le"] = labels["le"].removesuffix(".0")  # as Go writes it: queries match on the text
             yield metric
         if state.scheduler:
             yield from _of_scheduler(state.scheduler.inspection)

@@ -25,7 +25,7 @@ from hostler.threads import LoopThread
 
 _log = structlog.get_logger()
 
-OPEN_PATHS = frozenset(("/healthz", "/readyz", "/metrics"))
+OPEN_PATHS = frozenset(("/healthz", "/livez", "/readyz", "/metrics"))
 
 Check = Callable[[HTTPConnection], Awaitable[None]]
 

@@ -2,7 +2,6 @@
 
 import ipaddress
 import logging
-import os
 import socket
 import traceback
 from dataclasses import KW_ONLY, dataclass
@@ -80,7 +79,7 @@ async def listening(app: ASGIApp, listener: Listener, *, task_status: TaskStatus
         task_status.started(url)
         serve: Any = hypercorn.trio.serve if trio.lowlevel.in_trio_task() else hypercorn.asyncio.serve
         while True:
-            config.bind = [f"fd://{os.dup(bound.fileno())}"]
+            config.bind = [f"fd://{bound.dup().detach()}"]
             try:
                 await serve(app, config, shutdown_trigger=anyio.sleep_forever)
             except Exception:  # whatever a client provokes in the server, scheduling goes on
