@@ -11,7 +11,7 @@ from hostler.actors.messages import Barrier, Mailboxes, PodUpdates, Seen
 from hostler.cluster.errors import ClusterError, KindNotServed, Refused
 from hostler.cluster.follow import Follower, Transition, is_absent
 from hostler.cluster.protocol import Cluster, K
-from hostler.objects import Node, Object, Pod, ResourceSlice
+from hostler.objects import Node, Object, Pod, ResourceClaim, ResourceSlice
 from hostler.scheduling.updates import Update, Watched
 from hostler.snapshot.placement import Placement
 from hostler.snapshot.pod_info import PodInfo
@@ -19,6 +19,7 @@ from hostler.snapshot.pod_info import PodInfo
 _log = structlog.get_logger()
 
 _ASK_AGAIN_S = 10.0
+_UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 
 
 class Informer:
@@ -59,12 +60,15 @@ class Informer:
 
     def _start(self, tasks: TaskGroup, kind: type[Object]) -> Follower[Any]:
         deliver: Any = self._route_pods if kind is Pod else self._route_objects
-        follower = self._followers[kind] = Follower(self._cluster, kind, deliver)
+        fields = _UNFINISHED if kind is Pod else ""
+        follower = self._followers[kind] = Follower(self._cluster, kind, deliver, fields)
         tasks.start_soon(self._run, tasks, kind)
         return follower
 
     async def _run(self, tasks: TaskGroup, kind: type[Object]) -> None:
         try:
+            if kind is ResourceSlice:
+                await self._after_claims()
             await self._followers[kind].run()
         except (KindNotServed, Refused) as error:
             if kind in self.not_served:
@@ -83,12 +87,18 @@ class Informer:
                 self._refusals[kind] = error
         self._followers[kind].listed.set()
 
+    async def _after_claims(self) -> None:
+        """A device would look free while its claim is unknown."""
+        if claims := self._followers.get(ResourceClaim):
+            await claims.listed.wait()
+            if ResourceClaim in self.not_served:
+                raise KindNotServed("without claims, it is unknown which devices are free")
+
     async def _ask_again(self, tasks: TaskGroup) -> None:
-        """One kind after the other, and devices last, so that none looks free before its claim is known."""
         while self.not_served:
             await anyio.sleep(_ASK_AGAIN_S)
             self._still_absent.clear()
-            for kind in sorted(self.not_served, key=lambda kind: kind is ResourceSlice):
+            for kind in list(self.not_served):
                 await self._start(tasks, kind).listed.wait()
                 if kind not in self._still_absent:
                     _log.info("following this kind from now on", kind=kind.__name__)
@@ -106,6 +116,10 @@ class Informer:
     def known(self, kind: type[K]) -> Mapping[str, K]:
         """The objects of a followed kind by key, as last seen."""
         return self._followers[kind].known if kind in self._followers else {}
+
+    def follow_finished_pods(self) -> anyio.Event:
+        """Until then, a pod that finishes on an API server looks deleted. The event is as `widen`'s."""
+        return self._followers[Pod].widen()
 
     async def catch_up(self, kind: type[Object], version: str) -> None:
         """Return when the snapshot has the kind's changes up to that resource version, if it follows it."""

@@ -81,6 +81,10 @@ class Inspection:
         """The one listener hears of each change in the same step in which `known` shows it."""
         self._informer.listener = listener
 
+    def follow_finished_pods(self) -> anyio.Event:
+        """From now on, know and tell of finished pods too. The event is set once all are known."""
+        return self._informer.follow_finished_pods()
+
     @property
     def traffic(self) -> Traffic:
         return self._queue.traffic

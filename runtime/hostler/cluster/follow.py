@@ -38,12 +38,20 @@ class Follower(Generic[K]):
 
     After a broken watch it lists again and delivers the differences. A name that comes back with a new
     UID is a deletion and then an addition. `known` holds the objects by key, as last seen.
+
+    `fields` is a field selector that only saves work. It is used if the cluster ``selects_fields``.
     """
 
     def __init__(
-        self, cluster: Cluster, kind: type[K], deliver: Callable[[list[Transition[K]]], Awaitable[None]]
+        self,
+        cluster: Cluster,
+        kind: type[K],
+        deliver: Callable[[list[Transition[K]]], Awaitable[None]],
+        fields: str = "",
     ) -> None:
         self._cluster, self._kind, self._deliver = cluster, kind, deliver
+        self._selector = {"fields": fields} if fields and getattr(cluster, "selects_fields", False) else {}
+        self._widened: anyio.Event | None = None
         self.known: dict[str, K] = {}
         self.listed = anyio.Event()
         self._version = "0"  # all up to here has been delivered
@@ -59,7 +67,8 @@ class Follower(Generic[K]):
                 version = await self._relist()
                 steady_at = anyio.current_time() + _LAST_RETRY_S
                 with anyio.CancelScope() as self._idle_watch:
-                    await self._cluster.watch(self._kind, version, self._watched)
+                    if not self._is_widening:
+                        await self._cluster.watch(self._kind, version, self._watched, **self._selector)
             except Expired:
                 _log.info("a watch has expired; listing again", kind=self._kind.__name__)
                 await anyio.lowlevel.checkpoint()
@@ -83,6 +92,25 @@ class Follower(Generic[K]):
             if self._idle_watch and int(self._version) < int(version):
                 self._idle_watch.cancel()
 
+    def widen(self) -> anyio.Event:
+        """Drop the field selector: from now on, only what is deleted comes as deleted.
+
+        The event is set once all objects are `known`. Those that were left out, and have not changed since,
+        come with no transition.
+        """
+        if self._widened is None:
+            self._widened = anyio.Event()
+            if not self._selector:
+                self._widened.set()
+            elif self._idle_watch:
+                self._idle_watch.cancel()
+            self._selector = {}
+        return self._widened
+
+    @property
+    def _is_widening(self) -> bool:
+        return self._widened is not None and not self._widened.is_set()
+
     def write_through(self, obj: K) -> list[Transition[K]]:
         """Know the answer to a write ahead of the watch. The transitions are the caller's to deliver."""
         self._is_written_through, old = True, self.known.get(obj.key)
@@ -98,28 +126,40 @@ class Follower(Generic[K]):
         await anyio.lowlevel.checkpoint_if_cancelled()
         events = _news(events, self._version)
         watch, self._idle_watch = self._idle_watch, None
-        await self._apply(events)
+        await self._apply(events, is_narrow=bool(self._selector))
         self._idle_watch = watch
         if events:
             self._version = events[-1].object.metadata.resource_version
+        if watch and self._is_widening:
+            watch.cancel()
 
     async def _relist(self) -> str:
-        listing = await self._cluster.list(self._kind)
+        is_narrow = bool(self._selector)
+        listing = await self._cluster.list(self._kind, **self._selector)
+        if self._is_widening and not is_narrow:
+            for obj in listing.items:
+                if _version(obj) <= int(self._version):
+                    self.known.setdefault(obj.key, obj)
         present = {obj.key for obj in listing.items} if self.known else set()
         absent = [obj for key, obj in self.known.items() if key not in present]
         if self._is_written_through:
             absent = [obj for obj in absent if _version(obj) <= int(listing.resource_version)]
         gone = [WatchEvent(obj, deleted=True) for obj in absent]
-        await self._apply(gone + [WatchEvent(obj) for obj in listing.items])
+        await self._apply(gone + [WatchEvent(obj) for obj in listing.items], is_narrow)
         self._version = listing.resource_version
         self.listed.set()
+        if self._widened and not is_narrow:
+            self._widened.set()
         return listing.resource_version
 
-    async def _apply(self, events: Sequence[WatchEvent[K]]) -> None:
+    async def _apply(self, events: Sequence[WatchEvent[K]], is_narrow: bool) -> None:
         for start in range(0, len(events), _BATCH_SIZE):
             if start:
                 await anyio.lowlevel.checkpoint()
-            if transitions := self._transitions(events[start : start + _BATCH_SIZE]):
+            batch = events[start : start + _BATCH_SIZE]
+            if is_narrow and self._is_widening:  # the next list tells what became of them
+                batch = [event for event in batch if not event.deleted]
+            if transitions := self._transitions(batch):
                 await self._deliver(transitions)
 
     def _transitions(self, events: Sequence[WatchEvent[K]]) -> list[Transition[K]]:

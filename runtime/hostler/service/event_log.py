@@ -3,6 +3,8 @@
 Events are derived from what the watches show, never from our own decisions. So each is on disk before it is
 heard, and a standby hears the same as the leader. A cursor is an event's number with the log's random name:
 after a restart, or on another replica, it is unknown, and the reader is told to list.
+
+The scheduler needs no finished pods, so they are followed only once a reader has been given a cursor.
 """
 
 import secrets
@@ -31,13 +33,17 @@ class EventLog:
     def __init__(self, cluster: Cluster, is_ours: Callable[[Pod], bool]) -> None:
         self._cluster, self._is_ours = cluster, is_ours
         self._name, self._dropped_count = secrets.token_hex(4), 0
-        self._is_used = self._is_closed = False
+        self._is_used = self._is_closed = self._has_readers = False
+        self._inspection: Inspection | None = None
         self._events: list[PodEvent] = []
         self._news: anyio.Event | None = None
         self._states: PodStates | None = None
 
-    @property
     def cursor(self) -> str:
+        """For a reader that starts now."""
+        self._has_readers = True
+        if self._inspection:
+            self._inspection.follow_finished_pods()
         return f"{self._name}-{self._dropped_count + len(self._events)}"
 
     @contextmanager
@@ -46,13 +52,15 @@ class EventLog:
         if self._is_used:
             self._name, self._events = secrets.token_hex(4), []
         self._is_used, self._is_closed = True, False
-        self._states = PodStates(inspection, self._is_ours)
+        self._inspection, self._states = inspection, PodStates(inspection, self._is_ours)
+        if self._has_readers:
+            inspection.follow_finished_pods()
         inspection.listen(self._hear)
         self._wake()
         try:
             yield
         finally:
-            self._states = None
+            self._inspection = self._states = None
 
     def close(self) -> None:
         self._is_closed = True
@@ -73,9 +81,12 @@ class EventLog:
             self._news = None
 
     async def listing(self) -> PodListing:
+        while self._inspection and not (all_known := self._inspection.follow_finished_pods()).is_set():
+            with anyio.move_on_after(1):  # the scheduler may end meanwhile
+                await all_known.wait()
         if self._states is None:
             raise SchedulerStopped("the cluster has not been listed yet")
-        cursor, events = self.cursor, self._states.current()
+        cursor, events = self.cursor(), self._states.current()
         return PodListing([await self._completed(replace(each, cursor=cursor)) for each in events], cursor)
 
     async def wait(self, after: str) -> None:

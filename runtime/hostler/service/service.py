@@ -172,7 +172,7 @@ class Service(anyio.AsyncContextManagerMixin):
         """
         self._thread.check()
         return EventStream(
-            self._state.events, self._state.events.cursor if after is None else after, self._thread
+            self._state.events, self._state.events.cursor() if after is None else after, self._thread
         )
 
     async def list_pods(self) -> PodListing:

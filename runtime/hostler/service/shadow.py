@@ -68,7 +68,7 @@ class Shadow:
     latest of each verdict but ``best``, so that many mild ones cannot push out a grave one."""
 
     def __init__(self, cluster: Cluster) -> None:
-        self._cluster = cluster
+        self._cluster, self.selects_fields = cluster, getattr(cluster, "selects_fields", False)
         self._inspection: Inspection | None = None
         self.disagreements = {
             verdict: deque[Judgement](maxlen=MAX_DISAGREEMENTS)
@@ -97,8 +97,8 @@ class Shadow:
     def log_summary(self) -> None:
         _log.info("agreement so far", **self.summary())
 
-    async def list(self, kind: type[K]) -> Listing[K]:
-        return await self._cluster.list(kind)
+    async def list(self, kind: type[K], **selector: str) -> Listing[K]:
+        return await self._cluster.list(kind, **selector)
 
     async def release(self) -> Release:
         return await release_of(self._cluster)
@@ -107,7 +107,11 @@ class Shadow:
         return await self._cluster.get(kind, key)
 
     async def watch(
-        self, kind: type[K], since: str, deliver: Callable[[Sequence[WatchEvent[K]]], Awaitable[None]]
+        self,
+        kind: type[K],
+        since: str,
+        deliver: Callable[[Sequence[WatchEvent[K]]], Awaitable[None]],
+        **selector: str,
     ) -> None:
         async def judge_and_deliver(events: Sequence[WatchEvent[K]]) -> None:
             start, pending_here = 0, set()
@@ -123,7 +127,7 @@ class Shadow:
                     await self._judge(pod)
             await deliver(events[start:])
 
-        await self._cluster.watch(kind, since, judge_and_deliver if kind is Pod else deliver)
+        await self._cluster.watch(kind, since, judge_and_deliver if kind is Pod else deliver, **selector)
 
     def _while_pending(self, bound: Pod) -> Pod | None:
         known = self._inspection.known(Pod).get(bound.key) if self._inspection else None

@@ -60,6 +60,8 @@ class KubernetesCluster:
     `namespace` is that of the kubeconfig's context, or of the pod that we run in.
     """
 
+    selects_fields = True
+
     def __init__(
         self,
         access: Access,
@@ -127,15 +129,22 @@ class KubernetesCluster:
             for requester in (self._bindings, self._objects, self._notices, self._leases, self._requests):
                 requester.close()
 
-    async def list(self, kind: type[K]) -> Listing[K]:
-        """Each list asks anew which API version has the kind, so an upgrade needs no restart."""
-        return await list_all(self._objects, kind, await self._discovery.version_of(kind, afresh=True))
+    async def list(self, kind: type[K], *, fields: str = "") -> Listing[K]:
+        """`fields` is a field selector. Each list asks anew which API version has the kind."""
+        version = await self._discovery.version_of(kind, afresh=True)
+        return await list_all(self._objects, kind, version, fields)
 
     async def watch(
-        self, kind: type[K], since: str, deliver: Callable[[Sequence[WatchEvent[K]]], Awaitable[None]]
+        self,
+        kind: type[K],
+        since: str,
+        deliver: Callable[[Sequence[WatchEvent[K]]], Awaitable[None]],
+        *,
+        fields: str = "",
     ) -> None:
+        """An object that stops matching `fields` comes as deleted, as it was while it matched."""
         with closing(self._requester(1)) as requester:
-            await watch_all(requester, kind, since, deliver, await self._discovery.version_of(kind))
+            await watch_all(requester, kind, since, deliver, await self._discovery.version_of(kind), fields)
 
     async def get(self, kind: type[K], key: str) -> K:
         version = await self._discovery.version_of(kind)

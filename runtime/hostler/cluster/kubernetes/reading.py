@@ -44,19 +44,23 @@ class _Line(msgspec.Struct, frozen=True, gc=False):
     object: msgspec.Raw
 
 
-async def list_all(requester: Requester, kind: type[K], api_version: str = "") -> Listing[K]:
+async def list_all(
+    requester: Requester, kind: type[K], api_version: str = "", fields: str = ""
+) -> Listing[K]:
     try:
-        return await _list(requester, kind, api_version, _PAGE_SIZE)
+        return await _list(requester, kind, api_version, fields, _PAGE_SIZE)
     except Expired:
         # The history was compacted between two pages, and might be again. One page cannot expire.
-        return await _list(requester, kind, api_version, 0)
+        return await _list(requester, kind, api_version, fields, 0)
 
 
-async def _list(requester: Requester, kind: type[K], api_version: str, page_size: int) -> Listing[K]:
+async def _list(
+    requester: Requester, kind: type[K], api_version: str, fields: str, page_size: int
+) -> Listing[K]:
     items: list[K] = []
     position = _Position()
     while True:
-        query = urlencode({"limit": page_size, "continue": position.next_page})
+        query = urlencode({"limit": page_size, "continue": position.next_page} | _selector(fields))
         path = f"{collection_path(kind, '', api_version)}?{query}"
         page = parse(_Page, await requester.send("GET", path, timeout_s=_PAGE_TIMEOUT_S))
         for count, text in enumerate(page.items or ()):
@@ -66,6 +70,10 @@ async def _list(requester: Requester, kind: type[K], api_version: str, page_size
         position = page.metadata
         if not position.next_page:
             return Listing(items, position.resource_version)
+
+
+def _selector(fields: str) -> dict[str, str]:
+    return {"fieldSelector": fields} if fields else {}
 
 
 class WatchDecoder(Generic[K]):
@@ -108,11 +116,12 @@ async def watch_all(
     since: str,
     deliver: Callable[[Sequence[WatchEvent[K]]], Awaitable[None]],
     api_version: str = "",
+    fields: str = "",
 ) -> NoReturn:
     failures = 0
     while True:
         decoder, started_at = WatchDecoder(kind, since, api_version), anyio.current_time()
-        async with aclosing(_batches(requester, kind, decoder)) as batches:
+        async with aclosing(_batches(requester, kind, decoder, fields)) as batches:
             async for events in batches:
                 await deliver(events)
         if decoder.version != since or anyio.current_time() - started_at >= _WATCH_S[0] / 2:
@@ -129,14 +138,16 @@ async def watch_all(
 
 
 async def _batches(
-    requester: Requester, kind: type[K], decoder: WatchDecoder[K]
+    requester: Requester, kind: type[K], decoder: WatchDecoder[K], fields: str
 ) -> AsyncGenerator[list[WatchEvent[K]], None]:
     """The events of one request. Whatever cuts it short is left in the decoder."""
     duration_s = random.randint(*_WATCH_S)
     query = {"resourceVersion": decoder.version, "timeoutSeconds": duration_s, "allowWatchBookmarks": "true"}
     path = collection_path(kind, "", decoder.api_version)
     try:
-        async with requester.stream(f"{path}?watch=true&{urlencode(query)}") as connection:
+        async with requester.stream(
+            f"{path}?watch=true&{urlencode(query | _selector(fields))}"
+        ) as connection:
             while not decoder.error:
                 with anyio.fail_after(duration_s + _GRACE_S):
                     data = await connection.read_some()
