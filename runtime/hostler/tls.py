@@ -2,6 +2,7 @@
 
 import os
 import ssl
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -47,10 +48,11 @@ def _private_file() -> Iterator[Path]:
     """In memory if the system can. One on disk is not held open, or Windows would not open it again."""
     with ExitStack() as cleanup:
         file = None
-        with suppress(AttributeError, OSError):
-            descriptor = os.memfd_create("client.pem")
-            cleanup.callback(os.close, descriptor)
-            file = Path(f"/proc/self/fd/{descriptor}")
+        if sys.platform == "linux":
+            with suppress(AttributeError, OSError):
+                descriptor = os.memfd_create("client.pem")
+                cleanup.callback(os.close, descriptor)
+                file = Path(f"/proc/self/fd/{descriptor}")
         if file is None or not file.exists():
             file = Path(cleanup.enter_context(TemporaryDirectory()), "client.pem")
         yield file

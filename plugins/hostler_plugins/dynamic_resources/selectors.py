@@ -28,6 +28,10 @@ class SelectorError(Exception):
     """The expression does not compile, or fails on a device."""
 
 
+class CelMissing(SelectorError):
+    """No expression can be evaluated on this system."""
+
+
 class Selector:
     """Raises `SelectorError` for an expression that does not compile.
 
@@ -124,7 +128,9 @@ def _environment() -> "cel.Env":
             ext_strings,
         )
     except ImportError as error:
-        raise SelectorError(f"CEL needs the package cel-expr-python: {error}") from None
+        raise CelMissing(
+            f"CEL selectors need the package cel-expr-python, which is missing here: {error}"
+        ) from None
 
     overloads = defaultdict(list)
     for signature, function in cel_values.FUNCTIONS.items():

@@ -1,11 +1,13 @@
 import itertools
 import random
+import sys
 
 import pytest
 
 from hostler import ClusterSnapshot, FilterFailed, NoNodePassed, Plugin, PluginError, Profile
 from hostler.objects import ResourceClaim, to_data
 from hostler.testing import make_node
+from hostler_plugins.dynamic_resources import selectors
 from tests.plugins.dynamic_resources.builders import (
     allocated_on,
     asks,
@@ -287,3 +289,14 @@ def test_a_taint_rule_comes_and_goes(name):
     assert (probe(), probe(tolerate="repair")) == (first or NOTHING, "d0")
     snapshot.delete(rule)
     assert probe() == "d0"
+
+
+def test_without_the_cel_library_no_selector_is_ignored(monkeypatch):
+    monkeypatch.setitem(sys.modules, "cel_expr_python", None)
+    selectors._environment.cache_clear()
+    selectors.compiled.cache_clear()
+    snapshot = cluster(make_slice("a", devices(2)), make_class("any", expression=""))
+    assert "need the package cel-expr-python" in attempt(snapshot, asks(want()), "selective")
+    assert attempt(snapshot, asks(want(deviceClassName="any")), "first") == "d0"
+    snapshot.put(make_taint_rule("rule", deviceClassName="gpu"))
+    assert attempt(snapshot, asks(want(deviceClassName="any")), "second") == NOTHING
