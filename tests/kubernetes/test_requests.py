@@ -114,9 +114,11 @@ async def test_a_write_that_found_no_server_is_known_not_to_have_happened(virtua
             assert await outcome(cluster.bind(POD, "a")) is Unavailable
 
 
-async def test_retry_after_is_obeyed(virtual_time, server, cluster):
-    server.script.append(refusal(429, [("retry-after", "7")]))
-    await cluster.bind(POD, "a")
+@pytest.mark.parametrize("status", [429, 500, 503, 504])
+@pytest.mark.parametrize("writes", [True, False], ids=["binding", "read"])
+async def test_retry_after_is_obeyed(virtual_time, server, cluster, status, writes):
+    server.script.append(refusal(status, [("retry-after", "7")]))
+    await (cluster.bind(POD, "a") if writes else cluster.request("GET", "/"))
     assert 7 <= server.requests[1].time - server.requests[0].time < 8
 
 

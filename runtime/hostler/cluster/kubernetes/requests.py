@@ -21,7 +21,7 @@ from hostler.cluster.kubernetes.credentials import Credentials
 from hostler.cluster.kubernetes.kubeconfig import Access
 from hostler.cluster.kubernetes.pool import Pool
 from hostler.cluster.kubernetes.rate_limit import RateLimit, backoff_s
-from hostler.cluster.kubernetes.status import Throttled, Unauthenticated, error_for
+from hostler.cluster.kubernetes.status import ServerError, Throttled, Unauthenticated, error_for
 from hostler.cluster.kubernetes.window import Window
 from hostler.objects import to_json
 
@@ -132,7 +132,7 @@ class Requester:
         give_up_at: float,
         rate_limit: RateLimit | None,
     ) -> bytes:
-        written = False
+        written, cause = False, None
         try:
             with anyio.CancelScope(deadline=give_up_at) as scope:
                 if rate_limit:
@@ -155,8 +155,10 @@ class Requester:
         except Unavailable as error:
             if not written or isinstance(error, Throttled):
                 raise
-            reason = str(error)
-        raise (OutcomeUnknown if written else Unavailable)(f"{method} {self._host}{path}: {reason}")
+            reason, cause = str(error), error
+        raise (OutcomeUnknown if written else Unavailable)(
+            f"{method} {self._host}{path}: {reason}"
+        ) from cause
 
     async def _ask(
         self, connection: Connection, method: str, path: str, payload: bytes = b"", media_type: str = ""
@@ -178,7 +180,9 @@ class Requester:
 
 def wait_after(error: ClusterError | None, failures: int) -> float:
     """Seconds until the next attempt: our own back-off, on top of any wait that the server asked for."""
-    return backoff_s(failures) + (error.retry_after_s if isinstance(error, Throttled) else 0)
+    answer = error.__cause__ if isinstance(error, OutcomeUnknown) else error
+    asked_s = answer.retry_after_s if isinstance(answer, ServerError) else 0
+    return backoff_s(failures) + min(max(asked_s, 0), _PATIENCE_S)
 
 
 def _may_pass(error: ClusterError, failures: int) -> bool:

@@ -26,12 +26,16 @@ class Unauthenticated(Refused):
     """The credentials were not accepted. Newer ones may be."""
 
 
-class Throttled(Unavailable):
-    """The server turned the request away without looking at it."""
+class ServerError(Unavailable):
+    """The server failed, and may have said how long to stay away."""
 
     def __init__(self, message: str, retry_after_s: float) -> None:
         super().__init__(message)
         self.retry_after_s = retry_after_s
+
+
+class Throttled(ServerError):
+    """The server turned the request away without looking at it."""
 
 
 class _Cause(msgspec.Struct, frozen=True):
@@ -76,6 +80,7 @@ def error_for(body: bytes | msgspec.Raw, code: int = 0, retry_after: bytes = b""
         return Conflict(message)
     if code == 410 or any(cause.reason == "ResourceVersionTooLarge" for cause in details.causes):
         return Expired(message)
-    if code == 429:
-        return Throttled(message, int(retry_after) if retry_after.isdigit() else details.retry_after_seconds)
-    return Unavailable(message) if code >= 500 or code == 408 else Refused(message)
+    if code < 500 and code not in (408, 429):
+        return Refused(message)
+    retry_after_s = float(retry_after) if retry_after.strip().isdigit() else details.retry_after_seconds
+    return (Throttled if code == 429 else ServerError)(message, retry_after_s)
