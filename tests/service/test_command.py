@@ -21,3 +21,19 @@ def test_a_misuse_is_named(monkeypatch, capsys, arguments, words):
     finally:
         structlog.reset_defaults()
     assert words in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "read"),
+    [([], "in-config"), (["--shadow"], "in-config"), (["--kubeconfig=flag"], "flag"), (["-f=flag"], "flag")],
+)
+def test_the_configuration_names_the_cluster_unless_a_flag_does(
+    monkeypatch, tmp_path, capsys, arguments, read
+):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "my.toml").write_text('version = 1\nclient.kubeconfig = "in-config"\n[[profiles]]\n')
+    try:
+        assert main(["serve", "--config=my.toml", *arguments]) == 2
+    finally:
+        structlog.reset_defaults()
+    assert f"{read}: No such file" in capsys.readouterr().err

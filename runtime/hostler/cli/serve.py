@@ -1,10 +1,11 @@
 """``hostler serve``."""
 
+import dataclasses
+import os
 import signal
 import sys
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
 from typing import Annotated, Literal
 
 import anyio
@@ -28,9 +29,11 @@ from hostler.service.demo import run_demo
 
 _log = structlog.get_logger()
 
+_REREAD_SIGNALS = [number for number in signal.Signals if number.name == "SIGHUP"]  # Windows has none
+
 
 @Parameter(name="*")
-@dataclass(frozen=True, kw_only=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class HttpOptions:
     listen: str = Listener.address
     """HOST:PORT. Beyond loopback, all but health and metrics needs a bearer token."""
@@ -58,7 +61,7 @@ async def serve(
     log_level: Literal["debug", "info", "warning", "error"] = "info",
     log_format: Literal["auto", "json", "text"] = "auto",
 ) -> None:
-    """Schedule pods until stopped: on the cluster that you name, or else on an embedded one.
+    """Schedule pods until stopped: on the cluster that a flag or --config names, or else on an embedded one.
 
     SIGTERM and Ctrl-C finish the bindings in flight and release the Lease. SIGHUP reads --config again.
 
@@ -70,11 +73,6 @@ async def serve(
     itself. Without, a program reports on them. log_level: At debug, every decision is logged. log_format:
     With auto, text on a terminal and JSON elsewhere.
     """
-    real = options.live or in_cluster
-    if real and (options.files or demo or state):
-        raise InputError("-f, --demo and --state are for the embedded cluster, and cannot go with a real one")
-    if shadow and not real:
-        raise InputError("--shadow follows a real cluster: give --kubeconfig FILE or --in-cluster")
     _start_logs(log_level, as_json=not sys.stderr.isatty() if log_format == "auto" else log_format == "json")
     listener = Listener(
         http.listen,
@@ -86,6 +84,13 @@ async def serve(
     config = load_config(options.config)
     for note in config.notes:
         _log.warning(note)
+    embedded = bool(options.files or demo or state)
+    options = _with_kubeconfig(options, config, has_input=embedded or in_cluster or options.live)
+    real = options.live or in_cluster
+    if real and embedded:
+        raise InputError("-f, --demo and --state are for the embedded cluster, and cannot go with a real one")
+    if shadow and not real:
+        raise InputError("--shadow follows a real cluster: give --kubeconfig FILE or --in-cluster")
     config = replace(config, settings=with_flags(config.settings, options))
     read = _read_files(options.files)
     config = replace(config, settings=config.settings.for_cluster(read.release.version, read.release.gates))
@@ -110,6 +115,19 @@ async def serve(
                 tasks.start_soon(run_demo, cluster.in_memory, config.settings.seed)
             await service.run()
             tasks.cancel_scope.cancel()
+
+
+def _with_kubeconfig(options: Options, config: Config, *, has_input: bool) -> Options:
+    """The configuration's kubeconfig counts only if no flag names a cluster."""
+    named = config.client.kubeconfig
+    if has_input:
+        if named and named != options.kubeconfig:
+            _log.warning("the configuration's kubeconfig is not used, since a flag names the cluster")
+    elif named:
+        return dataclasses.replace(options, kubeconfig=named)
+    elif "KUBERNETES_SERVICE_HOST" in os.environ:
+        _log.warning("scheduling an empty embedded cluster; for the one that this runs in, give --in-cluster")
+    return options
 
 
 @asynccontextmanager
@@ -157,9 +175,9 @@ def _read_files(files: Sequence[str]) -> manifests.Input:
 async def _obey_signals(service: Service) -> None:
     """A second request to stop is obeyed at once."""
     stopping = False
-    with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
+    with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, *_REREAD_SIGNALS) as signals:
         async for number in signals:
-            if number == signal.SIGHUP:
+            if number in _REREAD_SIGNALS:
                 service.reread_config()
             elif stopping:
                 break

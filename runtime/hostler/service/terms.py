@@ -16,6 +16,7 @@ from hostler.cluster.kubernetes import KubernetesCluster
 from hostler.controllers.running import run_pod_controllers
 from hostler.framework.profile import LAST_BINDER, Profile
 from hostler.framework.settings import Settings
+from hostler.service.connecting import wait_for_server
 from hostler.service.reloading import Reloader
 from hostler.service.state import ServiceState
 
@@ -80,7 +81,7 @@ class Terms:
 
     async def _serve_terms(self, task_status: TaskStatus[None]) -> NoReturn:
         if isinstance(self._state.cluster, KubernetesCluster):
-            _log.info("connected", server_version=(await self._state.cluster.server_version()).build)
+            await wait_for_server(self._state.cluster)
         await self._serve_term(task_status)
         while True:
             gc.collect()  # the last term's snapshot is old garbage, which the collector seldom gets to

@@ -133,13 +133,13 @@ profiles:
 def test_settings(convert):
     config = convert("""
 leaderElection: {leaseDuration: 1m30s, renewDeadline: 0s, retryPeriod: 1500ms, resourceName: mine}
-clientConnection: {qps: 30, burst: 0}
+clientConnection: {qps: 30, burst: 0, kubeconfig: admin.conf}
 podMaxBackoffSeconds: 20
 percentageOfNodesToScore: 50
 profiles: [{percentageOfNodesToScore: 10}]
 """)
     assert config.leader_election == LeaderElection(name="mine", duration_s=90, retry_s=1.5)
-    assert (config.client, config.settings.max_backoff_s) == (Client(qps=30), 20)
+    assert (config.client, config.settings.max_backoff_s) == (Client(qps=30, kubeconfig="admin.conf"), 20)
     assert config.notes == [f"{config.path}: percentageOfNodesToScore has no effect: every node is scored"]
 
 

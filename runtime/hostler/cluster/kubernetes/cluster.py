@@ -247,6 +247,13 @@ class KubernetesCluster:
         )
         return ServerVersion(major, minor, info.get("gitVersion", ""))
 
+    async def is_ready(self) -> bool:
+        try:
+            await self._requests.send("GET", "/readyz")
+        except ClusterError:
+            return False
+        return True
+
     async def feature_gates(self) -> dict[str, bool]:
         """Which are on. The server tells only those who may get its ``/metrics``."""
         metrics = await self._requests.send("GET", "/metrics")

@@ -26,10 +26,12 @@ class LeaderElection(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Client(msgspec.Struct, frozen=True, kw_only=True):
-    """The limit on requests to the API server: `burst` at once, then `qps` a second. By default, none."""
+    """The limit on requests to the API server: `burst` at once, then `qps` a second. By default, none.
+    `kubeconfig` names the cluster for ``hostler serve``, if its flags name none."""
 
     qps: Annotated[float, msgspec.Meta(gt=0)] | None = None
     burst: Count = 100
+    kubeconfig: str | None = None
 
 
 class Config(msgspec.Struct, frozen=True, kw_only=True):

@@ -98,7 +98,11 @@ def from_documents(documents: list[Document], source: str) -> Config:
             max_backoff_s=float(file.pod_max_backoff_seconds),
         ),
         leader_election=election,
-        client=Client(qps=connection.qps if connection.qps > 0 else None, burst=connection.burst or 100),
+        client=Client(
+            qps=connection.qps if connection.qps > 0 else None,
+            burst=connection.burst or 100,
+            kubeconfig=connection.kubeconfig or None,
+        ),
         notes=list(dict.fromkeys(notes)),
     )
 
@@ -120,8 +124,6 @@ def _idle_settings(file: _File) -> Iterator[str]:
     for name, why in _NO_EFFECT.items():
         if getattr(file, name):
             yield f"{camel(name)} has no effect: {why}"
-    if file.client_connection.kubeconfig:
-        yield "clientConnection.kubeconfig has no effect: name the cluster with --kubeconfig"
     if file.client_connection.content_type or file.client_connection.accept_content_types:
         yield "the content types in clientConnection have no effect: requests are in JSON"
 
