@@ -9,6 +9,8 @@ from hostler.objects import (
     CSIDriver,
     CSINode,
     CSIStorageCapacity,
+    Namespace,
+    ObjectMeta,
     PersistentVolumeClaim,
     StorageClass,
     from_data,
@@ -88,7 +90,27 @@ DECLARING = [
     declaring("b", "UserNamespacesHostNetworkSupport"),
 ]
 SIDECAR = [container("side", [{"hostPort": 80}], "Always")]
+AWAY_FROM_NO_TEAM = {
+    "topologyKey": "kubernetes.io/hostname",
+    "labelSelector": {},
+    "namespaceSelector": {"matchExpressions": [{"key": "team", "operator": "DoesNotExist"}]},
+}
+TOO_NEAR = "node(s) didn't match pod anti-affinity rules"
 REASONS = {
+    "namespaces that lack a label": (
+        "InterPodAffinity",
+        make_pod(
+            affinity={
+                "podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [AWAY_FROM_NO_TEAM]}
+            }
+        ),
+        [
+            make_node("a"),
+            Namespace(ObjectMeta("red", labels={"team": "x"})),
+            make_pod("other", namespace="red", node_name="a"),
+        ],
+        {"1.33": [""], "1.34": [TOO_NEAR], "1.36": [TOO_NEAR], "1.37": [""]},
+    ),
     "taints": (
         "TaintToleration",
         make_pod(),

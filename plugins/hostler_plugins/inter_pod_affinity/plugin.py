@@ -73,7 +73,10 @@ class InterPodAffinity(Plugin):
 
     def _gather(self, pod: PodTemplate, placed: PlacedTerms) -> _TermTallies:
         snapshot, terms = self._snapshot, _TermTallies(placed.version)
-        own = [(term, weight, term.query(snapshot, pod.namespace)) for term, weight in terms_of(pod)]
+        features = self.handle.features
+        own = [
+            (term, weight, term.query(snapshot, pod.namespace, features)) for term, weight in terms_of(pod)
+        ]
         if needed := [(term, query) for term, _, query in own if term.role is Role.ATTRACTS]:
             query = all_of([query for _, query in needed])  # one pod must meet all of them
             terms.needs = [(snapshot.count(query, pod), term.topology_key) for term, _ in needed]

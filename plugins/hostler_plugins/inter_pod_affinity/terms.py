@@ -6,7 +6,17 @@ from functools import reduce
 
 import msgspec
 
-from hostler import Index, PodInfo, PodQuery, PodTemplate, SelectorIndex, SnapshotView, Tally, per_template
+from hostler import (
+    Features,
+    Index,
+    PodInfo,
+    PodQuery,
+    PodTemplate,
+    SelectorIndex,
+    SnapshotView,
+    Tally,
+    per_template,
+)
 from hostler.objects import Namespace, Object, PodAffinityTerm, Selector
 
 
@@ -27,14 +37,17 @@ class Term(msgspec.Struct, frozen=True, cache_hash=True):
         by_label = self.namespace_selector
         return namespace in self.namespaces or (by_label is not None and by_label.matches(its_labels))
 
-    def query(self, snapshot: SnapshotView, own_namespace: str) -> PodQuery:
+    def query(self, snapshot: SnapshotView, own_namespace: str, features: Features) -> PodQuery:
         """The pods that the term is about, given the namespaces that exist now."""
         by_label = self.namespace_selector
         if by_label is None:
             return PodQuery(self.selector, self.namespaces)
-        # kube-scheduler also holds the selector against no labels at all, so that one such as "has no team"
+        # Some versions also hold the selector against no labels at all, so that one such as "has no team"
         # covers every namespace. That is copied, except where it would let a required affinity go unmet.
-        if not by_label.requirements or (self.role is not Role.ATTRACTS and by_label.matches({})):
+        has_fault = features.has("NamespaceSelectorFault") and not features.has("NamespaceSelectorMended")
+        if not by_label.requirements or (
+            has_fault and self.role is not Role.ATTRACTS and by_label.matches({})
+        ):
             return PodQuery(self.selector)
         known = {own_namespace, *snapshot.all(Namespace), *snapshot.index(PlacedTerms).namespaces}
         selected = {name for name in known if by_label.matches(_labels_of(name, snapshot))}

@@ -34,7 +34,12 @@ field that is there is obeyed.
 CHANGES = {
     "1.33": ("BalanceSkipsBestEffort", "VolumeAffinityMessage"),
     "1.33.6": ("SidecarHostPorts",),
-    "1.34": ("AnonymousTaintMessage", "ClaimInUseMessage", "OversizedRequestUnresolvable"),
+    "1.34": (
+        "AnonymousTaintMessage",
+        "ClaimInUseMessage",
+        "NamespaceSelectorFault",
+        "OversizedRequestUnresolvable",
+    ),
     "1.35": ("DRAPoolValidation", "DRAScoring", "PreemptionSkipsTerminatingVictims"),
     "1.36": (
         "BalanceScoresChange",
@@ -46,6 +51,7 @@ CHANGES = {
     ),
     "1.37": (
         "ImageVolumesRaiseCeiling",
+        "NamespaceSelectorMended",
         "PreemptionNamesNode",
         "ResizeComparesTotals",
     ),

@@ -22,7 +22,10 @@ def excuse(pod, engine, ours, theirs):
     if any(later.allocation_mode == "All" for request in requests for later in request.first_available[1:]):
         return "all devices as a fallback"
     by_label = [term.namespace_selector for term in affinity.pod_affinity.required if term.namespace_selector]
-    if any(selector.requirements and selector.matches({}) for selector in map(Selector.of, by_label)):
+    lacks_label = any(
+        selector.requirements and selector.matches({}) for selector in map(Selector.of, by_label)
+    )
+    if lacks_label and engine.features.has("NamespaceSelectorFault"):
         return "affinity to namespaces that lack a label"
     hard = [each for each in spec.topology_spread_constraints if each.when_unsatisfiable == "DoNotSchedule"]
     counts_nothing = any(not Selector.of(each.label_selector).requirements for each in hard)

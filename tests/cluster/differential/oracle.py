@@ -22,6 +22,7 @@ _LOGGING = "--vmodule=schedule_one=10,default_preemption=5,preemption=5,default_
 _RECORD = re.compile(r'\] "(?P<text>[^"]*)"(?P<fields>.*)')
 _FIELD = re.compile(r'(\w+)=("(?:[^"\\]|\\.)*"|\S+)')
 _NO_FIT, _ERROR = "Unable to schedule pod; no fit; waiting", "Error scheduling pod; retrying"
+_REFUSED_EVICTION = re.compile(r" preemption: pods .* is forbidden: .*")  # 1.32 evicts within the attempt
 _RBAC = "rbac.authorization.k8s.io"
 
 
@@ -102,7 +103,7 @@ def _read_attempt(key, records):
             verdict.feasible = sorted(verdict.scores) or [chosen]
             break
         elif text in (_NO_FIT, _ERROR):
-            verdict.message = fields["err"]
+            verdict.message = _REFUSED_EVICTION.sub("", fields["err"])
             break
     return verdict
 

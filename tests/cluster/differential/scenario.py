@@ -2,9 +2,11 @@
 
 from datetime import UTC, datetime, timedelta
 
+from hostler.objects.features import DEFAULT_FEATURES
 from tests.cluster.differential.devices import Devices
 from tests.cluster.differential.dice import Dice
 from tests.cluster.differential.fixtures import DELETED, NAMESPACES, POD_LABELS, PRIORITIES, document
+from tests.cluster.differential.later import add_later_features
 from tests.cluster.differential.nodes import node
 from tests.cluster.differential.profiles import profiles
 from tests.cluster.differential.sizes import resize_status, sized_spec
@@ -25,12 +27,12 @@ _CROWDED = {
 class Scenario:
     """`documents` includes the probes, each behind a scheduling gate. `probes` has their keys.
 
-    Every second cluster has volumes and every third devices, so that a few seeds cover both. Before 1.34,
-    which `is_old` stands for, there are neither devices nor storage scores.
+    Every second cluster has volumes and every third devices, so that a few seeds cover both. Without the
+    device API in `features`, there are neither devices nor storage scores.
     """
 
-    def __init__(self, seed, is_old=False):
-        is_crowded = seed % 5 == 4
+    def __init__(self, seed, features=DEFAULT_FEATURES):
+        is_crowded, is_old = seed % 5 == 4, not features.has("DynamicResourceAllocation")
         dice = self._dice = Dice(seed, _CROWDED if is_crowded else {})
         self._nodes = [f"node-{n}" for n in range(dice.pick(3, 6, 9, 12, 16, 24))]
         self.scores_storage = dice.chance(0.15) and not is_old
@@ -54,6 +56,7 @@ class Scenario:
         ]
         for source in filter(None, [self._storage, self._devices]):
             self.documents += source.documents
+        add_later_features(Dice(-seed, {}), self.documents, features)
 
     def _labels(self, probability):
         return self._dice.maybe(probability, **{key: self._dice.choice(v) for key, v in POD_LABELS.items()})

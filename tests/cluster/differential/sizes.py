@@ -77,14 +77,17 @@ def _pod_level(dice, containers, namespace):
     return {"limits" if dice.chance(0.33) and not may_grow else "requests": chosen}
 
 
+def some_amounts(dice):
+    return dice.maybe(0.8, cpu=dice.choice(_CPU), memory=dice.choice(_MEMORY))
+
+
 def resize_status(dice, spec):
     """The status of a pod whose containers have other resources than its spec now asks for."""
 
     def of(container):
-        def amounts():
-            return dice.maybe(0.8, cpu=dice.choice(_CPU), memory=dice.choice(_MEMORY))
-
-        known = dice.maybe(0.8, resources={"requests": amounts()}, allocatedResources=amounts())
+        known = dice.maybe(
+            0.8, resources={"requests": some_amounts(dice)}, allocatedResources=some_amounts(dice)
+        )
         return {"name": container["name"], "image": container["image"], **known}
 
     pending = {"type": "PodResizePending", "status": "True", "reason": dice.pick("Infeasible", "Deferred")}

@@ -48,7 +48,7 @@ def oracle(plane):
 @pytest.mark.parametrize(("plane", "seed"), list(runs()), indirect=["plane"], scope="module")
 def test_verdicts_are_those_of_kube_scheduler(plane, oracle, seed, tmp_path, record_property):
     version = plane.request("GET", "/version")["gitVersion"]
-    scenario = Scenario(seed, is_old=not Features.of(version).has("DynamicResourceAllocation"))
+    scenario = Scenario(seed, Features.of(version))
     with staged(plane, scenario.documents) as dump:
         expected = oracle.verdicts(scenario)
     save(tmp_path, dump, scenario, expected)
