@@ -3,20 +3,23 @@
 import anyio
 import pytest
 
-from hostler import Scheduler, Settings
+from hostler import Scheduler, Service, Settings
+from hostler.actors import release
 from hostler.cluster.kubernetes import KubernetesCluster
-from hostler.objects import Pod, ResourceClaim, ResourceSlice
+from hostler.objects import HOSTNAME_LABEL, Pod, ResourceClaim, ResourceSlice
 from hostler.testing import make_node, make_pod
 from tests.cluster.control_plane import OLDEST, ControlPlane
 from tests.cluster.test_devices import CLAIMS, create, is_bound, settled
 from tests.plugins.dynamic_resources.builders import (
     DRIVER,
+    asks,
     devices,
     given,
     make_claim,
     make_class,
     make_slice,
     user,
+    want,
 )
 
 GPU = "example.com/gpu"
@@ -32,13 +35,12 @@ def plane():
 
 @pytest.fixture
 async def live(plane):
-    async with KubernetesCluster.connect(plane.kubeconfig) as cluster:
-        release = await cluster.release()
-        assert release.gates == GATES
-        async with Scheduler(
-            cluster, settings=Settings(initial_backoff_s=0.1).for_cluster(release.version, release.gates)
-        ):
-            yield cluster
+    async with (
+        KubernetesCluster.connect(plane.kubeconfig) as cluster,
+        Scheduler(cluster, settings=Settings(initial_backoff_s=0.1)) as scheduler,
+    ):
+        assert scheduler.settings.feature_gates == GATES
+        yield cluster
 
 
 async def test_a_claim_is_made_for_an_extended_resource(plane, live):
@@ -83,7 +85,9 @@ async def test_the_binding_waits_for_the_driver_and_a_failed_allocation_is_made_
     await settled(live, Pod, ["q"], is_bound)
 
 
-async def test_the_oldest_serves_devices_in_an_older_form():
+async def test_a_service_follows_an_upgrade_from_the_oldest(monkeypatch):
+    """That serves devices in an older form, and after the upgrade only in the new one."""
+    monkeypatch.setattr(release, "_POLL_S", 0.2)
     head = {"apiVersion": "resource.k8s.io/v1beta1", "metadata": {"name": "old"}}
     listed = [{"name": name, "basic": {"attributes": {"big": {"bool": name == "y"}}}} for name in "xy"]
     pool = {"name": "old", "resourceSliceCount": 1}
@@ -109,11 +113,32 @@ async def test_the_oldest_serves_devices_in_an_older_form():
     ]
     flags = ["--runtime-config=resource.k8s.io/v1beta1=true"]
     with ControlPlane({"DynamicResourceAllocation": True}, flags, version=OLDEST) as plane:
-        async with KubernetesCluster.connect(plane.kubeconfig) as cluster, Scheduler(cluster):
+        async with (
+            KubernetesCluster.connect(plane.kubeconfig) as cluster,
+            Service(cluster, listener=None, leader_elect=False) as service,
+        ):
             for path, document in documents:
                 await cluster.request("POST", f"/apis/{head['apiVersion']}/{path}", document)
             await create(plane, [make_node("n"), user("old", scheduler_name="hostler")])
             await settled(cluster, Pod, ["old"], is_bound)
             assert given(await cluster.get(ResourceClaim, "default/old")) == "y"
             assert (await cluster.list(ResourceSlice)).items[0].spec.devices[1].attributes
-            assert (await cluster.release()).version.startswith(f"{OLDEST}.")
+            assert service.statistics().kubernetes_version == OLDEST
+
+            stuck = make_pod("stuck", scheduler_name="hostler", node_selector={HOSTNAME_LABEL: "t"})
+            await create(plane, [make_node("t", taints=["k=v"]), stuck])
+            await settled(cluster, Pod, ["stuck"], says("untolerated taint {k: v}"))
+            plane.version, flags[:] = "", []
+            await anyio.to_thread.run_sync(plane.restart_api_server)
+            await settled(cluster, Pod, ["stuck"], says("untolerated taint(s)"))
+            assert service.statistics().kubernetes_version == "1.34"
+            await create(
+                plane,
+                [make_claim("new", asks(want(deviceClassName="old"))), user("new", scheduler_name="hostler")],
+            )
+            await settled(cluster, Pod, ["new"], is_bound)
+            assert given(await cluster.get(ResourceClaim, "default/new")) == "x"
+
+
+def says(text):
+    return lambda pod: any(text in condition.message for condition in pod.status.conditions)
