@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from hostler import Scheduler
-from hostler.actors import binder, modeler
+from hostler.actors import binding_steps, modeler
 from hostler.actors.access import PluginCluster
 from hostler.actors.messages import Failure
 from hostler.engine.cache import Cached
@@ -46,7 +46,7 @@ BUGS = {
     "unreserve is skipped": (modeler, "unreserve", do_nothing, "neither bound nor unreserved"),
     "a cached row stays stale": (Cached, "outdated", miss_a_row, "was bound|is pending, and fits"),
     "a binding ignores the UID": (PluginCluster, "bind", bind_by_name, "no such decision"),
-    "a timeout is taken for a failure": (binder, "Failure", sure_failure, "was bound"),
+    "a timeout is taken for a failure": (binding_steps, "Failure", sure_failure, "was bound"),
     "a standby leads before it has caught up": (
         Scheduler,
         "resume",

@@ -34,7 +34,7 @@ from hostler.objects import (
 from hostler_plugins.node_resources.strategies import Ratio, ShapePoint
 from hostler_plugins.volumes.claims import has_claims, is_anothers_claim, not_found
 from hostler_plugins.volumes.matching import OUT_OF_REACH, Matches, match_claims
-from hostler_plugins.volumes.prebind import BindingFailed, ClaimBinding
+from hostler_plugins.volumes.prebind import BindingFailed, ClaimBinding, wait_for_all
 from hostler_plugins.volumes.utilization import utilization_scores
 
 UNBOUND = Status.unresolvable("pod has unbound immediate PersistentVolumeClaims")
@@ -105,12 +105,11 @@ class VolumeBinding(Plugin):
         state.write(_BINDINGS, self._bindings(node_name, state))
 
     async def pre_bind(self, pod: PodInfo, node_name: str, state: CycleState) -> Status | None:
-        bindings = state.read(_BINDINGS)
         try:
-            written = [await binding.request(self.handle) for binding in bindings]
-            with anyio.fail_after(self.args.bind_timeout_s):
-                for binding, obj in zip(bindings, written, strict=True):
-                    await binding.wait(self.handle, obj)
+            requests = [(binding, await binding.request(self.handle)) for binding in state.read(_BINDINGS)]
+            if requests:
+                with anyio.fail_after(self.args.bind_timeout_s):
+                    await wait_for_all(self.handle, requests)
         except BindingFailed as failure:
             return Status.unresolvable(f"binding volumes: {failure}")
         except TimeoutError:

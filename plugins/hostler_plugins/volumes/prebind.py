@@ -1,7 +1,9 @@
 """Asking the cluster to bind or provision a pod's claims, and waiting until it has."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, NoReturn
 
+import anyio
 from msgspec.structs import replace
 
 from hostler import Conflict, Handle
@@ -65,8 +67,20 @@ class ClaimBinding(NamedTuple):
             and current.selected_node in (None, self.node.name)
         )
 
-    async def wait(self, handle: Handle, written: Object) -> None:
-        """Return once the claim is bound to a volume that the node can reach. Raises `BindingFailed`."""
+    async def guard(self, handle: Handle, written: Object) -> NoReturn:
+        """Raises `BindingFailed` once the volume that was chosen is no longer the claim's."""
+
+        def is_lost(volume: PersistentVolume | None) -> bool:
+            return volume is None or not (_is_older(volume, written) or volume.is_promised_to(self.claim))
+
+        await handle.cluster.until(PersistentVolume, written.key, is_lost)
+        raise BindingFailed(f'ClaimRef got reset for pv "{written.name}"')
+
+    async def wait(self, handle: Handle, written: Object, *, again: bool = False) -> None:
+        """Return once the claim is bound to a volume that the node can reach. Raises `BindingFailed`.
+
+        When it is asked `again`, a volume that is absent has gone, and is not still to come.
+        """
 
         def is_settled(claim: PersistentVolumeClaim | None) -> bool:
             if claim is None or claim.is_bound or claim.metadata.uid != self.claim.metadata.uid:
@@ -79,17 +93,39 @@ class ClaimBinding(NamedTuple):
             raise BindingFailed(f'persistentvolumeclaim "{self.claim.name}" was deleted')
         if not claim.is_bound:
             raise BindingFailed(f'provisioning failed for PVC "{claim.name}"')
-        volume = await handle.cluster.until(PersistentVolume, claim.spec.volume_name, bool)
-        if volume is None or not self._reaches(volume):
-            raise BindingFailed(
-                f'pv "{claim.spec.volume_name}" node affinity doesn\'t match node "{self.node.name}"'
-            )
+        name = claim.spec.volume_name
+        volume = await handle.cluster.until(PersistentVolume, name, lambda volume: again or bool(volume))
+        if volume is None:
+            raise BindingFailed(f'persistentvolume "{name}" was deleted')
+        node = await handle.cluster.until(Node, self.node.name, lambda _: True)
+        if node is None or not _reaches(node, volume):
+            raise BindingFailed(f'pv "{name}" node affinity doesn\'t match node "{self.node.name}"')
 
-    def _reaches(self, volume: PersistentVolume) -> bool:
-        translated = migrated_affinity(volume)
-        required = volume.spec.node_affinity.required
-        place = home_of(volume) | (place_of(translated[1]) if translated and required else frozenset())
-        return any(selector.matches(self.node.metadata.labels) for selector in place)
+
+async def wait_for_all(handle: Handle, requests: Sequence[tuple[ClaimBinding, Object]]) -> None:
+    """Each binding comes with what its request wrote. The first `BindingFailed` ends every wait."""
+    try:
+        async with anyio.create_task_group() as guards:
+            async with anyio.create_task_group() as waits:
+                for binding, written in requests:
+                    waits.start_soon(binding.wait, handle, written)
+                    if binding.volume:
+                        guards.start_soon(binding.guard, handle, written)
+            guards.cancel_scope.cancel()
+    except ExceptionGroup as group:
+        error: Exception = group
+        while isinstance(error, ExceptionGroup):
+            error = error.exceptions[0]
+        raise error from None
+    for binding, written in requests:
+        await binding.wait(handle, written, again=True)
+
+
+def _reaches(node: Node, volume: PersistentVolume) -> bool:
+    translated = migrated_affinity(volume)
+    required = volume.spec.node_affinity.required
+    place = home_of(volume) | (place_of(translated[1]) if translated and required else frozenset())
+    return any(selector.matches(node.metadata.labels) for selector in place)
 
 
 def _is_older(one: Object, other: Object) -> bool:

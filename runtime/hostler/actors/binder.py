@@ -3,39 +3,43 @@
 It takes whatever it is sent at once, so the modeler never waits on it. Pods that wait at permit or pre_bind
 have a limit of their own, and cannot use up the bindings in flight. Bindings go out highest priority first,
 but no namespace gets all of them.
+
+A decision can go out of date while it waits. So its premises are checked before each step, and a change to
+one ends the wait.
 """
 
-from typing import NoReturn
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NoReturn
 
 import anyio
-import structlog
 from anyio.abc import TaskGroup
 
+from hostler.actors.binding_steps import bind, permit, post_bind, pre_bind
 from hostler.actors.mailbox import Reply
 from hostler.actors.messages import Bind, Failure, Mailboxes, Outcomes, Publish, WhenIdle
-from hostler.cluster.errors import ClusterError, OutcomeUnknown, Refused, Unavailable
+from hostler.cluster.follow import Transition
 from hostler.cluster.protocol import Cluster
-from hostler.engine.errors import DeadlineMissed, PluginError
+from hostler.engine.errors import PluginError
 from hostler.framework.handle import WaitingPod
 from hostler.framework.profile import LAST_BINDER
 from hostler.framework.settings import Settings
-from hostler.framework.status import Code, Status
-from hostler.objects import Pod
+from hostler.objects import Object, Pod
 from hostler.scheduling.fair_line import FairLine
 from hostler.scheduling.outcomes import Attempt
+from hostler.scheduling.premises import why_outdated
 
-_log = structlog.get_logger()
-
-_DELETED = Failure("the pod was deleted", error=False)
-_NOT_BOUND = (
-    "the bind method of {} returned without binding the pod: it must await handle.cluster.bind, or return "
-    "Status.SKIP. The pod keeps its room, and is not tried again until the scheduler restarts"
-)
+_GONE = Failure("the pod is no longer pending", error=False)
 
 
-class Unbound(Failure, frozen=True):
-    """A plugin took the pod and did not bind it. It may have launched the pod's work, and would do so
-    again."""
+class _Step:
+    """The attempt that a task is busy with, and why it was given up, if it was."""
+
+    def __init__(self, attempt: Attempt) -> None:
+        self.attempt, self.scope, self.failure = attempt, anyio.CancelScope(), _GONE
+
+    def give_up(self, failure: Failure) -> None:
+        self.failure = failure
+        self.scope.cancel()
 
 
 class Binder:
@@ -43,11 +47,19 @@ class Binder:
 
     _tasks: TaskGroup
 
-    def __init__(self, cluster: Cluster, settings: Settings, mail: Mailboxes, publish: Publish) -> None:
-        self._cluster = cluster
+    def __init__(
+        self,
+        cluster: Cluster,
+        settings: Settings,
+        mail: Mailboxes,
+        publish: Publish,
+        known: Callable[[type[Object]], Mapping[str, Any]],
+    ) -> None:
+        self._cluster, self._known = cluster, known
         self._max_workers, self._mail, self._publish = settings.max_bindings, mail, publish
         self._waiting_room = anyio.CapacityLimiter(settings.max_waiting)
-        self._preparing: dict[str, anyio.CancelScope] = {}
+        self._preparing: dict[str, _Step] = {}
+        self._binding: dict[_Step, None] = {}
         self._ready = FairLine[Attempt](settings.max_bindings)
         self._gone: set[str] = set()
         self._outcomes: list[tuple[Attempt, Failure | None]] = []
@@ -69,15 +81,41 @@ class Binder:
                 else:
                     self._abort(message.uids)
 
+    def hear(self, transitions: Sequence[Transition[Any]]) -> None:
+        """Objects of one kind have changed, and are `known` so."""
+        if not (self._preparing or self._binding):
+            return
+        changed = [(old, new) for old, new in transitions if old is not None]
+        if changed and type(changed[0][0]) is Pod:
+            for old, new in changed if self._preparing else ():
+                if (step := self._preparing.get(old.metadata.uid)) and not _is_pending(new):
+                    step.give_up(_GONE)
+        elif keys := {old.key for old, _ in changed}:
+            for step in *self._preparing.values(), *self._binding:
+                is_affected = any(premise.key in keys for premise in step.attempt.premises)
+                if not (is_affected and (failure := self._outdated(step.attempt))):
+                    continue
+                if step not in self._binding:
+                    step.give_up(failure)
+                elif _binds_plainly(step.attempt):
+                    step.give_up(Failure(failure.message, check_first=True, may_yet_land=True))
+
+    def _outdated(self, attempt: Attempt) -> Failure | None:
+        for then in attempt.premises:
+            now = self._known(type(then)).get(then.key)
+            if now is not then and (reason := why_outdated(attempt.placement.pod, then, now)):
+                return Failure(reason)
+        return None
+
     def _abort(self, uids: list[str]) -> None:
         """While the cluster stalls, the line for binding must not outgrow the pods that exist."""
         for uid in uids:
-            if scope := self._preparing.get(uid):
-                scope.cancel()
+            if step := self._preparing.get(uid):
+                step.give_up(_GONE)
         self._gone.update(uids)
         if 2 * len(self._gone) > len(self._ready):  # so that the sweep costs little for each pod
             for attempt in self._ready.remove(lambda attempt: attempt.placement.pod.uid in self._gone):
-                self._finish(attempt, _DELETED)
+                self._finish(attempt, _GONE)
             self._gone.clear()
 
     def _accept(self, attempts: list[Attempt]) -> None:
@@ -85,9 +123,9 @@ class Binder:
         for attempt in attempts:
             if attempt.plan.hooks["permit"] or attempt.plan.hooks["pre_bind"]:
                 if earlier := self._preparing.get(attempt.placement.pod.uid):
-                    earlier.cancel()  # its assumption was forgotten, so it has no room to be bound to
-                scope = self._preparing[attempt.placement.pod.uid] = anyio.CancelScope()
-                self._tasks.start_soon(self._prepare, attempt, scope)
+                    earlier.give_up(_GONE)  # its assumption was forgotten, so it has no room to be bound to
+                step = self._preparing[attempt.placement.pod.uid] = _Step(attempt)
+                self._tasks.start_soon(self._prepare, step)
             else:
                 self._line_up(attempt)
         self._add_workers(1)
@@ -106,17 +144,35 @@ class Binder:
         if attempt := self._ready.take():
             self._add_workers(self._workers)
         while attempt:
-            self._finish(attempt, await _bind(attempt, self._cluster))
-            self._ready.done(attempt.placement.pod.template.namespace)
-            attempt = self._ready.take()
+            attempt = await self._bind_from(_Step(attempt))
         self._workers -= 1
+
+    async def _bind_from(self, step: _Step) -> Attempt | None:
+        """Go on until the line is empty or a binding is given up, as a scope for each would cost too much.
+
+        Returns the next attempt.
+        """
+        self._binding[step] = None
+        with step.scope:
+            while True:
+                failure = self._outdated(step.attempt) or await bind(step.attempt, self._cluster)
+                if (following := self._next_after(step.attempt, failure)) is None or step.scope.cancel_called:
+                    break
+                step.attempt = following
+        del self._binding[step]
+        return self._next_after(step.attempt, step.failure) if step.scope.cancelled_caught else following
+
+    def _next_after(self, attempt: Attempt, failure: Failure | None) -> Attempt | None:
+        self._finish(attempt, failure)
+        self._ready.done(attempt.placement.pod.template.namespace)
+        return self._ready.take()
 
     def _finish(self, attempt: Attempt, failure: Failure | None) -> None:
         if not self._outcomes:
             self.progress.set()
         self._outcomes.append((attempt, failure))
         if failure is None and attempt.plan.hooks["post_bind"]:
-            self._tasks.start_soon(_post_bind, attempt)
+            self._tasks.start_soon(post_bind, attempt)
 
     async def _report(self) -> NoReturn:
         while True:
@@ -128,78 +184,31 @@ class Binder:
             while self._idlers and not self.in_flight:
                 self._idlers.pop().send(None)
 
-    async def _prepare(self, attempt: Attempt, scope: anyio.CancelScope) -> None:
-        failure: Failure | None = _DELETED
-        with scope:
+    async def _prepare(self, step: _Step) -> None:
+        attempt, pod = step.attempt, step.attempt.placement.pod
+        failure = self._outdated(attempt) if _is_pending(self._known(Pod).get(pod.key)) else _GONE
+        with step.scope:
             try:
-                async with self._waiting_room:
-                    failure = await self._permit(attempt) or await _pre_bind(attempt)
+                if not failure:
+                    async with self._waiting_room:
+                        failure = await permit(attempt, self.waiting_pods) or await pre_bind(attempt)
             except PluginError as error:
                 failure = Failure(str(error))
-        if self._preparing.get(attempt.placement.pod.uid) is scope:
-            del self._preparing[attempt.placement.pod.uid]
+        if step.scope.cancel_called:
+            failure = step.failure
+        if self._preparing.get(pod.uid) is step:
+            del self._preparing[pod.uid]
         if failure:
             self._finish(attempt, failure)
         else:
             self._line_up(attempt)
             self._add_workers(1)
 
-    async def _permit(self, attempt: Attempt) -> Failure | None:
-        """The pod is among the waiting ones from the start, so that no `allow` can come too early."""
-        pod, node_name, deadlines = attempt.placement.pod, attempt.placement.node_name, []
-        waiting = self.waiting_pods[pod.uid] = WaitingPod(pod, node_name)
-        try:
-            for hook in attempt.plan.hooks["permit"]:
-                answer = await attempt.engine.driver.call(hook, pod, node_name, attempt.state)
-                if status := hook.status(answer, Code.WAIT):
-                    if status.rejects:
-                        return Failure(f"{hook.plugin} did not permit it: {status.message}", error=False)
-                    deadlines.append((anyio.current_time() + status.timeout_s, hook.plugin))
-            rejection = await waiting._verdict(deadlines)
-            return None if rejection is None else Failure(rejection, error=False)
-        finally:
-            if self.waiting_pods.get(pod.uid) is waiting:
-                del self.waiting_pods[pod.uid]
+
+def _binds_plainly(attempt: Attempt) -> bool:
+    """Another bind plugin may be launching the pod's work, and is not interrupted."""
+    return all(hook.plugin == LAST_BINDER for hook in attempt.plan.hooks["bind"])
 
 
-async def _pre_bind(attempt: Attempt) -> Failure | None:
-    for hook in attempt.plan.hooks["pre_bind"]:
-        arguments = attempt.placement.pod, attempt.placement.node_name, attempt.state
-        if status := hook.status(await attempt.engine.driver.call(hook, *arguments)):
-            return Failure(f'running PreBind plugin "{hook.plugin}": {status.message}')
-    return None
-
-
-async def _bind(attempt: Attempt, cluster: Cluster) -> Failure | None:
-    placement = attempt.placement
-    try:
-        for hook in attempt.plan.hooks["bind"]:
-            answer = await attempt.engine.driver.call(hook, placement.pod, placement.node_name, attempt.state)
-            if answer is not Status.SKIP:
-                if status := hook.status(answer):
-                    return Failure(f"{hook.plugin} did not bind it: {status.message}", check_first=True)
-                if hook.plugin != LAST_BINDER and await _is_unbound(placement.pod.pod, cluster):
-                    return Unbound(_NOT_BOUND.format(hook.plugin), check_first=True)
-                return None
-    except PluginError as error:
-        unknown = isinstance(error, DeadlineMissed) or isinstance(error.__cause__, OutcomeUnknown)
-        never_sent = isinstance(error.__cause__, Refused | Unavailable) and not unknown
-        return Failure(str(error), check_first=not never_sent, may_yet_land=unknown)
-    return Failure("no bind plugin of the profile took the pod")
-
-
-async def _is_unbound(pod: Pod, cluster: Cluster) -> bool:
-    try:
-        current = await cluster.get(Pod, pod.key)
-    except ClusterError:
-        return False
-    return current.metadata.uid == pod.metadata.uid and not current.spec.node_name
-
-
-async def _post_bind(attempt: Attempt) -> None:
-    pod, node_name = attempt.placement.pod, attempt.placement.node_name
-    for hook in attempt.plan.hooks["post_bind"]:
-        try:
-            await attempt.engine.driver.call(hook, pod, node_name, attempt.state)
-        except PluginError as error:
-            _log.warning("post_bind failed", pod=pod.key, error=str(error))
+def _is_pending(pod: Pod | None) -> bool:
+    return pod is not None and not (pod.spec.node_name or pod.metadata.deletion_timestamp or pod.finished)

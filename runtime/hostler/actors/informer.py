@@ -38,6 +38,7 @@ class Informer:
         self._still_absent: set[type[Object]] = set()
         self.foreign: set[str] = set()
         self.not_served: list[type[Object]] = []
+        self.on_change: Callable[[Sequence[Transition[Any]]], None] = lambda transitions: None
         self.listener: Callable[[Sequence[Transition[Any]]], None] = lambda transitions: None
 
     async def follow(self, tasks: TaskGroup, kinds: Iterable[type[Object]]) -> None:
@@ -142,12 +143,14 @@ class Informer:
         return found
 
     async def _route_objects(self, transitions: list[Transition[Object]]) -> None:
+        self.on_change(transitions)
         self.listener(transitions)
         updates: list[Update] = [Watched(obj, new is None) for old, new in transitions if (obj := new or old)]
         await self._mail.snapshot.send(updates)
         self._notify(transitions)
 
     async def _route_pods(self, transitions: list[Transition[Pod]]) -> None:
+        self.on_change(transitions)
         self.listener(transitions)
         pending: list[PodInfo | str] = []
         seen: list[tuple[Pod, bool]] = []

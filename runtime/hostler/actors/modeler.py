@@ -10,7 +10,7 @@ from typing import NoReturn
 import anyio
 from anyio.abc import TaskGroup
 
-from hostler.actors.binder import Unbound
+from hostler.actors.binding_steps import Unbound
 from hostler.actors.messages import (
     Abort,
     Assume,

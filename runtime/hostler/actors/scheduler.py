@@ -135,7 +135,8 @@ class Scheduler(anyio.AsyncContextManagerMixin):
         self._background = BackgroundActor(self._mail)
         self._store, self._driver = SnapshotStore(), AsyncDriver(self._background)
         self._informer = Informer(cluster, self._mail, self._names(self.profiles))
-        self._binder = Binder(cluster, settings, self._mail, self._publish)
+        self._binder = Binder(cluster, settings, self._mail, self._publish, self._informer.known)
+        self._informer.on_change = self._binder.hear
         self._placer = Placer(self._engines(self.profiles, settings))
         rules = QueueRules(self._placer.engines)
         self._queue = SchedulingQueue(rules, settings, self._publish, rounds=self._rounds)

@@ -7,7 +7,7 @@ import msgspec
 from hostler.engine.engine import Engine
 from hostler.engine.plans import Plan
 from hostler.framework.cycle_state import CycleState
-from hostler.objects import Pod
+from hostler.objects import Object, Pod
 from hostler.snapshot.placement import Placement
 from hostler.snapshot.pod_info import PodInfo
 
@@ -46,6 +46,7 @@ class Attempt(msgspec.Struct, frozen=True):
     state: CycleState
     algorithm_s: float
     started: float
+    premises: tuple[Object, ...]
 
     def decision(self, failure: str = "", *, error: bool = False) -> Decision:
         placement, node_name = self.placement, "" if failure else self.placement.node_name

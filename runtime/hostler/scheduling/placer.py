@@ -15,6 +15,7 @@ from hostler.framework.handle import Nomination
 from hostler.scheduling.groups import NO_ROOM, GroupFork, Steer
 from hostler.scheduling.nominations import awaits_victims, has_lapsed, nominate
 from hostler.scheduling.outcomes import Attempt, Decision, Rejection
+from hostler.scheduling.premises import premises_of
 from hostler.scheduling.reserving import reserve
 from hostler.scheduling.rules import Group
 from hostler.scheduling.updates import set_record
@@ -150,7 +151,8 @@ class Placer:
         self, engine: Engine, pod: PodInfo, fit: Fit, state: CycleState, number: int, started: float
     ) -> Attempt:
         placement = Placement(pod, fit.node_name, number, fit.held)
-        return Attempt(placement, engine, fit.plan, state, perf_counter() - started, started)
+        premises = () if self._dry_run else premises_of(placement, self._store)
+        return Attempt(placement, engine, fit.plan, state, perf_counter() - started, started, premises)
 
     def _reject(
         self,

@@ -12,15 +12,15 @@ from hostler.framework.events import Change, Event
 from hostler.framework.plugin import ROW
 from hostler.framework.profile import Profile
 from hostler.framework.settings import Settings
-from hostler.objects import Condition, Object, Pod, Taint
+from hostler.objects import Condition, Object, Pod
 from hostler.scheduling.offline import OfflineLoop
 from hostler.scheduling.outcomes import Attempt, Decision, Rejection
+from hostler.scheduling.premises import CORDON
 from hostler.scheduling.updates import Gone, Updates, Watched
 from hostler.snapshot.placement import Placement
 from hostler.snapshot.pod_info import PodInfo
 from hostler.snapshot.store import SnapshotStore
 
-CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 _PREEMPTED = Condition("DisruptionTarget", "True", "PreemptionByScheduler")
 _TURNS_PER_PAUSE = 128
 

@@ -21,8 +21,9 @@ from hostler.framework.settings import Settings
 from hostler.objects import Node, Object, Pod, Taint
 from hostler.objects.node import UNREACHABLE_TAINT
 from hostler.scheduling.outcomes import Decision
+from hostler.scheduling.premises import CORDON
 from hostler.snapshot.ledger import Fork
-from hostler.world.direct import CORDON, DirectScheduler
+from hostler.world.direct import DirectScheduler
 
 S = TypeVar("S", Scheduler, DirectScheduler)
 Hear = Callable[[Sequence[Decision]], None]

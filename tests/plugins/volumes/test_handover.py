@@ -10,6 +10,7 @@ from hostler.objects import (
     BIND_COMPLETED,
     SELECTED_NODE,
     CSINode,
+    Node,
     PersistentVolume,
     PersistentVolumeClaim,
     Pod,
@@ -26,9 +27,11 @@ from tests.plugins.volumes.builders import (
     pool,
     user,
     volume,
+    within,
 )
 
 KEY = "default/data"
+PRE_BIND = 'running PreBind plugin "VolumeBinding": binding volumes: '
 
 
 @pytest.mark.parametrize("task_order", range(3))
@@ -75,9 +78,9 @@ async def node_of_pod(cluster):
     return (await cluster.get(Pod, "default/pod")).spec.node_name
 
 
-async def finish_binding(cluster, volume_name):
+async def finish_binding(cluster, volume_name, key=KEY):
     changes = {"metadata": {"annotations": {BIND_COMPLETED: "yes"}}, "spec": {"volumeName": volume_name}}
-    await cluster.patch(PersistentVolumeClaim, KEY, changes)
+    await cluster.patch(PersistentVolumeClaim, key, changes)
 
 
 async def test_the_pod_is_bound_only_after_its_claim(autojump_clock):
@@ -109,13 +112,13 @@ async def make_elsewhere(cluster):
 @pytest.mark.parametrize(
     ("provisioner", "cause"),
     [
-        (give_up, 'provisioning failed for PVC "data"'),
-        (make_elsewhere, 'pv "pv" node affinity doesn\'t match node "a"'),
+        (give_up, PRE_BIND + 'provisioning failed for PVC "data"'),
+        (make_elsewhere, PRE_BIND + 'pv "pv" node affinity doesn\'t match node "a"'),
         (
             lambda cluster: cluster.delete(PersistentVolumeClaim, KEY),
             'persistentvolumeclaim "data" was deleted',
         ),
-        (dawdle, "context deadline exceeded"),
+        (dawdle, PRE_BIND + "context deadline exceeded"),
     ],
 )
 async def test_provisioning_that_goes_wrong_releases_the_pod(autojump_clock, provisioner, cause):
@@ -123,7 +126,50 @@ async def test_provisioning_that_goes_wrong_releases_the_pod(autojump_clock, pro
         assert (await cluster.get(PersistentVolumeClaim, KEY)).selected_node == "a"
         await provisioner(cluster)
         assert await node_of_pod(cluster) == ""
-        assert messages[0] == f'running PreBind plugin "VolumeBinding": binding volumes: {cause}'
+        assert messages[0] == cause
+
+
+RESET = PRE_BIND + 'ClaimRef got reset for pv "pv"'
+
+
+@pytest.mark.parametrize(
+    ("meddle", "cause"),
+    [
+        (lambda cluster: cluster.patch(PersistentVolume, "pv", {"spec": {"claimRef": None}}), RESET),
+        (lambda cluster: cluster.patch(PersistentVolume, "pv", {"spec": {"claimRef": {"name": "x"}}}), RESET),
+        (lambda cluster: cluster.delete(PersistentVolume, "pv"), 'persistentvolume "pv" was deleted'),
+    ],
+    ids=["reset", "given to another", "deleted"],
+)
+@pytest.mark.parametrize("others", [[], ["slow"]], ids=["alone", "beside a claim that is being provisioned"])
+async def test_a_volume_that_is_taken_away_ends_the_wait_at_once(autojump_clock, meddle, cause, others):
+    objects = [claim(), claim("slow", of="made"), volume(), user(*others, "data", *others)]
+    async with running(*objects) as (cluster, messages):
+        await meddle(cluster)
+        await trio.sleep(0.1)
+        assert messages == [cause]
+
+
+async def test_a_volume_is_looked_at_again_after_the_wait_for_another(autojump_clock):
+    async with running(claim(), claim("slow", of="made"), volume(), user("data", "slow")) as (
+        cluster,
+        messages,
+    ):
+        await finish_binding(cluster, "pv")
+        await trio.sleep(1)
+        await cluster.delete(PersistentVolume, "pv")
+        await cluster.create(volume("made", on="a"))
+        await finish_binding(cluster, "made", "default/slow")
+        assert await node_of_pod(cluster) == ""
+        assert messages[0].endswith('persistentvolume "pv" was deleted')
+
+
+async def test_a_volume_must_be_within_reach_of_the_node_as_it_is_now(autojump_clock):
+    async with running(claim(of="made"), user("data")) as (cluster, messages):
+        await cluster.patch(Node, "a", {"metadata": {"labels": {"disks.test/zone": "1"}}})
+        await cluster.create(volume(nodeAffinity=within("disks.test/zone", "1")))
+        await finish_binding(cluster, "pv")
+        assert (await node_of_pod(cluster), messages) == ("a", [])
 
 
 @pytest.mark.parametrize(
