@@ -1,0 +1,76 @@
+"""Which version of Kubernetes a command follows, and that it says so."""
+
+from pathlib import Path
+
+import pytest
+from msgspec.structs import replace
+
+from hostler.objects import NodeSystemInfo
+from hostler.testing import make_node, make_pod
+from tests.cli.test_replay import files  # noqa: F401
+
+WHAT_IF = Path(__file__).parents[2] / "examples/what-if"
+CLUSTER = "-f", WHAT_IF / "cluster.yaml"
+COMMANDS = [
+    ("simulate", *CLUSTER),
+    ("explain", *CLUSTER, "-f", WHAT_IF / "release.yaml"),
+    ("capacity", *CLUSTER, "--of", WHAT_IF / "release.yaml"),
+    ("drain", "east-1", *CLUSTER),
+    ("consolidate", *CLUSTER),
+    ("scale-up", *CLUSTER, "--node-groups", WHAT_IF / "node-groups.yaml"),
+    ("load", "--nodes", 2, "--pods", 2),
+    ("replay",),
+]
+
+
+def running(name, kubelet, **fields):
+    node = make_node(name, **fields)
+    return replace(node, status=replace(node.status, node_info=NodeSystemInfo(kubelet_version=kubelet)))
+
+
+@pytest.mark.parametrize("command", COMMANDS, ids=lambda command: command[0])
+def test_every_answer_names_its_version(hostler, command, files):  # noqa: F811
+    command += (*files,) * (command[0] == "replay") + ("--kubernetes-version", "1.36")
+    assert hostler(*command, "-o", "json").json["kubernetes_version"] == "1.36"
+    assert hostler(*command).out.endswith("\nDecided as Kubernetes 1.36.\n")
+
+
+@pytest.mark.parametrize(
+    ("kubelets", "in_toml", "flag", "followed"),
+    [
+        (["", "unknown"], "", "", "1.34"),
+        (["v1.33.4-eks-1", "v1.35.0+k3s1", "v1.9.0"], "", "", "1.35"),
+        (["v1.35.0"], "1.36", "", "1.36"),
+        (["v1.35.0"], "1.36", "1.32", "1.32"),
+        (["v1.29.3"], "", "", "1.32"),
+    ],
+)
+def test_where_the_version_comes_from(hostler, tmp_path, kubelets, in_toml, flag, followed):
+    (config := tmp_path / "c.toml").write_text(f'version = 1\n[settings]\nkubernetes_version = "{in_toml}"\n')
+    nodes = [running(f"n{number}", kubelet) for number, kubelet in enumerate(kubelets)]
+    flags = ("--kubernetes-version", flag) if flag else ()
+    ran = hostler("explain", "--config", config, *flags, "-o", "json", objects=[*nodes, make_pod()])
+    assert ran.json["kubernetes_version"] == followed
+    assert ("1.29 is outside" in ran.err) == (kubelets == ["v1.29.3"])
+
+
+@pytest.mark.parametrize("name", ["saved.json", "saved.yaml"])
+def test_a_saved_cluster_remembers_its_version_and_gates(hostler, tmp_path, name):
+    flags = "--kubernetes-version", "1.36", "--feature-gates", "GangScheduling=true"
+    hostler("simulate", *flags, "--save", tmp_path / name, objects=[running("a", "v1.35.0"), make_pod()])
+    ran = hostler("simulate", "-f", tmp_path / name, "-o", "json")
+    assert ran.json["kubernetes_version"] == "1.36"
+    assert "GangScheduling is on but not followed" in ran.err
+
+
+def test_compare_shows_what_an_upgrade_moves(hostler):
+    """Until 1.36 the most even node wins, and from then on the one that the pod makes more even."""
+    objects = [
+        *(running(name, "v1.35.2", cpu=8, memory="8Gi") for name in ("even", "uneven")),
+        make_pod("both", cpu=3, memory="3Gi", node_name="even"),
+        make_pod("memory", cpu="1m", memory="6Gi", node_name="uneven"),
+        make_pod("new", cpu=1, memory="1Mi"),
+    ]
+    result = hostler("compare", "--kubernetes-version", "1.36", "-o", "json", objects=objects).json
+    assert [outcome["kubernetes_version"] for outcome in result["outcomes"]] == ["1.35", "1.36"]
+    assert result["differences"] == [{"pod": "default/new", "nodes": ["even", "uneven"]}]
