@@ -16,6 +16,7 @@ def test_a_report_explains_placed_and_pending_pods_and_leaves_the_answer_alone(h
     packed = re.search(r'<script id="data"[^>]*>([^<]+)', file.read_text("utf-8"))[1]
     data = json.loads(gzip.decompress(b64decode(packed)))
     assert data["nodes"]["requested"]["cpu"] == [1000]
+    assert data["figures"]["Decided as Kubernetes"] == "1.34"
     homes = {each["pod"]: each["current_node"] for each in data["explain"]}
     assert homes == {"default/giant": None, "default/web": "a"}
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from hostler.objects import NodeSystemInfo
+from hostler.objects import ZONE_LABEL, NodeSystemInfo
 from hostler.testing import make_node, make_pod
 from tests.cli.test_replay import files  # noqa: F401
 
@@ -74,3 +74,11 @@ def test_compare_shows_what_an_upgrade_moves(hostler):
     result = hostler("compare", "--kubernetes-version", "1.36", "-o", "json", objects=objects).json
     assert [outcome["kubernetes_version"] for outcome in result["outcomes"]] == ["1.35", "1.36"]
     assert result["differences"] == [{"pod": "default/new", "nodes": ["even", "uneven"]}]
+
+
+@pytest.mark.parametrize(("version", "status"), [("1.34", 1), ("1.35", 0)])
+def test_a_bound_pod_gets_its_zone_as_a_label(hostler, version, status):
+    term = {"topologyKey": ZONE_LABEL, "labelSelector": {"matchLabels": {ZONE_LABEL: "east"}}}
+    near = {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+    objects = [make_node(zone="east"), make_pod("first"), make_pod("second", affinity=near)]
+    assert hostler("simulate", "--kubernetes-version", version, objects=objects).status == status

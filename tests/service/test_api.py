@@ -5,6 +5,8 @@ import pytest
 import structlog
 import trio
 
+from hostler import Profile, Settings
+from hostler.framework.config import Config
 from hostler.objects import Node, ObjectMeta, Pod, PriorityClass, to_document
 from hostler.service import dry_run, state
 from hostler.testing import make_node, make_pod
@@ -83,6 +85,14 @@ async def test_explain_takes_placed_and_pending_pods_and_changes_nothing(virtual
         assert [node["name"] for node in placed["nodes"]] == ["a"]
         assert (await desk.get("/api/explain/default/big-1"))["message"].startswith("0/2 nodes are available")
         assert await desk.get("/api/nodes") == before
+
+
+async def test_answers_name_the_version(virtual_time):
+    config = Config(profiles=[Profile.default()], settings=Settings(kubernetes_version="1.36"))
+    async with serving(CLUSTER, config) as desk:
+        answers = [await desk.get(f"/api/{route}") for route in ("statistics", "explain/default/web")]
+        answers.append((await desk.http.post("/api/dry-run", json=deployment("new"))).json())
+        assert [answer["kubernetes_version"] for answer in answers] == ["1.36"] * 3
 
 
 NEAR_CACHE = {

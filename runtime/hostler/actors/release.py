@@ -68,6 +68,8 @@ class ReleaseFollower:
 
     def _take(self, settings: Settings) -> None:
         self.settings, features = settings, settings.features
+        if isinstance(self._cluster, EmbeddedCluster):
+            self._cluster.storage.features = features
         if not self._is_quiet:
             _log.info("deciding as Kubernetes", version=features.version, gates=settings.feature_gates)
             for note in features.notes:

@@ -62,7 +62,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     left_out = unchecked.start()
     try:
         answer = make_app()(arguments, print_error=False, exit_on_error=False)
-        if left_out.versions:
+        if left_out.versions and not left_out.has_named_versions:
             print(f"Decided as Kubernetes {' and '.join(dict.fromkeys(left_out.versions))}.")
         sys.stdout.flush()
     except (Exception, KeyboardInterrupt, BaseExceptionGroup) as error:

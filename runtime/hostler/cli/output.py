@@ -58,7 +58,7 @@ def end_json() -> None:
 
     if versions := unchecked.current().versions:
         sys.stdout.buffer.write(b',"kubernetes_version":' + msgspec.json.encode(versions[0]))
-        versions.clear()
+        unchecked.current().has_named_versions = True
     if names := unchecked.current().names:
         sys.stdout.buffer.write(b',"unchecked":' + msgspec.json.encode(names))
     sys.stdout.buffer.write(b"}\n")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from hostler.actors.inspection import Inspection
+from hostler.cli import unchecked
 from hostler.cli.inputs import Inputs
 from hostler.cli.options import FileName
 from hostler.cli.output import say
@@ -59,7 +60,9 @@ class Report:
     def write(self, path: str, scene: Document) -> None:
         from hostler.service.page.document import report_page  # the HTTP stack is slow to import
 
-        write_whole(report_page(vars(self) | scene).encode(), path)
+        versions = " and ".join(dict.fromkeys(unchecked.current().versions))
+        figures = {"figures": {**self.figures, "Decided as Kubernetes": versions}} if versions else {}
+        write_whole(report_page(vars(self) | figures | scene).encode(), path)
         say(f"note: wrote the report {path}")
 
 

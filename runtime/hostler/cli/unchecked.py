@@ -11,7 +11,8 @@ class Unchecked:
     is_incomplete: bool = False
     """A quota refuses part of the input, which no flag accepts."""
     versions: list[str] = field(default_factory=list)
-    """Of Kubernetes, that the answer follows and has not yet named. Any others are not checked."""
+    """Of Kubernetes, that the answer follows. Any others are not checked."""
+    has_named_versions: bool = False
     notes: set[str] = field(default_factory=set)
     """What has been said about them."""
 

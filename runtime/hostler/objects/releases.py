@@ -13,7 +13,11 @@ GATES = {
         "MatchLabelKeysInPodTopologySpreadSelectorMerge",
         "PodLevelResources",
     ),
-    "1.35": ("ClearingNominatedNodeNameAfterBinding", "NominatedNodeNameForExpectation"),
+    "1.35": (
+        "ClearingNominatedNodeNameAfterBinding",
+        "NominatedNodeNameForExpectation",
+        "PodTopologyLabelsAdmission",
+    ),
     "1.36": (
         "DRAConsumableCapacity",
         "DRADeviceBindingConditions",

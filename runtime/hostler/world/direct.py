@@ -41,6 +41,7 @@ class DirectScheduler:
         self._cluster, self._journal, self._updates, self._turn_count = cluster, Journal(), Updates(), 0
         self.store = SnapshotStore(cluster.objects())
         self.engines = Engines(profiles, self.store, AsyncDriver(), settings)
+        cluster.storage.features = self.engines.first.features
         self.loop = OfflineLoop(self.engines, hear)
         self.pending: dict[str, PodInfo] = {}
         """By UID."""

@@ -21,6 +21,7 @@ from hostler.cluster.protocol import K, Listing, Notice, WatchEvent
 from hostler.errors import InputError
 from hostler.objects import (
     KINDS,
+    ZONE_LABEL,
     Condition,
     Document,
     Node,
@@ -38,6 +39,7 @@ from hostler.workloads.ownership import owner_address
 T = TypeVar("T")
 
 _NOTICE_LIMIT = 1000
+_TOPOLOGY = ZONE_LABEL, "topology.kubernetes.io/region"
 EVICTED = Condition("DisruptionTarget", "True", "EvictionByEvictionAPI", "Eviction API: evicting")
 
 
@@ -212,8 +214,12 @@ class EmbeddedCluster:
         if pod.spec.scheduling_gates:
             raise Conflict(f"pod {pod.name} has non-empty .spec.schedulingGates")
         status = pod_status.when_bound(pod.status, self.clock.now, start=self.storage.instant_pods)
-        bound = Pod(self._stamps.changed(pod.metadata), replace(pod.spec, node_name=node_name), status)
-        self.storage.write(key, pod, bound)
+        metadata = self._stamps.changed(pod.metadata)
+        copies = self.storage.features.has("PodTopologyLabelsAdmission")
+        if copies and (node := self._tables[Node].objects.get(node_name)):
+            copied = {name: value for name in _TOPOLOGY if (value := node.metadata.labels.get(name))}
+            metadata = replace(metadata, labels=metadata.labels | copied)
+        self.storage.write(key, pod, Pod(metadata, replace(pod.spec, node_name=node_name), status))
 
     async def set_pod_condition(
         self, pod: Pod, condition: Condition, *, nominated_node_name: str | None = None

@@ -12,6 +12,7 @@ from hostler.cluster.follow import Transition
 from hostler.cluster.protocol import K
 from hostler.manifests.admission import Admission
 from hostler.objects import KINDS, Object, Pod, PodDisruptionBudget, ResourceQuota
+from hostler.objects.features import DEFAULT_FEATURES
 from hostler.threads import LoopThread
 from hostler.workloads.budgets import BudgetIndex
 
@@ -33,6 +34,7 @@ class ObjectStore:
 
     def __init__(self, history_size: int, clock: Clock, *, instant_pods: bool) -> None:
         self.instant_pods, self.thread = instant_pods, LoopThread("the embedded cluster")
+        self.features = DEFAULT_FEATURES  # its scheduler sets them
         self.documents: dict[str, bytes] = {}
         self.deleted_owners: dict[str, str] = {}
         self.tables: dict[type[Object], Table[Any]] = defaultdict(lambda: Table(history_size))
