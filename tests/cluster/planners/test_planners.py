@@ -3,7 +3,6 @@
 ``HOSTLER_PLANNER_SEEDS=7,100:200`` runs those seeds in place of the usual ones.
 """
 
-import os
 from collections import Counter
 
 import pytest
@@ -12,16 +11,12 @@ from tests.cluster.control_plane import ControlPlane
 from tests.cluster.planners.cluster import API_SERVER_FLAGS, Cluster
 from tests.cluster.planners.scenario import Scenario
 from tests.cluster.planners.trials import run_trials
+from tests.seeds import seeds
 
 USUAL_SEEDS = "0:4"
 MOST_DISAGREEMENT_PERCENT = 5
 """kube-scheduler breaks ties at random, so a drain that Hostler refuses may work by luck. For that
 reason even the shortest run may have one false "no"."""
-
-
-def seeds():
-    for part in os.environ.get("HOSTLER_PLANNER_SEEDS", USUAL_SEEDS).split(","):
-        yield from range(*map(int, part.split(":"))) if ":" in part else [int(part)]
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +31,7 @@ def trials():
     return []
 
 
-@pytest.mark.parametrize("seed", list(seeds()))
+@pytest.mark.parametrize("seed", list(seeds("HOSTLER_PLANNER_SEEDS", USUAL_SEEDS)))
 def test_no_yes_strands_a_pod(real_cluster, trials, seed, tmp_path):
     own = list(run_trials(real_cluster, Scenario(seed), tmp_path / "cluster.json"))
     trials += own
