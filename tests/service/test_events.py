@@ -13,7 +13,7 @@ from hostler import (
     PodLost,
     PodUnschedulable,
 )
-from hostler.objects import Node, Pod, ResourceClaim
+from hostler.objects import Node, Pod, ResourceClaim, to_document
 from hostler.testing import make_node, make_pod
 from tests.plugins.dynamic_resources.builders import devices, given, make_claim, make_class, make_slice, user
 from tests.service.desk import serving
@@ -174,3 +174,13 @@ async def test_a_misuse_is_named(virtual_time, request_line):
     async with serving() as desk:
         response = await desk.http.request(*request_line.split())
         assert (response.status_code, words in response.json()["error"]) == (status, True)
+
+
+async def test_submitting_and_cancelling_do_not_rest_while_pods_are_scheduled(virtual_time):
+    async with serving([make_node("a")]) as desk:
+        for number in range(20):
+            posted = await desk.http.post("/api/objects", json=to_document(make_pod(f"job-{number}")))
+            await anyio.wait_all_tasks_blocked()
+            deleted = await desk.http.delete(f"/api/objects/Pod/default/job-{number}")
+            assert (posted.status_code, deleted.status_code) == (200, 200)
+        assert anyio.current_time() == 0

@@ -1,8 +1,9 @@
-"""What each JSON route does. All of the work happens in the budget's turns."""
+"""What each JSON route does. Queries work in the budget's turns."""
 
 from contextlib import AbstractAsyncContextManager
 from functools import partial
 
+import anyio
 import msgspec
 from starlette.requests import Request
 
@@ -24,6 +25,7 @@ MAX_ADDED_PODS = 10_000
 class Api:
     def __init__(self, state: ServiceState) -> None:
         self._state, self._budget, self._policies = state, state.budget, Policies(state.cluster)
+        self._one_addition = anyio.CapacityLimiter(1)  # Each must see what the last left of a quota.
 
     async def statistics(self, request: Request) -> object:
         state, leadership = self._state, self._state.leadership
@@ -94,7 +96,7 @@ class Api:
 
     async def add(self, request: Request) -> object:
         cluster, body = self._state.to_edit(), request.state.body
-        async with self._budget.turn():
+        async with self._one_addition:
             posted, documents = await read_additions(body, cluster.in_memory, MAX_ADDED_PODS)
         await cluster.write(partial(editing.add, cluster.in_memory, posted.objects, documents))
         return {"added": views.names(posted.objects), "warnings": posted.warnings}

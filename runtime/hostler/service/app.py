@@ -26,7 +26,7 @@ from hostler.service.state import ServiceState
 
 _log = structlog.get_logger()
 
-_MAX_REQUESTS = 8
+_MAX_QUERIES = 8
 _MAX_BODY_BYTES = 1 << 20
 _UPLOAD_S, _DEADLINE_S = 30.0, 60.0
 _HTTP_S = 0.001
@@ -50,8 +50,8 @@ Answer = Callable[[Request], Awaitable[object]]
 def make_app(state: ServiceState, collector: Collector) -> Starlette:
     """Health and metrics never wait: not for an actor, and not for the API's budget."""
     api, pods = Api(state), PodRoutes(state)
-    # A dry run may wait for the API server, and a change for the disk. Neither holds up a read.
-    at_once = {method: anyio.CapacityLimiter(_MAX_REQUESTS) for method in ("GET", "POST", "DELETE")}
+    # A dry run may wait for the API server, and must not hold up a read meanwhile.
+    queries = {method: anyio.CapacityLimiter(_MAX_QUERIES) for method in ("GET", "POST")}
     registry = CollectorRegistry()
     registry.register(collector)
     ProcessCollector(registry=registry)
@@ -72,26 +72,22 @@ def make_app(state: ServiceState, collector: Collector) -> Starlette:
     async def metrics(request: Request) -> Response:
         return Response(generate_latest(registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
-    def json_route(method: str, path: str, answer: Answer) -> Route:
-        async def endpoint(request: Request) -> Response:
-            with anyio.fail_after(_DEADLINE_S):
-                if method == "POST":
-                    request.state.body = await _upload(request)  # before it takes a place: it may stall
-                async with at_once[method]:
-                    result = await _attempt(answer, request)
-                    async with state.budget.turn(_HTTP_S):
-                        return _json(*result)
+    def query_route(method: str, path: str, answer: Answer) -> Route:
+        async def respond(request: Request) -> Response:
+            async with queries[method]:
+                result = await _attempt(answer, request)
+                async with state.budget.turn(_HTTP_S):
+                    return _json(*result)
 
-        return Route(f"/api/{path}", endpoint, methods=[method])
+        return _api_route(method, path, respond)
 
     def pod_route(method: str, path: str, answer: Answer) -> Route:
-        """Running pods is part of scheduling, so these wait for no other request."""
+        """Submitting and running pods is part of scheduling, so these wait for no query."""
 
-        async def endpoint(request: Request) -> Response:
-            with anyio.fail_after(_DEADLINE_S):
-                return _json(*await _attempt(answer, request))
+        async def respond(request: Request) -> Response:
+            return _json(*await _attempt(answer, request))
 
-        return Route(f"/api/{path}", endpoint, methods=[method])
+        return _api_route(method, path, respond)
 
     routes = [
         Route("/", index),
@@ -99,18 +95,18 @@ def make_app(state: ServiceState, collector: Collector) -> Starlette:
         Route("/livez", health),
         Route("/readyz", readiness),
         Route("/metrics", metrics),
-        json_route("GET", "statistics", api.statistics),
-        json_route("GET", "history", api.history),
-        json_route("GET", "queue", api.queue),
-        json_route("GET", "pending", api.pending),
-        json_route("GET", "nodes", api.nodes),
-        json_route("GET", "nodes/{name}", api.node),
-        json_route("GET", "decisions", api.decisions),
-        json_route("GET", "explain/{namespace}/{name}", api.explain),
-        json_route("GET", "shadow", api.shadow),
-        json_route("POST", "dry-run", api.dry_run),
-        json_route("POST", "objects", api.add),
-        json_route("DELETE", "objects/{kind}/{key:path}", api.delete),
+        query_route("GET", "statistics", api.statistics),
+        query_route("GET", "history", api.history),
+        query_route("GET", "queue", api.queue),
+        query_route("GET", "pending", api.pending),
+        query_route("GET", "nodes", api.nodes),
+        query_route("GET", "nodes/{name}", api.node),
+        query_route("GET", "decisions", api.decisions),
+        query_route("GET", "explain/{namespace}/{name}", api.explain),
+        query_route("GET", "shadow", api.shadow),
+        query_route("POST", "dry-run", api.dry_run),
+        pod_route("POST", "objects", api.add),
+        pod_route("DELETE", "objects/{kind}/{key:path}", api.delete),
         pod_route("GET", "objects/{kind}/{key:path}", api.get),
         pod_route("GET", "events", pods.events),
         pod_route("POST", "pods/{namespace}/{name}/{report}", pods.report),
@@ -119,6 +115,16 @@ def make_app(state: ServiceState, collector: Collector) -> Starlette:
         routes=routes,
         exception_handlers=dict.fromkeys((HTTPException, ClientDisconnect, TimeoutError), _refusal),
     )
+
+
+def _api_route(method: str, path: str, respond: Callable[[Request], Awaitable[Response]]) -> Route:
+    async def endpoint(request: Request) -> Response:
+        with anyio.fail_after(_DEADLINE_S):
+            if method == "POST":
+                request.state.body = await _upload(request)  # before it waits for a turn: it may stall
+            return await respond(request)
+
+    return Route(f"/api/{path}", endpoint, methods=[method])
 
 
 async def _upload(request: Request) -> bytes:

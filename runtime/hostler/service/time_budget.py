@@ -1,7 +1,7 @@
 """The API's share of the event loop.
 
 The snapshot actor spaces out queries, but only while the cycle runs, and only their leases. Binding goes on
-long after the cycle, and parsing and encoding take its time just the same. So all of a request's work is done
+long after the cycle, and parsing and encoding take its time just the same. So all of a query's work is done
 in turns, one at a time, and while pods are being scheduled each turn is paid for with a rest.
 """
 
