@@ -2,11 +2,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 CONTROL_PLANE := kubernetes-server=1.34 kubernetes-client=1.34 etcd prometheus
+CONTROL_PLANES := .control-plane/bin/kube-scheduler .control-plane-1.32/bin/kube-scheduler
 
-.PHONY: demo test test-browser test-cluster lint bench bench-live
+.PHONY: demo install-all test test-browser test-cluster test-wheel lint bench bench-live
 
 demo: .venv/installed
 	$(BIN)/hostler load --shape mixed --nodes 5000 --pods 20000
+
+install-all: .venv/installed-browser $(CONTROL_PLANES)
 
 test: .venv/installed-dev
 	$(BIN)/pytest
@@ -14,8 +17,11 @@ test: .venv/installed-dev
 test-browser: .venv/installed-browser
 	$(BIN)/pytest tests/browser
 
-test-cluster: .venv/installed-dev .control-plane/bin/kube-scheduler .control-plane-1.32/bin/kube-scheduler
+test-cluster: .venv/installed-dev $(CONTROL_PLANES)
 	$(BIN)/pytest tests/cluster
+
+test-wheel: .venv/installed-dev
+	bash .ci/wheel
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -33,11 +39,11 @@ $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Hostler needs Python 3.11 or later: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
 
-.venv/installed: pyproject.toml | $(BIN)/python
+.venv/installed: pyproject.toml hatch_build.py | $(BIN)/python
 	$(BIN)/pip install --quiet --editable .
 	@touch $@
 
-.venv/installed-dev: pyproject.toml | $(BIN)/python
+.venv/installed-dev: pyproject.toml hatch_build.py | $(BIN)/python
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	@touch $@ .venv/installed
 
@@ -49,5 +55,6 @@ $(BIN)/python:
 	@command -v micromamba >/dev/null || { echo "The control plane comes from conda-forge: install micromamba first." >&2; exit 1; }
 	micromamba create --yes --quiet --prefix "$(CURDIR)/.control-plane" --channel conda-forge $(CONTROL_PLANE)
 
-.control-plane-%/bin/kube-scheduler:
+# One after the other, since they share micromamba's cache.
+.control-plane-%/bin/kube-scheduler: | .control-plane/bin/kube-scheduler
 	micromamba create --yes --quiet --prefix "$(CURDIR)/.control-plane-$*" --channel conda-forge kubernetes-server=$*

@@ -7,6 +7,7 @@ deleted with a grace period of 0.
 import http.client
 import json
 import os
+import random
 import secrets
 import socket
 import ssl
@@ -23,6 +24,7 @@ from hostler.objects import KINDS, Object, to_document
 
 _CHECKOUT = Path(__file__).parents[2]
 _CREATORS = 8
+_PORTS = iter(random.Random().sample(range(20_000, 30_000), 10_000))
 OLDEST = "1.32"
 
 
@@ -44,8 +46,11 @@ def binary(name, version=""):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """One below those that the kernel hands out, so that no other test gets it before our server starts."""
+    for port in _PORTS:
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise OSError("no port is free")
 
 
 def wait_until(probe, timeout_s=60):
