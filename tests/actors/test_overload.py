@@ -84,7 +84,7 @@ async def test_while_writes_stall_memory_follows_the_pods_that_exist(fields, aut
             for each in pods:
                 cluster.remove(each)
             await anyio.sleep(1)
-            kept.append(live_pods() + len(scheduler._reporter._unwritten) if wave in (4, 9) else 0)
+            kept.append(live_pods() + len(scheduler._reporter._reports) if wave in (4, 9) else 0)
         assert await scheduler.inspection.waiting() == []  # the actors still answer
     assert kept[9] <= kept[4] + 100
     assert len(cluster.objects(Pod)) == 49

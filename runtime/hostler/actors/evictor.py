@@ -1,28 +1,44 @@
-"""The evictor: it deletes the victims of preemption, so that the cycle need not wait for that."""
+"""The evictor: it deletes the victims of preemption, so that the cycle need not wait for that.
 
-from collections.abc import Callable, Mapping, Sized
+The nomination is written first, so that the next leader finds it beside the victims. Before each write the
+snapshot is asked whether the nomination still stands. It ends when its pod is placed or goes, when its node
+stops suiting it, and when a more urgent pod claims the room.
+"""
+
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
+from functools import partial
 
 import anyio
 import structlog
 
+from hostler.actors.informer import Informer
 from hostler.actors.messages import Mailboxes
-from hostler.cluster.errors import ClusterError, Conflict, NotFound, Unavailable
+from hostler.actors.reporter import Reporter
+from hostler.actors.snapshot import SnapshotActor
+from hostler.cluster.errors import ClusterError, Conflict, NotFound, OutcomeUnknown, Unavailable
 from hostler.cluster.protocol import Cluster, Notice
 from hostler.framework.handle import WaitingPod
 from hostler.objects import Condition, Pod
+from hostler.scheduling.nominations import PREEMPTED, is_in_the_way, stands
 from hostler.scheduling.outcomes import Rejection
 from hostler.scheduling.updates import Released
 from hostler.snapshot.pod_info import PodInfo
+from hostler.snapshot.store import SnapshotStore
 
 _log = structlog.get_logger()
 
 _MAX_PREEMPTIONS = 16
+_RETRIES, _RETRY_S = 4, 1.0
+
+
+class _NotNeeded(Exception):
+    """A pod is no longer pending, or no longer nominated."""
 
 
 class Evictor:
     """A message has the nomination of one pod, or those of one group, whose members wait for each other's
-    victims. If an eviction fails, or a pod is no longer pending, all of them are released.
+    victims. If an eviction fails, or one of the nominations ends, all of them are released.
 
     A stalled cluster could pile up preemptions without end, so one also fails if more wait than pods exist.
     """
@@ -32,9 +48,11 @@ class Evictor:
         cluster: Cluster,
         mail: Mailboxes,
         waiting_pods: Mapping[str, WaitingPod],
-        known_pods: Callable[[], Sized],
+        informer: Informer,
+        snapshot: SnapshotActor,
+        reporter: Reporter,
     ) -> None:
-        self._known_pods = known_pods
+        self._informer, self._snapshot, self._reporter = informer, snapshot, reporter
         self._cluster, self._mail, self._waiting_pods = cluster, mail, waiting_pods
         self._limit = anyio.CapacityLimiter(_MAX_PREEMPTIONS)
 
@@ -45,36 +63,61 @@ class Evictor:
 
     async def _make_room(self, nominated: list[Rejection]) -> None:
         try:
-            if self._limit.statistics().tasks_waiting > len(self._known_pods()):
+            if self._limit.statistics().tasks_waiting > len(self._informer.known(Pod)):
                 raise Unavailable("too many evictions are waiting for the cluster")
             async with self._limit:
-                if all([await self._is_pending(each.pod) for each in nominated]):
-                    for rejection in nominated:
-                        for victim in rejection.victims:
-                            await self._evict(victim, rejection)
-                    return
-        except NotFound:
+                for rejection in nominated:
+                    await self._check_pending(rejection.pod)
+                    await _until_answered(partial(self._reporter.write_now, rejection.pod.uid))
+                for rejection in nominated:
+                    for victim in rejection.victims:
+                        await _until_answered(partial(self._evict, victim, rejection, nominated))
+                return
+        except (NotFound, _NotNeeded):
             pass
         except ClusterError as error:
             _log.warning("preemption failed", pod=nominated[0].pod.key, error=str(error))
         await self._mail.snapshot.send([Released(each.pod.uid, each.decision.sequence) for each in nominated])
 
-    async def _is_pending(self, pod: PodInfo) -> bool:
+    async def _check_pending(self, pod: PodInfo) -> None:
         current = await self._cluster.get(Pod, pod.key)
-        return current.metadata.uid == pod.uid and not current.spec.node_name
+        has_gone = current.metadata.uid != pod.uid or current.metadata.deletion_timestamp or current.finished
+        if has_gone or current.spec.node_name or pod.uid in self._informer.foreign:
+            raise _NotNeeded
 
-    async def _evict(self, victim: PodInfo, rejection: Rejection) -> None:
-        decision = rejection.decision
+    async def _is_needed(self, victim: PodInfo, rejection: Rejection, nominated: list[Rejection]) -> bool:
+        """Whether this victim must go. Raises `_NotNeeded` if none must."""
+
+        def look(store: SnapshotStore) -> bool:
+            if not all(stands(store, each.pod.uid, each.decision.sequence) for each in nominated):
+                raise _NotNeeded
+            return is_in_the_way(store, victim, rejection.decision.nominated_node_name)
+
+        return await self._snapshot.read(look)
+
+    async def _evict(self, victim: PodInfo, rejection: Rejection, nominated: list[Rejection]) -> None:
+        if not await self._is_needed(victim, rejection, nominated):
+            return
         if waiting := self._waiting_pods.get(victim.uid):
             waiting.reject(f"preempted by pod {rejection.pod.key}")
             return
+        decision = rejection.decision
         reason = f"{decision.profile}: preempting to accommodate a higher priority pod"
+        note = f"Preempted by pod {rejection.pod.uid} on node {decision.nominated_node_name}"
+        notice = Notice(victim.pod, "Normal", "Preempted", "Preempting", note, decision.profile, decision.pod)
         with suppress(NotFound, Conflict):
             await self._cluster.set_pod_condition(
-                victim.pod, Condition("DisruptionTarget", "True", "PreemptionByScheduler", reason)
+                victim.pod, Condition("DisruptionTarget", "True", PREEMPTED, reason)
             )
-            await self._cluster.delete(Pod, victim.key, uid=victim.uid)
-            note = f"Preempted by pod {rejection.pod.uid} on node {decision.nominated_node_name}"
-            self._cluster.notify(
-                Notice(victim.pod, "Normal", "Preempted", "Preempting", note, decision.profile, decision.pod)
-            )
+            if await self._is_needed(victim, rejection, nominated):
+                await self._cluster.delete(Pod, victim.key, uid=victim.uid)
+                self._cluster.notify(notice)
+
+
+async def _until_answered(write: Callable[[], Awaitable[None]]) -> None:
+    """To start over after a write that may have landed could cost a second victim."""
+    for _ in range(_RETRIES):
+        with suppress(OutcomeUnknown):
+            return await write()
+        await anyio.sleep(_RETRY_S)
+    return await write()

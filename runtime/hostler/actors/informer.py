@@ -12,7 +12,7 @@ from hostler.cluster.errors import ClusterError, KindNotServed, Refused
 from hostler.cluster.follow import Follower, Transition, is_absent
 from hostler.cluster.protocol import Cluster, K
 from hostler.objects import Node, Object, Pod, ResourceClaim, ResourceSlice
-from hostler.scheduling.updates import Update, Watched
+from hostler.scheduling.updates import Nominated, Update, Watched
 from hostler.snapshot.placement import Placement
 from hostler.snapshot.pod_info import PodInfo
 
@@ -28,6 +28,8 @@ class Informer:
     `foreign` has the UIDs of the pending pods that are left to other schedulers, and `not_served` the kinds
     that the cluster lacks, or that are optional and forbidden. Pods that need such a kind stay pending, as
     its objects are not found. It is asked for at intervals, so an API that is installed later is followed.
+
+    Unless it `leads`, nominations are those in the pods' status. A leader has its own, which are newer.
     """
 
     def __init__(self, cluster: Cluster, mail: Mailboxes, names: Collection[str] | None) -> None:
@@ -36,6 +38,7 @@ class Informer:
         self._awaited: dict[tuple[type[Object], str], set[anyio.Event]] = {}
         self._refusals: dict[type[Object], ClusterError] = {}
         self._still_absent: set[type[Object]] = set()
+        self.leads = False
         self.foreign: set[str] = set()
         self.not_served: list[type[Object]] = []
         self.on_change: Callable[[Sequence[Transition[Any]]], None] = lambda transitions: None
@@ -109,6 +112,10 @@ class Informer:
         """Sort the pending pods anew."""
         self._names, pods = names, self._followers[Pod].known.values()
         await self._mail.queue.send(PodUpdates(self._pending(pods)))
+        others = (pod for pod in pods if names and pod.spec.scheduler_name not in names)
+        await self._mail.snapshot.send(
+            [Nominated(pod.metadata.uid, None) for pod in others if not pod.spec.node_name]
+        )
 
     def _pending(self, pods: Iterable[Pod]) -> Iterator[PodInfo | str]:
         """It runs when the queue reads it. A list made earlier could be overtaken by a pod's deletion."""
@@ -159,8 +166,14 @@ class Informer:
         for old, new in transitions:
             if new is not None and not new.spec.node_name and not new.finished:
                 pending.append(news := self._for_queue(new))
-                if old is None and new.status.nominated_node_name and isinstance(news, PodInfo):
-                    nominated.append(Placement(news, new.status.nominated_node_name, nominated=True))
+                if new.metadata.deletion_timestamp:
+                    nominated.append(Nominated(new.metadata.uid, None))
+                elif isinstance(news, PodInfo) and (old is None or not self.leads):
+                    name = new.status.nominated_node_name
+                    if name != (old.status.nominated_node_name if old else ""):
+                        nominated.append(
+                            Nominated(news.uid, Placement(news, name, nominated=True) if name else None)
+                        )
             elif pod := new or old:
                 if old is not None and not old.spec.node_name:
                     pending.append(old.metadata.uid)

@@ -14,6 +14,7 @@ from hostler.scheduling.queue import SchedulingQueue
 from hostler.scheduling.rules import Group
 from hostler.scheduling.updates import Applied, Update
 from hostler.snapshot.pod_info import PodInfo
+from hostler.snapshot.store import SnapshotStore
 
 S = TypeVar("S")
 
@@ -129,7 +130,7 @@ class Mailboxes:
     def __init__(self, size: int) -> None:
         self.queue = Mailbox[PodUpdates | Take | Tried | Wake | WhenIdle | Run[SchedulingQueue]](size)
         self.modeler = Mailbox[Seen | Assume | Outcomes | Barrier | Run[Modeler]](size)
-        self.snapshot = Mailbox[list[Update] | Borrow | Barrier](size)
+        self.snapshot = Mailbox[list[Update] | Borrow | Barrier | Run[SnapshotStore]](size)
         self.binder = Mailbox[Bind | Abort | WhenIdle](size)
         self.evictor = Mailbox[list[Rejection]](size)
 

@@ -27,7 +27,8 @@ async def run_queue(queue: SchedulingQueue, mail: Mailboxes) -> NoReturn:
             case Tried(generation, events, untried):
                 queue.finish(generation, events, untried, now)
             case Wake(generation, applied):
-                queue.hurry(applied.nominees, now)
+                queue.hurry(applied.nominees + applied.displaced, now)
+                queue.retry(applied.displaced, now)  # in rounds, nothing is hurried
                 queue.wake(generation, applied.changes, now)
                 for record in applied.released:
                     queue.release(record.pod.uid, now, nominated=record.nominated)

@@ -1,75 +1,192 @@
 """The reporter: it writes decisions back as conditions and events, in kube-scheduler's words.
 
 Only each pod's latest condition waits to be written, so a slow cluster costs no more memory than its pods do.
+A pod has one write under way at a time. One that fails is repeated, and one that got no answer is repeated
+again once it can no longer land.
+
+A group is tried whole each time a member arrives, and all that changes is a count in its message. Such a
+repeat is written late and rarely gets an event, or writes would grow with the square of the group's size.
 """
 
+import math
+import re
 from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
+from heapq import heappop, heappush
+from itertools import count
 from typing import NoReturn
 
 import anyio
+import msgspec
 import structlog
+from anyio.abc import TaskGroup
 
-from hostler.cluster.errors import ClusterError, Conflict, NotFound
+from hostler.cluster.errors import ClusterError, Conflict, NotFound, OutcomeUnknown
 from hostler.cluster.protocol import Cluster, Notice
 from hostler.objects import Condition, Pod
+from hostler.scheduling.fair_line import FairLine
 from hostler.scheduling.outcomes import Decision
 
 _log = structlog.get_logger()
 
-_WRITERS = 4
-_WRITES_PER_TURN = 128
+_WRITERS = 8
+_WRITES_PER_TURN = 64
+_FIRST_RETRY_S, _LAST_RETRY_S = 1.0, 300.0
+_REPEAT_WRITE_S = 30.0
+_REPEAT_EVENT_S = 1800.0  # an event lasts an hour
+
+_Content = tuple[str, str, str]
+"""A reason, a message and a nominated node."""
+_UNKNOWN: _Content = "", "", ""
+
+
+class _Report(msgspec.Struct, eq=False, gc=False):
+    decision: Decision
+    written: _Content | None = None
+    written_over: str | None = None  # while the watch shows this version of the pod, it lags
+    noticed_at: float = -math.inf
+    failures: int = 0
+    is_in_line: bool = False
+    is_deferred: bool = False
+    writing: anyio.Event | None = None
 
 
 class Reporter:
-    def __init__(self, cluster: Cluster, known_pods: Callable[[], Mapping[str, Pod]]) -> None:
+    """A write may land up to `landing_s` late. Without `defers`, as offline, repeats are written at once."""
+
+    _tasks: TaskGroup
+
+    def __init__(
+        self, cluster: Cluster, known_pods: Callable[[], Mapping[str, Pod]], landing_s: float, *, defers: bool
+    ) -> None:
         self._cluster, self._known_pods = cluster, known_pods
-        self._unwritten: dict[str, Decision] = {}
+        self._landing_s, self._defers = landing_s, defers
+        self._reports: dict[str, _Report] = {}
+        self._line, self._turns, self._writer_count = FairLine[_Report](_WRITERS), count(), 0
+        self._timers: list[tuple[float, int, str]] = []
         self._news = anyio.Event()
 
     def hear(self, decisions: Sequence[Decision]) -> None:
         for decision in decisions:
-            pod, profile = decision.pod, decision.profile
+            pod = decision.pod
             if decision.node_name:
-                self._unwritten.pop(pod.metadata.uid, None)
+                self._reports.pop(pod.metadata.uid, None)
                 note = f"Successfully assigned {pod.key} to {decision.node_name}"
-                self._cluster.notify(Notice(pod, "Normal", "Scheduled", "Binding", note, profile))
+                self._cluster.notify(Notice(pod, "Normal", "Scheduled", "Binding", note, decision.profile))
             elif not decision.gated:
-                self._cluster.notify(
-                    Notice(pod, "Warning", "FailedScheduling", "Scheduling", decision.message, profile)
-                )
-                self._unwritten[pod.metadata.uid] = decision
-                self._news.set()
-        if self._unwritten and len(self._unwritten) > 2 * len(pods := self._known_pods()):
-            present = {pod.metadata.uid for pod in pods.values()}
-            self._unwritten = {uid: decision for uid, decision in self._unwritten.items() if uid in present}
+                self._hear_failure(decision, anyio.current_time())
+        if (most := max(len(self._reports), len(self._line))) and most > 2 * len(self._known_pods()):
+            self._reports = {uid: each for uid, each in self._reports.items() if self._pending(each)}
+            self._line.remove(lambda report: not self._pending(report))
+            self._timers = sorted(timer for timer in self._timers if timer[2] in self._reports)
 
-    async def run(self) -> NoReturn:
+    def _hear_failure(self, decision: Decision, now: float) -> None:
+        pod, report = decision.pod, self._reports.get(decision.pod.metadata.uid)
+        is_repeat = decision.grouped and report is not None and _gist(report.decision) == _gist(decision)
+        report = self._reports[pod.metadata.uid] = report or _Report(decision)
+        report.decision = decision
+        if not is_repeat or now >= report.noticed_at + _REPEAT_EVENT_S:
+            report.noticed_at = now
+            self._cluster.notify(
+                Notice(pod, "Warning", "FailedScheduling", "Scheduling", decision.message, decision.profile)
+            )
+        if not (is_repeat and self._defers):
+            self._line_up(report)
+        elif not report.is_deferred and report.written != _content(decision):
+            report.is_deferred = True
+            self._write_after(report, _REPEAT_WRITE_S)
+
+    def _line_up(self, report: _Report) -> None:
+        if not report.is_in_line:
+            report.is_in_line = True
+            self._line.put(report, report.decision.pod.metadata.namespace, 0, next(self._turns))
+            self._news.set()
+
+    def _write_after(self, report: _Report, delay_s: float) -> None:
+        uid = report.decision.pod.metadata.uid
+        heappush(self._timers, (anyio.current_time() + delay_s, next(self._turns), uid))
+        self._news.set()
+
+    async def run(self) -> None:
+        async with anyio.create_task_group() as self._tasks:
+            await self._start_writers()
+
+    async def _start_writers(self) -> NoReturn:
         while True:
-            await self._news.wait()
+            with anyio.CancelScope(deadline=self._timers[0][0] if self._timers else math.inf):
+                await self._news.wait()
+            while self._timers and self._timers[0][0] <= anyio.current_time():
+                if report := self._reports.get(heappop(self._timers)[2]):
+                    report.written, report.is_deferred = _UNKNOWN, False
+                    self._line_up(report)
             self._news = anyio.Event()
-            while self._unwritten:
-                async with anyio.create_task_group() as writers:
-                    for _ in range(min(_WRITERS, len(self._unwritten))):
-                        writers.start_soon(self._write_some)
+            for _ in range(min(len(self._line), _WRITERS - self._writer_count)):
+                self._writer_count += 1
+                self._tasks.start_soon(self._keep_writing)
 
-    async def _write_some(self) -> None:
-        for _ in range(_WRITES_PER_TURN):
-            if self._unwritten:
-                await self._write(self._unwritten.pop(next(iter(self._unwritten))))
+    async def _keep_writing(self) -> None:
+        for number, report in enumerate(iter(self._line.take, None), 1):
+            report.is_in_line, pod = False, report.decision.pod
+            try:
+                await self.write_now(pod.metadata.uid)
+            except (NotFound, Conflict):
+                pass
+            except ClusterError as error:
+                _log.warning("cannot write the PodScheduled condition", pod=pod.key, error=str(error))
+            self._line.done(pod.metadata.namespace)
+            if number % _WRITES_PER_TURN == 0:
+                await anyio.lowlevel.checkpoint()
+        self._writer_count -= 1
 
-    async def _write(self, decision: Decision) -> None:
-        pod, nominated = decision.pod, decision.nominated_node_name
-        reason = "SchedulerError" if decision.error else "Unschedulable"
-        if (known := self._known_pods().get(pod.key)) and known.spec.node_name:
-            return  # it has been bound since, and must not be called unscheduled
-        old = pod.status.condition("PodScheduled")
-        says_the_same = old is not None and (old.reason, old.message) == (reason, decision.message)
-        if says_the_same and pod.status.nominated_node_name == nominated:
+    async def write_now(self, uid: str) -> None:
+        """Return once the cluster has the pod's latest decision, if it is pending. Raises `ClusterError`."""
+        while (report := self._reports.get(uid)) and report.writing:
+            await report.writing.wait()
+        if report is None or (pod := self._pending(report)) is None:
+            self._reports.pop(uid, None)
             return
-        new = Condition("PodScheduled", "False", reason, decision.message)
+        reason, message, nominated = content = _content(report.decision)
+        old = pod.status.condition("PodScheduled")
+        is_shown = old is not None and (old.reason, old.message, pod.status.nominated_node_name) == content
+        version = pod.metadata.resource_version
+        if report.written in (None, content) and (is_shown or report.written_over == version):
+            return
+        report.written, report.writing = _UNKNOWN, (done := anyio.Event())
         try:
+            new = Condition("PodScheduled", "False", reason, message)
             await self._cluster.set_pod_condition(pod, new, nominated_node_name=nominated)
-        except (NotFound, Conflict):
-            pass
+            report.written, report.written_over, report.failures = content, version, 0
         except ClusterError as error:
-            _log.warning("cannot write the PodScheduled condition", pod=pod.key, error=str(error))
+            self._repeat(report, error)
+            raise
+        finally:
+            report.writing = None
+            done.set()
+
+    def _repeat(self, report: _Report, error: ClusterError) -> None:
+        if not isinstance(error, NotFound | Conflict):
+            self._write_after(report, min(_FIRST_RETRY_S * 2 ** min(report.failures, 32), _LAST_RETRY_S))
+            report.failures += 1
+        if isinstance(error, OutcomeUnknown):
+            self._write_after(report, self._landing_s)
+
+    def _pending(self, report: _Report) -> Pod | None:
+        """The pod as last seen, unless it is bound or gone."""
+        tried = report.decision.pod
+        pod = self._known_pods().get(tried.key)
+        return pod if pod and pod.metadata.uid == tried.metadata.uid and not pod.spec.node_name else None
+
+
+def _content(decision: Decision) -> _Content:
+    reason = "SchedulerError" if decision.error else "Unschedulable"
+    return reason, decision.message, decision.nominated_node_name
+
+
+def _gist(decision: Decision) -> _Content:
+    reason, message, nominated = _content(decision)
+    return reason, _without_numbers(message), nominated
+
+
+@lru_cache(maxsize=64)
+def _without_numbers(message: str) -> str:
+    return re.sub(r"\d+", "", message)

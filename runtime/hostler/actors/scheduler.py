@@ -143,8 +143,10 @@ class Scheduler(anyio.AsyncContextManagerMixin):
         self._modeler = ModelerActor(cluster, settings, self._mail, self._publish)
         self._snapshot = SnapshotActor(self._store, self._mail)
         known_pods = partial(self._informer.known, Pod)
-        self._evictor = Evictor(cluster, self._mail, self._binder.waiting_pods, known_pods)
-        self._reporter = Reporter(cluster, known_pods)
+        self._reporter = Reporter(cluster, known_pods, settings.assumption_s, defers=not self._rounds)
+        self._evictor = Evictor(
+            cluster, self._mail, self._binder.waiting_pods, self._informer, self._snapshot, self._reporter
+        )
         self.inspection = Inspection(
             self._mail,
             self._informer,
@@ -207,8 +209,10 @@ class Scheduler(anyio.AsyncContextManagerMixin):
         await self._mail.queue.ask(WhenIdle)
         await self.with_modeler(lambda modeler: None)  # by now the last batch has gone on to the binder
         await self._mail.binder.ask(WhenIdle)
+        self._informer.leads = False
 
     async def _admit(self) -> bool:
+        self._informer.leads = True
         return await run_on(self._mail.queue, lambda queue: bool(queue.admit(anyio.current_time())))
 
     async def settle(self, between_rounds: Callable[[], Awaitable[bool]] | None = None) -> None:

@@ -5,16 +5,18 @@ the end the cycle itself would wait on each other in a ring.
 """
 
 from collections import deque
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from typing import NoReturn
+from typing import NoReturn, TypeVar
 
 import anyio
 
 from hostler.actors.mailbox import Reply
-from hostler.actors.messages import Barrier, Borrow, Mailboxes, Wake
+from hostler.actors.messages import Barrier, Borrow, Mailboxes, Run, Wake, run_on
 from hostler.scheduling.updates import Updates
 from hostler.snapshot.store import SnapshotStore
+
+T = TypeVar("T")
 
 _UPDATES_AT_ONCE = 512
 
@@ -27,7 +29,7 @@ class SnapshotActor:
     def __init__(self, store: SnapshotStore, mail: Mailboxes) -> None:
         self._store, self._mail = store, mail
         self._updates = Updates()
-        self._barriers: list[Barrier] = []
+        self._barriers: list[Barrier | Run[SnapshotStore]] = []
         self._cycles: deque[Borrow] = deque()
         self._queries: deque[Borrow] = deque()
         self._news = anyio.Event()
@@ -40,12 +42,18 @@ class SnapshotActor:
             group.start_soon(self._receive)
             await self._serve()
 
+    async def read(self, look: Callable[[SnapshotStore], T]) -> T:
+        """A quick look between two leases, with all news applied. It does not yield unless it must wait."""
+        if self.lent_since is None and not (self._updates or self._mail.snapshot.depth):
+            return look(self._store)
+        return await run_on(self._mail.snapshot, look)
+
     async def _receive(self) -> NoReturn:
         while True:
             for message in await self._mail.snapshot.receive_all():
                 if isinstance(message, list):
                     self._updates.extend(message)
-                elif isinstance(message, Barrier):
+                elif isinstance(message, Barrier | Run):
                     self._barriers.append(message)
                 else:
                     (self._queries if message.is_query else self._cycles).append(message)
@@ -57,7 +65,10 @@ class SnapshotActor:
             barriers, self._barriers = self._barriers, []
             await self._catch_up()
             for barrier in barriers:
-                barrier.reply.send(None)
+                if isinstance(barrier, Run):
+                    barrier.on(self._store)
+                else:
+                    barrier.reply.send(None)
             query_at = min(self._rest_until, self._busy_until)
             if self._queries and query_at <= anyio.current_time():
                 took_s = await self._lend(self._queries.popleft())

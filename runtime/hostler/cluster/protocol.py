@@ -77,7 +77,10 @@ class Cluster(Protocol):
     async def set_pod_condition(
         self, pod: Pod, condition: Condition, *, nominated_node_name: str | None = None
     ) -> None:
-        """Set one condition of the pod with this name and UID. None leaves its nomination; "" clears it."""
+        """Set one condition of the pod with this name and UID. None leaves its nomination; "" clears it.
+
+        ``PodScheduled=False`` never lands on a pod that has a node: it raises `Conflict`.
+        """
 
     def notify(self, notice: Notice) -> None:
         """Record an event in the background. It never waits or fails, and drops events under overload."""

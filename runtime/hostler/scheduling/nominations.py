@@ -8,6 +8,8 @@ from hostler.snapshot.placement import Placement
 from hostler.snapshot.pod_info import PodInfo
 from hostler.snapshot.store import SnapshotStore
 
+PREEMPTED = "PreemptionByScheduler"
+
 
 def nominate(
     store: SnapshotStore, pod: PodInfo, node_name: str, attempt: int, awaited: Sequence[PodInfo]
@@ -21,9 +23,34 @@ def nominate(
     return changes + set_record(store, pod.uid, record)
 
 
+def stands(store: SnapshotStore, uid: str, attempt: int) -> bool:
+    """Whether the nomination that this attempt made is still the pod's record."""
+    record = store.placement(uid)
+    return record is not None and record.attempt == attempt
+
+
+def is_in_the_way(store: SnapshotStore, victim: PodInfo, node_name: str) -> bool:
+    """A victim may have gone. One that was only assumed may have failed to bind, and be elsewhere by now."""
+    record = store.placement(victim.uid)
+    if record is None or record.nominated:
+        return False
+    return record.node_name in (node_name, victim.spec.node_name)
+
+
 def awaits_victims(store: SnapshotStore, pod: PodInfo) -> bool:
+    """A nomination that was taken up from the cluster names no victims, but they are marked."""
     record = store.placement(pod.uid)
-    return record is not None and any(store.placement(uid) for uid in record.victims)
+    if record is None or (row := store.row(record.node_name)) is None:
+        return False
+    return any(
+        other.uid in record.victims or (other.priority < pod.priority and _is_preempted(other))
+        for other in store.nodes[row].pods
+    )
+
+
+def _is_preempted(pod: PodInfo) -> bool:
+    mark = pod.pod.status.condition("DisruptionTarget")
+    return pod.terminating and mark is not None and mark.reason == PREEMPTED
 
 
 def has_lapsed(store: SnapshotStore, pod: PodInfo) -> bool:

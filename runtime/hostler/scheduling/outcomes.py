@@ -16,7 +16,8 @@ class Decision(msgspec.Struct, frozen=True, gc=False):
     """A pod was bound to `node_name`, or stays pending, and then `message` says why.
 
     A pending pod may have a `nominated_node_name`, and `victims` that are being evicted to make room there.
-    `error` marks a failure of a plugin or of the cluster, and `gated` a pod that was not tried at all.
+    `error` marks a failure of a plugin or of the cluster, `gated` a pod that was not tried at all, and
+    `grouped` one that was refused along with its group.
     `sequence` rises in the order in which pods were tried; `algorithm_s` is how long choosing took, and
     `attempt_s` includes binding. A sample of decisions has `timings`: (plugin, method, seconds) for each
     call.
@@ -35,6 +36,7 @@ class Decision(msgspec.Struct, frozen=True, gc=False):
     gated: bool = False
     attempt_s: float = 0.0
     timings: tuple[tuple[str, str, float], ...] = ()
+    grouped: bool = False
 
 
 class Attempt(msgspec.Struct, frozen=True):

@@ -101,12 +101,17 @@ class Placer:
         batch.attempts.append(attempt)
 
     async def _place_group(self, group: Group, batch: Batch) -> None:
-        """All of the group's placements are kept, or none. If any needs evictions, all become nominations."""
+        """All of the group's placements are kept, or none. If any needs evictions, all become nominations.
+
+        While its victims are leaving, it keeps those nominations and picks no further victims.
+        """
         pods, started = [pod for pod in group.pods if not self._is_placed(pod)], perf_counter()
         if not pods:
             return
         engine, numbers = self.engines.of(pods[0]), {pod.uid: next(self._attempts) for pod in pods}
-        fork = GroupFork(engine, dry_run=self._dry_run, preempt=self.preempt, steer=self._steer)
+        is_under_way = any(awaits_victims(self._store, pod) for pod in pods)
+        preempt = self.preempt and not is_under_way
+        fork = GroupFork(engine, dry_run=self._dry_run, preempt=preempt, steer=self._steer)
         try:
             with self._store.forked():
                 status = await fork.run(group.plugin, pods)
@@ -132,12 +137,12 @@ class Placer:
             attempt, number = attempts.get(pod.uid), numbers[pod.uid]
             if refusal or attempt is None:
                 message = refusal[1] if refusal else fork.why_left_out(pod)
-                nomination = None if awaits_victims(self._store, pod) else _DROP_NOMINATION
-                self._reject(batch, pod, number, started, message, plugins, nomination)
+                nomination = None if is_under_way else _DROP_NOMINATION
+                self._reject(batch, pod, number, started, message, plugins, nomination, grouped=True)
             elif awaited:
                 nomination = Nomination(attempt.placement.node_name, fork.victims.get(pod.uid, ()))
                 message = "its group waits for pods of lower priority to be evicted"
-                self._reject(batch, pod, number, started, message, plugins, nomination, awaited)
+                self._reject(batch, pod, number, started, message, plugins, nomination, awaited, grouped=True)
             else:
                 batch.events += set_record(self._store, pod.uid, attempt.placement)
                 batch.attempts.append(attempt)
@@ -165,6 +170,7 @@ class Placer:
         nomination: Nomination | None = None,
         awaited: Sequence[PodInfo] = (),
         timings: Sequence[tuple[str, str, float]] = (),
+        grouped: bool = False,
     ) -> None:
         """`plugins` is None after an error. A group's member has `awaited` victims beyond its own."""
         victims = nomination.victims if nomination else ()
@@ -187,6 +193,7 @@ class Placer:
             victims=tuple(victim.pod for victim in victims),
             plugins=plugins or frozenset(),
             error=plugins is None,
+            grouped=grouped,
         )
         batch.events.append(
             Rejection(pod, decision, victims, anew, self._tolerance.rejections > self._rejections_before)

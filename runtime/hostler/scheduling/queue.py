@@ -160,7 +160,9 @@ class SchedulingQueue:
     def release(self, uid: str, now: float, *, nominated: bool = False) -> None:
         """The snapshot has freed the room of a pod whose binding, or whose victims' eviction, failed."""
         entry = self._entries.get(uid)
-        if entry and (entry.stage is Stage.IN_FLIGHT) != nominated:
+        if entry and entry.stage is Stage.IN_FLIGHT and nominated and self._missed is not None:
+            self._to_repeat.append(partial(self.release, uid, nominated=True))
+        elif entry and (entry.stage is Stage.IN_FLIGHT) != nominated:
             self._stages.leave(entry)
             self._count_failure(entry, entry.refusal if nominated else None, now)
             self._stages.enter(entry, Stage.PENALTY, entry.ready_at)
@@ -171,11 +173,13 @@ class SchedulingQueue:
             self._missed.append((generation, changes))
         self._wake(changes, now)
 
-    def hurry(self, uids: Iterable[str], now: float) -> None:
-        """Room has come free where these pods are nominated, so they get their old turn back at once.
+    def hurry(self, uids: Collection[str], now: float) -> None:
+        """Room has come free, or is lost, where these pods were nominated, so they get their old turn back.
 
         Behind a long queue their nominations would pile up, and every other pod pays for each of those.
         """
+        if uids and self._missed is not None:
+            self._to_repeat.append(partial(self.hurry, uids))
         for uid in () if self._rounds else uids:
             entry = self._entries.get(uid)
             if entry and entry.stage in (Stage.PARKED, Stage.BACKOFF):

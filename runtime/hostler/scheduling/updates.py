@@ -10,6 +10,7 @@ import msgspec
 
 from hostler.framework.events import Change, Event, node_changes, pod_changed
 from hostler.objects import Node, Object
+from hostler.scheduling.premises import why_ruled_out
 from hostler.snapshot.placement import Placement
 from hostler.snapshot.store import SnapshotStore
 
@@ -25,6 +26,13 @@ class Released(msgspec.Struct, frozen=True, gc=False):
 
     uid: str
     attempt: int
+
+
+class Nominated(msgspec.Struct, frozen=True, gc=False):
+    """A pending pod's nomination by the cluster's word, or None. It never replaces a placement."""
+
+    uid: str
+    record: Placement | None
 
 
 class Watched(msgspec.Struct, frozen=True, gc=False):
@@ -52,16 +60,18 @@ class Unpin(msgspec.Struct, frozen=True, gc=False):
     pin: Pin
 
 
-Update = Placement | Gone | Released | Watched | Written | Pin | Unpin
+Update = Placement | Gone | Released | Nominated | Watched | Written | Pin | Unpin
 
 
 class Applied(msgspec.Struct):
     """What the queue must hear: the changes, the records that `Released` took away, and the UIDs of the pods
-    that are nominated for nodes which a pod has left."""
+    that are nominated for nodes which a pod has left. The `displaced` pods have lost their nominations, as
+    their nodes no longer suit them."""
 
     changes: list[Change] = []
     released: list[Placement] = []
     nominees: list[str] = []
+    displaced: list[str] = []
 
 
 class Updates:
@@ -75,7 +85,9 @@ class Updates:
         for update in updates:
             key: Hashable
             if isinstance(update, Placement):
-                key = (update.pod.uid, None) if update.nominated else update.pod.uid
+                key = update.pod.uid
+            elif isinstance(update, Nominated):
+                key = update.uid, None
             elif isinstance(update, Gone):
                 key = update.uid
             elif isinstance(update, Released | Pin | Unpin):
@@ -92,8 +104,9 @@ class Updates:
         for key in list(islice(self._waiting, limit)):
             update = self._waiting.pop(key)
             if isinstance(update, Placement):
-                if not (update.nominated and store.placement(update.pod.uid)):
-                    applied.changes += set_record(store, update.pod.uid, update)
+                applied.changes += set_record(store, update.pod.uid, update)
+            elif isinstance(update, Nominated):
+                applied.changes += _set_nomination(store, update)
             elif isinstance(update, Gone):
                 applied.changes += set_record(store, update.uid, None)
             elif isinstance(update, Released):
@@ -106,6 +119,8 @@ class Updates:
             elif isinstance(update, Unpin):
                 applied.changes += _unpin(store, update.pin)
             else:
+                if isinstance(update, Watched) and isinstance(update.object, Node):
+                    _displace(store, update.object, update.deleted, applied)
                 applied.changes += _set_object(store, update)
         for change in applied.changes if store.nominations else ():
             if change.event is Event.POD_REMOVED and change.node:
@@ -131,6 +146,22 @@ def set_record(store: SnapshotStore, uid: str, new: Placement | None) -> list[Ch
         elif pod_changed(old.pod, new.pod):
             changes.append(Change(Event.POD_CHANGED, old.pod.pod, new.pod.pod, node))
     return changes
+
+
+def _set_nomination(store: SnapshotStore, update: Nominated) -> list[Change]:
+    old, new = store.placement(update.uid), update.record
+    is_kept = old is not None and (not old.nominated or (new is not None and new.node_name == old.node_name))
+    return [] if is_kept else set_record(store, update.uid, new)
+
+
+def _displace(store: SnapshotStore, new: Node, deleted: bool, applied: Applied) -> None:
+    """Drop the nominations that the coming change to a node makes useless. A doubt is not enough: a pod
+    without its nomination would pick new victims."""
+    old = store.find_node(new.name)
+    for record in list(store.nominated_for(new.name)):
+        if old and (deleted or old.metadata.uid != new.metadata.uid or why_ruled_out(record.pod, old, new)):
+            applied.changes += set_record(store, record.pod.uid, None)
+            applied.displaced.append(record.pod.uid)
 
 
 def _unpin(store: SnapshotStore, pin: Pin) -> list[Change]:

@@ -101,7 +101,8 @@ class DirectScheduler:
                 known = known or (record.pod if (record := store.placement(uid)) else None)
                 updates.extend([Placement(known.updated(new) if known else PodInfo(new), new.spec.node_name)])
         if updates:
-            changes = updates.apply(store, len(updates)).changes
+            changes = (applied := updates.apply(store, len(updates))).changes
+            self.loop.queue.retry(applied.displaced, 0)
             self.loop.notice(useful := [change for change in changes if not _frees_cordoned_room(change)])
             if len(useful) < len(changes):
                 self.loop.queue.retry(self._not_confined, 0)

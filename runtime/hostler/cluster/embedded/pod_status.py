@@ -21,6 +21,10 @@ def with_condition(status: PodStatus, condition: Condition, now: str) -> PodStat
     return replace(status, conditions=tuple(conditions.values()))
 
 
+def denies_binding(pod: Pod, condition: Condition) -> bool:
+    return bool(pod.spec.node_name) and (condition.type, condition.status) == ("PodScheduled", "False")
+
+
 def when_created(pod: Pod, now: str, *, start: bool) -> PodStatus:
     """The first status of a new pod. A phase that was written by hand is kept."""
     status = pod.status

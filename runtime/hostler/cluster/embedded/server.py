@@ -225,6 +225,8 @@ class EmbeddedCluster:
         self, pod: Pod, condition: Condition, *, nominated_node_name: str | None = None
     ) -> None:
         pod = self._find(Pod, pod.key, pod.metadata.uid)
+        if pod_status.denies_binding(pod, condition):
+            raise Conflict(f"pod {pod.key} has been bound")
         status = pod_status.with_condition(pod.status, condition, self.clock.now)
         if nominated_node_name is not None:
             status = replace(status, nominated_node_name=nominated_node_name)

@@ -20,6 +20,7 @@ from hostler.cluster.errors import (
     Refused,
     Unavailable,
 )
+from hostler.cluster.kubernetes.conditions import identity, set_condition
 from hostler.cluster.kubernetes.credentials import Credentials
 from hostler.cluster.kubernetes.decoding import decode, parse
 from hostler.cluster.kubernetes.discovery import Discovery
@@ -31,7 +32,6 @@ from hostler.cluster.kubernetes.paths import collection_path, object_path
 from hostler.cluster.kubernetes.rate_limit import RateLimit
 from hostler.cluster.kubernetes.reading import list_all, watch_all
 from hostler.cluster.kubernetes.requests import Requester
-from hostler.cluster.kubernetes.timestamps import timestamp
 from hostler.cluster.kubernetes.window import Window
 from hostler.cluster.protocol import UNREADABLE, K, Listing, Notice, WatchEvent
 from hostler.errors import InputError
@@ -187,7 +187,7 @@ class KubernetesCluster:
     async def bind(self, pod: Pod, node_name: str) -> None:
         if fields := pod.metadata.annotations.get(UNREADABLE):
             raise Refused(f"pod {pod.key} has fields that cannot be read: {fields}")
-        binding = {"metadata": _identity(pod), "target": {"kind": "Node", "name": node_name}}
+        binding = {"metadata": identity(pod), "target": {"kind": "Node", "name": node_name}}
         try:
             # A pod is bound only once, so the binding can be sent again until an answer is clear.
             await self._bindings.send(
@@ -199,24 +199,8 @@ class KubernetesCluster:
     async def set_pod_condition(
         self, pod: Pod, condition: Condition, *, nominated_node_name: str | None = None
     ) -> None:
-        old = pod.status.condition(condition.type)
-        since = old.last_transition_time if old and old.status == condition.status else ""
-        written = {
-            "type": condition.type,
-            "status": condition.status,
-            "reason": condition.reason or None,
-            "message": condition.message or None,
-            "lastTransitionTime": since or condition.last_transition_time or timestamp("seconds"),
-            "observedGeneration": pod.metadata.generation or None,
-        }
-        types = dict.fromkeys(each.type for each in (*pod.status.conditions, condition))
-        order = [{"type": each} for each in types]  # without it, a new condition would come first
-        status: Document = {"conditions": [written], "$setElementOrder/conditions": order}
-        if nominated_node_name is not None:
-            status["nominatedNodeName"] = nominated_node_name or None
-        # A strategic patch merges conditions by type, where a plain one would replace them all.
-        path, changes = object_path(Pod, pod.key) + "/status", {"metadata": _identity(pod), "status": status}
-        await self._objects.send("PATCH", path, changes, patch_type="strategic-merge", repeatable=True)
+        read = partial(self.get, Pod, pod.key)
+        await set_condition(self._objects, pod, condition, nominated_node_name, read)
 
     def notify(self, notice: Notice) -> None:
         self._events.record(notice)
@@ -315,7 +299,3 @@ def _written(kind: type[K], answer: bytes, api_version: str) -> K:
         return decode(kind, answer, api_version)
     except Unavailable as garbled:
         raise OutcomeUnknown(str(garbled)) from None
-
-
-def _identity(pod: Pod) -> Document:
-    return {"name": pod.name, "uid": pod.metadata.uid} if pod.metadata.uid else {"name": pod.name}
