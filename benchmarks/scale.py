@@ -13,14 +13,12 @@ from statistics import median
 from msgspec.structs import replace
 
 from benchmarks import figures, offline
+from benchmarks.figures import Row
 from hostler import Depends, Plugin, Status
 from hostler.load import Stream, make_stream
 from hostler.objects import Pod
 
 NODES, PODS = 5000, 20_000
-
-Row = tuple[str, str, str]
-"""What was measured, the figure and its goal."""
 
 
 class Plain(Plugin):
@@ -120,13 +118,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=[*parts])
     parser.add_argument("--rounds", type=int, default=3)
-    options, lines = parser.parse_args(), ["| what | measured | goal |", "| --- | --- | --- |"]
-    for name in options.parts:
-        for row in parts[name](options.rounds):
-            lines.append(f"| {' | '.join(row)} |")
-            print(lines[-1], flush=True)
+    options = parser.parse_args()
+    table = figures.table_of(row for name in options.parts for row in parts[name](options.rounds))
     if options == parser.parse_args([]):
-        figures.publish("scale", "\n".join(lines))
+        figures.publish("scale", table)
 
 
 if __name__ == "__main__":

@@ -1,18 +1,22 @@
-"""Files that the first release wrote or read. Every later one must make the same of them.
+"""Files that a release wrote or read. Every later one must make the same of them.
 
-Never edit or regenerate the profile or the snapshot. For a new format, add new files.
+Never edit or regenerate the profile, the snapshot or the state file. For a new format, add new files.
 """
 
 import json
+import shutil
 import tomllib
 from pathlib import Path
 
 import trio
 
-from hostler import load_config
+from hostler import DurableCluster, load_config
 from hostler.framework.config.writing import to_toml
 from hostler.manifests import dump, load
+from hostler.objects import KINDS, Pod, to_document
 from hostler.planning import simulate
+from hostler.testing import make_pod
+from tests.embedded.test_durable import query
 
 HERE = Path(__file__).parent
 PROFILE, SNAPSHOT = HERE / "profile-v1.toml", HERE / "snapshot-v1.json"
@@ -64,3 +68,17 @@ def test_new_pods_go_where_the_profile_sends_them():
     config = load_config(PROFILE)
     found = outcome([SNAPSHOT, HERE / "arrivals.yaml"], config.profiles[:2], config.settings)
     assert found == RESULTS["with arrivals"]
+
+
+async def test_every_field_of_the_state_file_is_read_and_it_takes_writes(tmp_path):
+    path = shutil.copy(HERE / "state-v1.db", tmp_path)
+    rows = query(path, "SELECT kind, key, body FROM objects WHERE kind NOT LIKE 'hostler/%'")
+    with DurableCluster(path) as cluster:
+        assert (cluster.is_new, len(cluster.objects())) == (False, len(rows))
+        for kind, key, body in rows:
+            assert lost(json.loads(body), to_document(await cluster.get(KINDS[kind], key))) == []
+        spec = (await cluster.get_document(Pod, "default/with-command"))["spec"]
+        assert spec["containers"][0]["command"] == ["echo", "naïve"]
+        assert list(cluster.storage.deleted_owners) == ["Deployment default/deleted"]
+        newest = max(int(obj.metadata.resource_version) for obj in cluster.objects())
+        assert int((await cluster.create(make_pod())).metadata.resource_version) > newest
