@@ -84,11 +84,15 @@ async def soak(pod_count: int, folder: Path | None) -> list[tuple[float, float, 
             peak_mib = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2 ** (
                 20 if sys.platform == "darwin" else 10
             )
-            file_mib = sum(each.stat().st_size for each in folder.iterdir()) / 2**20 if folder else 0
+            file_mib = size_mib(folder) if folder else 0
             tenths.append((rate, peak_mib, file_mib))
             line = f"{tenth * waves * WAVE:9} pods {rate:7.0f} pods/s {peak_mib:7.1f} MiB"
             print(line + (f" {file_mib:7.1f} MiB on disk" if folder else ""), flush=True)
     return tenths
+
+
+def size_mib(folder: Path) -> float:
+    return sum(each.stat().st_size for each in folder.iterdir()) / 2**20
 
 
 @asynccontextmanager

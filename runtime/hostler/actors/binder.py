@@ -25,10 +25,12 @@ from hostler.framework.profile import LAST_BINDER
 from hostler.framework.settings import Settings
 from hostler.objects import Object, Pod
 from hostler.scheduling.fair_line import FairLine
-from hostler.scheduling.outcomes import Attempt
+from hostler.scheduling.outcomes import Attempt, Decision
 from hostler.scheduling.premises import why_outdated
+from hostler.snapshot.pod_info import PodInfo
 
 _GONE = Failure("the pod is no longer pending", error=False)
+_SLOW_S = 0.05
 
 
 class _Step:
@@ -43,7 +45,10 @@ class _Step:
 
 
 class Binder:
-    """`in_flight` counts the attempts that have no outcome yet, and `progress` is set by the next outcome."""
+    """`in_flight` counts the attempts that have no outcome yet, and `progress` is set by the next outcome.
+
+    `expect` is told of each decision that is slow to reach its binding.
+    """
 
     _tasks: TaskGroup
 
@@ -54,8 +59,9 @@ class Binder:
         mail: Mailboxes,
         publish: Publish,
         known: Callable[[type[Object]], Mapping[str, Any]],
+        expect: Callable[[Decision], None],
     ) -> None:
-        self._cluster, self._known = cluster, known
+        self._cluster, self._known, self._expect = cluster, known, expect
         self._max_workers, self._mail, self._publish = settings.max_bindings, mail, publish
         self._waiting_room = anyio.CapacityLimiter(settings.max_waiting)
         self._preparing: dict[str, _Step] = {}
@@ -100,6 +106,17 @@ class Binder:
                 elif _binds_plainly(step.attempt):
                     step.give_up(Failure(failure.message, check_first=True, may_yet_land=True))
 
+    def preempt(self, victim: PodInfo, reason: str) -> bool:
+        """Whether the pod was still waiting, and so gives up its room without being deleted."""
+        if waiting := self.waiting_pods.get(victim.uid):
+            waiting.reject(reason)
+            return True
+        step = self._preparing.get(victim.uid)
+        if step is None or not step.attempt.engine.features.has("PreemptionCancelsPreBind"):
+            return False
+        step.give_up(Failure(reason, error=False))
+        return True
+
     def _outdated(self, attempt: Attempt) -> Failure | None:
         for then in attempt.premises:
             now = self._known(type(then)).get(then.key)
@@ -126,6 +143,8 @@ class Binder:
                     earlier.give_up(_GONE)  # its assumption was forgotten, so it has no room to be bound to
                 step = self._preparing[attempt.placement.pod.uid] = _Step(attempt)
                 self._tasks.start_soon(self._prepare, step)
+                if attempt.engine.features.has("NominatedNodeNameForExpectation"):
+                    self._tasks.start_soon(self._announce, step)
             else:
                 self._line_up(attempt)
         self._add_workers(1)
@@ -183,6 +202,11 @@ class Binder:
             self.in_flight -= len(outcomes)
             while self._idlers and not self.in_flight:
                 self._idlers.pop().send(None)
+
+    async def _announce(self, step: _Step) -> None:
+        await anyio.sleep(_SLOW_S)
+        if self._preparing.get(step.attempt.placement.pod.uid) is step and not step.scope.cancel_called:
+            self._expect(step.attempt.decision())
 
     async def _prepare(self, step: _Step) -> None:
         attempt, pod = step.attempt, step.attempt.placement.pod

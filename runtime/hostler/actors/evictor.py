@@ -5,20 +5,20 @@ snapshot is asked whether the nomination still stands. It ends when its pod is p
 stops suiting it, and when a more urgent pod claims the room.
 """
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 
 import anyio
 import structlog
 
+from hostler.actors.binder import Binder
 from hostler.actors.informer import Informer
 from hostler.actors.messages import Mailboxes
 from hostler.actors.reporter import Reporter
 from hostler.actors.snapshot import SnapshotActor
 from hostler.cluster.errors import ClusterError, Conflict, NotFound, OutcomeUnknown, Unavailable
 from hostler.cluster.protocol import Cluster, Notice
-from hostler.framework.handle import WaitingPod
 from hostler.objects import Condition, Pod
 from hostler.scheduling.nominations import PREEMPTED, is_in_the_way, stands
 from hostler.scheduling.outcomes import Rejection
@@ -47,13 +47,13 @@ class Evictor:
         self,
         cluster: Cluster,
         mail: Mailboxes,
-        waiting_pods: Mapping[str, WaitingPod],
+        binder: Binder,
         informer: Informer,
         snapshot: SnapshotActor,
         reporter: Reporter,
     ) -> None:
         self._informer, self._snapshot, self._reporter = informer, snapshot, reporter
-        self._cluster, self._mail, self._waiting_pods = cluster, mail, waiting_pods
+        self._cluster, self._mail, self._binder = cluster, mail, binder
         self._limit = anyio.CapacityLimiter(_MAX_PREEMPTIONS)
 
     async def run(self) -> None:
@@ -91,6 +91,8 @@ class Evictor:
         def look(store: SnapshotStore) -> bool:
             if not all(stands(store, each.pod.uid, each.decision.sequence) for each in nominated):
                 raise _NotNeeded
+            if victim.terminating and store.features.has("PreemptionSkipsTerminatingVictims"):
+                return False
             return is_in_the_way(store, victim, rejection.decision.nominated_node_name)
 
         return await self._snapshot.read(look)
@@ -98,8 +100,7 @@ class Evictor:
     async def _evict(self, victim: PodInfo, rejection: Rejection, nominated: list[Rejection]) -> None:
         if not await self._is_needed(victim, rejection, nominated):
             return
-        if waiting := self._waiting_pods.get(victim.uid):
-            waiting.reject(f"preempted by pod {rejection.pod.key}")
+        if self._binder.preempt(victim, f"preempted by pod {rejection.pod.key}"):
             return
         decision = rejection.decision
         reason = f"{decision.profile}: preempting to accommodate a higher priority pod"

@@ -36,7 +36,7 @@ _REPEAT_WRITE_S = 30.0
 _REPEAT_EVENT_S = 1800.0  # an event lasts an hour
 
 _Content = tuple[str, str, str]
-"""A reason, a message and a nominated node."""
+"""A reason, a message and a nominated node. With no reason, the condition is left as it is."""
 _UNKNOWN: _Content = "", "", ""
 
 
@@ -80,11 +80,20 @@ class Reporter:
             self._line.remove(lambda report: not self._pending(report))
             self._timers = sorted(timer for timer in self._timers if timer[2] in self._reports)
 
+    def expect(self, decision: Decision) -> None:
+        """Its binding is slow. The node is written as its nomination, for autoscalers and the next leader."""
+        if self._defers:
+            self._line_up(self._report_of(decision))
+
+    def _report_of(self, decision: Decision) -> _Report:
+        report = self._reports.setdefault(decision.pod.metadata.uid, _Report(decision))
+        report.decision = decision
+        return report
+
     def _hear_failure(self, decision: Decision, now: float) -> None:
         pod, report = decision.pod, self._reports.get(decision.pod.metadata.uid)
         is_repeat = decision.grouped and report is not None and _gist(report.decision) == _gist(decision)
-        report = self._reports[pod.metadata.uid] = report or _Report(decision)
-        report.decision = decision
+        report = self._report_of(decision)
         if not is_repeat or now >= report.noticed_at + _REPEAT_EVENT_S:
             report.noticed_at = now
             self._cluster.notify(
@@ -132,7 +141,7 @@ class Reporter:
             except (NotFound, Conflict):
                 pass
             except ClusterError as error:
-                _log.warning("cannot write the PodScheduled condition", pod=pod.key, error=str(error))
+                _log.warning("cannot write the pod's status", pod=pod.key, error=str(error))
             self._line.done(pod.metadata.namespace)
             if number % _WRITES_PER_TURN == 0:
                 await anyio.lowlevel.checkpoint()
@@ -145,16 +154,12 @@ class Reporter:
         if report is None or (pod := self._pending(report)) is None:
             self._reports.pop(uid, None)
             return
-        reason, message, nominated = content = _content(report.decision)
-        old = pod.status.condition("PodScheduled")
-        is_shown = old is not None and (old.reason, old.message, pod.status.nominated_node_name) == content
-        version = pod.metadata.resource_version
-        if report.written in (None, content) and (is_shown or report.written_over == version):
+        content, version = _content(report.decision), pod.metadata.resource_version
+        if report.written in (None, content) and (_shows(pod, content) or report.written_over == version):
             return
         report.written, report.writing = _UNKNOWN, (done := anyio.Event())
         try:
-            new = Condition("PodScheduled", "False", reason, message)
-            await self._cluster.set_pod_condition(pod, new, nominated_node_name=nominated)
+            await self._write(pod, *content)
             report.written, report.written_over, report.failures = content, version, 0
         except ClusterError as error:
             self._repeat(report, error)
@@ -163,8 +168,17 @@ class Reporter:
             report.writing = None
             done.set()
 
+    async def _write(self, pod: Pod, reason: str, message: str, nominated: str) -> None:
+        if reason:
+            condition = Condition("PodScheduled", "False", reason, message)
+            await self._cluster.set_pod_condition(pod, condition, nominated_node_name=nominated)
+        else:
+            unchanged = {"uid": pod.metadata.uid, "resourceVersion": pod.metadata.resource_version}
+            changes = {"metadata": unchanged, "status": {"nominatedNodeName": nominated}}
+            await self._cluster.patch(Pod, pod.key, changes, status=True)
+
     def _repeat(self, report: _Report, error: ClusterError) -> None:
-        if not isinstance(error, NotFound | Conflict):
+        if not isinstance(error, NotFound):
             self._write_after(report, min(_FIRST_RETRY_S * 2 ** min(report.failures, 32), _LAST_RETRY_S))
             report.failures += 1
         if isinstance(error, OutcomeUnknown):
@@ -177,7 +191,14 @@ class Reporter:
         return pod if pod and pod.metadata.uid == tried.metadata.uid and not pod.spec.node_name else None
 
 
+def _shows(pod: Pod, content: _Content) -> bool:
+    old = pod.status.condition("PodScheduled") if content[0] else None
+    return content == (old.reason if old else "", old.message if old else "", pod.status.nominated_node_name)
+
+
 def _content(decision: Decision) -> _Content:
+    if decision.node_name:
+        return "", "", decision.node_name
     reason = "SchedulerError" if decision.error else "Unschedulable"
     return reason, decision.message, decision.nominated_node_name
 

@@ -135,17 +135,19 @@ class Scheduler(anyio.AsyncContextManagerMixin):
         self._background = BackgroundActor(self._mail)
         self._store, self._driver = SnapshotStore(), AsyncDriver(self._background)
         self._informer = Informer(cluster, self._mail, self._names(self.profiles))
-        self._binder = Binder(cluster, settings, self._mail, self._publish, self._informer.known)
+        known_pods = partial(self._informer.known, Pod)
+        self._reporter = Reporter(cluster, known_pods, settings.assumption_s, defers=not self._rounds)
+        self._binder = Binder(
+            cluster, settings, self._mail, self._publish, self._informer.known, self._reporter.expect
+        )
         self._informer.on_change = self._binder.hear
-        self._placer = Placer(self._engines(self.profiles, settings))
+        self._placer = Placer(self._engines(self.profiles, settings), named_only=not self._every_pod)
         rules = QueueRules(self._placer.engines)
         self._queue = SchedulingQueue(rules, settings, self._publish, rounds=self._rounds)
         self._modeler = ModelerActor(cluster, settings, self._mail, self._publish)
         self._snapshot = SnapshotActor(self._store, self._mail)
-        known_pods = partial(self._informer.known, Pod)
-        self._reporter = Reporter(cluster, known_pods, settings.assumption_s, defers=not self._rounds)
         self._evictor = Evictor(
-            cluster, self._mail, self._binder.waiting_pods, self._informer, self._snapshot, self._reporter
+            cluster, self._mail, self._binder, self._informer, self._snapshot, self._reporter
         )
         self.inspection = Inspection(
             self._mail,

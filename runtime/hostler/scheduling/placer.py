@@ -50,7 +50,7 @@ class Placer:
 
     With `dry_run`, as in planners, ``reserve`` does not run and plugins write nothing to the cluster. A
     planner may also have a plugin's failure raised, forbid preemption, or `steer` pods to nodes of its own
-    choice.
+    choice. With `named_only`, it skips a pod whose profile a reload has just removed.
     """
 
     def __init__(
@@ -61,8 +61,9 @@ class Placer:
         raises: bool = False,
         preempt: bool = True,
         steer: Steer | None = None,
+        named_only: bool = False,
     ) -> None:
-        self.engines, self.preempt = engines, preempt
+        self.engines, self.preempt, self._named_only = engines, preempt, named_only
         self._dry_run, self._raises, self._steer = dry_run, raises, steer
         self._store, self._attempts = engines.first.store, count(1)
         self._tolerance, self._rejections_before = engines.first.driver.tolerance, 0
@@ -72,7 +73,7 @@ class Placer:
         return self._place_group(turn, batch) if isinstance(turn, Group) else self._place_pod(turn, batch)
 
     async def _place_pod(self, pod: PodInfo, batch: Batch) -> None:
-        if self._is_placed(pod):
+        if self._is_skipped(pod):
             return
         engine, number, started = self.engines.of(pod), next(self._attempts), perf_counter()
         state = CycleState(record_timings=number % _TIMED_CYCLES == 1, dry_run=self._dry_run)
@@ -105,7 +106,7 @@ class Placer:
 
         While its victims are leaving, it keeps those nominations and picks no further victims.
         """
-        pods, started = [pod for pod in group.pods if not self._is_placed(pod)], perf_counter()
+        pods, started = [pod for pod in group.pods if not self._is_skipped(pod)], perf_counter()
         if not pods:
             return
         engine, numbers = self.engines.of(pods[0]), {pod.uid: next(self._attempts) for pod in pods}
@@ -147,8 +148,10 @@ class Placer:
                 batch.events += set_record(self._store, pod.uid, attempt.placement)
                 batch.attempts.append(attempt)
 
-    def _is_placed(self, pod: PodInfo) -> bool:
+    def _is_skipped(self, pod: PodInfo) -> bool:
         """Somebody else may have bound it since it left the queue."""
+        if self._named_only and pod.pod.spec.scheduler_name not in self.engines.by_name:
+            return True
         record = self._store.placement(pod.uid)
         return record is not None and not record.nominated
 

@@ -23,6 +23,10 @@ class SnapshotStore(Ledger):
         for obj in objects:
             self.put(obj)
 
+    @property
+    def features(self) -> Features:
+        return self._features
+
     def follow(self, features: Features) -> None:
         """Count pods, present and to come, as that version of Kubernetes does. Call it with no fork open."""
         if features is not self._features:
