@@ -8,7 +8,8 @@ from hostler.cluster.protocol import WatchEvent
 from hostler.objects import HOSTNAME_LABEL, ZONE_LABEL, Node, PersistentVolumeClaim, Pod, from_data
 from hostler.testing import Violation, make_node, make_pod
 from hostler.testing.simulation import claim_rules
-from hostler.testing.simulation.checker import Checker, Horizon
+from hostler.testing.simulation.checker import Checker
+from hostler.testing.simulation.history import Horizon
 from tests.snapshot.samples import claim
 
 NOW = Horizon(10**6, 10**6)
@@ -45,7 +46,7 @@ async def bind_unchecked(pod, node_name):
     old = listening(name="old", labels=WEB, node_name="a")
     cluster = EmbeddedCluster([*nodes, make_node("cordoned", unschedulable=True), claim("c"), old, pod])
     checker = Checker(cluster)
-    await checker.record([WatchEvent(obj) for obj in (*cluster.objects(Node), *cluster.objects(Pod))])
+    await checker.history.record([WatchEvent(obj) for obj in (*cluster.objects(Node), *cluster.objects(Pod))])
     checker.bound_by_another(await cluster.get(Pod, old.key))
     choice = checker.chosen(pod := await cluster.get(Pod, pod.key), node_name, NOW)
     await cluster.bind(pod, node_name)
@@ -67,7 +68,7 @@ async def test_a_bad_binding(complaint, autojump_clock):
             lambda checker: checker.decided([Decision(make_pod("a"), "", victims=(make_pod("b"),))]),
             "no lower",
         ),
-        (lambda checker: checker.eviction(make_pod()), "nobody's victim"),
+        (lambda checker: checker.eviction_requested("p", "uid", NOW), "nobody's victim"),
     ],
 )
 async def test_a_bad_eviction(event, complaint, autojump_clock):

@@ -4,15 +4,33 @@ import pytest
 from msgspec.structs import replace
 
 from hostler import Scheduler
-from hostler.actors import binding_steps, modeler
+from hostler.actors import binding_steps, evictor, modeler
 from hostler.actors.access import PluginCluster
+from hostler.actors.binder import Binder
 from hostler.actors.messages import Failure
+from hostler.cluster.embedded import pod_status
 from hostler.engine.cache import Cached
+from hostler.scheduling import updates
 from hostler.scheduling.parking import Parking
 from hostler.testing import Violation, run_simulation
+from hostler_plugins.volumes.prebind import ClaimBinding
+from tests.actors.stage import hang
 from tests.simulation.test_seeds import SEEDS
 
 outdated, bind, resume = Cached.outdated, PluginCluster.bind, Scheduler.resume
+set_nomination = updates._set_nomination
+
+
+def nothing(*arguments):
+    return None
+
+
+def only_nominate(store, update):
+    return set_nomination(store, update) if update.record else []
+
+
+def only_drop(store, update):
+    return [] if update.record else set_nomination(store, update)
 
 
 async def release_unchecked(self, placement):
@@ -54,6 +72,18 @@ BUGS = {
         "was bound",
     ),
     "parked pods are never woken": (Parking, "helped_by", lambda self, changes: {}, "is pending, and fits"),
+    "a decision is not checked again": (Binder, "_outdated", nothing, "known to be gone"),
+    "a reset claimRef goes unnoticed": (ClaimBinding, "guard", hang, "still assumed"),
+    "a nomination outlasts its node": (
+        updates,
+        "_displace",
+        nothing,
+        "is pending, and fits|nominated|should say",
+    ),
+    "a deleted preemptor keeps its room": (updates, "_set_nomination", only_nominate, "still nominated"),
+    "evictions go on for a pod that is bound": (evictor, "stands", lambda *_: True, "no pending pod needs"),
+    "a new leader ignores nominations": (updates, "_set_nomination", only_drop, "still terminating"),
+    "a status write lands after the binding": (pod_status, "denies_binding", nothing, "should say"),
 }
 
 

@@ -100,7 +100,8 @@ def _bound(
 class Volumes:
     """Binds claims. When one is deleted, its volume goes too if it was provisioned, and else is Released.
 
-    A provisioner that is out of capacity hands the claim back to the scheduler. `handed_back` counts that.
+    A provisioner that is out of capacity, or finds the selected node gone, hands the claim back to the
+    scheduler. `handed_back` counts that.
     """
 
     def __init__(self, loop: ControlLoop) -> None:
@@ -112,12 +113,17 @@ class Volumes:
         self._claims = loop.follow(PersistentVolumeClaim, self._observe_claim)
         self._volumes = loop.follow(PersistentVolume, self._observe_volume)
         classes = loop.follow(StorageClass, lambda old, new: self._mark(""))
-        self._storage = Storage(self._unbound_volumes, classes, loop.follow(Node), loop.follow(CSINode))
+        nodes = loop.follow(Node, self._observe_node)
+        self._storage = Storage(self._unbound_volumes, classes, nodes, loop.follow(CSINode))
         self._reclaims, self._binds = loop.queue(self._reclaim), loop.queue(self._bind_due)
 
     def _mark(self, claim_key: str) -> None:
         self._due[claim_key] = None
         self._binds.mark("volumes")
+
+    def _observe_node(self, old: Node | None, new: Node | None) -> None:
+        if new is None and self._unbound_claims:
+            self._mark("")
 
     def _observe_claim(self, old: PersistentVolumeClaim | None, new: PersistentVolumeClaim | None) -> None:
         if old is not None:
@@ -151,7 +157,10 @@ class Volumes:
         try:
             for claim, volume in list(self._storage.bindings(in_order)):
                 available.pop(volume.name, None)
-                await self._bind(claims[claim.key], claim, volumes.get(volume.name), volume)
+                await self._bind(claims.pop(claim.key), claim, volumes.get(volume.name), volume)
+            for claim in claims.values():
+                if claim.selected_node and claim.selected_node not in self._storage.nodes:
+                    await self._hand_back(claim)
             for name, volume in available.items():
                 await update(self._cluster, volumes[name], volume)
         except ClusterError:
@@ -171,12 +180,16 @@ class Volumes:
             await self._cluster.create(made)
             self.made_count += 1
         else:
-            notes = {
-                key: value for key, value in unbound.metadata.annotations.items() if key != SELECTED_NODE
-            }
-            claim = replace(unbound, metadata=replace(unbound.metadata, annotations=notes))
-            self.handed_back += 1
+            await self._hand_back(unbound)
+            return
         await update(self._cluster, unbound, claim)
+
+    async def _hand_back(self, claim: PersistentVolumeClaim) -> None:
+        notes = {key: value for key, value in claim.metadata.annotations.items() if key != SELECTED_NODE}
+        self.handed_back += 1
+        await update(
+            self._cluster, claim, replace(claim, metadata=replace(claim.metadata, annotations=notes))
+        )
 
     async def _reclaim(self, name: str) -> None:
         volume = self._volumes.get(name)

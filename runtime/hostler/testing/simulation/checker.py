@@ -5,30 +5,23 @@ the cluster changed beyond that, the decision has the benefit of the doubt. Ther
 schedulers in the simulation have bound: those must be counted however late the watch is.
 """
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import anyio
 
 from hostler.cluster.embedded import EmbeddedCluster
-from hostler.cluster.protocol import WatchEvent
-from hostler.objects import Node, Object, Pod
+from hostler.objects import Node, Pod
 from hostler.scheduling.outcomes import Decision
 from hostler.testing.simulation import claim_rules, rules
+from hostler.testing.simulation.history import History, Horizon
+from hostler.testing.simulation.preemptions import Preemptions
 
 _MAX_DECISIONS_IN_INSTANT = 10_000
 
 
 class Violation(AssertionError):
     """The scheduler broke a guarantee."""
-
-
-class Horizon(NamedTuple):
-    """The resource versions up to which a scheduler had been told of nodes and of pods."""
-
-    nodes: int
-    pods: int
 
 
 class Choice(NamedTuple):
@@ -43,21 +36,15 @@ def demand_none(subject: str, faults: Iterable[str]) -> None:
         raise Violation(f"{subject}: {'; '.join(found)}")
 
 
-def is_running(pod: Pod) -> bool:
-    return bool(pod.spec.node_name) and pod.status.phase not in ("Succeeded", "Failed")
-
-
 class Checker:
     """`bound` has the node of every pod that was ever bound, by UID."""
 
     def __init__(self, cluster: EmbeddedCluster) -> None:
         self._cluster = cluster
-        self._history: dict[type[Object], dict[str, list[WatchEvent[Any]]]] = {
-            kind: defaultdict(list) for kind in (Node, Pod)
-        }
+        self.history = History()
+        self.preemptions = Preemptions(self.history)
         self._bound_by_others: dict[str, int] = {}  # at which version
         self._chosen: dict[tuple[str, str], Pod] = {}
-        self._victims: set[str] = set()
         self._alarm = anyio.Event()
         self._faults: list[tuple[str, list[str]]] = []
         self._instant_s, self._decisions_in_instant = 0.0, 0
@@ -73,34 +60,32 @@ class Checker:
             self._faults.append((subject, found))
             self._alarm.set()
 
-    async def record(self, events: Sequence[WatchEvent[Any]]) -> None:
-        """Take in every change to nodes and pods."""
-        for event in events:
-            obj = event.object
-            self._history[type(obj)][obj.metadata.name if type(obj) is Node else obj.metadata.uid].append(
-                event
-            )
-
     def bound_by_another(self, pod: Pod) -> None:
         self._bound_by_others[pod.metadata.uid] = int(pod.metadata.resource_version)
         self.bound[pod.metadata.uid] = pod.spec.node_name
 
     def chosen(self, pod: Pod, node_name: str, horizon: Horizon) -> Choice:
         """A scheduler has decided. What depends on other pods being there is judged now."""
-        versions = self._node_versions(node_name, horizon)
+        versions = self.history.node_versions(node_name, horizon)
         faults = min((list(rules.on_node(pod, node)) for node in versions), key=len, default=["it is gone"])
         if versions:
-            steady, uid = self._steady_nodes(horizon), pod.metadata.uid
+            steady, uid = self.history.steady_nodes(horizon), pod.metadata.uid
             known = self._must_know(horizon)
             surely = [
                 (other, steady[other.spec.node_name]) for other in known if other.spec.node_name in steady
             ]
             maybe = [(other, node) for other, node in self._may_know(horizon) if other.metadata.uid != uid]
             faults += rules.affinity(pod, versions[0], surely, maybe)
-            if all(name in steady or not self._node_versions(name, horizon) for name in self._history[Node]):
+            if all(
+                name in steady or not self.history.node_versions(name, horizon) for name in self.history.nodes
+            ):
                 faults += rules.spread(pod, versions[0], list(steady.values()), surely, maybe)
         self._chosen[pod.metadata.uid, node_name] = pod
         return Choice(horizon, faults)
+
+    def binding_requested(self, pod: Pod, node_name: str, horizon: Horizon) -> None:
+        if not self.history.node_versions(node_name, horizon):
+            self._demand_none(f"{pod.name} was bound to {node_name}", ["that node was known to be gone"])
 
     def binding(self, pod: Pod, choice: Choice | None) -> None:
         """A scheduler has just bound the pod."""
@@ -113,7 +98,10 @@ class Checker:
             return
         others = [other for other in self._must_know(choice.horizon) if other.metadata.uid != uid]
         neighbours = [other for other in others if other.spec.node_name == name]
-        versions, steady = self._node_versions(name, choice.horizon), self._steady_nodes(choice.horizon)
+        versions, steady = (
+            self.history.node_versions(name, choice.horizon),
+            self.history.steady_nodes(choice.horizon),
+        )
         # A neighbour may have been decided later than the pod, by a later version of the node.
         shortages = set.intersection(*(set(rules.room(pod, node, neighbours)) for node in versions))
         self._demand_none(subject, sorted(shortages))
@@ -135,22 +123,16 @@ class Checker:
         if self._decisions_in_instant > _MAX_DECISIONS_IN_INSTANT:
             self._demand_none("the scheduler spins", ["it tries pods without end, and no time passes"])
         for decision in decisions:
-            for victim in decision.victims:
-                if (victim.spec.priority or 0) >= (decision.pod.spec.priority or 0):
-                    self._demand_none(
-                        f"{decision.pod.key} preempts {victim.key}", ["its priority is no lower"]
-                    )
-                self._victims.add(victim.metadata.uid)
+            self._demand_none(f"{decision.pod.key} preempts", self.preemptions.decided(decision))
 
-    def eviction(self, pod: Pod) -> None:
-        if pod.metadata.uid not in self._victims:
-            self._demand_none(f"{pod.key} was evicted", ["it is nobody's victim"])
+    def eviction_requested(self, key: str, uid: str, horizon: Horizon) -> None:
+        self._demand_none(f"{key} was evicted", self.preemptions.requested(uid, horizon))
 
     def _must_know(self, horizon: Horizon) -> list[Pod]:
         return [
             pod
             for pod in self._cluster.objects(Pod)
-            if is_running(pod) and self._bound_by_others.get(pod.metadata.uid, 0) <= horizon.pods
+            if rules.is_running(pod) and self._bound_by_others.get(pod.metadata.uid, 0) <= horizon.pods
         ]
 
     def _may_know(self, horizon: Horizon) -> Iterator[tuple[Pod, Node]]:
@@ -158,21 +140,8 @@ class Checker:
         heard."""
         places = {*self._chosen, *self.bound.items()}
         for uid, node_name in sorted(places):
-            last = self._history[Pod][uid][-1]
+            last = self.history.pods[uid][-1]
             has_ended = last.deleted and int(last.object.metadata.resource_version) <= horizon.pods
             if (uid, node_name) in self._chosen or not has_ended:
-                for node in self._node_versions(node_name, horizon)[:1]:
+                for node in self.history.node_versions(node_name, horizon)[:1]:
                     yield last.object, node
-
-    def _since(self, name: str, horizon: Horizon) -> list[WatchEvent[Node]]:
-        """The node's state at the horizon, and every later one."""
-        events = self._history[Node][name]
-        told = sum(int(event.object.metadata.resource_version) <= horizon.nodes for event in events)
-        return events[told - 1 :] if told else [WatchEvent(Node(), deleted=True), *events]
-
-    def _node_versions(self, name: str, horizon: Horizon) -> list[Node]:
-        return [event.object for event in self._since(name, horizon) if not event.deleted]
-
-    def _steady_nodes(self, horizon: Horizon) -> dict[str, Node]:
-        since = {name: self._since(name, horizon) for name in self._history[Node]}
-        return {name: first.object for name, (first, *later) in since.items() if not (later or first.deleted)}

@@ -4,8 +4,17 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from hostler.cluster.embedded import EmbeddedCluster
-from hostler.objects import Node, PersistentVolume, PersistentVolumeClaim, Pod, ResourceClaim, ResourceSlice
+from hostler.objects import (
+    SELECTED_NODE,
+    Node,
+    PersistentVolume,
+    PersistentVolumeClaim,
+    Pod,
+    ResourceClaim,
+    ResourceSlice,
+)
 from hostler.testing.simulation.rules import accepts
+from hostler.testing.simulation.scenario import PROVISIONED
 
 
 def given_twice(cluster: EmbeddedCluster) -> Iterator[str]:
@@ -34,7 +43,10 @@ def obtainable(cluster: EmbeddedCluster, pod: Pod, node: Node, running: Sequence
         name, volumes = volume_claim.metadata.name, cluster.objects(PersistentVolume)
         own = [each for each in volumes if each.spec.claim_ref and each.spec.claim_ref.name == name]
         choices = own or [each for each in volumes if not each.spec.claim_ref]
-        if not any(accepts(each.spec.node_affinity.required, node) for each in choices):
+        if volume_claim.spec.storage_class_name == PROVISIONED and not own:
+            if volume_claim.metadata.annotations.get(SELECTED_NODE, node.name) != node.name:
+                yield f"claim {name} is being provisioned for another node"
+        elif not any(accepts(each.spec.node_affinity.required, node) for each in choices):
             yield f"claim {name} has no volume within reach"
         if "ReadWriteOncePod" in volume_claim.spec.access_modes:
             yield from (f"claim {name} is {o.metadata.name}'s" for o in running if name in _claim_names(o))

@@ -11,7 +11,8 @@ from hostler.cluster.embedded import EmbeddedCluster
 from hostler.cluster.errors import ClusterError, Conflict, Expired, OutcomeUnknown, Unavailable
 from hostler.cluster.protocol import K, Listing, Notice, WatchEvent
 from hostler.objects import Condition, Document, Node, Object, Pod
-from hostler.testing.simulation.checker import Checker, Choice, Horizon
+from hostler.testing.simulation.checker import Checker, Choice
+from hostler.testing.simulation.history import Horizon
 
 T = TypeVar("T")
 
@@ -24,6 +25,7 @@ FAULTS = (
     *("pod goes while being bound", "plugin raises", "plugin hangs"),
 )
 _MAX_LANDING_S = 20.0
+_AN_INSTANT_S = 1e-6
 
 
 class FaultInjector:
@@ -32,9 +34,18 @@ class FaultInjector:
     def __init__(self, random: Random, log: Log) -> None:
         self.random, self._log = random, log
         self._rates = {fault: random.choice((0, 0, 0.03, 0.2)) for fault in FAULTS}
+        self._awaited: dict[str, anyio.Event] = {}
 
     def note(self, what: str, detail: str = "") -> None:
         self._log.append((anyio.current_time(), what, detail))
+        if awaited := self._awaited.pop(what, None):
+            awaited.set()
+
+    async def happens(self, what: str, *, within_s: float) -> bool:
+        """Wait until it is next noted."""
+        with anyio.move_on_after(within_s) as scope:
+            await self._awaited.setdefault(what, anyio.Event()).wait()
+        return not scope.cancelled_caught
 
     def injects(self, fault: str, detail: str) -> bool:
         if struck := self.random.random() < self._rates.get(fault, 0):
@@ -67,8 +78,9 @@ class FaultyCluster:
         self._faults.note("watch stalls")
         self._stall = int(after_version), anyio.current_time() + self._faults.random.uniform(31, 60)
 
-    def horizon(self, before: float) -> Horizon:
+    def horizon(self, ago_s: float = 0) -> Horizon:
         """What it had been told before that moment."""
+        before = anyio.current_time() - ago_s - _AN_INSTANT_S
         versions = {kind: version for at, kind, version in self._told if at < before}
         return Horizon(versions.get(Node, 0), versions.get(Pod, 0))
 
@@ -130,8 +142,10 @@ class FaultyCluster:
             await self._cluster.delete(kind, key, uid=uid, grace_period_s=grace_period_s)
             if isinstance(doomed, Pod):
                 self._faults.note("evicted", key)
-                self._checker.eviction(doomed)
+                self._checker.preemptions.evicted(doomed)
 
+        if kind is Pod:
+            self._checker.eviction_requested(key, uid, self.horizon())
         await self._write(f"delete {key}", delete)
 
     async def bind(self, pod: Pod, node_name: str) -> None:
@@ -141,6 +155,7 @@ class FaultyCluster:
             self._faults.note("bound", f"{pod.key} to {node_name}")
             self._checker.binding(bound, self.choices.get((bound.metadata.uid, node_name)))
 
+        self._checker.binding_requested(pod, node_name, self.horizon())
         if self._faults.injects("pod goes while being bound", pod.key):
             await self._disturb(pod)
         await self._write(f"bind {pod.key}", bind, may_conflict=True)

@@ -16,8 +16,6 @@ from hostler.testing.simulation.checker import Checker
 from hostler.testing.simulation.faults import FaultInjector, FaultyCluster
 from hostler.testing.simulation.scenario import PluginChoice, random_profile, random_settings
 
-_AN_INSTANT_S = 1e-6
-
 
 class Process:
     """`reserved` has each UID and node that plugins were told to reserve, and not yet to unreserve."""
@@ -84,8 +82,7 @@ class Process:
 
         class Witness(Plugin):
             def reserve(self, pod: PodInfo, node_name: str) -> None:
-                lent_at = anyio.current_time() - process.scheduler.statistics().lease_age_s
-                horizon = process._view.horizon(lent_at - _AN_INSTANT_S)
+                horizon = process._view.horizon(process.scheduler.statistics().lease_age_s)
                 process._view.choices[pod.uid, node_name] = process._checker.chosen(
                     pod.pod, node_name, horizon
                 )

@@ -1,14 +1,15 @@
 """What must hold once the faults have stopped and the scheduler has had time to recover."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from hostler.actors.scheduler import Scheduler
 from hostler.cluster.embedded import EmbeddedCluster
 from hostler.objects import Node, PersistentVolume, PersistentVolumeClaim, Pod, ResourceClaim
+from hostler.scheduling.outcomes import Decision
 from hostler.testing.simulation import claim_rules, rules
-from hostler.testing.simulation.checker import is_running
+from hostler.testing.simulation.rules import is_running
 from hostler.testing.simulation.scenario import GANG, GANG_SIZE
 
 
@@ -30,9 +31,7 @@ async def differences(scheduler: Scheduler, cluster: EmbeddedCluster) -> list[st
         }
         for kind in ResourceClaim, PersistentVolumeClaim, PersistentVolume:
             pairs[kind.__name__] = dict(store.all(kind)), {obj.key: obj for obj in cluster.objects(kind)}
-        found = [
-            f"{each.pod.key} is still nominated" for each in store.nominations if each.pod.uid not in pending
-        ]
+        found = [f"{each.pod.key} is still nominated" for each in store.nominations]
     for what, (believed, real) in pairs.items():
         for key in sorted(believed.keys() | real.keys()):
             if believed.get(key) != real.get(key):
@@ -40,6 +39,21 @@ async def differences(scheduler: Scheduler, cluster: EmbeddedCluster) -> list[st
     if assumed := scheduler.statistics().assumed_pods:
         found.append(f"{assumed} pods are still assumed")
     return found
+
+
+def misreported(cluster: EmbeddedCluster, refusals: Mapping[str, Decision]) -> Iterator[str]:
+    """The pods whose status is not what became of them. `refusals` are the last decisions, by UID."""
+    for pod in cluster.objects(Pod):
+        condition, refusal = pod.status.condition("PodScheduled"), refusals.get(pod.metadata.uid)
+        shown = (condition.status, condition.message) if condition else None, pod.status.nominated_node_name
+        if pod.spec.node_name:
+            true = ("True", ""), ""
+        elif refusal and not refusal.gated:
+            true = ("False", refusal.message), ""
+        else:
+            continue
+        if shown != true:
+            yield f"the status of {pod.key} says {shown}, and should say {true}"
 
 
 def overlooked(cluster: EmbeddedCluster, excused: Collection[str]) -> Iterator[str]:
@@ -81,7 +95,8 @@ def _objections(pod: Pod, node: Node, nodes: Sequence[Node], placed: rules.Place
 
 
 def _pending(pods: Sequence[Pod]) -> list[Pod]:
-    return [pod for pod in pods if not pod.spec.node_name and pod.status.phase == "Pending"]
+    unbound = (pod for pod in pods if not pod.spec.node_name and not pod.metadata.deletion_timestamp)
+    return [pod for pod in unbound if pod.status.phase == "Pending"]
 
 
 def _gist(node: Node) -> object:

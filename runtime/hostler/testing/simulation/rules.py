@@ -12,6 +12,10 @@ from hostler.objects import LabelSelector, Node, NodeSelector, Pod
 Placed = Sequence[tuple[Pod, Node]]
 
 
+def is_running(pod: Pod) -> bool:
+    return bool(pod.spec.node_name) and pod.status.phase not in ("Succeeded", "Failed")
+
+
 def on_node(pod: Pod, node: Node) -> Iterator[str]:
     """What depends on the node alone."""
     if node.spec.unschedulable:

@@ -11,14 +11,14 @@ import msgspec
 import structlog.testing
 
 from hostler.actors.scheduler import sole_error
-from hostler.controllers import run_controllers
 from hostler.framework.plugin import Plugin
 from hostler.framework.profile import DEFAULT_PLUGINS, PluginUse
 from hostler.objects import Node, Pod
+from hostler.testing.simulation.actions import Actions
 from hostler.testing.simulation.checker import Violation, demand_none
 from hostler.testing.simulation.environment import Environment
 from hostler.testing.simulation.faults import Log
-from hostler.testing.simulation.recovery import differences, overlooked
+from hostler.testing.simulation.recovery import differences, misreported, overlooked
 from hostler.testing.simulation.scenario import PluginChoice
 from hostler.testing.virtual_time import run_virtually
 
@@ -66,14 +66,13 @@ async def _run(seed: int, plugins: Sequence[PluginChoice], log: Log) -> None:
     random = Random(seed)
     async with anyio.create_task_group() as tasks:
         environment = Environment(random, plugins, tasks, log)
-        cluster, checker = environment.cluster, environment.checker
-        tasks.start_soon(cluster.watch, Node, "0", checker.record)
-        tasks.start_soon(cluster.watch, Pod, "0", checker.record)
+        actions, checker = Actions(environment), environment.checker
+        for kind in Node, Pod:
+            tasks.start_soon(environment.cluster.watch, kind, "0", checker.history.record)
         tasks.start_soon(checker.raise_violation)
-        await tasks.start(partial(run_controllers, cluster, stop_delay_s=random.choice((0, 10))))
         for _ in range(_ACTIONS):
             await anyio.sleep(random.choice((0, 0.3, 2, 10)) * random.random())
-            await environment.act()
+            await actions.act()
         environment.faults.clear()
         await anyio.sleep(_RECOVERY_S)
         await anyio.wait_all_tasks_blocked()
@@ -86,9 +85,8 @@ async def _judge(environment: Environment) -> None:
     demand_none(subject, await differences(leader.scheduler, environment.cluster))
     kept = [uid for uid, node_name in leader.reserved if environment.checker.bound.get(uid) != node_name]
     demand_none(subject, (f"pod {uid} was neither bound nor unreserved" for uid in kept))
-    excused = [
-        each.pod.uid
-        for each in await leader.scheduler.inspection.waiting()
-        if each.refusal and each.refusal.plugins - DEFAULT_PLUGINS.keys()
-    ]
+    waiting = await leader.scheduler.inspection.waiting()
+    refusals = {each.pod.uid: each.refusal for each in waiting if each.refusal}
+    demand_none(subject, misreported(environment.cluster, refusals))
+    excused = [uid for uid, refusal in refusals.items() if refusal.plugins - DEFAULT_PLUGINS.keys()]
     demand_none(subject, overlooked(environment.cluster, excused))
