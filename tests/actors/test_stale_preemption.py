@@ -4,7 +4,7 @@ import anyio
 import pytest
 from msgspec.structs import replace
 
-from hostler import EmbeddedCluster, OutcomeUnknown, Profile, Scheduler, Unavailable
+from hostler import EmbeddedCluster, OutcomeUnknown, Profile, Scheduler, Status, Unavailable
 from hostler.objects import ZONE_LABEL, Node, Pod
 from hostler.testing import make_node
 from tests.actors.stage import Stage, failing, pod
@@ -196,3 +196,24 @@ async def test_an_eviction_that_got_no_answer_is_repeated_for_the_same_victim(au
         add_cheaper_victim(cluster)
         await anyio.sleep(20)
         assert cluster.terminating() == ["on-a"]
+
+
+async def test_a_victim_that_returns_to_the_node_is_not_awaited(autojump_clock):
+    """Nothing shuns ``back`` until ``high`` is placed, so the nomination does not keep it out."""
+    holds = [30]
+
+    async def hold_once(each, *arguments):
+        return Status.wait(holds.pop()) if each.name == "back" and holds else None
+
+    term = {"topologyKey": ZONE_LABEL, "labelSelector": {"matchLabels": {"app": "low"}}}
+    apart = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+    low = [pod("old", labels={"app": "low"}, node_name="a"), pod("back", labels={"app": "low"})]
+    cluster = Stage(make_node("a", zone="z"), *low, instant_pods=False)
+    async with Scheduler(cluster, [profile_with(plugin(permit=hold_once))]):
+        await anyio.sleep(1)
+        cluster.add([pod("high", priority=10, affinity=apart)])
+        await anyio.sleep(20)
+        assert cluster.bound().get("back") == "a"
+        cluster.remove(cluster.pod("old"))
+        await anyio.sleep(20)
+        assert cluster.terminating() == ["back"]

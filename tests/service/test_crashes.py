@@ -126,7 +126,8 @@ def check(http, path, promises):
     pods, held = wait_until(has_no_leak, 30)
     assert promises.created - promises.deleting <= pods.keys()
     assert not promises.deleted & pods.keys()
-    assert all(pods[name]["status"]["phase"] == "Succeeded" for name in promises.finished)
+    kept = promises.finished - promises.deleting
+    assert all(pods[name]["status"]["phase"] == "Succeeded" for name in kept)
     assert max(Counter(device for each in held.values() for device in each).values(), default=1) == 1
     for name in promises.bound.keys() & pods.keys():
         node, given = promises.bound[name][1]

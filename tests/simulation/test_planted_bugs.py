@@ -78,7 +78,7 @@ BUGS = {
         updates,
         "_displace",
         nothing,
-        "is pending, and fits|nominated|should say",
+        "no pending pod needs|still nominated",
     ),
     "a deleted preemptor keeps its room": (updates, "_set_nomination", only_nominate, "still nominated"),
     "evictions go on for a pod that is bound": (evictor, "stands", lambda *_: True, "no pending pod needs"),

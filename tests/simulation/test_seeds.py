@@ -56,9 +56,9 @@ def test_a_plugin_may_keep_pods_pending():
 
 
 def test_a_failure_gives_the_command_that_repeats_it():
-    command = "python -m hostler.testing.simulation 1 --verbose --plugin .*test_seeds:Jailer"
+    command = "python -m hostler.testing.simulation 0 --verbose --plugin .*test_seeds:Jailer"
     with pytest.raises(Violation, match=f"still assumed\nRepeat it with: {command}$"):
-        run_simulation(1, [Jailer])
+        run_simulation(0, [Jailer])
 
 
 class OnlyAt(Plugin):
@@ -77,8 +77,8 @@ def test_a_plugin_takes_arguments_and_wrong_ones_are_bad_input():
 
 def test_the_command_that_repeats_a_failure_has_the_arguments(capsys):
     with pytest.raises(Violation) as caught:
-        run_simulation(1, [Jailer, ("DefaultPreemption", {"min_candidate_nodes_absolute": 7})])
+        run_simulation(0, [Jailer, ("DefaultPreemption", {"min_candidate_nodes_absolute": 7})])
     options = shlex.split(str(caught.value).partition("with: ")[2])[-3::2]
     with pytest.raises(SystemExit, match="1"):
-        main(1, plugin=tuple(options))
+        main(0, plugin=tuple(options))
     assert capsys.readouterr().out.startswith(str(caught.value))

@@ -27,13 +27,17 @@ async def release_of(cluster: Cluster) -> Release:
     return await ask() if ask else Release()
 
 
+def log_version(settings: Settings) -> None:
+    _log.info("deciding as Kubernetes", version=settings.features.version, gates=settings.feature_gates)
+
+
 class ReleaseFollower:
     """`settings` are the given ones, with the cluster's version and gates where they have none."""
 
     def __init__(self, cluster: Cluster, given: Settings) -> None:
         self._cluster, self._given, self.settings = cluster, given, given
         self._is_live = hasattr(cluster, "release")
-        self._is_quiet = isinstance(cluster, EmbeddedCluster) and not cluster.clock.is_real
+        self._is_offline = isinstance(cluster, EmbeddedCluster) and not cluster.clock.is_real
 
     async def start(self) -> None:
         """It waits for a server that cannot be reached, as a first list does. Raises `Refused`."""
@@ -70,7 +74,7 @@ class ReleaseFollower:
         self.settings, features = settings, settings.features
         if isinstance(self._cluster, EmbeddedCluster):
             self._cluster.storage.features = features
-        if not self._is_quiet:
-            _log.info("deciding as Kubernetes", version=features.version, gates=settings.feature_gates)
-            for note in features.notes:
-                _log.warning(note)
+        if self._is_live:
+            log_version(settings)
+        for note in () if self._is_offline else features.notes:
+            _log.warning(note)

@@ -14,6 +14,7 @@ from cyclopts import Parameter
 from msgspec.structs import replace
 
 from hostler import manifests
+from hostler.actors.release import log_version, release_of
 from hostler.cli.inputs import calm_collector, with_flags
 from hostler.cli.options import File, Options
 from hostler.cli.output import log_to_stderr
@@ -108,6 +109,8 @@ async def serve(
             kubelet=kubelet,
         )
         service.observe(_log_every_decision if log_level == "debug" else _log_notable_decisions)
+        if not real:
+            log_version(config.settings.for_cluster((await release_of(cluster)).version))
         calm_collector()
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(_obey_signals, service)

@@ -7,6 +7,7 @@ from collections.abc import Hashable, Iterable
 from itertools import islice
 
 import msgspec
+from msgspec.structs import replace
 
 from hostler.framework.events import Change, Event, node_changes, pod_changed
 from hostler.objects import Node, Object
@@ -139,6 +140,7 @@ def set_record(store: SnapshotStore, uid: str, new: Placement | None) -> list[Ch
             changes.append(Change(type(obj), obj, store.get(type(obj), obj.key)))
         if not stays:
             changes.append(Change(Event.POD_REMOVED, old.pod.pod, None, store.find_node(old.node_name)))
+            _stop_awaiting(store, uid, old.node_name)
     if new is not None and not new.nominated:
         node = store.find_node(new.node_name)
         if old is None or not stays or old.nominated:
@@ -146,6 +148,13 @@ def set_record(store: SnapshotStore, uid: str, new: Placement | None) -> list[Ch
         elif pod_changed(old.pod, new.pod):
             changes.append(Change(Event.POD_CHANGED, old.pod.pod, new.pod.pod, node))
     return changes
+
+
+def _stop_awaiting(store: SnapshotStore, uid: str, node_name: str) -> None:
+    """A victim that was only assumed still exists, and if it returns to the node it is not leaving."""
+    for record in list(store.nominated_for(node_name)):
+        if uid in record.victims:
+            store.place(replace(record, victims=tuple(each for each in record.victims if each != uid)))
 
 
 def _set_nomination(store: SnapshotStore, update: Nominated) -> list[Change]:

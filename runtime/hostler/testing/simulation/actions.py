@@ -35,8 +35,8 @@ class Actions:
             self._node_goes_or_returns: 1.5,
             self._node_changes: 1,
             self._node_goes_in_mid_binding: 0.4,
-            self._volume_is_slow: 0.7,
-            self._preemption_is_disturbed: 1,
+            self._volume_is_slow: 0.5,
+            self._preemption_is_disturbed: 0.7,
             self._profile_is_reloaded: 0.5,
             self._standby_starts: 0.7,
             self._leader_crashes: 0.5,
@@ -45,8 +45,10 @@ class Actions:
         self._weights = {action: weight for action, weight in weights.items() if self._random.random() < 0.7}
         self._weights[self._pods_arrive] = 6
 
-    async def act(self) -> None:
-        (action,) = self._random.choices(list(self._weights), list(self._weights.values()))
+    async def act(self, *, is_last: bool) -> None:
+        """The last action is one that a later crash would hide, as that ends every wait."""
+        weights = {self._volume_is_slow: 1.0, self._preemption_is_disturbed: 1} if is_last else self._weights
+        (action,) = self._random.choices(list(weights), list(weights.values()))
         self._faults.note(action.__name__.strip("_").replace("_", " "))
         with suppress(NotFound, Conflict):  # what it was to change has gone meanwhile
             await action()
@@ -140,8 +142,10 @@ class Actions:
         await anyio.sleep(2)
         if self._random.random() < 0.5:
             await self._last_chosen_node_goes()
-        elif home and (await self._cluster.get(PersistentVolume, name)).status.phase != "Bound":
-            await self._cluster.patch(PersistentVolume, name, {"spec": {"claimRef": None}})
+            return
+        for volume in self._cluster.objects(PersistentVolume):
+            if volume.spec.claim_ref and volume.status.phase == "Available":
+                await self._cluster.patch(PersistentVolume, volume.name, {"spec": {"claimRef": None}})
 
     async def _preemption_is_disturbed(self) -> None:
         """Something happens just after a preemptor's first victim has been evicted."""

@@ -70,9 +70,9 @@ async def _run(seed: int, plugins: Sequence[PluginChoice], log: Log) -> None:
         for kind in Node, Pod:
             tasks.start_soon(environment.cluster.watch, kind, "0", checker.history.record)
         tasks.start_soon(checker.raise_violation)
-        for _ in range(_ACTIONS):
+        for left in reversed(range(_ACTIONS)):
             await anyio.sleep(random.choice((0, 0.3, 2, 10)) * random.random())
-            await actions.act()
+            await actions.act(is_last=not left)
         environment.faults.clear()
         await anyio.sleep(_RECOVERY_S)
         await anyio.wait_all_tasks_blocked()

@@ -99,7 +99,7 @@ def _local_volume(name: str, node_name: str) -> Object:
         "local": {"path": "/data"},
         "nodeAffinity": {"required": _among([node_name])},
     }
-    return _make("PersistentVolume", name, spec=spec)
+    return _make("PersistentVolume", name, spec=spec, status={"phase": "Available"})
 
 
 def _make(kind: str, name: str, **fields: object) -> Object:
