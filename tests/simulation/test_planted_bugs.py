@@ -80,7 +80,12 @@ BUGS = {
         nothing,
         "no pending pod needs|still nominated",
     ),
-    "a deleted preemptor keeps its room": (updates, "_set_nomination", only_nominate, "still nominated"),
+    "a deleted preemptor keeps its room": (
+        updates,
+        "_set_nomination",
+        only_nominate,
+        "no pending pod needs|still nominated",
+    ),
     "evictions go on for a pod that is bound": (evictor, "stands", lambda *_: True, "no pending pod needs"),
     "a new leader ignores nominations": (updates, "_set_nomination", only_drop, "still terminating"),
     "a status write lands after the binding": (pod_status, "denies_binding", nothing, "should say"),
