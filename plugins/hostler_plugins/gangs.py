@@ -7,14 +7,35 @@ what the other needs. Members that already have a node count toward its size.
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from typing import Any
+from weakref import WeakSet
 
-from hostler import Change, Event, GroupTrial, Index, Mask, Plugin, PodInfo, PodTemplate, SnapshotView, Status
+import numpy as np
+
+from hostler import (
+    Change,
+    Event,
+    GroupTrial,
+    Handle,
+    Index,
+    Ints,
+    Mask,
+    Plugin,
+    PodInfo,
+    PodTemplate,
+    SnapshotView,
+    Status,
+)
 from hostler.objects import Pod, PodGroup
 
 POD_GROUP_LABEL = "scheduling.x-k8s.io/pod-group"
 NAME = "hostler/gang"
 MIN_MEMBER = "hostler/gang-min-member"
 TOPOLOGY_KEY = "hostler/gang-topology-key"
+
+_MAX_HOPELESS_TRIES = 4
+_ROOM_EVENTS = Event.POD_REMOVED, Event.POD_CHANGED, Event.NODE_ALLOCATABLE
+_INT64_SAFE = 2**62
 
 
 def gang_of(pod: PodTemplate) -> str | None:
@@ -39,8 +60,12 @@ class Members(Index):
 
 class Gangs(Plugin):
     watches = (PodGroup,)
-    wakes_on = (PodGroup, Event.NODE_LABELS, Event.POD_ADDED, Event.POD_REMOVED)
+    wakes_on = (PodGroup, Event.NODE_LABELS, Event.POD_ADDED, *_ROOM_EVENTS)
     timeout_s = math.inf  # it waits only for other plugins, which have deadlines of their own
+
+    def __init__(self, args: Any, handle: Handle) -> None:
+        super().__init__(args, handle)
+        self._lack_room = WeakSet[PodTemplate]()  # some domains were skipped for these
 
     def group_of(self, pod: PodTemplate) -> str | None:
         return gang_of(pod)
@@ -72,7 +97,7 @@ class Gangs(Plugin):
             )
         most, why = -1, f"no node has the label {topology_key}"
         for preempt in False, True:
-            for domain in self._domains(topology_key, running, pods[0]):
+            for domain in self._domains(topology_key, running, pods, needed, preempt):
                 placed, refusal = await _place(pods, needed, trial, domain, preempt)
                 if placed >= max(needed, 1):
                     return None
@@ -85,13 +110,18 @@ class Gangs(Plugin):
             why if needed <= 0 else f"gang {gang} needs {size} pods{within} and only {fit} fit: {why}"
         )
 
-    def _domains(self, key: str, running: Counter[str], first: PodInfo) -> Iterator[Mask | None]:
+    def _domains(
+        self, key: str, running: Counter[str], pods: Sequence[PodInfo], needed: int, preempt: bool
+    ) -> Iterator[Mask | None]:
         """The sets of nodes to try: the domain of the running members; or else the one that the gang was
-        nominated for, and then the others, fullest first, to keep the roomy ones for larger gangs."""
+        nominated for, and then the others, fullest first, to keep the roomy ones for larger gangs.
+
+        Of those that are plainly too small, only the roomiest few are tried, for the message.
+        """
         if not key:
             yield None
             return
-        snapshot = self.handle.snapshot
+        snapshot, first = self.handle.snapshot, pods[0]
         domains = snapshot.nodes.label(key)
 
         def domain_of(node_name: str) -> int:
@@ -108,12 +138,40 @@ class Gangs(Plugin):
                 room[domain] += free
             nominated, values = domain_of(nomination.node_name) if nomination else 0, domains.values
             order = sorted(room.keys() - {0}, key=lambda each: (each != nominated, room[each], values[each]))
+        if len(order) > _MAX_HOPELESS_TRIES:
+            most = np.bincount(domains.ids, self._most_members(pods, preempt)).tolist()
+            hopeless = sorted((each for each in order if most[each] < needed), key=lambda each: -most[each])
+            if skipped := set(hopeless[_MAX_HOPELESS_TRIES:]):
+                order = [each for each in order if each not in skipped]
+                self._lack_room.update(pod.template for pod in pods)
         for domain in order:
             yield domains.ids == domain
 
+    def _most_members(self, pods: Sequence[PodInfo], preempt: bool) -> Ints:
+        """For each node, a number of members that its resources cannot hold more than."""
+        nodes, most = self.handle.snapshot.nodes, np.full(len(self.handle.snapshot.nodes), len(pods))
+        priority = max(pod.priority for pod in pods)
+        for fit in self.handle.plugins("checked_requests", at="filter"):
+            asks = [dict(fit.checked_requests(each), pods=1) for each in {pod.template for pod in pods}]
+            for resource in asks[0]:
+                if least := min(_INT64_SAFE, *(each.get(resource, 0) for each in asks)):
+                    room = nodes.free(resource) + (self._evictable(priority, resource) if preempt else 0)
+                    most = np.minimum(most, np.maximum(room // least, 0))
+        return most.astype(np.int64)
+
+    def _evictable(self, priority: int, resource: str) -> Ints | int:
+        plugins = self.handle.plugins("post_filter", at="post_filter")
+        if all(hasattr(plugin, "could_free") for plugin in plugins):
+            return sum(plugin.could_free(priority, resource) for plugin in plugins)
+        return self.handle.snapshot.nodes.requested(resource)
+
     def could_help(self, pod: PodTemplate, change: Change) -> bool:
-        """Room is the other plugins' concern. Here it matters only who is in the gang, and so where it must
-        be."""
+        """Room is the other plugins' concern, except in domains that they were not asked about."""
+        if change.event in _ROOM_EVENTS:
+            if pod in self._lack_room:
+                return True
+            if change.event is not Event.POD_REMOVED:
+                return False
         changed = change.new or change.old
         if isinstance(changed, PodGroup):
             return changed.key == gang_of(pod)

@@ -1,5 +1,6 @@
 """Keeps two pods that want the same host port off one node."""
 
+from collections.abc import Iterable
 from functools import partial
 
 import numpy as np
@@ -9,6 +10,8 @@ from hostler.objects import Pod
 
 TAKEN = Status.unschedulable("node(s) didn't have free ports for the requested pod ports")
 ANY_ADDRESS = "0.0.0.0"
+
+Port = tuple[str, str, int]
 
 
 class NodePorts(Plugin):
@@ -30,6 +33,11 @@ class NodePorts(Plugin):
             taken |= nodes.column(("port taken", port), partial(_is_taken, port), bool, reads_pods=True)
         return {TAKEN: taken}
 
+    def filter_after_preemption(self, pod: PodInfo, nodes: Nodes) -> Rejections:
+        ports, priority = pod.template.host_ports, pod.priority
+        key, read = ("ports kept", ports, priority), partial(_stay_taken, ports, priority)
+        return {TAKEN: nodes.column(key, read, bool, reads_pods=True)}
+
     def could_help(self, pod: PodTemplate, change: Change) -> bool:
         if not isinstance(change.old, Pod):
             return True
@@ -37,8 +45,17 @@ class NodePorts(Plugin):
         return any(port[1:] in freed for port in pod.host_ports)
 
 
-def _is_taken(wanted: tuple[str, str, int], node: NodeView) -> bool:
+def _is_taken(wanted: Port, node: NodeView) -> bool:
+    return _clashes(wanted, node.host_ports)
+
+
+def _stay_taken(wanted: Iterable[Port], priority: int, node: NodeView) -> bool:
+    kept = [port for pod in node.pods if pod.priority >= priority for port in pod.template.host_ports]
+    return any(_clashes(port, kept) for port in wanted)
+
+
+def _clashes(wanted: Port, in_use: Iterable[Port]) -> bool:
     return any(
         used[1:] == wanted[1:] and (used[0] == wanted[0] or ANY_ADDRESS in (used[0], wanted[0]))
-        for used in node.host_ports
+        for used in in_use
     )

@@ -167,6 +167,10 @@ class DynamicResources(Plugin):
     def filter_nodes(self, pod: PodInfo, nodes: Nodes, state: CycleState) -> Rejections:
         return state.read(_NEEDS).rejections(self.handle.snapshot.index(Inventory), nodes)
 
+    def could_free(self, priority: int, resource: str) -> int:
+        """Its ``post_filter`` evicts nobody."""
+        return 0
+
     async def post_filter(self, pod: PodInfo, diagnosis: Diagnosis, state: CycleState) -> Status | None:
         """Give up an allocation that ties the pod to the wrong nodes, if no other pod uses it."""
         if not self._supplies_resources and (backed := self._backed(pod.template)):

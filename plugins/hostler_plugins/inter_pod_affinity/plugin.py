@@ -4,6 +4,7 @@ from typing import Annotated
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from hostler import (
@@ -114,6 +115,22 @@ class InterPodAffinity(Plugin):
                 rejections[reason] = near if rejected is None else near > rejected
                 rejected = near if rejected is None else near | rejected
         return rejections
+
+    def filter_after_preemption(self, pod: PodInfo, nodes: Nodes) -> Rejections:
+        snapshot, template = self._snapshot, pod.template
+        too_near, unwelcome = np.zeros((2, len(nodes)), bool)
+        for term, _ in terms_of(template):
+            if term.role is Role.REPELS:
+                query = term.query(snapshot, pod.namespace, self.handle.features)
+                evictable = snapshot.count(replace(query, below_priority=pod.priority), template)
+                near = snapshot.count(query, template).around(nodes, term.topology_key)
+                too_near |= near > nodes.narrow(evictable.by_row())
+        placed = snapshot.index(PlacedTerms)
+        for term, tally in placed.about(template):
+            if term.role is Role.REPELS:
+                may_go = nodes.narrow(tally.by_row()) if placed.lowest_priority(term) < pod.priority else 0
+                unwelcome |= tally.around(nodes, term.topology_key) > may_go
+        return {TOO_NEAR: too_near, UNWELCOME: unwelcome > too_near}
 
     def _too_far(self, terms: _TermTallies, nodes: Nodes) -> Mask:
         """The first pod of a group that wants to be near itself may go to any node that has the keys."""

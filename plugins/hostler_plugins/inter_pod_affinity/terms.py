@@ -107,7 +107,7 @@ class PlacedTerms(Index):
     def __init__(self, snapshot: SnapshotView) -> None:
         super().__init__(snapshot)
         self._tallies: dict[Term, Tally] = {}
-        self._holders: dict[Term, int] = {}
+        self._holders: dict[Term, dict[int, int]] = {}  # how many, by priority
         self._by_selector: SelectorIndex[Term] = SelectorIndex()
         self.namespaces: dict[str, int] = {}
         self.version = 0
@@ -121,19 +121,24 @@ class PlacedTerms(Index):
             self.version += 1
         for term, weight in terms_of(pod.template):
             if term not in self._tallies:
-                self._tallies[term] = Tally(self.snapshot)
+                self._tallies[term], self._holders[term] = Tally(self.snapshot), {}
                 self._by_selector.add(term, term.selector)
                 self.version += 1
             self._tallies[term].add(node_name, sign * weight)
-            if holders := self._holders.pop(term, 0) + sign:
-                self._holders[term] = holders
-            else:
-                del self._tallies[term]
+            holders, priority = self._holders[term], pod.template.priority
+            if count := holders.pop(priority, 0) + sign:
+                holders[priority] = count
+            elif not holders:
+                del self._tallies[term], self._holders[term]
                 self._by_selector.remove(term)
                 self.version += 1
 
     def object_changed(self, old: Object | None, new: Object | None) -> None:
         self.version += 1
+
+    def lowest_priority(self, term: Term) -> int:
+        """Among the placed pods that have the term."""
+        return min(self._holders[term])
 
     def about(self, pod: PodTemplate) -> list[tuple[Term, Tally]]:
         """The placed pods' terms that match this pod."""

@@ -8,7 +8,7 @@ from zlib import crc32
 
 import numpy as np
 
-from hostler import Index, Ints, Mask, NodeView, PodInfo, SnapshotView
+from hostler import Index, Ints, Mask, Nodes, NodeView, PodInfo, SnapshotView
 from hostler_plugins.preemption.victims import PRIORITY_OFFSET, Cost, start_time
 
 _MAX_LEVELS = 8
@@ -52,16 +52,15 @@ class LowerBounds:
     def shortfall_at(self, row: int) -> dict[str, int]:
         return {name: int(short[row]) for name, short in self.shortfalls.items() if short[row] > 0}
 
-    def _freed(self, resource: str, level: int) -> Ints:
-        """What evicting every pod up to that priority would free."""
-        return self._nodes.column(("freed", resource, level), partial(_sum, resource, level), reads_pods=True)
-
     def has_victims(self) -> Mask:
-        return self._freed("pods", self._levels[-1]) > 0
+        return freed(self._nodes, "pods", self._levels[-1]) > 0
 
     def still_short(self) -> dict[str, Mask]:
         """For each resource, the nodes that lack it even when every pod of lower priority is gone."""
-        return {name: self._freed(name, self._levels[-1]) < short for name, short in self.shortfalls.items()}
+        return {
+            name: freed(self._nodes, name, self._levels[-1]) < short
+            for name, short in self.shortfalls.items()
+        }
 
     def best_first(self, candidates: Mask) -> Iterator[tuple[int, Cost]]:
         """Each of these rows, with a cost that no eviction on it can beat, in order of that cost."""
@@ -69,9 +68,9 @@ class LowerBounds:
         # The least that the top victim's priority can be: the lowest level whose eviction frees enough.
         top = np.full(len(nodes), levels[:_MAX_LEVELS][-1])
         for level in reversed(levels[:_MAX_LEVELS][:-1]):
-            enough = self._freed("pods", level) > 0
+            enough = freed(self._nodes, "pods", level) > 0
             for name, short in self.shortfalls.items():
-                enough &= self._freed(name, level) >= short
+                enough &= freed(self._nodes, name, level) >= short
             top[enough] = level
         # The fewest victims there can be: as if each were as large as the node's largest.
         count = np.ones(len(nodes), np.int64)
@@ -92,6 +91,11 @@ class LowerBounds:
             rows = np.roll(rows, crc32(self._pod.key.encode()) % len(rows))  # so that ties favour no node
             for row in rows[np.argsort(-newest.take(rows), kind="stable")]:
                 yield int(row), (0, int(top[row]), int(total[row]), int(count[row]), -float(newest[row]))
+
+
+def freed(nodes: Nodes, resource: str, level: int) -> Ints:
+    """What evicting every pod up to that priority would free."""
+    return nodes.column(("freed", resource, level), partial(_sum, resource, level), reads_pods=True)
 
 
 def _shortfall(free: Ints, amount: int) -> Ints:

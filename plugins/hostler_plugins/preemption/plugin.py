@@ -7,15 +7,15 @@ the search also ends at the size of its sample, or once others could win only by
 
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated
 
 import msgspec
 import numpy as np
 
-from hostler import CycleState, Diagnosis, Mask, NodeView, Nomination, Plugin, PodInfo, Status
+from hostler import CycleState, Diagnosis, Ints, Mask, NodeView, Nomination, Plugin, PodInfo, Status
 from hostler.objects import PodDisruptionBudget
-from hostler_plugins.preemption.lower_bounds import LowerBounds, Priorities
+from hostler_plugins.preemption.lower_bounds import LowerBounds, Priorities, freed
 from hostler_plugins.preemption.victims import Budgets, Eviction, by_filters, by_resources, importance
 
 NEVER = Status.unschedulable("preemption: not eligible due to preemptionPolicy=Never.")
@@ -23,6 +23,7 @@ UNDER_WAY = Status.unschedulable("preemption: not eligible due to a terminating 
 FOUND = "preemption: found a potential placement for pod on node {}, preempting {} victims"
 NOT_HELPFUL = "Preemption is not helpful for scheduling"
 NO_VICTIMS = "No preemption victims found for incoming pod"
+_MAX_PLAIN_TRIALS = 100
 
 
 class PreemptionArgs(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -74,12 +75,9 @@ class DefaultPreemption(Plugin):
         candidates = resolvable & bounds.has_victims()
         potential = reasons[NO_VICTIMS]
         reasons[NO_VICTIMS] -= int(np.count_nonzero(candidates))
-        if not pod.template.host_ports:  # or that filter, which comes first, might be the reason
-            with_victims = candidates.copy()
-            for name, short in bounds.still_short().items():
-                reason = "Too many pods" if name == "pods" else f"Insufficient {name}"
-                reasons[reason] += int(np.count_nonzero(short & with_victims))
-                candidates &= ~short
+        for said, hopeless in self._hopeless(pod, bounds, candidates.copy()):
+            reasons.update(dict.fromkeys(said, int(np.count_nonzero(hopeless))))
+            candidates &= ~hopeless
         share = potential * args.min_candidate_nodes_percentage // 100
         sample = max(share, args.min_candidate_nodes_absolute, 1)
         criteria = 5 if potential <= sample else 4  # the fifth part of a cost is the victims' age
@@ -101,6 +99,33 @@ class DefaultPreemption(Plugin):
             kept = await extender.narrow_victims(pod, {e.node_name: (e.victims, e.violations) for e in found})
             found = [Eviction(name, list(victims), broken) for name, (victims, broken) in kept.items()]
         return found
+
+    def _hopeless(
+        self, pod: PodInfo, bounds: LowerBounds, candidates: Mask
+    ) -> Iterator[tuple[Sequence[str], Mask]]:
+        """Reasons, each with the candidates that it would rule out even with all their victims gone.
+
+        A filter that cannot say so in advance might come first, and be the one that a trial names. So where
+        there are few candidates, most are left to their trials.
+        """
+        is_large = np.count_nonzero(candidates) > _MAX_PLAIN_TRIALS
+        for plugin in self.handle.plugins("applies", at="filter"):
+            if not plugin.applies(pod.template):
+                continue
+            masks: Mapping[Status, Mask] = {}
+            if hasattr(plugin, "checked_requests") and (is_large or not pod.template.host_ports):
+                masks = {_lacking(name): short for name, short in bounds.still_short().items()}
+            elif is_large and hasattr(plugin, "filter_after_preemption"):
+                masks = plugin.filter_after_preemption(pod, self.handle.snapshot.nodes)
+            yield from [(status.reasons, mask & candidates) for status, mask in masks.items()]
+            for mask in masks.values():
+                candidates &= ~mask
+
+    def could_free(self, priority: int, resource: str) -> Ints | int:
+        """The most that it would free on each node, for a pod of that priority."""
+        snapshot = self.handle.snapshot
+        levels = snapshot.index(Priorities).below(priority)
+        return freed(snapshot.nodes, resource, levels[-1]) if levels else 0
 
     def _needs(self, pod: PodInfo) -> dict[str, int]:
         """The amounts that the profile's filters need to be free."""
@@ -133,6 +158,10 @@ class DefaultPreemption(Plugin):
         if isinstance(victims, Status):
             return victims
         return Eviction(node.name, victims, sum(victim.uid in protected for victim in victims))
+
+
+def _lacking(resource: str) -> Status:
+    return Status.unschedulable("Too many pods" if resource == "pods" else f"Insufficient {resource}")
 
 
 def _is_preempted(pod: PodInfo) -> bool:

@@ -39,6 +39,14 @@ class Constraint(msgspec.Struct, frozen=True):
     def domains(self, everywhere: Nodes, pod: PodTemplate) -> Domains:
         return everywhere.derived(self.domains_key, lambda: self._domains(everywhere, pod))
 
+    def most_allowed(self, domains: Domains) -> int:
+        """How many pods a domain may have, and still take this one."""
+        fewest = 0
+        if domains.in_use.size >= (self.source.min_domains or 1):
+            counts = self.tally.by_domain(domains.counted).take(domains.in_use)
+            fewest = counts.item(counts.argmin())
+        return fewest + self.source.max_skew - self.counts_self
+
     def _domains(self, nodes: Nodes, pod: PodTemplate) -> Domains:
         key, tolerations = self.source.topology_key, pod.spec.tolerations
         eligible = np.ones(len(nodes), bool)

@@ -2,6 +2,7 @@
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from hostler import (
     Change,
@@ -76,17 +77,23 @@ class PodTopologySpread(Plugin):
         template = pod.template
         rejections: dict[Status, Mask] = {}
         for constraint in self._spreading(template).hard:
-            source, domains = constraint.source, constraint.domains(self._snapshot.nodes, template)
-            counts, fewest = constraint.tally.by_domain(domains.counted), 0
-            if domains.in_use.size >= (source.min_domains or 1):
-                counted = counts.take(domains.in_use)
-                fewest = counted.item(counted.argmin())
-            too_full = counts > fewest + source.max_skew - constraint.counts_self
+            domains = constraint.domains(self._snapshot.nodes, template)
+            too_full = constraint.tally.by_domain(domains.counted) > constraint.most_allowed(domains)
             if domains.unlabelled is not None:
                 _add(rejections, UNLABELLED, nodes.narrow(domains.unlabelled), unless=SKEWED)
             if np.count_nonzero(too_full):
                 _add(rejections, SKEWED, too_full.take(nodes.narrow(domains.of_node.ids)), unless=UNLABELLED)
         return rejections
+
+    def filter_after_preemption(self, pod: PodInfo, nodes: Nodes) -> Rejections:
+        template, skewed = pod.template, np.zeros(len(nodes), bool)
+        for constraint in self._spreading(template).hard:
+            if query := constraint.query:
+                domains = constraint.domains(self._snapshot.nodes, template)
+                evictable = self._snapshot.count(replace(query, below_priority=pod.priority), template)
+                counts = constraint.tally.by_domain(domains.counted).take(domains.of_node.ids)
+                skewed |= nodes.narrow(counts - evictable.by_row() > constraint.most_allowed(domains))
+        return {SKEWED: skewed}
 
     def pre_score(self, pod: PodInfo, nodes: Nodes) -> Status | None:
         return None if self._spreading(pod.template).soft else Status.SKIP

@@ -4,6 +4,7 @@ The core is written as coroutines that suspend only inside a driver. `AsyncDrive
 by side, under their deadlines. `SyncDriver` never suspends, so `finish` can run the core with no event loop.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from contextlib import suppress
@@ -26,6 +27,8 @@ from hostler.snapshot.nodes import Nodes
 from hostler.snapshot.pod_info import PodInfo
 
 T = TypeVar("T")
+
+_STRETCH_S = 0.02
 
 
 class SyncDriver:
@@ -80,6 +83,9 @@ class SyncDriver:
         """`call`, for those who hold the lease."""
         await self.ask(hook, *args)
 
+    async def pause(self) -> None:
+        """Between the steps of a long search, it lets other tasks run now and then."""
+
     async def aside(self, work: Callable[[], T]) -> T:
         """Long array work. It is never abandoned, so it needs no copy."""
         return work()
@@ -90,6 +96,8 @@ class SyncDriver:
 
 
 class AsyncDriver(SyncDriver):
+    _pause_at = -math.inf
+
     def call(self, hook: GuardedHook, *args: Any) -> Awaitable[Any]:
         return hook.call_async(*args) if hook.is_direct else super().call(hook, *args)
 
@@ -106,6 +114,11 @@ class AsyncDriver(SyncDriver):
 
     async def unreserve(self, hook: GuardedHook, *args: Any) -> None:
         await (hook.guard.unreserve(hook, *args) if hook.waits else self.ask(hook, *args))
+
+    async def pause(self) -> None:
+        if anyio.current_time() >= self._pause_at:
+            await anyio.lowlevel.checkpoint()
+            self._pause_at = anyio.current_time() + _STRETCH_S
 
     async def aside(self, work: Callable[[], T]) -> T:
         return work() if virtual_clock() else await anyio.to_thread.run_sync(work)

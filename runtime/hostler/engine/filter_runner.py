@@ -28,15 +28,13 @@ class FilterRunner:
     """`hits` and `misses` count the filter answers that the cache had, but for a few rows, and had not."""
 
     def __init__(self, store: SnapshotStore, driver: SyncDriver, thread_rows: int) -> None:
-        self._store, self._driver, self._thread_rows = store, driver, thread_rows
+        self._store, self.driver, self._thread_rows = store, driver, thread_rows
         self.hits = self.misses = 0
 
     async def pre_filter(self, hooks: tuple[GuardedHook, ...], pod: PodInfo, state: CycleState) -> Prelude:
         rejection, names, narrowed_by = None, None, []
         for hook in hooks:
-            answer = (
-                hook.ask(pod, None, state) if hook.is_plain else await self._driver.call(hook, pod, state)
-            )
+            answer = hook.ask(pod, None, state) if hook.is_plain else await self.driver.call(hook, pod, state)
             if answer is Status.SKIP:
                 state.skip_filters.add(hook.plugin)
             elif answer is None:
@@ -79,20 +77,20 @@ class FilterRunner:
                     self.hits += 1
                 if is_huge and (rows is None or len(rows) >= self._thread_rows):
                     jobs.append(
-                        partial(self._driver.aside, partial(step.repair, cached, rows, pod, nodes, state))
+                        partial(self.driver.aside, partial(step.repair, cached, rows, pod, nodes, state))
                     )
                 elif rows is None or cached.version != cached.journal.version:
                     step.repair(cached, rows, pod, nodes, state)
                 answers.append((step.name, cached.answers))
         if jobs:
-            await self._driver.together(jobs)
+            await self.driver.together(jobs)
         for name, verdicts in answers:
             outcome.add(name, verdicts)
         if lazy:
             wanted = None if thorough or outcome.failed is None else (~outcome.failed).nonzero()[0]
-            requests = [step.request(self._driver, pod, nodes, wanted, state) for step in lazy]
+            requests = [step.request(self.driver, pod, nodes, wanted, state) for step in lazy]
             if jobs := [job for _, job in requests if job]:
-                await self._driver.together(jobs)
+                await self.driver.together(jobs)
             for step, (verdicts, _) in zip(lazy, requests, strict=True):
                 outcome.add(step.name, verdicts)
         return outcome

@@ -64,6 +64,7 @@ class NodeTrial:
                 hook.call(self._pod, other, self._node, self._state)
 
     async def as_it_stands(self) -> PluginStatus | None:
+        await self._runner.driver.pause()
         rejection, _, _ = await self._runner.pre_filter(self._rerun, self._pod, self._state)
         if not rejection:
             outcome = await self._runner.filter(self._plan, self._pod, self._state, self._nodes, False)

@@ -54,6 +54,7 @@ class GroupFork:
         return self.refusals.get(pod.uid, "its group left it out")
 
     async def place(self, pod: PodInfo, among: Mask | None = None, *, preempt: bool = False) -> str | None:
+        await self._engine.driver.pause()
         if self._steer is not None:  # The plugin says which nodes it may have, and the planner which it gets.
             if (chosen := await self._steer(pod, among)) is None:
                 self.plugins.update(self._engine.plans.plugins)

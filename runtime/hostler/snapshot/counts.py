@@ -86,11 +86,13 @@ def _shared(domains: Categories[str]) -> Categories[str] | None:
 
 
 class PodQuery(msgspec.Struct, frozen=True, cache_hash=True):
-    """The placed pods that match a selector, in these namespaces (None for all)."""
+    """The placed pods that match a selector, in these namespaces (None for all), and below a priority if
+    one is given."""
 
     selector: Selector
     namespaces: frozenset[str] | None = None
     with_terminating: bool = True
+    below_priority: int | None = None
 
     def covers(self, namespace: str, terminating: bool) -> bool:
         in_namespace = self.namespaces is None or namespace in self.namespaces
@@ -100,12 +102,17 @@ class PodQuery(msgspec.Struct, frozen=True, cache_hash=True):
 class _Alike:
     """The placed pods that no query can tell apart."""
 
-    __slots__ = ("labels", "namespace", "on_node", "tallies", "terminating")
+    __slots__ = ("labels", "namespace", "on_node", "priority", "tallies", "terminating")
 
     def __init__(self, pod: PodInfo) -> None:
         self.namespace, self.labels, self.terminating = pod.namespace, pod.labels, pod.terminating
         self.on_node: dict[str, int] = {}
         self.tallies: list[Tally] = []
+        self.priority = pod.priority
+
+    def is_covered_by(self, query: PodQuery) -> bool:
+        is_low = query.below_priority is None or self.priority < query.below_priority
+        return is_low and query.covers(self.namespace, self.terminating)
 
 
 class PodCounts:
@@ -140,7 +147,7 @@ class PodCounts:
 
     def pod_changed(self, pod: PodInfo, node_name: str, sign: int) -> None:
         meta = pod.pod.metadata
-        key = meta.namespace, not meta.deletion_timestamp, *pod.template.labels.items()
+        key = meta.namespace, not meta.deletion_timestamp, pod.template.priority, *pod.template.labels.items()
         alike = self._alike.get(key) or self._alike.setdefault(key, self._file(_Alike(pod)))
         for tally in alike.tallies:
             tally.add(node_name, sign)
@@ -158,7 +165,7 @@ class PodCounts:
         for label in alike.labels.items():
             self._with_label.setdefault(label, set()).add(alike)
         for query in self._queries.matching(alike.labels):
-            if query.covers(alike.namespace, alike.terminating):
+            if alike.is_covered_by(query):
                 alike.tallies.append(self._tallies[query][0])
         return alike
 
@@ -175,7 +182,7 @@ class PodCounts:
             alike
             for candidates in fewest
             for alike in candidates
-            if query.covers(alike.namespace, alike.terminating) and query.selector.matches(alike.labels)
+            if alike.is_covered_by(query) and query.selector.matches(alike.labels)
         ]
 
     def _tick(self) -> None:
