@@ -147,4 +147,6 @@ def test_kube_schedulers_own_defaults_are_the_default_profile(control_plane):
     assert control_plane.run([binary("kube-scheduler"), *flags]).wait(60) == 0
     (profile,) = load_config(path).profiles
     # Hostler's limit on the search for devices covers all nodes, and has a default of its own.
-    assert profile == Profile.default(profile.name).with_plugin("DynamicResources", {"filter_timeout_s": 10})
+    # The plugin does not score in this version, so the file gives it no weight.
+    default = Profile.default(profile.name)
+    assert profile == default.with_plugin("DynamicResources", {"filter_timeout_s": 10}, weight=1)

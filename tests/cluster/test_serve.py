@@ -258,6 +258,7 @@ def test_a_dry_run_knows_the_clusters_classes_and_writes_nothing(plane, hostler)
         "pending": [],
         "preempted": [{"pod": "default/old", "node": "a", "by": "default/new"}],
         "warnings": [],
+        "kubernetes_version": "1.34",
     }
     assert hostler.post("/api/objects", content=pod).status_code == 403
     assert plane.request("GET", PODS)["items"] == before

@@ -177,3 +177,41 @@ async def test_explain_answers_for_the_whole_gang():
     [found] = await explain([*nodes(2), *gang("g", 3)], pods=["g-0"])
     assert (found.node, [node.feasible for node in found.nodes]) == (None, [True, True])
     assert found.message.startswith("gang default/g needs 3 pods and only 2 fit")
+
+
+def racks(*used_cpus, priority=0):
+    """A node of 8 CPUs in each."""
+    for number, cpu in enumerate(used_cpus):
+        yield make_node(f"n{number}", cpu=8, labels={"rack": f"r{number}"})
+        yield make_pod(f"old-{number}", cpu=cpu, node_name=f"n{number}", priority=priority)
+
+
+def test_racks_that_are_too_small_are_not_all_tried():
+    tried = set()
+
+    class Watch(Plugin):
+        def filter(self, pod, node):
+            tried.add(node.name)
+
+    objects = [*racks(*[6] * 20, 4), *gang("g", 3, cpu=2, topology="rack")]
+    decisions = schedule(objects, Profile.default().with_plugin(Watch))
+    assert "needs 3 pods within one rack and only 2 fit" in decisions["default/g-0"].message
+    assert len(tried) == 4
+
+
+async def test_a_rack_that_preemption_can_clear_is_tried():
+    objects = [*racks(*[6] * 20, priority=100), make_node("z", cpu=8, labels={"rack": "z"}), HIGH]
+    objects += [make_pod("low", cpu=8, node_name="z")]
+    objects += gang("g", 3, cpu=2, topology="rack", priority_class_name="high")
+    result = await simulate(objects)
+    assert [pod.spec.node_name for pod in result.cluster.objects(Pod) if "g-" in pod.name] == ["z"] * 3
+
+
+async def test_room_in_a_rack_that_was_not_tried_wakes_the_gang(autojump_clock):
+    tainted = [make_node(f"t{n}", cpu=5, labels={"rack": f"t{n}"}, taints=["x:NoSchedule"]) for n in range(4)]
+    cluster = EmbeddedCluster([*tainted, *racks(8), *gang("g", 3, cpu=2, topology="rack")])
+    async with Scheduler(cluster, every_pod=True):
+        await anyio.sleep(20)
+        await cluster.delete(Pod, "default/old-0")
+        await anyio.sleep(20)
+    assert bound(cluster) == ["g-0", "g-1", "g-2"]

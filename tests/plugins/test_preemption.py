@@ -2,6 +2,7 @@ import random
 
 import anyio
 import pytest
+from msgspec.structs import replace
 
 from hostler import (
     ClusterSnapshot,
@@ -19,6 +20,8 @@ from hostler.engine.drivers import AsyncDriver
 from hostler.engine.engine import Engine, Fit
 from hostler.objects import HOSTNAME_LABEL, Pod, PodDisruptionBudget, from_data
 from hostler.testing import make_node, make_pod
+from hostler.testing.random_cluster import random_node, random_pod
+from hostler_plugins.preemption import plugin as preemption
 
 
 def pod(name, priority, cpu=2, node="", started=1, metadata=None, **fields):
@@ -219,3 +222,47 @@ async def test_nominations_do_not_pile_up_behind_a_long_queue(autojump_clock):
         await anyio.sleep(0.5)
     assert not nominated
     assert 0 < max(most) < 15
+
+
+@pytest.mark.parametrize("seed", range(12))
+async def test_nodes_that_the_filters_call_hopeless_would_fail_their_trials(seed, monkeypatch):
+    dice = random.Random(seed)
+    objects = [random_node(dice, f"n{number}") for number in range(5)]
+    for number in range(25):
+        placed = random_pod(dice, f"p{number}")
+        objects.append(replace(placed, spec=replace(placed.spec, node_name=f"n{dice.randrange(5)}")))
+    for number in range(20):
+        incoming = random_pod(dice, f"new-{number}")
+        incoming = replace(incoming, spec=replace(incoming.spec, priority=dice.choice((10, 1000))))
+        _, tried = await preempt(objects, incoming)
+        with monkeypatch.context() as patch:
+            patch.setattr(preemption, "_MAX_PLAIN_TRIALS", 0)
+            assert (await preempt(objects, incoming))[1] == tried
+
+
+AGENTS = {"topologyKey": HOSTNAME_LABEL, "labelSelector": {"matchLabels": {"app": "agent"}}}
+APART = {"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [AGENTS]}}}
+PORT = {"containers": [{"name": "main", "image": "a", "ports": [{"containerPort": 80, "hostPort": 80}]}]}
+SPREAD = {"maxSkew": 1, "minDomains": 999, "whenUnsatisfiable": "DoNotSchedule", **AGENTS}
+
+
+@pytest.mark.parametrize(
+    ("theirs", "own", "reason"),
+    [
+        (APART, APART, "didn't match pod anti-affinity rules"),
+        (APART, {}, "didn't satisfy existing pods anti-affinity rules"),
+        (PORT, PORT, "didn't have free ports for the requested pod ports"),
+        ({}, {"topology_spread_constraints": [SPREAD]}, "didn't match pod topology spread constraints"),
+    ],
+)
+async def test_a_surplus_replica_of_a_one_a_node_app_needs_no_trial(theirs, own, reason, monkeypatch):
+    agent, objects = {"labels": {"app": "agent"}, "priority": 9}, []
+    for name in map("n{}".format, range(120)):
+        resident = make_pod(f"agent-{name}", node_name=name, **agent, **theirs)
+        objects += [make_node(name), resident, make_pod(f"low-{name}", node_name=name)]
+    with monkeypatch.context() as patch:
+        patch.setattr(preemption.DefaultPreemption, "_try", None)
+        message, _ = await preempt(objects, make_pod("surplus", **agent, **own))
+    assert message == f"preemption: 0/120 nodes are available: 120 node(s) {reason}."
+    _, plan = await preempt(objects, make_pod("higher", **agent | {"priority": 10}, **own))
+    assert plan[1] == [f"agent-{plan[0]}"]

@@ -69,7 +69,7 @@ class OnlyAt(Plugin):
 
 
 def test_a_plugin_takes_arguments_and_wrong_ones_are_bad_input():
-    log = run_simulation(0, [(OnlyAt, {"node": "node-1"})])
+    log = [entry for seed in range(3) for entry in run_simulation(seed, [(OnlyAt, {"node": "node-1"})])]
     assert {detail.split()[-1] for _, what, detail in log if what == "bound"} == {"node-1"}
     with pytest.raises(InputError, match="the arguments of OnlyAt"):
         run_simulation(0, [(OnlyAt, {"nod": "node-1"})])

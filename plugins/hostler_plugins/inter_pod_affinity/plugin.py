@@ -65,6 +65,7 @@ class InterPodAffinity(Plugin):
         super().__init__(args, handle)
         self._snapshot = handle.snapshot
         self._kept = per_template(lambda pod: [_TermTallies()])
+        handle.snapshot.index(PlacedTerms)  # Made now, it grows as pods are listed, and not in one long step.
 
     def _terms(self, pod: PodTemplate) -> _TermTallies:
         kept, placed = self._kept(pod), self._snapshot.index(PlacedTerms)

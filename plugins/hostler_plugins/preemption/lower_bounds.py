@@ -106,12 +106,17 @@ def _amount(pod: PodInfo, resource: str) -> int:
     return 1 if resource == "pods" else pod.template.requests.get(resource, 0)
 
 
+def _amounts(resource: str, level: int, node: NodeView) -> list[int]:
+    lower = [pod.template for pod in node.pods if pod.template.priority <= level]
+    return [1] * len(lower) if resource == "pods" else [pod.requests.get(resource, 0) for pod in lower]
+
+
 def _sum(resource: str, level: int, node: NodeView) -> int:
-    return sum([_amount(pod, resource) for pod in node.pods if pod.template.priority <= level])
+    return sum(_amounts(resource, level, node))
 
 
 def _largest(resource: str, level: int, node: NodeView) -> int:
-    return max([1, *(_amount(pod, resource) for pod in node.pods if pod.template.priority <= level)])
+    return max([1, *_amounts(resource, level, node)])
 
 
 def _newest(level: int, node: NodeView) -> float:

@@ -78,6 +78,8 @@ class DefaultPreemption(Plugin):
         for said, hopeless in self._hopeless(pod, bounds, candidates.copy()):
             reasons.update(dict.fromkeys(said, int(np.count_nonzero(hopeless))))
             candidates &= ~hopeless
+        if not candidates.any():
+            return []
         share = potential * args.min_candidate_nodes_percentage // 100
         sample = max(share, args.min_candidate_nodes_absolute, 1)
         criteria = 5 if potential <= sample else 4  # the fifth part of a cost is the victims' age

@@ -15,6 +15,7 @@ from hostler.actors.mailbox import Reply
 from hostler.actors.messages import Barrier, Borrow, Mailboxes, Run, Wake, run_on
 from hostler.scheduling.updates import Updates
 from hostler.snapshot.store import SnapshotStore
+from hostler.snapshot.view import PodCountIndex
 
 T = TypeVar("T")
 
@@ -28,6 +29,7 @@ _BUSY_S = 0.5
 class SnapshotActor:
     def __init__(self, store: SnapshotStore, mail: Mailboxes) -> None:
         self._store, self._mail = store, mail
+        store.view.index(PodCountIndex)  # Made now, it grows as pods are listed, and not in one long step.
         self._updates = Updates()
         self._barriers: list[Barrier | Run[SnapshotStore]] = []
         self._cycles: deque[Borrow] = deque()

@@ -26,7 +26,7 @@ from hostler.threads import LoopThread
 
 KEPT_EVENTS = 25_000
 """At least this many, and at most twice as many."""
-_READS_PER_PAUSE = 1024
+EVENTS_PER_PAUSE = 1024
 
 
 class EventLog:
@@ -87,7 +87,11 @@ class EventLog:
         if self._states is None:
             raise SchedulerStopped("the cluster has not been listed yet")
         cursor, events = self.cursor(), self._states.current()
-        return PodListing([await self._completed(replace(each, cursor=cursor)) for each in events], cursor)
+        for position, event in enumerate(events):
+            if position % EVENTS_PER_PAUSE == 0:
+                await anyio.lowlevel.checkpoint()
+            events[position] = await self._completed(replace(event, cursor=cursor))
+        return PodListing(events, cursor)
 
     async def wait(self, after: str) -> None:
         """Until there is an event after the cursor, or the log is closed. Raises `Expired`."""
@@ -129,7 +133,7 @@ class EventStream:
     async def __anext__(self) -> PodEvent:
         self._thread.check()
         self._count += 1
-        if self._count % _READS_PER_PAUSE == 0:
+        if self._count % EVENTS_PER_PAUSE == 0:
             await anyio.lowlevel.checkpoint()
         await self._log.wait(self._after)
         for event in await self._log.read(self._after, 1):

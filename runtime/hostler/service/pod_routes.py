@@ -1,6 +1,7 @@
 """The JSON routes for a program that runs pods: it reads events, and reports back."""
 
 import anyio
+import msgspec
 from starlette.requests import Request
 
 from hostler.cluster.errors import NotFound
@@ -8,7 +9,8 @@ from hostler.controllers import pod_reports
 from hostler.errors import InputError, did_you_mean
 from hostler.objects import Document, ObjectMeta, Pod
 from hostler.service.api import number_in
-from hostler.service.events import as_json
+from hostler.service.event_log import EVENTS_PER_PAUSE
+from hostler.service.events import PodEvent, as_json
 from hostler.service.state import ServiceState
 
 MAX_WAIT_S, MAX_EVENTS = 50, 10_000
@@ -27,11 +29,11 @@ class PodRoutes:
         if after is None:
             async with self._state.budget.turn():
                 listing = await log.listing()
-                return {"events": [*map(as_json, listing.events)], "cursor": listing.cursor}
+                return {"events": await _encoded(listing.events), "cursor": listing.cursor}
         with anyio.move_on_after(wait_s):
             await log.wait(after)
         events = await log.read(after, limit)
-        return {"events": [*map(as_json, events)], "cursor": events[-1].cursor if events else after}
+        return {"events": await _encoded(events), "cursor": events[-1].cursor if events else after}
 
     async def report(self, request: Request) -> Document:
         cluster, report = self._state.to_edit(), request.path_params["report"]
@@ -51,3 +53,12 @@ class PodRoutes:
                 cluster, pod, cluster.clock.now, succeeded=report == "succeeded"
             )
         return {}
+
+
+async def _encoded(events: list[PodEvent]) -> list[msgspec.Raw]:
+    encoded = []
+    for number, event in enumerate(events, 1):
+        encoded.append(msgspec.Raw(msgspec.json.encode(as_json(event))))
+        if number % EVENTS_PER_PAUSE == 0:
+            await anyio.lowlevel.checkpoint()
+    return encoded

@@ -137,7 +137,9 @@ class Judge:
             message, plan = await engine.post_filter(pod, outcome, state)
             if plan and plan.node_name:
                 preemption = Preemption(plan.node_name, [victim.key for victim in plan.victims])
+        await engine.driver.pause()
         in_the_way = blockers(Case(pod, engine.store), nodes)
+        await engine.driver.pause()
         if len(self._kept) * len(nodes) > _MAX_KEPT_VERDICTS:
             del self._kept[next(iter(self._kept))]
         found = self._kept[key] = Explanation(
