@@ -32,7 +32,7 @@ _log = structlog.get_logger()
 _WRITERS = 8
 _WRITES_PER_TURN = 64
 _FIRST_RETRY_S, _LAST_RETRY_S = 1.0, 300.0
-_REPEAT_WRITE_S = 30.0
+REPEAT_WRITE_S = 30.0
 _REPEAT_EVENT_S = 1800.0  # an event lasts an hour
 
 _Content = tuple[str, str, str]
@@ -103,7 +103,7 @@ class Reporter:
             self._line_up(report)
         elif not report.is_deferred and report.written != _content(decision):
             report.is_deferred = True
-            self._write_after(report, _REPEAT_WRITE_S)
+            self._write_after(report, REPEAT_WRITE_S)
 
     def _line_up(self, report: _Report) -> None:
         if not report.is_in_line:

@@ -10,6 +10,7 @@ import anyio
 import msgspec
 import structlog.testing
 
+from hostler.actors.reporter import REPEAT_WRITE_S
 from hostler.actors.scheduler import sole_error
 from hostler.framework.plugin import Plugin
 from hostler.framework.profile import DEFAULT_PLUGINS, PluginUse
@@ -87,6 +88,9 @@ async def _judge(environment: Environment) -> None:
     demand_none(subject, (f"pod {uid} was neither bound nor unreserved" for uid in kept))
     waiting = await leader.scheduler.inspection.waiting()
     refusals = {each.pod.uid: each.refusal for each in waiting if each.refusal}
-    demand_none(subject, misreported(environment.cluster, refusals))
     excused = [uid for uid, refusal in refusals.items() if refusal.plugins - DEFAULT_PLUGINS.keys()]
     demand_none(subject, overlooked(environment.cluster, excused))
+    if any(misreported(environment.cluster, refusals)):  # a gang's latest count may be waiting for its write
+        await leader.scheduler.pause()
+        await anyio.sleep(REPEAT_WRITE_S + 1)
+        demand_none(subject, misreported(environment.cluster, refusals))
