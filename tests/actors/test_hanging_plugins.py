@@ -160,3 +160,31 @@ async def test_a_thread_that_hangs_is_probed_by_one_more_at_a_time():
             go_on.set()
             while len(scheduler.bound_at) < 21:
                 await anext(decisions)
+
+
+async def test_a_plugin_that_only_trials_ask_is_trusted_again(autojump_clock):
+    remote = Remote(hangs=always)
+    cluster = Stage(make_node("a"), pod("low", cpu=4, node_name="a"), pod("high", cpu=4, priority=9))
+    async with running(cluster, remote.profile("filter")) as scheduler:
+        await anyio.sleep(3 * DEADLINE_S)
+        remote.hangs = never
+        await anyio.sleep(60)
+        assert list(scheduler.bound_at) == ["high"]
+
+
+@pytest.mark.parametrize("method", ["filter", "pre_bind", "bind"])
+async def test_a_task_that_fails_while_its_plugin_is_cancelled_crashes_nothing(method, autojump_clock):
+    async def fail_to_clean_up():
+        try:
+            await anyio.sleep_forever()
+        finally:
+            raise ConnectionError("down")
+
+    async def hang(*arguments):
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(fail_to_clean_up)
+            await anyio.sleep_forever()
+
+    async with running(Stage(*NODES, *pods(1)), profile_with(plugin(**{method: hang}))) as scheduler:
+        await anyio.sleep(DEADLINE_S + 1)
+    assert "no answer within" in scheduler.heard[0].message

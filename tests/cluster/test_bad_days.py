@@ -211,6 +211,7 @@ def test_bindings_that_hang_in_one_namespace_hold_up_no_other(plane, hostler):
         soon(lambda: hook.seen and hostler.get("/api/statistics").json()["assumed_pods"] == 120)
         plane.create([make_pod("healthy")])
         assert soon(lambda: node_of(plane, "healthy")) == "a"
+        assert len(hook.seen) <= 32  # so the API server has seats left
 
 
 def test_a_webhooks_500_frees_the_room_at_once(plane, hostler):

@@ -192,14 +192,18 @@ async def test_no_kind_of_request_starves_another(virtual_time, server, connect,
         nursery.cancel_scope.cancel()
 
 
-async def test_more_bindings_go_out_only_while_the_earlier_ones_hang(virtual_time, server, cluster):
+async def test_more_bindings_go_out_while_the_earlier_ones_hang_up_to_a_namespaces_share(
+    virtual_time, server, cluster
+):
     server.otherwise = lambda request: HANG
     async with trio.open_nursery() as nursery:
         for _ in range(40):
             nursery.start_soon(cluster.bind, POD, "a")
-        await trio.sleep(1)
+        await trio.sleep(0.5)
+        nursery.start_soon(cluster.bind, make_pod("web", namespace="other"), "a")
+        await trio.sleep(0.5)
         nursery.cancel_scope.cancel()
-    assert Counter(round(request.time, 3) for request in server.requests) == {0: 16, 0.1: 16, 0.2: 8}
+    assert Counter(round(request.time, 3) for request in server.requests) == {0: 16, 0.1: 16, 0.5: 1}
 
 
 async def test_bindings_that_wait_under_a_rate_limit_neither_time_out_nor_hold_up_reads(

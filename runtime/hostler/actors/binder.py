@@ -69,8 +69,9 @@ class Binder:
         self._ready = FairLine[Attempt](settings.max_bindings)
         self._gone: set[str] = set()
         self._outcomes: list[tuple[Attempt, Failure | None]] = []
+        self._resting: list[anyio.Event] = []
         self._idlers: list[Reply[None]] = []
-        self._workers = self.in_flight = 0
+        self._workers = self._unstarted = self.in_flight = 0
         self.progress = anyio.Event()
         self.waiting_pods: dict[str, WaitingPod] = {}
 
@@ -154,17 +155,27 @@ class Binder:
         self._ready.put(attempt, template.namespace, template.priority, attempt.placement.attempt)
 
     def _add_workers(self, most: int) -> None:
-        for _ in range(min(most, len(self._ready), self._max_workers - self._workers)):
-            self._workers += 1
-            self._tasks.start_soon(self._work)
+        for _ in range(min(most, len(self._ready) - self._unstarted, self._max_workers - self._workers)):
+            self._workers, self._unstarted = self._workers + 1, self._unstarted + 1
+            if self._resting:
+                self._resting.pop().set()
+            else:
+                self._tasks.start_soon(self._work)
 
-    async def _work(self) -> None:
-        """One that finds work doubles the workers. If bindings do not wait, the new ones find none."""
-        if attempt := self._ready.take():
-            self._add_workers(self._workers)
-        while attempt:
-            attempt = await self._bind_from(_Step(attempt))
-        self._workers -= 1
+    async def _work(self) -> NoReturn:
+        """One that finds work doubles the workers. If bindings do not wait, the new ones find none.
+
+        Then it rests until it is needed again, as a new task costs more than a binding does.
+        """
+        while True:
+            self._unstarted -= 1
+            if attempt := self._ready.take():
+                self._add_workers(self._workers)
+            while attempt:
+                attempt = await self._bind_from(_Step(attempt))
+            self._workers -= 1
+            self._resting.append(needed := anyio.Event())
+            await needed.wait()
 
     async def _bind_from(self, step: _Step) -> Attempt | None:
         """Go on until the line is empty or a binding is given up, as a scope for each would cost too much.

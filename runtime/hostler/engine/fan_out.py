@@ -12,8 +12,8 @@ import anyio
 
 from hostler.engine.breakers import Job
 from hostler.engine.errors import PluginError, Unanswered
-from hostler.engine.guards import Guard
-from hostler.engine.hooks import Hook, cloned
+from hostler.engine.guards import Guard, for_probe
+from hostler.engine.hooks import Hook
 from hostler.framework.cycle_state import CycleState
 from hostler.snapshot.node_info import NodeView
 from hostler.snapshot.nodes import Nodes
@@ -27,14 +27,14 @@ async def fan_out(guard: Guard, hook: Hook, pod: PodInfo, nodes: Nodes, state: C
         return []
 
     def probe_of(node: NodeView) -> Job:
-        return partial(guard.limited, hook, pod, node.deep_copy(), cloned(state))
+        return partial(guard.limited, hook, pod, node.deep_copy(), for_probe(state))
 
     def any_probe() -> Job:
         """Pods and their attempts differ in the node that they ask about, as any one may be at fault."""
         sound = [node for node in views if not (breaker and breaker.suspects(node.name))] or views
         return probe_of(sound[(crc32(pod.key.encode()) + hook.meter.error_count) % len(sound)])
 
-    await guard.admit(hook, pod.uid, state, any_probe)
+    await guard.admit(hook, pod.uid, any_probe)
     if hook.blocking:
         answers: list[Any] = await guard.watched(
             hook, pod.uid, partial(_in_one_thread, guard, hook, pod, nodes, state)

@@ -102,7 +102,7 @@ class Guard:
 
     async def call(self, hook: Hook, *args: Any) -> Any:
         if hook.method in CHOOSING:
-            await self.admit(hook, args[0].uid, args[-1], partial(self._rehearsal, hook, args))
+            await self.admit(hook, args[0].uid, partial(self._rehearsal, hook, args))
             return await self.watched(hook, args[0].uid, partial(self.limited, hook, *args))
         breaker = self._trial_breakers.get(hook.method)
         if breaker:
@@ -115,13 +115,13 @@ class Guard:
         async with self.slots:
             return await self.deadlines.call(hook, *args)
 
-    async def admit(self, hook: Hook, uid: str, state: CycleState, make_probe: Callable[[], Job]) -> None:
+    async def admit(self, hook: Hook, uid: str, make_probe: Callable[[], Job]) -> None:
         """Raises `Unanswered` if the pod must not wait for this hook."""
         breaker = self.breaker(hook)
         if breaker is None or breaker.admits(uid):
             return
         is_worth_waiting = breaker.is_stale(hook.timeout_s) and not breaker.suspects(uid)
-        if breaker.has_room_for(uid) and not state.on_trial:  # on a trial, a plugin may not ask its service
+        if breaker.has_room_for(uid):
             ended = breaker.probe(uid, make_probe())
             if is_worth_waiting:
                 with anyio.move_on_after(_GRACE * hook.timeout_s):
@@ -154,7 +154,10 @@ class Guard:
 
     def _rehearsal(self, hook: Hook, args: tuple[Any, ...]) -> Job:
         """The same call, on copies that will still be sound outside the lease."""
-        copies = [*(_copy_of(arg) if isinstance(arg, Nodes) else arg for arg in args[:-1]), cloned(args[-1])]
+        copies = [
+            *(_copy_of(arg) if isinstance(arg, Nodes) else arg for arg in args[:-1]),
+            for_probe(args[-1]),
+        ]
         return partial(self._reserve_and_undo if hook.method == "reserve" else self.limited, hook, *copies)
 
     async def _reserve_and_undo(self, hook: Hook, *args: Any) -> None:
@@ -163,6 +166,13 @@ class Guard:
         finally:
             if undo := self._hooks.get("unreserve"):
                 await self.deadlines.call(undo, *args)
+
+
+def for_probe(state: CycleState) -> CycleState:
+    """A probe is never on a trial, where a plugin may answer without asking its service."""
+    copy = cloned(state)
+    copy.on_trial = False
+    return copy
 
 
 def _copy_of(nodes: Nodes) -> Nodes:

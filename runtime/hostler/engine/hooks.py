@@ -100,6 +100,8 @@ class Hook:
             return await (self.function(*args) if self.takes_state else self.function(*args[:-1]))
         except Exception as error:
             raise self.blame(error) from error
+        except BaseExceptionGroup as group:  # A task of the plugin's failed while it was being cancelled.
+            raise group.split(Exception)[1] or group from None
         except asyncio.CancelledError as error:
             if _is_being_cancelled():
                 raise

@@ -4,6 +4,7 @@ Memory runs ahead of the disk. A commit takes every change so far, so the file a
 store once had. Whoever needs a change on disk starts a commit, or shares one that another has started.
 """
 
+import math
 import sqlite3
 from concurrent.futures import Future, ThreadPoolExecutor
 
@@ -24,6 +25,13 @@ _COUNTERS, _DELETED_OWNER = "hostler/counters", "hostler/deleted-owner"
 _MAX_DELETED_OWNERS = 10_000
 
 
+class _Batch:
+    """A commit, and the last change that it has. One that has not begun will have all so far."""
+
+    def __init__(self) -> None:
+        self.version, self.ended = math.inf, anyio.Event()
+
+
 class Persistence:
     """Making one fills the empty store from the file. `problem` says why the last commit failed, if it
     did."""
@@ -35,7 +43,7 @@ class Persistence:
         storage.journals.append(self._journal)
         self._writer = ThreadPoolExecutor(1, "hostler-state")
         self._saved_version, self.problem, self.is_closed = self._stamps.version, "", False
-        self._committed: anyio.Event | None = None
+        self._batches: list[_Batch] = []
 
     def _restore(self) -> None:
         storage, objects = self._storage, list[Object]()
@@ -60,10 +68,8 @@ class Persistence:
         `Unavailable`."""
         wanted = version or self._stamps.version
         while self._saved_version < wanted:
-            if self._committed is None:
-                await self._commit()
-            else:
-                await self._committed.wait()
+            batch = next((each for each in self._batches if wanted <= each.version), None)
+            await (batch.ended.wait() if batch else self._commit())
             if self._saved_version < wanted and self.problem:
                 raise Unavailable(self.problem)
 
@@ -75,18 +81,20 @@ class Persistence:
                 raise Unavailable(self.problem)
 
     async def _commit(self) -> None:
-        self._committed = committed = anyio.Event()
+        self._batches.append(batch := _Batch())
         try:
+            if self._batches[0] is not batch:
+                await self._batches[0].ended.wait()
             await anyio.lowlevel.checkpoint()  # Tasks that are about to write get into this batch.
             if not self.is_closed:
-                commit = self._start()
+                batch.version, commit = self._stamps.version, self._start()
                 if not virtual_clock():  # which would jump ahead meanwhile
                     limiter = anyio.CapacityLimiter(1)  # The host may have used up the default one.
                     await anyio.to_thread.run_sync(commit.exception, abandon_on_cancel=True, limiter=limiter)
                 self._conclude(commit)
         finally:
-            self._committed = None
-            committed.set()
+            self._batches.remove(batch)
+            batch.ended.set()
 
     def _start(self) -> Future[int]:
         rows, version = self._take_rows(), self._stamps.version

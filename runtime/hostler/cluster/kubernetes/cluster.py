@@ -32,7 +32,7 @@ from hostler.cluster.kubernetes.paths import collection_path, object_path
 from hostler.cluster.kubernetes.rate_limit import RateLimit
 from hostler.cluster.kubernetes.reading import list_all, watch_all
 from hostler.cluster.kubernetes.requests import Requester
-from hostler.cluster.kubernetes.window import Window
+from hostler.cluster.kubernetes.window import Shares, Window
 from hostler.cluster.protocol import UNREADABLE, K, Listing, Notice, WatchEvent
 from hostler.errors import InputError
 from hostler.manifests.versions import REWRITTEN_VERSIONS
@@ -77,6 +77,7 @@ class KubernetesCluster:
         shared_limit = rate_limit()
         prompt_count = min(max_bindings, max(16, max_bindings // 32))
         self._bindings = guarded(max_bindings, rate_limit=shared_limit, window=Window(prompt_count))
+        self._binding_shares = Shares(2 * prompt_count)
         self._objects = guarded(16, rate_limit=shared_limit)
         self._notices = guarded(prompt_count, rate_limit=rate_limit())
         self._leases, self._requests = self._requester(2, urgent=True), self._requester(4)
@@ -190,9 +191,10 @@ class KubernetesCluster:
         binding = {"metadata": identity(pod), "target": {"kind": "Node", "name": node_name}}
         try:
             # A pod is bound only once, so the binding can be sent again until an answer is clear.
-            await self._bindings.send(
-                "POST", object_path(Pod, pod.key) + "/binding", binding, repeatable=True
-            )
+            async with self._binding_shares.of(pod.metadata.namespace):
+                await self._bindings.send(
+                    "POST", object_path(Pod, pod.key) + "/binding", binding, repeatable=True
+                )
         except OutcomeUnknown as doubt:
             await self._settle(pod, node_name, doubt)
 
