@@ -47,12 +47,13 @@ class Preemptions:
         name, spec = earlier.decision.nominated_node_name, pod.spec
         ties = spec.volumes, spec.resource_claims, spec.topology_spread_constraints
         evicted = self._evicted.intersection(victim.metadata.uid for victim in earlier.decision.victims)
+        latest = (self._history.pods[uid][-1] for uid in evicted)
         return (
             earlier.term < self.term
             and not (any(ties) or spec.affinity.pod_affinity.required)
             and pod.status.nominated_node_name == name
             and len(self._history.nodes[name]) == earlier.node_events
-            and any(not self._history.pods[uid][-1].deleted for uid in evicted)
+            and any(not (last.deleted or last.object.finished) for last in latest)
         )
 
     def requested(self, victim_uid: str, horizon: Horizon) -> Iterator[str]:
