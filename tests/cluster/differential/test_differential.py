@@ -16,20 +16,16 @@ from tests.cluster.differential.comparison import FORMS, differences, save
 from tests.cluster.differential.oracle import API_SERVER_FLAGS, Oracle
 from tests.cluster.differential.scenario import Scenario
 from tests.cluster.differential.stage import staged
+from tests.seeds import seeds
 
 USUAL_SEEDS = "125,130,134,140,145,149"
 """Between them they cover every scorer, volumes, devices and preemption, as long as the generator stays."""
 
 
-def seeds():
-    for part in os.environ.get("HOSTLER_DIFFERENTIAL_SEEDS", USUAL_SEEDS).split(","):
-        yield from range(*map(int, part.split(":"))) if ":" in part else [int(part)]
-
-
 def runs():
     """Versions and seeds. An empty version is that of the usual control plane."""
     version = os.environ.get("HOSTLER_DIFFERENTIAL_VERSION", "")
-    yield from ((version, seed) for seed in seeds())
+    yield from ((version, seed) for seed in seeds("HOSTLER_DIFFERENTIAL_SEEDS", USUAL_SEEDS))
     if not version and "HOSTLER_DIFFERENTIAL_SEEDS" not in os.environ:
         yield OLDEST, 125
 
