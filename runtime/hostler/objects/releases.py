@@ -12,6 +12,7 @@ GATES = {
         "DynamicResourceAllocation",
         "MatchLabelKeysInPodTopologySpreadSelectorMerge",
         "PodLevelResources",
+        "VolumeAttributesClass",
     ),
     "1.35": (
         "ClearingNominatedNodeNameAfterBinding",
