@@ -30,6 +30,7 @@ AGENT = {"app": "agent"}
 APART = {"topologyKey": HOSTNAME_LABEL, "labelSelector": {"matchLabels": AGENT}}
 ONE_A_NODE = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [APART]}}
 LISTENING = [{"name": "main", "image": "agent", "ports": [{"containerPort": 80, "hostPort": 80}]}]
+PROBE = {"name": "main", "image": "probe", "ports": [{"containerPort": 81, "hostPort": 81}]}
 
 
 class NeverFits(Plugin):
@@ -56,12 +57,12 @@ class LongestStep(trio.abc.Instrument):
 
 
 def busy_cluster() -> Iterator[Object]:
-    """Each node has 2 of its 32 CPUs free, one urgent agent, and pods that may be evicted."""
+    """Each node has 2 CPUs free, one urgent agent, and pods of eight lower priorities."""
     agent = make_pod(labels=AGENT, containers=LISTENING, affinity=ONE_A_NODE, priority=URGENT)
-    apps = [make_pod(cpu=1, labels={"app": f"app-{number}"}) for number in range(997)]
+    apps = [make_pod(cpu=1, memory="1Gi", priority=n % 8, labels={"app": f"app-{n}"}) for n in range(997)]
     for number in range(NODES):
         name = f"node-{number}"
-        yield make_node(name, cpu=PODS_PER_NODE + 1, labels={"rack": str(number // 20)})
+        yield make_node(name, cpu=PODS_PER_NODE + 1, memory="64Gi", labels={"rack": str(number // 20)})
         others = (apps[(number * PODS_PER_NODE + slot) % len(apps)] for slot in range(1, PODS_PER_NODE))
         for slot, pod in enumerate([agent, *others]):
             yield renamed(replace(pod, spec=replace(pod.spec, node_name=name)), f"{name}-{slot}")
@@ -84,12 +85,16 @@ ARRIVALS = {
     "10 surplus replicas, one a node by host port": replicas(
         "port", 10, containers=LISTENING, priority=URGENT
     ),
+    "a pod that preempts": replicas("large", 1, cpu=4, memory="1Gi", priority=URGENT),
     "an urgent pod that a Python filter rejects everywhere": replicas(
-        "never", 1, labels={"never": ""}, priority=1
+        "never", 1, labels={"never": ""}, priority=URGENT
     ),
     "a gang of 60 that fits no rack": replicas("rack", 60, cpu=1, annotations=gang("rack", 60, "rack")),
     "an urgent gang of 60 that fits no node": replicas(
         "host", 60, cpu=1, priority=URGENT, annotations=gang("host", 60, HOSTNAME_LABEL)
+    ),
+    "an urgent gang of 21, one a node, in racks of 20": replicas(
+        "ports", 21, containers=[PROBE], priority=URGENT, annotations=gang("ports", 21, "rack")
     ),
     "an urgent gang of 60 that preempts in one rack": replicas(
         "urgent", 60, cpu=1, priority=URGENT, annotations=gang("urgent", 60, "rack")

@@ -34,7 +34,7 @@ MIN_MEMBER = "hostler/gang-min-member"
 TOPOLOGY_KEY = "hostler/gang-topology-key"
 
 _MAX_HOPELESS_TRIES = 4
-_ROOM_EVENTS = Event.POD_REMOVED, Event.POD_CHANGED, Event.NODE_ALLOCATABLE
+_ROOM_EVENTS = Event.POD_REMOVED, Event.POD_CHANGED, Event.NODE_ALLOCATABLE, Event.NODE_TAINTS
 _INT64_SAFE = 2**62
 
 
@@ -148,11 +148,15 @@ class Gangs(Plugin):
             yield domains.ids == domain
 
     def _most_members(self, pods: Sequence[PodInfo], preempt: bool) -> Ints:
-        """For each node, a number of members that its resources cannot hold more than."""
+        """For each node, a number of members that it cannot take more than."""
         nodes, most = self.handle.snapshot.nodes, np.full(len(self.handle.snapshot.nodes), len(pods))
-        priority = max(pod.priority for pod in pods)
+        priority, templates = max(pod.priority for pod in pods), [pod.template for pod in pods]
+        for plugin in self.handle.plugins("most_members", at="filter"):
+            applies = all(map(plugin.applies, templates))
+            if applies and (own := plugin.most_members(templates, nodes)) is not None:
+                most = np.minimum(most, own)
         for fit in self.handle.plugins("checked_requests", at="filter"):
-            asks = [dict(fit.checked_requests(each), pods=1) for each in {pod.template for pod in pods}]
+            asks = [dict(fit.checked_requests(each), pods=1) for each in set(templates)]
             for resource in asks[0]:
                 if least := min(_INT64_SAFE, *(each.get(resource, 0) for each in asks)):
                     room = nodes.free(resource) + (self._evictable(priority, resource) if preempt else 0)

@@ -1,5 +1,7 @@
 """Holds a pod to its ``nodeSelector`` and required node affinity, and scores its preferences."""
 
+from collections.abc import Sequence
+
 import msgspec
 import numpy as np
 
@@ -41,7 +43,7 @@ class NodeAffinity(Plugin):
         return any((pod.spec.node_selector, own.required, own.preferred, added.required, added.preferred))
 
     def signature(self, pod: PodTemplate) -> object:
-        return None if _named_nodes(pod.spec) else (pod.spec.node_selector, pod.spec.affinity.node_affinity)
+        return None if _named_nodes(pod.spec) else _wishes(pod.spec)
 
     def pre_filter(self, pod: PodInfo) -> Status | set[str] | None:
         names = _named_nodes(pod.spec)
@@ -59,6 +61,10 @@ class NodeAffinity(Plugin):
             allowed = nodes.matching(enforced)
             return {NO_ENFORCED_MATCH: ~allowed, NO_MATCH: rejected & allowed}
         return {NO_MATCH: rejected}
+
+    def most_members(self, pods: Sequence[PodTemplate], nodes: Nodes) -> Ints | None:
+        is_alike = all(_wishes(pod.spec) == _wishes(pods[0].spec) for pod in pods)
+        return accepted_nodes(pods[0].spec, nodes) * len(pods) if is_alike else None
 
     def score_nodes(self, pod: PodInfo, nodes: Nodes) -> Ints | int:
         terms = pod.spec.affinity.node_affinity.preferred + self.args.added_affinity.preferred
@@ -81,6 +87,10 @@ def accepted_nodes(spec: PodSpec, nodes: Nodes) -> Mask:
     """`PodSpec.accepts_node` for many nodes."""
     mask, required = nodes.matching(Selector.of(spec.node_selector)), spec.affinity.node_affinity.required
     return mask & nodes.matching(required) if required else mask
+
+
+def _wishes(spec: PodSpec) -> object:
+    return spec.node_selector, spec.affinity.node_affinity
 
 
 def _named_nodes(spec: PodSpec) -> set[str] | None:

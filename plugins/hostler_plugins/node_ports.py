@@ -1,6 +1,6 @@
 """Keeps two pods that want the same host port off one node."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 import numpy as np
@@ -37,6 +37,9 @@ class NodePorts(Plugin):
         ports, priority = pod.template.host_ports, pod.priority
         key, read = ("ports kept", ports, priority), partial(_stay_taken, ports, priority)
         return {TAKEN: nodes.column(key, read, bool, reads_pods=True)}
+
+    def most_members(self, pods: Sequence[PodTemplate], nodes: Nodes) -> int | None:
+        return 1 if set(pods[0].host_ports).intersection(*(pod.host_ports for pod in pods)) else None
 
     def could_help(self, pod: PodTemplate, change: Change) -> bool:
         if not isinstance(change.old, Pod):

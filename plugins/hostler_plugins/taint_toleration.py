@@ -1,5 +1,8 @@
 """Keeps pods off nodes whose taints they do not tolerate, and scores PreferNoSchedule taints down."""
 
+from collections import Counter
+from collections.abc import Sequence
+
 import numpy as np
 
 from hostler import (
@@ -38,6 +41,12 @@ class TaintToleration(Plugin):
         return {
             Status.unresolvable(reason): numbers == number for reason, number in reasons.items() if reason
         }
+
+    def most_members(self, pods: Sequence[PodTemplate], nodes: Nodes) -> Ints:
+        kinds = Counter(pod.spec.tolerations for pod in pods).items()
+        return nodes.taints().map(
+            lambda some: sum(n for kind, n in kinds if not _blocks(some, kind)), np.int64
+        )
 
     def score_nodes(self, pod: PodInfo, nodes: Nodes) -> Ints | int:
         """How many PreferNoSchedule taints the pod does not tolerate."""

@@ -65,6 +65,17 @@ async def test_where_it_hangs_for_some_pods_its_other_pods_go_on(autojump_clock,
             assert f"later-{number}-0" in scheduler.bound_at
 
 
+@pytest.mark.parametrize("method", ["pre_filter", "filter", "reserve"])
+async def test_pods_that_it_answers_for_do_not_let_the_next_bad_one_hang(autojump_clock, method):
+    remote = Remote(hangs=lambda pod, *_: pod.name.startswith("bad"))
+    turns = [[*pods(1, f"bad-{n}"), *pods(1, f"good-{n}"), plain(f"plain-{n}")] for n in range(40)]
+    async with running(cluster := Stage(*NODES), remote.profile(method), Settings(batch_size=3)) as scheduler:
+        for turn in turns:
+            cluster.add(turn)
+        await anyio.sleep(1.5 * DEADLINE_S)
+        assert len(scheduler.bound_at) == 80
+
+
 async def test_where_it_hangs_for_one_node_only_that_is_rejected(autojump_clock):
     remote, cluster = Remote(hangs=lambda pod, node: node.name == "a"), Stage(*NODES, *pods(30))
     async with running(cluster, remote.profile("filter", options={"on_error": "reject"})) as scheduler:

@@ -6,7 +6,7 @@ from itertools import pairwise
 import anyio
 import pytest
 
-from hostler import Scheduler, Settings
+from hostler import Scheduler, Settings, Status
 from hostler.objects import Pod
 from hostler.testing import make_node
 from hostler.testing.random_cluster import renamed
@@ -107,3 +107,20 @@ async def test_the_service_stays_healthy_while_writes_stall(autojump_clock):
     async with serving(cluster=cluster) as desk:
         await anyio.sleep(1000)
         assert await desk.get("/healthz") == "ok"
+
+
+async def test_a_pod_that_is_costly_to_reject_is_not_tried_after_every_change(autojump_clock):
+    tries = []
+
+    async def ponder(pod, node):
+        tries.append(await anyio.sleep(2))
+        return Status.unschedulable("no licence")
+
+    costly = profile_with(plugin(filter=ponder, applies=lambda pod: "costly" in pod.labels))
+    others = [pod(f"other-{number}", cpu="1m", node_name="a") for number in range(50)]
+    cluster = Stage(make_node("a"), *others, pod("p", labels={"costly": ""}))
+    async with Scheduler(cluster, [costly]):
+        for other in others:
+            await cluster.delete(Pod, other.key)
+            await anyio.sleep(1)
+    assert len(tries) == 4

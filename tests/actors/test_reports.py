@@ -74,3 +74,16 @@ async def test_a_gang_that_arrives_pod_by_pod_has_two_events_a_pod(pace_s, autoj
         await anyio.sleep(1)
     assert Counter(notice.reason for notice in cluster.notices) == {"FailedScheduling": 59, "Scheduled": 60}
     assert len(writes) <= 59 * (2 + 59 * pace_s / 30)
+
+
+@pytest.mark.parametrize("error", [OutcomeUnknown, Refused])
+async def test_a_write_that_always_fails_is_repeated_at_a_steady_rate(error, autojump_clock):
+    hours = Counter()
+
+    async def fail(_):
+        hours[anyio.current_time() // 3600] += 1
+        raise error("no")
+
+    async with Scheduler(Stage(make_node("a"), pod("p", cpu=9), set_pod_condition=fail)):
+        await anyio.sleep(3 * 3600)
+    assert 12 <= hours[2] <= 24  # one with each attempt, and one every 5 minutes

@@ -4,8 +4,8 @@ import anyio
 import pytest
 from msgspec.structs import replace
 
-from hostler import EmbeddedCluster, OutcomeUnknown, Profile, Scheduler, Status, Unavailable
-from hostler.objects import ZONE_LABEL, Node, Pod
+from hostler import EmbeddedCluster, OutcomeUnknown, Profile, Refused, Scheduler, Status, Unavailable
+from hostler.objects import HOSTNAME_LABEL, ZONE_LABEL, Node, Pod
 from hostler.testing import make_node
 from tests.actors.stage import Stage, failing, pod
 from tests.framework.plugins import plugin, profile_with
@@ -217,3 +217,31 @@ async def test_a_victim_that_returns_to_the_node_is_not_awaited(autojump_clock):
         cluster.remove(cluster.pod("old"))
         await anyio.sleep(20)
         assert cluster.terminating() == ["back"]
+
+
+async def test_a_preemptor_whose_status_is_refused_still_gets_its_room(autojump_clock):
+    async def refuse(each):
+        if each.name == "high":
+            raise Refused("a webhook says no")
+
+    async with Scheduler(cluster := two_full_nodes(set_pod_condition=refuse)):
+        cluster.add(PREEMPTORS["a pod"])
+        await anyio.sleep(1)
+        assert cluster.terminating() == ["on-a"]
+
+
+async def test_evictions_that_hang_in_one_namespace_hold_up_no_other(autojump_clock):
+    async def hang_elsewhere(key):
+        await anyio.sleep(1000 if key.startswith("other/") else 0)
+
+    def contest(name, namespace):
+        fields = {"namespace": namespace, "cpu": 4, "node_selector": {HOSTNAME_LABEL: name}}
+        low, high = pod(f"low-{name}", node_name=name, **fields), pod(f"high-{name}", priority=9, **fields)
+        return [make_node(name), low, high]
+
+    stuck = [obj for number in range(40) for obj in contest(f"n{number}", "other")]
+    async with Scheduler(cluster := Stage(*stuck, delete=hang_elsewhere)):
+        await anyio.sleep(1)
+        cluster.add(contest("a", "default"))
+        await anyio.sleep(1)
+        assert cluster.bound().get("high-a") == "a"

@@ -214,6 +214,17 @@ def test_bindings_that_hang_in_one_namespace_hold_up_no_other(plane, hostler):
         assert len(hook.seen) <= 32  # so the API server has seats left
 
 
+def test_claim_writes_that_hang_in_one_namespace_hold_up_no_other(plane, hostler):
+    add_nodes(plane, hostler, make_node("a"))
+    names = [f"stuck-{number}" for number in range(40)]
+    plane.create([claim(name, of="made", metadata={"namespace": "other"}) for name in names])
+    with webhook(plane, "persistentvolumeclaims") as hook:
+        plane.create([user(name, name=name, namespace="other") for name in names])
+        soon(lambda: len(hook.seen) >= 16)
+        let_it_catch_up(plane)
+        assert len(hook.seen) == 16
+
+
 def test_a_webhooks_500_frees_the_room_at_once(plane, hostler):
     add_nodes(plane, hostler, make_node("a"))
     with webhook(plane, "pods/binding", lambda request: request["name"] == "refused", status=500) as hook:

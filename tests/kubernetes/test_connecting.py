@@ -5,10 +5,15 @@ from hostler.service.connecting import wait_for_server
 from tests.kubernetes.scripted_server import HANG_UP, Reply, refusal
 
 
-async def test_a_server_that_was_down_gets_time_to_load_its_roles(virtual_time, server, cluster):
-    server.script += [HANG_UP] * 30 + [refusal(403)] * 3 + [Reply(b"ok")]
+@pytest.mark.parametrize("misses", [0, 30])
+async def test_a_server_gets_time_to_load_its_roles(virtual_time, server, cluster, misses):
+    server.script += [HANG_UP] * misses + [refusal(403)] * 3 + [Reply(b"ok")]
     await wait_for_server(cluster)
-    assert [request.path for request in server.requests[30:]] == ["/version", *["/readyz"] * 3, "/version"]
+    assert [request.path for request in server.requests[misses:]] == [
+        "/version",
+        *["/readyz"] * 3,
+        "/version",
+    ]
 
 
 async def test_a_server_that_never_says_it_is_ready_is_used_all_the_same(virtual_time, server, cluster):
@@ -18,6 +23,6 @@ async def test_a_server_that_never_says_it_is_ready_is_used_all_the_same(virtual
 
 
 async def test_bad_credentials_are_not_waited_out(virtual_time, server, cluster):
-    server.script += [refusal(401)] * 4
+    server.script += [refusal(401)] * 6
     with pytest.raises(Refused, match="credentials"):
         await wait_for_server(cluster)

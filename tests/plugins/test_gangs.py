@@ -6,6 +6,7 @@ from hostler import EmbeddedCluster, Plugin, Profile, Scheduler, Status, Unavail
 from hostler.objects import ZONE_LABEL, ObjectMeta, Pod, PodGroup, PodGroupSpec, PriorityClass
 from hostler.planning import simulate
 from hostler.planning.explain import explain
+from hostler.scheduling.groups import GroupFork
 from hostler.testing import make_node, make_pod, schedule
 
 HIGH = PriorityClass(ObjectMeta("high"), 100)
@@ -199,6 +200,29 @@ def test_racks_that_are_too_small_are_not_all_tried():
     assert len(tried) == 4
 
 
+SHUNNED = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": "g"}}}
+LIMITS = {
+    "anti-affinity": {
+        "labels": {"app": "g"},
+        "affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [SHUNNED]}},
+    },
+    "host port": {"containers": [{"name": "c", "ports": [{"containerPort": 80, "hostPort": 80}]}]},
+    "selector": {"node_selector": {"rack": "z"}},
+    "taint": {},
+}
+
+
+@pytest.mark.parametrize("limit", LIMITS)
+def test_racks_that_other_filters_rule_out_are_not_all_tried(limit, monkeypatch):
+    tries, clear = [], GroupFork.clear
+    monkeypatch.setattr(GroupFork, "clear", lambda self: tries.append(clear(self)))
+    taints = ["x:NoSchedule"] * (limit == "taint")
+    small = [make_node(f"n{n}", labels={"rack": f"r{n}"}, taints=taints) for n in range(20)]
+    members = gang("g", 2, cpu=None, topology="rack", **LIMITS[limit])
+    assert set(placed([*small, *nodes(2, "z", labels={"rack": "z"}), *members]).values()) <= {"z0", "z1"}
+    assert len(tries) == 4
+
+
 async def test_a_rack_that_preemption_can_clear_is_tried():
     objects = [*racks(*[6] * 20, priority=100), make_node("z", cpu=8, labels={"rack": "z"}), HIGH]
     objects += [make_pod("low", cpu=8, node_name="z")]
@@ -208,8 +232,8 @@ async def test_a_rack_that_preemption_can_clear_is_tried():
 
 
 async def test_room_in_a_rack_that_was_not_tried_wakes_the_gang(autojump_clock):
-    tainted = [make_node(f"t{n}", cpu=5, labels={"rack": f"t{n}"}, taints=["x:NoSchedule"]) for n in range(4)]
-    cluster = EmbeddedCluster([*tainted, *racks(8), *gang("g", 3, cpu=2, topology="rack")])
+    cordoned = [make_node(f"c{n}", cpu=5, labels={"rack": f"c{n}"}, unschedulable=True) for n in range(4)]
+    cluster = EmbeddedCluster([*cordoned, *racks(8), *gang("g", 3, cpu=2, topology="rack")])
     async with Scheduler(cluster, every_pod=True):
         await anyio.sleep(20)
         await cluster.delete(Pod, "default/old-0")

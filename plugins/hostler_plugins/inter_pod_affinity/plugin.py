@@ -1,5 +1,6 @@
 """InterPodAffinity. Both the pod's own terms and those of placed pods come down to tallies by node."""
 
+from collections.abc import Sequence
 from typing import Annotated
 
 import msgspec
@@ -12,6 +13,7 @@ from hostler import (
     Change,
     Event,
     Handle,
+    Ints,
     Mask,
     Nodes,
     Plugin,
@@ -131,7 +133,22 @@ class InterPodAffinity(Plugin):
             if term.role is Role.REPELS:
                 may_go = nodes.narrow(tally.by_row()) if placed.lowest_priority(term) < pod.priority else 0
                 unwelcome |= tally.around(nodes, term.topology_key) > may_go
-        return {TOO_NEAR: too_near, UNWELCOME: unwelcome > too_near}
+        too_far, terms = np.zeros(len(nodes), bool), self._terms(template)
+        if terms.needs:  # With the last of its group gone from a node, the pod might be the first there.
+            too_far = self._too_far(terms, nodes) & (nodes.narrow(terms.needs[0][0].by_row()) == 0)
+        return {TOO_FAR: too_far, TOO_NEAR: too_near > too_far, UNWELCOME: unwelcome > (too_far | too_near)}
+
+    def most_members(self, pods: Sequence[PodTemplate], nodes: Nodes) -> Ints | None:
+        """One, where all of them shun each other."""
+        for term, weight in terms_of(pods[0]):
+            if term.role is Role.REPELS and all(
+                (term, weight) in terms_of(pod)
+                and pod.namespace in term.namespaces
+                and term.selector.matches(pod.labels)
+                for pod in pods
+            ):
+                return np.where(nodes.label(term.topology_key).ids > 0, 1, len(pods))
+        return None
 
     def _too_far(self, terms: _TermTallies, nodes: Nodes) -> Mask:
         """The first pod of a group that wants to be near itself may go to any node that has the keys."""

@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from functools import partial
 from zlib import crc32
 
@@ -51,6 +51,14 @@ class LowerBounds:
 
     def shortfall_at(self, row: int) -> dict[str, int]:
         return {name: int(short[row]) for name, short in self.shortfalls.items() if short[row] > 0}
+
+    async def catch_up(self, levels: list[int], pause: Callable[[], Awaitable[None]]) -> None:
+        """Bring these levels' columns up to date one at a time, as each may have to read every pod."""
+        for level in levels[:_MAX_LEVELS]:
+            for name in dict.fromkeys(["pods", *self.shortfalls]):
+                await pause()
+                freed(self._nodes, name, level)
+        await pause()
 
     def has_victims(self) -> Mask:
         return freed(self._nodes, "pods", self._levels[-1]) > 0

@@ -61,10 +61,7 @@ class DefaultPreemption(Plugin):
         row = snapshot.row(nomination.node_name) if nomination else None
         if nomination is None or row is None or not resolvable[row]:
             return False
-        return any(
-            other.uid in nomination.victims or (other.priority < pod.priority and _is_preempted(other))
-            for other in snapshot.nodes[row].pods
-        )
+        return any(map(nomination.awaits, snapshot.nodes[row].pods))
 
     async def _search(
         self, pod: PodInfo, state: CycleState, resolvable: Mask, levels: list[int], reasons: Counter[str]
@@ -72,6 +69,7 @@ class DefaultPreemption(Plugin):
         """The evictions that would do. Why other nodes will not is added to `reasons`."""
         snapshot, args = self.handle.snapshot, self.args
         bounds = LowerBounds(snapshot, pod, self._needs(pod), levels)
+        await bounds.catch_up(levels[-1:], self.handle.pause)
         candidates = resolvable & bounds.has_victims()
         potential = reasons[NO_VICTIMS]
         reasons[NO_VICTIMS] -= int(np.count_nonzero(candidates))
@@ -80,6 +78,7 @@ class DefaultPreemption(Plugin):
             candidates &= ~hopeless
         if not candidates.any():
             return []
+        await bounds.catch_up(levels, self.handle.pause)
         share = potential * args.min_candidate_nodes_percentage // 100
         sample = max(share, args.min_candidate_nodes_absolute, 1)
         criteria = 5 if potential <= sample else 4  # the fifth part of a cost is the victims' age
@@ -164,8 +163,3 @@ class DefaultPreemption(Plugin):
 
 def _lacking(resource: str) -> Status:
     return Status.unschedulable("Too many pods" if resource == "pods" else f"Insufficient {resource}")
-
-
-def _is_preempted(pod: PodInfo) -> bool:
-    target = pod.pod.status.condition("DisruptionTarget") if pod.terminating else None
-    return target is not None and (target.status, target.reason) == ("True", "PreemptionByScheduler")

@@ -18,6 +18,8 @@ from hostler.scheduling.placer import Batch, Placer
 from hostler.scheduling.rules import Group
 from hostler.snapshot.pod_info import PodInfo
 
+_COSTLY_S = 0.5
+
 
 async def run_cycle(placer: Placer, settings: Settings, mail: Mailboxes, publish: Publish) -> NoReturn:
     limit, ahead = settings.batch_size, Lookahead()
@@ -31,7 +33,7 @@ async def run_cycle(placer: Placer, settings: Settings, mail: Mailboxes, publish
         # Handing pods back costs time, so ask for little more than the last batch got through.
         limit = min(settings.batch_size, tried + tried // 8 + 1 if untried and not ahead else 2 * limit)
 
-        await mail.queue.send(Tried(generation, batch.events, untried))
+        await mail.queue.send(Tried(generation, batch.events, untried, batch.costs_s))
         if batch.attempts:
             await mail.modeler.send(Assume(batch.attempts))
         if rejections := batch.rejections():
@@ -46,14 +48,17 @@ async def _place(
     placer: Placer, waiting: list[PodInfo | Group], batch: Batch, ahead: Lookahead, deadline: float
 ) -> int:
     """Returns how many were tried. A nomination ends the batch, so that its evictions start at once."""
-    engines = placer.engines
+    engines, now = placer.engines, anyio.current_time()
     for tried, unit in enumerate(waiting, 1):
         if engines.may_ask_ahead and await ahead.gather(
             engines, [*_pods_of([unit])], _pods_of(islice(waiting, tried, None))
         ):
             return tried - 1
         await placer.place(unit, batch)
-        if batch.nominated or anyio.current_time() >= deadline:
+        started, now = now, anyio.current_time()
+        if now - started > _COSTLY_S:
+            batch.costs_s |= {pod.uid: now - started for pod in _pods_of([unit])}
+        if batch.nominated or now >= deadline:
             return tried
     return len(waiting)
 

@@ -17,18 +17,21 @@ from hostler.actors.informer import Informer
 from hostler.actors.messages import Mailboxes
 from hostler.actors.reporter import Reporter
 from hostler.actors.snapshot import SnapshotActor
-from hostler.cluster.errors import ClusterError, Conflict, NotFound, OutcomeUnknown, Unavailable
+from hostler.cluster.errors import ClusterError, Conflict, NotFound, OutcomeUnknown, Refused, Unavailable
 from hostler.cluster.protocol import Cluster, Notice
+from hostler.cluster.shares import Shares
 from hostler.objects import Condition, Pod
-from hostler.scheduling.nominations import PREEMPTED, is_in_the_way, stands
+from hostler.scheduling.nominations import is_in_the_way, stands
 from hostler.scheduling.outcomes import Rejection
 from hostler.scheduling.updates import Released
+from hostler.snapshot.placement import PREEMPTED
 from hostler.snapshot.pod_info import PodInfo
 from hostler.snapshot.store import SnapshotStore
 
 _log = structlog.get_logger()
 
-_MAX_PREEMPTIONS = 16
+_MAX_PREEMPTIONS = 8
+"""At once, for the victims of one namespace. That leaves it connections for other writes."""
 _RETRIES, _RETRY_S = 4, 1.0
 
 
@@ -54,7 +57,7 @@ class Evictor:
     ) -> None:
         self._informer, self._snapshot, self._reporter = informer, snapshot, reporter
         self._cluster, self._mail, self._binder = cluster, mail, binder
-        self._limit = anyio.CapacityLimiter(_MAX_PREEMPTIONS)
+        self._shares = Shares(_MAX_PREEMPTIONS)
 
     async def run(self) -> None:
         async with anyio.create_task_group() as tasks:
@@ -62,13 +65,16 @@ class Evictor:
                 tasks.start_soon(self._make_room, await self._mail.evictor.receive())
 
     async def _make_room(self, nominated: list[Rejection]) -> None:
+        victims = (victim for rejection in nominated for victim in rejection.victims)
+        share = self._shares.of(next(victims, nominated[0].pod).namespace)
         try:
-            if self._limit.statistics().tasks_waiting > len(self._informer.known(Pod)):
+            if share.statistics().tasks_waiting > len(self._informer.known(Pod)):
                 raise Unavailable("too many evictions are waiting for the cluster")
-            async with self._limit:
+            async with share:
                 for rejection in nominated:
                     await self._check_pending(rejection.pod)
-                    await _until_answered(partial(self._reporter.write_now, rejection.pod.uid))
+                    with suppress(Refused):  # as by a webhook, which must not keep the pod from its room
+                        await _until_answered(partial(self._reporter.write_now, rejection.pod.uid))
                 for rejection in nominated:
                     for victim in rejection.victims:
                         await _until_answered(partial(self._evict, victim, rejection, nominated))

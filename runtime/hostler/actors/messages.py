@@ -60,6 +60,7 @@ class Tried(msgspec.Struct, frozen=True):
     generation: int
     events: list[Rejection | Change]
     untried: list[PodInfo]
+    costs_s: dict[str, float]
 
 
 class Wake(msgspec.Struct, frozen=True):

@@ -24,7 +24,8 @@ async def run_queue(queue: SchedulingQueue, mail: Mailboxes) -> NoReturn:
                         queue.put(pod, now)
             case Take():
                 taker = message
-            case Tried(generation, events, untried):
+            case Tried(generation, events, untried, costs_s):
+                queue.charge(costs_s, now)
                 queue.finish(generation, events, untried, now)
             case Wake(generation, applied):
                 queue.hurry(applied.nominees + applied.displaced, now)

@@ -45,6 +45,8 @@ class _Report(msgspec.Struct, eq=False, gc=False):
     written: _Content | None = None
     written_over: str | None = None  # while the watch shows this version of the pod, it lags
     noticed_at: float = -math.inf
+    due_at: float = math.inf
+    may_land_until: float = -math.inf
     failures: int = 0
     is_in_line: bool = False
     is_deferred: bool = False
@@ -103,7 +105,7 @@ class Reporter:
             self._line_up(report)
         elif not report.is_deferred and report.written != _content(decision):
             report.is_deferred = True
-            self._write_after(report, REPEAT_WRITE_S)
+            self._write_at(report, now + REPEAT_WRITE_S)
 
     def _line_up(self, report: _Report) -> None:
         if not report.is_in_line:
@@ -111,10 +113,12 @@ class Reporter:
             self._line.put(report, report.decision.pod.metadata.namespace, 0, next(self._turns))
             self._news.set()
 
-    def _write_after(self, report: _Report, delay_s: float) -> None:
-        uid = report.decision.pod.metadata.uid
-        heappush(self._timers, (anyio.current_time() + delay_s, next(self._turns), uid))
-        self._news.set()
+    def _write_at(self, report: _Report, time: float) -> None:
+        """Only a report's earliest timer counts."""
+        if time < report.due_at:
+            report.due_at = time
+            heappush(self._timers, (time, next(self._turns), report.decision.pod.metadata.uid))
+            self._news.set()
 
     async def run(self) -> None:
         async with anyio.create_task_group() as self._tasks:
@@ -125,8 +129,9 @@ class Reporter:
             with anyio.CancelScope(deadline=self._timers[0][0] if self._timers else math.inf):
                 await self._news.wait()
             while self._timers and self._timers[0][0] <= anyio.current_time():
-                if report := self._reports.get(heappop(self._timers)[2]):
-                    report.written, report.is_deferred = _UNKNOWN, False
+                time, _, uid = heappop(self._timers)
+                if (report := self._reports.get(uid)) and report.due_at == time:
+                    report.written, report.is_deferred, report.due_at = _UNKNOWN, False, math.inf
                     self._line_up(report)
             self._news = anyio.Event()
             for _ in range(min(len(self._line), _WRITERS - self._writer_count)):
@@ -158,9 +163,12 @@ class Reporter:
         if report.written in (None, content) and (_shows(pod, content) or report.written_over == version):
             return
         report.written, report.writing = _UNKNOWN, (done := anyio.Event())
+        may_be_overtaken = anyio.current_time() < report.may_land_until
         try:
             await self._write(pod, *content)
             report.written, report.written_over, report.failures = content, version, 0
+            if may_be_overtaken:
+                self._write_at(report, report.may_land_until)
         except ClusterError as error:
             self._repeat(report, error)
             raise
@@ -178,11 +186,12 @@ class Reporter:
             await self._cluster.patch(Pod, pod.key, changes, status=True)
 
     def _repeat(self, report: _Report, error: ClusterError) -> None:
+        now = anyio.current_time()
         if not isinstance(error, NotFound):
-            self._write_after(report, min(_FIRST_RETRY_S * 2 ** min(report.failures, 32), _LAST_RETRY_S))
+            self._write_at(report, now + min(_FIRST_RETRY_S * 2 ** min(report.failures, 32), _LAST_RETRY_S))
             report.failures += 1
         if isinstance(error, OutcomeUnknown):
-            self._write_after(report, self._landing_s)
+            report.may_land_until = now + self._landing_s
 
     def _pending(self, report: _Report) -> Pod | None:
         """The pod as last seen, unless it is bound or gone."""

@@ -19,6 +19,8 @@ from hostler.engine.hooks import Hook
 
 MAX_PROBES = 256
 """For each breaker, running or waiting to."""
+RESTS = 9
+"""After a missed deadline, so many more pass before another is risked under the lease."""
 _MAX_REMEMBERED = 16_384
 
 Job = Callable[[], Awaitable[object]]
@@ -42,6 +44,9 @@ class Breaker:
     A missed deadline opens it, and the first probe that is answered closes it. The fault may lie with one pod
     or one node, and then others would close it at once. So a *suspect*, whose call or probe went unanswered,
     stays refused until a probe of its own is answered. `probing` has the subjects of unfinished probes.
+
+    Pods that have not been tried yet may hang too. So for a while after a miss it is *wary*, and each pod's
+    first call is a probe.
     """
 
     def __init__(self, background: Background, slots: anyio.CapacityLimiter, probing: set[str]) -> None:
@@ -49,7 +54,8 @@ class Breaker:
         self.is_open = self.is_retired = False
         self._suspects: dict[str, None] = {}
         self._refused: dict[str, None] = {}
-        self._missed_at = -math.inf
+        self._proven: dict[str, None] = {}
+        self._missed_at = self._alarmed_at = self._waited_in_vain_at = -math.inf
 
     def admits(self, subject: str) -> bool:
         return not (self.is_open or subject in self._suspects or subject in self._probing)
@@ -57,13 +63,27 @@ class Breaker:
     def suspects(self, subject: str) -> bool:
         return subject in self._suspects
 
-    def is_stale(self, timeout_s: float) -> bool:
-        """Whether it is open only because nothing has been asked for a while."""
-        return self.is_open and not self._probing and anyio.current_time() > self._missed_at + timeout_s
+    def lets_wait(self, uid: str, timeout_s: float) -> bool:
+        """Whether this pod may hold up the others for a whole deadline."""
+        is_wary = anyio.current_time() < self._alarmed_at + RESTS * timeout_s
+        return self.admits(uid) and (not is_wary or uid in self._proven)
 
-    def trip(self, suspects: Iterable[str] = ()) -> None:
+    def expects_answer(self, uid: str, timeout_s: float) -> bool:
+        """Whether a probe is worth a short wait. It may be open only because nothing has been asked."""
+        long_ago = anyio.current_time() - timeout_s
+        is_stale = not self._probing and self._missed_at < long_ago
+        return (
+            (is_stale or not self.is_open) and self._waited_in_vain_at < long_ago and not self.suspects(uid)
+        )
+
+    def waited_in_vain(self) -> None:
+        self._alarmed_at = self._waited_in_vain_at = anyio.current_time()
+
+    def trip(self, suspects: Collection[str] = ()) -> None:
         self.is_open, self._missed_at = True, anyio.current_time()
-        _remember(self._suspects, suspects)
+        if suspects:
+            self._alarmed_at, self._proven = self._missed_at, {}
+            _remember(self._suspects, suspects)
 
     def refusal(self, hook: Hook, uid: str) -> PluginError:
         if hook.on_error != "ignore":
@@ -92,6 +112,7 @@ class Breaker:
         if is_answered:
             self.is_open = False
             self._suspects.pop(subject, None)
+            _remember(self._proven, [subject])
         else:
             self._missed_at = anyio.current_time()
         self._end(subject, pardons=is_answered)

@@ -197,6 +197,9 @@ class _Handle:
         if background := self._engine.driver.background:
             background.wake(self._plugin)
 
+    async def pause(self) -> None:
+        await self._engine.driver.pause()
+
     def plugins(self, offering: str, *, at: str | None = None) -> list[Any]:
         if (offering, at) not in self._offers:
             profile, started = self._engine.profile, self._engine.plans.plugins

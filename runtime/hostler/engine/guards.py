@@ -14,7 +14,7 @@ starts when the call does. There are breakers only in a running scheduler, and f
 """
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 from contextlib import nullcontext
 from functools import cached_property, partial
 from typing import Any
@@ -22,7 +22,7 @@ from typing import Any
 import anyio
 import structlog
 
-from hostler.engine.breakers import Background, Breaker, Job, TrialBreaker
+from hostler.engine.breakers import RESTS, Background, Breaker, Job, TrialBreaker
 from hostler.engine.deadlines import Deadlines
 from hostler.engine.errors import Unanswered
 from hostler.engine.hooks import Hook, cloned
@@ -36,9 +36,7 @@ CHOOSING = {"pre_filter", "filter", "filter_nodes", "pre_score", "score", "score
 BINDING = {"permit", "pre_bind", "bind", "post_bind"}
 
 _GRACE = 0.1
-"""The part of a deadline for which a pod waits on its probe, if nothing has been heard for a while."""
-_RESTS = 9
-"""A trial under the lease comes this many deadlines after the last miss."""
+"""The part of a deadline for which a pod waits on its probe, where an answer is likely."""
 
 
 class Guard:
@@ -70,7 +68,7 @@ class Guard:
             probing = self._reserving if method == "reserve" else set()
             self._breakers[POINT_OF[method]] = Breaker(self._background, slots, probing)
         elif method in ("post_filter", "place_group"):
-            self._trial_breakers[method] = TrialBreaker(1, _RESTS * hook.timeout_s)
+            self._trial_breakers[method] = TrialBreaker(1, RESTS * hook.timeout_s)
         elif method in ("permit", "pre_bind", "bind"):  # bindings in flight are few, and every pod needs one
             self._trial_breakers[method] = TrialBreaker(1 if method == "bind" else self.concurrency, 0)
 
@@ -118,15 +116,17 @@ class Guard:
     async def admit(self, hook: Hook, uid: str, make_probe: Callable[[], Job]) -> None:
         """Raises `Unanswered` if the pod must not wait for this hook."""
         breaker = self.breaker(hook)
-        if breaker is None or breaker.admits(uid):
+        if breaker is None or breaker.lets_wait(uid, hook.timeout_s):
             return
-        is_worth_waiting = breaker.is_stale(hook.timeout_s) and not breaker.suspects(uid)
+        is_worth_waiting = breaker.expects_answer(uid, hook.timeout_s)
         if breaker.has_room_for(uid):
             ended = breaker.probe(uid, make_probe())
             if is_worth_waiting:
                 with anyio.move_on_after(_GRACE * hook.timeout_s):
                     await ended.wait()
-        if not breaker.admits(uid):
+                if not ended.is_set():
+                    breaker.waited_in_vain()
+        if not breaker.lets_wait(uid, hook.timeout_s):
             raise breaker.refusal(hook, uid)
 
     async def watched(self, hook: Hook, uid: str, call: Job) -> Any:
@@ -136,7 +136,7 @@ class Guard:
             self.trip(hook, [uid])
             raise
 
-    def trip(self, hook: Hook, suspects: Iterable[str]) -> None:
+    def trip(self, hook: Hook, suspects: Collection[str]) -> None:
         """The plugin's other points most likely call the same service, so their breakers open too."""
         if own := self.breaker(hook):
             if not own.is_open:

@@ -160,6 +160,9 @@ class Handle(Protocol):
         Any task or thread may call it, at any time. It returns at once.
         """
 
+    async def pause(self) -> None:
+        """Await it between the steps of a long search. Other tasks get a turn, and the snapshot stays put."""
+
     def plugins(self, offering: str, *, at: str | None = None) -> list[Any]:
         """The profile's plugins that have a method of this name, for extension points of a plugin's own.
 

@@ -8,8 +8,6 @@ from hostler.snapshot.placement import Placement
 from hostler.snapshot.pod_info import PodInfo
 from hostler.snapshot.store import SnapshotStore
 
-PREEMPTED = "PreemptionByScheduler"
-
 
 def nominate(
     store: SnapshotStore, pod: PodInfo, node_name: str, attempt: int, awaited: Sequence[PodInfo]
@@ -38,19 +36,10 @@ def is_in_the_way(store: SnapshotStore, victim: PodInfo, node_name: str) -> bool
 
 
 def awaits_victims(store: SnapshotStore, pod: PodInfo) -> bool:
-    """A nomination that was taken up from the cluster names no victims, but they are marked."""
     record = store.placement(pod.uid)
     if record is None or (row := store.row(record.node_name)) is None:
         return False
-    return any(
-        other.uid in record.victims or (other.priority < pod.priority and _is_preempted(other))
-        for other in store.nodes[row].pods
-    )
-
-
-def _is_preempted(pod: PodInfo) -> bool:
-    mark = pod.pod.status.condition("DisruptionTarget")
-    return pod.terminating and mark is not None and mark.reason == PREEMPTED
+    return any(map(record.awaits, store.nodes[row].pods))
 
 
 def has_lapsed(store: SnapshotStore, pod: PodInfo) -> bool:

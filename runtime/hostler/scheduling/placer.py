@@ -35,6 +35,7 @@ class Batch:
         self.attempts: list[Attempt] = []
         self.events: list[Rejection | Change] = []
         self.nominated = False
+        self.costs_s: dict[str, float] = {}  # by UID, of the tries that took long
 
     def rejections(self) -> list[Rejection]:
         return [event for event in self.events if isinstance(event, Rejection)]

@@ -4,7 +4,7 @@ In `rounds`, as offline, time plays no part. New and woken pods are held until t
 its first turn for good, and a preemption ends the round, so the order is the same whatever the timing.
 """
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import partial
 from itertools import count
 
@@ -15,6 +15,8 @@ from hostler.scheduling.rules import Group, GroupKey, QueueRules
 from hostler.scheduling.stages import Entry, Stages
 from hostler.scheduling.waiting import QueueStatistics, Stage, Waiting
 from hostler.snapshot.pod_info import PodInfo
+
+_REST_PER_COST, _MAX_REST_S = 9, 60.0
 
 
 class SchedulingQueue:
@@ -139,6 +141,12 @@ class SchedulingQueue:
         while self._to_repeat:
             self._to_repeat.pop(0)(now)
 
+    def charge(self, costs_s: Mapping[str, float], now: float) -> None:
+        """These pods' tries held up all others. If they keep failing, they rest, whatever the news."""
+        for uid, cost_s in costs_s.items():
+            if (entry := self._entries.get(uid)) and entry.failures:
+                entry.rests_until = now + min(_REST_PER_COST * cost_s, _MAX_REST_S)
+
     def _in_flight(self, uid: str) -> Entry | None:
         """None for a pod that was removed since it was taken, even if it has been put back."""
         entry = self._entries.get(uid)
@@ -253,7 +261,10 @@ class SchedulingQueue:
         entry.failures, entry.ready_at = entry.failures + 1, now + min(delay_s, self._settings.max_backoff_s)
 
     def _retry(self, entry: Entry, now: float) -> None:
-        if entry.ready_at > now and not self._rounds:
+        is_nominated = entry.refusal and entry.refusal.nominated_node_name
+        if entry.rests_until > now and not (self._rounds or is_nominated):
+            self._stages.enter(entry, Stage.PENALTY, entry.rests_until)
+        elif entry.ready_at > now and not self._rounds:
             self._stages.enter(entry, Stage.BACKOFF, entry.ready_at)
         else:
             self._activate(entry, now)

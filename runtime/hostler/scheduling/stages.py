@@ -14,6 +14,7 @@ PENALTY    backing off from an error            when its time is up
 A pod moves by leaving its stage, which puts it in flight, and then entering another.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -38,6 +39,7 @@ class Entry(msgspec.Struct, eq=False, gc=False):
     group: GroupKey | None = None
     failures: int = 0
     ready_at: float = 0.0
+    rests_until: float = -math.inf
     changed_in_flight: bool = False
     refusal: Decision | None = None
     first_active_at: float | None = None

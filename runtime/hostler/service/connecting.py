@@ -15,13 +15,12 @@ _RETRY_S, _READY_S = 1.0, 30.0
 
 async def wait_for_server(cluster: KubernetesCluster) -> None:
     """Raises `Refused` for what waiting does not mend: credentials, or a certificate that is not trusted."""
-    if not await _answers(cluster):
-        while not await _answers(cluster):  # noqa: ASYNC110 - nothing announces a server
+    while not await _answers(cluster):  # noqa: ASYNC110 - nothing announces a server
+        await anyio.sleep(_RETRY_S)
+    # A server that has just started refuses everybody until it has loaded the roles.
+    with anyio.move_on_after(_READY_S):
+        while await cluster.is_starting():  # noqa: ASYNC110
             await anyio.sleep(_RETRY_S)
-        # A server that has just started refuses everybody until it has loaded the roles.
-        with anyio.move_on_after(_READY_S):
-            while not await cluster.is_ready():  # noqa: ASYNC110
-                await anyio.sleep(_RETRY_S)
     with suppress(Forbidden, KindNotServed, Unavailable):
         _log.info("connected", server_version=(await cluster.server_version()).build)
 

@@ -5,6 +5,8 @@ import msgspec
 from hostler.objects import Object
 from hostler.snapshot.pod_info import PodInfo
 
+PREEMPTED = "PreemptionByScheduler"
+
 
 class Placement(msgspec.Struct, frozen=True, gc=False):
     """A pod on a node, or nominated for it. Removing the record frees everything in it.
@@ -20,3 +22,14 @@ class Placement(msgspec.Struct, frozen=True, gc=False):
     held: tuple[Object, ...] = ()
     nominated: bool = False
     victims: tuple[str, ...] = ()
+
+    def awaits(self, other: PodInfo) -> bool:
+        """Whether that pod of its node is leaving to make room.
+
+        A nomination that was taken up from the cluster names no victims, but they are marked.
+        """
+        if other.uid in self.victims:
+            return True
+        is_leaving = other.terminating and other.priority < self.pod.priority
+        mark = other.pod.status.condition("DisruptionTarget") if is_leaving else None
+        return mark is not None and (mark.status, mark.reason) == ("True", PREEMPTED)

@@ -32,7 +32,7 @@ from hostler.cluster.kubernetes.paths import collection_path, object_path
 from hostler.cluster.kubernetes.rate_limit import RateLimit
 from hostler.cluster.kubernetes.reading import list_all, watch_all
 from hostler.cluster.kubernetes.requests import Requester
-from hostler.cluster.kubernetes.window import Shares, Window
+from hostler.cluster.kubernetes.window import Window
 from hostler.cluster.protocol import UNREADABLE, K, Listing, Notice, WatchEvent
 from hostler.errors import InputError
 from hostler.manifests.versions import REWRITTEN_VERSIONS
@@ -76,9 +76,12 @@ class KubernetesCluster:
         guarded = partial(self._requester, may_write=lambda: self.may_write())
         shared_limit = rate_limit()
         prompt_count = min(max_bindings, max(16, max_bindings // 32))
-        self._bindings = guarded(max_bindings, rate_limit=shared_limit, window=Window(prompt_count))
-        self._binding_shares = Shares(2 * prompt_count)
-        self._objects = guarded(16, rate_limit=shared_limit)
+        # A request that hangs keeps its seat in the server's flow control, which by default may leave a
+        # scheduler as few as 49. One namespace's shares come to less.
+        self._bindings = guarded(
+            max_bindings, share=2 * prompt_count, rate_limit=shared_limit, window=Window(prompt_count)
+        )
+        self._objects = guarded(64, share=16, rate_limit=shared_limit)
         self._notices = guarded(prompt_count, rate_limit=rate_limit())
         self._leases, self._requests = self._requester(2, urgent=True), self._requester(4)
         self._discovery = Discovery(partial(self.request, "GET"))
@@ -191,10 +194,9 @@ class KubernetesCluster:
         binding = {"metadata": identity(pod), "target": {"kind": "Node", "name": node_name}}
         try:
             # A pod is bound only once, so the binding can be sent again until an answer is clear.
-            async with self._binding_shares.of(pod.metadata.namespace):
-                await self._bindings.send(
-                    "POST", object_path(Pod, pod.key) + "/binding", binding, repeatable=True
-                )
+            await self._bindings.send(
+                "POST", object_path(Pod, pod.key) + "/binding", binding, repeatable=True
+            )
         except OutcomeUnknown as doubt:
             await self._settle(pod, node_name, doubt)
 
@@ -233,12 +235,12 @@ class KubernetesCluster:
         )
         return ServerVersion(major, minor, info.get("gitVersion", ""))
 
-    async def is_ready(self) -> bool:
+    async def is_starting(self) -> bool:
         try:
             await self._requests.send("GET", "/readyz")
-        except ClusterError:
-            return False
-        return True
+        except ClusterError as error:
+            return isinstance(error, Forbidden | Unavailable)
+        return False
 
     async def feature_gates(self) -> dict[str, bool]:
         """Which are on. The server tells only those who may get its ``/metrics``."""

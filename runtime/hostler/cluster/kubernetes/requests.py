@@ -23,6 +23,7 @@ from hostler.cluster.kubernetes.pool import Pool
 from hostler.cluster.kubernetes.rate_limit import RateLimit, backoff_s
 from hostler.cluster.kubernetes.status import ServerError, Throttled, Unauthenticated, error_for
 from hostler.cluster.kubernetes.window import Window
+from hostler.cluster.shares import Shares
 from hostler.objects import to_json
 
 _ATTEMPTS = 5
@@ -40,6 +41,7 @@ class Requester:
     """Requests that share a pool of connections, and so can hold up only each other.
 
     `may_write` is asked with nothing between its answer and the sending of anything but a GET.
+    One namespace has at most its `share` under way.
     An `urgent` requester leaves the routine renewal of credentials, which can be slow, to the others.
     """
 
@@ -52,11 +54,12 @@ class Requester:
         may_write: Callable[[], bool] = lambda: True,
         rate_limit: RateLimit | None = None,
         window: Window | None = None,
+        share: int | None = None,
         urgent: bool = False,
     ) -> None:
         self._pool, self._credentials = Pool(access, credentials, size, urgent=urgent), credentials
         self._may_write, self._rate_limit = may_write, rate_limit
-        self._window = window
+        self._window, self._shares = window, Shares(share) if share else None
         self._host = access.url.netloc.rpartition("@")[2]
         self._prefix = quote(access.url.path.rstrip("/"), safe="/%:")
         self._headers = [(b"host", self._host.encode()), (b"user-agent", _USER_AGENT)]
@@ -81,7 +84,11 @@ class Requester:
         if as_protobuf or isinstance(body, bytes):
             media_type = _PROTOBUF
         attempt = partial(self._attempt, method, path, payload, media_type, timeout_s)
-        async with self._window.place(self._rate_limit) if self._window else nullcontext():
+        namespace = path.partition("/namespaces/")[2].partition("/")[0]
+        async with (
+            self._shares.of(namespace) if self._shares else nullcontext(),
+            self._window.place(self._rate_limit) if self._window else nullcontext(),
+        ):
             return await self._persist(attempt, repeatable)
 
     async def _persist(

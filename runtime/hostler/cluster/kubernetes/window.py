@@ -3,14 +3,10 @@
 While the server answers promptly, a few connections carry all that it can take, and more would only cost
 handshakes and crowd out its other clients. But requests that hang must not hold up the rest. So one that has
 had no answer for a moment stops counting.
-
-The server has a limit of its own. With its default flags, its flow control may leave a scheduler as few as 49
-seats, and a request that hangs keeps its seat. So one namespace gets fewer than those.
 """
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from weakref import WeakValueDictionary
 
 import anyio
 
@@ -42,15 +38,3 @@ class Window:
         finally:
             if self._counts_until.pop(request, None) is not None and self._waiting:
                 self._waiting.cancel()
-
-
-class Shares:
-    """A limit of the same size for each namespace."""
-
-    def __init__(self, size: int) -> None:
-        self._size, self._in_use = size, WeakValueDictionary[str, anyio.Semaphore]()
-
-    def of(self, namespace: str) -> anyio.Semaphore:
-        if (share := self._in_use.get(namespace)) is None:
-            share = self._in_use[namespace] = anyio.Semaphore(self._size, fast_acquire=True)
-        return share
