@@ -6,6 +6,8 @@ import anyio
 import pytest
 
 from hostler import Depends, Settings, Status, blocking
+from hostler.actors.background import BackgroundActor
+from hostler.actors.messages import Mailboxes
 from hostler.testing import make_node, schedule
 from tests.actors.services import Remote, always, never, running
 from tests.actors.stage import Stage, pod
@@ -199,3 +201,11 @@ async def test_a_task_that_fails_while_its_plugin_is_cancelled_crashes_nothing(m
     async with running(Stage(*NODES, *pods(1)), profile_with(plugin(**{method: hang}))) as scheduler:
         await anyio.sleep(DEADLINE_S + 1)
     assert "no answer within" in scheduler.heard[0].message
+
+
+async def test_a_probe_that_is_asked_for_during_shutdown_is_dropped(autojump_clock):
+    background = BackgroundActor(Mailboxes(1))
+    with anyio.move_on_after(1):
+        await background.run()
+    background.start(anyio.sleep_forever)
+    assert background.job_count == 0

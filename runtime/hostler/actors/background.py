@@ -20,19 +20,21 @@ class BackgroundActor:
     `job_count` counts the unfinished jobs, and `progress` is set when the next one ends.
     """
 
-    _tasks: TaskGroup
-
     def __init__(self, mail: Mailboxes) -> None:
         self._mail, self._thread = mail, get_ident()
         self._loop: Any = anyio.lowlevel.current_token().native_token
         self._plugins: set[str] = set()
         self._uids: dict[str, None] = {}
         self._news, self.progress = anyio.Event(), anyio.Event()
+        self._tasks: TaskGroup | None = None
         self.job_count = 0
 
     async def run(self) -> None:
         async with anyio.create_task_group() as self._tasks:
-            await self._forward()
+            try:
+                await self._forward()
+            finally:
+                self._tasks = None
 
     async def _forward(self) -> NoReturn:
         while True:
@@ -46,8 +48,9 @@ class BackgroundActor:
         queue.pardon(uids, now)
 
     def start(self, job: Job) -> None:
-        self.job_count += 1
-        self._tasks.start_soon(self._run, job)
+        if self._tasks:  # At shutdown, the cycle may outlast this actor.
+            self.job_count += 1
+            self._tasks.start_soon(self._run, job)
 
     async def _run(self, job: Job) -> None:
         await job()

@@ -22,7 +22,7 @@ class Preemptions:
         self._history, self.term = history, 0
         self._claims: dict[str, list[Decision]] = defaultdict(list)  # by victim
         self._under_way: dict[str, _UnderWay] = {}  # by preemptor
-        self._evicted: set[str] = set()
+        self._evicted: dict[str, int] = {}  # in which term
 
     def decided(self, decision: Decision) -> Iterator[str]:
         uid, node_name = decision.pod.metadata.uid, decision.nominated_node_name
@@ -46,7 +46,8 @@ class Preemptions:
         """Only for a pod that nothing but a change to its node could keep from that node."""
         name, spec = earlier.decision.nominated_node_name, pod.spec
         ties = spec.volumes, spec.resource_claims, spec.topology_spread_constraints
-        evicted = self._evicted.intersection(victim.metadata.uid for victim in earlier.decision.victims)
+        uids = (victim.metadata.uid for victim in earlier.decision.victims)
+        evicted = [uid for uid in uids if self._evicted.get(uid, self.term) < self.term]
         latest = (self._history.pods[uid][-1] for uid in evicted)
         return (
             earlier.term < self.term
@@ -64,7 +65,7 @@ class Preemptions:
             yield "no pending pod needs its room"
 
     def evicted(self, victim: Pod) -> None:
-        self._evicted.add(victim.metadata.uid)
+        self._evicted.setdefault(victim.metadata.uid, self.term)
 
     def _may_stand(self, claim: Decision, horizon: Horizon) -> bool:
         return bool(self._history.node_versions(claim.nominated_node_name, horizon)) and not any(
