@@ -5,6 +5,7 @@ import pytest
 
 from hostler import (
     Conflict,
+    DurableCluster,
     EmbeddedCluster,
     Expired,
     PodBound,
@@ -14,6 +15,7 @@ from hostler import (
     PodUnschedulable,
 )
 from hostler.objects import Node, Pod, ResourceClaim, to_document
+from hostler.service.pod_states import PodStates
 from hostler.testing import make_node, make_pod
 from tests.plugins.dynamic_resources.builders import devices, given, make_claim, make_class, make_slice, user
 from tests.service.desk import serving
@@ -33,6 +35,10 @@ async def heard(events, seconds=5):
 
 def outline(events):
     return [(type(event), event.pod.name) for event in events]
+
+
+async def listed(desk):
+    return outline((await desk.service.list_pods()).events)
 
 
 async def test_a_device_goes_to_the_next_pod_when_its_user_finishes(virtual_time):
@@ -90,8 +96,78 @@ async def test_the_pods_of_a_deleted_node_are_lost_once_and_a_deleted_pod_is_evi
         [evicted] = await heard(events)
         assert (type(evicted), evicted.reason) == (PodEvicted, "Deleted")
         await desk.cluster.delete(Node, "a")
-        assert outline(await heard(events, 600)) == [(PodLost, "kept")]
-        assert desk.cluster.objects(Pod) == []
+        [lost] = await heard(events, 0.1)
+        assert (type(lost), lost.pod.name, await heard(events, 600)) == (PodLost, "kept", [])
+        assert await listed(desk) == [(PodLost, "kept"), (PodEvicted, "cancelled")]
+        await desk.service.report_stopped(lost.pod)
+        assert ([pod.name for pod in desk.cluster.objects(Pod)], await heard(events)) == (["cancelled"], [])
+
+
+@pytest.mark.parametrize("kubelet", [False, True])
+async def test_a_node_that_is_replaced_keeps_its_pods(virtual_time, kubelet):
+    async with serving([make_node("a"), make_pod("job", node_name="a")], kubelet=kubelet) as desk:
+        events = desk.service.events()
+        desk.cluster.add([make_node("a", labels={"rack": "2"})])
+        assert (await heard(events, 600), await listed(desk)) == ([], [(PodBound, "job")])
+
+
+@pytest.mark.parametrize("how", ["deleted", "unreachable", "deleted while the service is down"])
+async def test_a_lost_pod_stays_lost_when_its_node_returns_and_after_a_restart(virtual_time, tmp_path, how):
+    objects = [make_node("a"), make_pod("job", node_name="a"), make_pod("done", node_name="a")]
+    taint = {"key": "node.kubernetes.io/unreachable", "effect": "NoExecute"}
+    with DurableCluster(tmp_path / "state.db", objects, instant_pods=False) as cluster:
+        async with serving(cluster=cluster, kubelet=False) as desk:
+            await desk.service.report_finished(objects[2])
+            if how == "deleted":
+                await cluster.delete(Node, "a")
+            elif how == "unreachable":
+                await cluster.patch(Node, "a", {"spec": {"taints": [taint]}})
+            await anyio.sleep(600)
+        if how.endswith("down"):
+            await cluster.delete(Node, "a")
+        async with serving(cluster=cluster, kubelet=False) as desk:
+            cluster.add([make_node("a")])
+    with DurableCluster(tmp_path / "state.db") as cluster:
+        async with serving(cluster=cluster, kubelet=False) as desk:
+            await anyio.sleep(600)
+            assert await listed(desk) == [(PodLost, "job"), (PodFinished, "done")]
+
+
+async def test_with_the_stand_in_kubelet_a_pod_is_lost_only_when_it_is_removed(virtual_time):
+    async with serving([make_node("a"), make_pod("job", node_name="a")]) as desk:
+        events = desk.service.events()
+        await desk.cluster.delete(Node, "a")
+        assert (await heard(events, 39), await listed(desk)) == ([], [(PodBound, "job")])
+        assert (outline(await heard(events, 2)), await listed(desk)) == ([(PodLost, "job")], [])
+
+
+async def test_a_pod_that_kube_controller_manager_fails_with_its_node_is_lost(virtual_time):
+    async with serving([make_node("a"), make_pod("job", node_name="a")]) as desk:
+        events = desk.service.events()
+        cause = {"type": "DisruptionTarget", "status": "True", "reason": "DeletionByPodGC"}
+        failed = {"status": {"phase": "Failed", "conditions": [cause]}}
+        await desk.cluster.patch(Pod, "default/job", failed, status=True)
+        await desk.cluster.delete(Pod, "default/job")
+        assert outline(await heard(events)) == [(PodLost, "job")]
+
+
+async def test_a_listing_is_made_in_steps_and_agrees_with_its_cursor(virtual_time, monkeypatch):
+    monkeypatch.setattr("hostler.service.event_log.EVENTS_PER_PAUSE", 1)
+    pods = [make_pod(f"job-{number}", node_name="a") for number in range(50)]
+    async with serving([make_node("a"), *pods]) as desk:
+        latest, order = PodStates.latest, []
+
+        def noted(states, pod, *, is_deleted=False):
+            if not order:
+                desk.cluster.remove(pods[-1])
+            order.append(is_deleted)
+            return latest(states, pod, is_deleted=is_deleted)
+
+        monkeypatch.setattr(PodStates, "latest", noted)
+        listing = await desk.service.list_pods()
+        assert 0 < order.index(True) < 50  # The deletion was heard in the middle of the listing.
+        assert outline(listing.events) == [(PodBound, pod.name) for pod in pods]
+        assert outline(await heard(desk.service.events(listing.cursor))) == [(PodEvicted, "job-49")]
 
 
 async def test_a_report_on_an_earlier_pod_of_the_name_or_an_unbound_one_changes_nothing(virtual_time):
@@ -155,7 +231,7 @@ async def test_the_same_over_http(virtual_time):
             {"type": "finished", "cursor": answer["cursor"], "succeeded": True, **about}
         ]
         assert (await desk.http.post(f"/api/pods/default/first/stopped?uid={uid}")).is_success
-        assert desk.cluster.objects(Pod) == []
+        assert [pod.status.phase for pod in desk.cluster.objects(Pod)] == ["Succeeded"]
 
 
 MISUSES = {

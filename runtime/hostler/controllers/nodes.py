@@ -11,6 +11,10 @@ from hostler.objects import Condition, Node, Pod, Taint
 
 _DELETED_NODE_WAIT_S = 40.0
 
+NODE_DELETED, NODE_TAINTED = "DeletionByPodGC", "DeletionByTaintManager"
+"""Reasons of a pod's ``DisruptionTarget`` condition, as kube-controller-manager gives them."""
+UNREACHABLE_MESSAGE = "the node is unreachable"
+
 
 class PodsByNode:
     def __init__(self, loop: ControlLoop) -> None:
@@ -47,26 +51,32 @@ class NodeLifecycle:
     """The pods of an unreachable node stop being Ready. A NoExecute taint evicts each pod when its toleration
     runs out. The pods of a deleted node are deleted after 40 s.
 
+    With `awaits_reports`, a program runs the pods and has to stop them. Those of a deleted node then become
+    terminating at once, and stay until it reports. A node that is replaced in one step keeps its pods.
+
     `evicted` has the taint that removed each pod with no controller. Offline, a pod that is scheduled onto a
     tainted node is not evicted, as its replacement could go the same way for ever; `Refusals` reports it.
     Without `evicts_at_start`, the taints that are there from the start evict nothing either.
     """
 
-    def __init__(self, loop: ControlLoop, by_node: PodsByNode, *, evicts_at_start: bool) -> None:
+    def __init__(
+        self, loop: ControlLoop, by_node: PodsByNode, *, evicts_at_start: bool, awaits_reports: bool = False
+    ) -> None:
         self._loop, self._cluster, self._by_node = loop, loop.cluster, by_node
-        self._evicts_at_start = evicts_at_start
+        self._evicts_at_start, self._awaits_reports = evicts_at_start, awaits_reports
+        self._deleted_wait_s = 0 if awaits_reports else _DELETED_NODE_WAIT_S
         self._spared_nodes: dict[str, bool] = loop.notes()
         self.evicted: dict[str, str] = loop.notes()
         self._nodes = loop.follow(Node, self._observe_node)
         self._pods = loop.follow(Pod, self._observe_pod)
         self._checks, self._evictions = loop.queue(self._check_node), loop.queue(self._evict)
-        self._deleted_nodes = loop.queue(self._clear_node)
+        self._deleted_nodes = loop.queue(self._mark_pods_lost if awaits_reports else self._clear_node)
 
     def _observe_node(self, old: Node | None, new: Node | None) -> None:
         if new is None:
             assert old is not None
             if self._loop.time is not Time.NONE:
-                self._deleted_nodes.mark_after(old.name, _DELETED_NODE_WAIT_S)
+                self._deleted_nodes.mark_after(old.name, self._deleted_wait_s)
         elif _no_execute(new) != (_no_execute(old) if old else []):
             self._checks.mark(new.name)
             self._spared_nodes[new.name] = not (self._loop.listed or self._evicts_at_start)
@@ -74,7 +84,7 @@ class NodeLifecycle:
     def _observe_pod(self, old: Pod | None, new: Pod | None) -> None:
         node_name = new.spec.node_name if new and self._loop.time is Time.REAL else ""
         if node_name and node_name not in self._nodes and node_name not in self._deleted_nodes.due_s:
-            self._deleted_nodes.mark_after(node_name, _DELETED_NODE_WAIT_S)
+            self._deleted_nodes.mark_after(node_name, self._deleted_wait_s)
         if new is None or not self._loop.listed:
             if old is not None:
                 self._evictions.mark_at(old.key, None)
@@ -113,15 +123,30 @@ class NodeLifecycle:
         if pod and node and not pod.metadata.deletion_timestamp and not pod.finished:
             if pod.metadata.controller is None and self._loop.time is not Time.REAL:
                 self.evicted[key] = f"node {node.name} evicts it, for its taint {tolerated_s(pod, node)[1]}"
-            await self._remove(pod, "DeletionByTaintManager", None)
+            message = UNREACHABLE_MESSAGE if self._awaits_reports and node.is_unreachable else ""
+            await self._remove(pod, NODE_TAINTED, message)
 
     async def _clear_node(self, name: str) -> None:
         for pod in [] if name in self._nodes else list(self._by_node.on(name)):
-            await self._remove(pod, "DeletionByPodGC", 0)
+            await self._remove(pod, NODE_DELETED, grace_period_s=0)
 
-    async def _remove(self, pod: Pod, reason: str, grace_period_s: int | None) -> None:
+    async def _mark_pods_lost(self, name: str) -> None:
+        pods = [
+            pod for pod in self._by_node.on(name) if not (pod.finished or pod.metadata.deletion_timestamp)
+        ]
+        if not pods:
+            return
+        try:
+            await self._cluster.get(Node, name)  # The watch of nodes may lag behind that of pods.
+        except NotFound:
+            for pod in pods:
+                await self._remove(pod, NODE_DELETED)
+
+    async def _remove(
+        self, pod: Pod, reason: str, message: str = "", grace_period_s: int | None = None
+    ) -> None:
         with suppress(NotFound, Conflict):
-            await self._cluster.set_pod_condition(pod, Condition("DisruptionTarget", "True", reason))
+            await self._cluster.set_pod_condition(pod, Condition("DisruptionTarget", "True", reason, message))
             await self._cluster.delete(Pod, pod.key, uid=pod.metadata.uid, grace_period_s=grace_period_s)
 
 

@@ -19,10 +19,17 @@ async def report_started(cluster: Cluster, pod: Pod, now: str) -> None:
 async def report_finished(cluster: Cluster, pod: Pod, now: str, *, succeeded: bool) -> None:
     current = await _set_phase(cluster, pod, "Succeeded" if succeeded else "Failed", now)
     if current and current.metadata.deletion_timestamp:
-        await report_stopped(cluster, current)
+        await _remove(cluster, current)
 
 
 async def report_stopped(cluster: Cluster, pod: Pod) -> None:
+    with suppress(NotFound):
+        current = await cluster.get(Pod, pod.key)
+        if current.metadata.deletion_timestamp or not current.finished:
+            await _remove(cluster, pod)
+
+
+async def _remove(cluster: Cluster, pod: Pod) -> None:
     with suppress(NotFound, Conflict):
         await cluster.delete(Pod, pod.key, uid=pod.metadata.uid, grace_period_s=0)
 

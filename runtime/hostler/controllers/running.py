@@ -39,7 +39,9 @@ class ControlPlane:
         for_planning: bool = False,
     ) -> None:
         by_node = PodsByNode(loop)
-        self.lifecycle = NodeLifecycle(loop, by_node, evicts_at_start=not for_planning)
+        self.lifecycle = NodeLifecycle(
+            loop, by_node, evicts_at_start=not for_planning, awaits_reports=not kubelet
+        )
         Claims(loop)
         self.volumes, self.refusals = Volumes(loop), Refusals(loop, by_node)
         if kubelet:
@@ -114,7 +116,7 @@ async def run_pod_controllers(
 ) -> NoReturn:
     """What bare pods need of kube-controller-manager, for a real API server that has none."""
     loop = _loop_on(WatchFeed(cluster), Time.REAL)
-    NodeLifecycle(loop, PodsByNode(loop), evicts_at_start=True)
+    NodeLifecycle(loop, PodsByNode(loop), evicts_at_start=True, awaits_reports=True)
     Claims(loop)
     FinishedPods(loop)
     await loop.run(task_status.started)

@@ -19,7 +19,7 @@ from hostler.actors.mailbox import SchedulerStopped
 from hostler.cluster.errors import Expired, NotFound
 from hostler.cluster.follow import Transition
 from hostler.cluster.protocol import Cluster
-from hostler.objects import Object, Pod, ResourceClaim
+from hostler.objects import Node, Object, Pod, ResourceClaim
 from hostler.service.events import PodBound, PodEvent, PodListing
 from hostler.service.pod_states import PodStates, devices_of
 from hostler.threads import LoopThread
@@ -37,7 +37,6 @@ class EventLog:
         self._inspection: Inspection | None = None
         self._events: list[PodEvent] = []
         self._news: anyio.Event | None = None
-        self._states: PodStates | None = None
 
     def cursor(self) -> str:
         """For a reader that starts now."""
@@ -52,7 +51,7 @@ class EventLog:
         if self._is_used:
             self._name, self._events = secrets.token_hex(4), []
         self._is_used, self._is_closed = True, False
-        self._inspection, self._states = inspection, PodStates(inspection, self._is_ours)
+        self._inspection = inspection
         if self._has_readers:
             inspection.follow_finished_pods()
         inspection.listen(self._hear)
@@ -60,14 +59,17 @@ class EventLog:
         try:
             yield
         finally:
-            self._inspection = self._states = None
+            self._inspection = None
 
     def close(self) -> None:
         self._is_closed = True
         self._wake()
 
+    def _states(self, inspection: Inspection) -> PodStates:
+        return PodStates(inspection.known(Node), inspection.known(ResourceClaim), self._is_ours)
+
     def _hear(self, transitions: Sequence[Transition[Object]]) -> None:
-        for event in self._states.changes(transitions) if self._states else ():
+        for event in self._states(self._inspection).changes(transitions) if self._inspection else ():
             number = self._dropped_count + len(self._events) + 1
             self._events.append(replace(event, cursor=f"{self._name}-{number}"))
             self._wake()
@@ -84,13 +86,22 @@ class EventLog:
         while self._inspection and not (all_known := self._inspection.follow_finished_pods()).is_set():
             with anyio.move_on_after(1):  # the scheduler may end meanwhile
                 await all_known.wait()
-        if self._states is None:
-            raise SchedulerStopped("the cluster has not been listed yet")
-        cursor, events = self.cursor(), self._states.current()
-        for position, event in enumerate(events):
+        if (inspection := self._inspection) is None:
+            raise SchedulerStopped(
+                "the service has stopped" if self._is_closed else "the cluster has not been listed yet"
+            )
+        # These are taken in one step, so they agree however long the rest takes.
+        cursor, states, pods = (
+            self.cursor(),
+            self._states(inspection).copy(),
+            list(inspection.known(Pod).values()),
+        )
+        events = []
+        for position, pod in enumerate(pods):
             if position % EVENTS_PER_PAUSE == 0:
                 await anyio.lowlevel.checkpoint()
-            events[position] = await self._completed(replace(event, cursor=cursor))
+            if event := states.latest(pod):
+                events.append(await self._completed(replace(event, cursor=cursor)))
         return PodListing(events, cursor)
 
     async def wait(self, after: str) -> None:

@@ -53,8 +53,8 @@ class Service(anyio.AsyncContextManagerMixin):
     other schedulers.
 
     Without the stand-in `kubelet`, the program runs the pods and reports on them. `pod_controllers` is for a
-    real API server with no kube-controller-manager: the leader then makes and frees claims, and removes the
-    pods of lost nodes.
+    real API server with no kube-controller-manager: the leader then makes and frees claims, and marks the
+    pods of lost nodes, which stay until they are reported stopped.
     """
 
     def __init__(
