@@ -175,7 +175,7 @@ def test_only_the_owner_may_read_it(path):
     for _ in range(2):
         with DurableCluster(path, [make_pod()]):
             assert {each.name: each.stat().st_mode & 0o777 for each in path.parent.iterdir()} == {
-                f"state.db{suffix}": 0o600 for suffix in ("", "-wal", "-shm", "-lock")
+                f"state.db{suffix}": 0o600 for suffix in ("", "-wal", "-shm", "-lock", "-version")
             } | {each.name: 0o600 for each in path.parent.glob("*-lock-journal")}
 
 
@@ -208,18 +208,97 @@ REFUSED = {
         "checksum of Node",
     ),
     "no table": (lambda path: query(path, "DROP TABLE objects"), "is damaged"),
-    "no counters": (lambda path: query(path, "DELETE FROM objects WHERE key = ''"), "counters are missing"),
+    "no counters": (
+        lambda path: query(path, "DELETE FROM objects WHERE key = ''"),
+        "counters are missing|at version 0",
+    ),
+    "bad counters": (lambda path: query(path, "UPDATE objects SET body = 'x' WHERE key = ''"), "is damaged"),
 }
 
 
 @pytest.mark.parametrize(("spoil", "words"), REFUSED.values(), ids=REFUSED)
-def test_a_file_that_cannot_be_trusted_is_refused_and_left_as_it_is(path, spoil, words):
+@pytest.mark.parametrize("is_noted", [False, True])
+def test_a_file_that_cannot_be_trusted_is_refused_and_left_as_it_is(path, spoil, words, is_noted):
     DurableCluster(path, [make_node(f"node-{number}") for number in range(200)]).close()
     spoil(path)
+    if not is_noted:
+        os.remove(f"{path}-version")
     before = path.read_bytes()
     with pytest.raises(InputError, match=words) as refusal:
         DurableCluster(path)
     assert (str(path) in str(refusal.value), path.read_bytes()) == (True, before)
+
+
+def crashed(path):
+    """A copy of the files as ``kill -9`` would leave them, with 20 pods that are only in the log."""
+    with DurableCluster(path.with_name("live.db")) as cluster:
+        for number in range(20):
+            cluster.add([make_pod(f"pod-{number}")])
+        for suffix in "", "-wal", "-shm", "-version":
+            shutil.copy(path.with_name(f"live.db{suffix}"), f"{path}{suffix}")
+    return path.with_name("state.db-wal")
+
+
+def flip(path, offset):
+    overwrite(path, offset, bytes([path.read_bytes()[offset] ^ 1]))
+
+
+LOSSES = {
+    "a bit in the log": lambda log: flip(log, log.stat().st_size // 2),
+    "a bit in the last commit": lambda log: flip(log, log.stat().st_size - 1),
+    "a bit in the log's header": lambda log: flip(log, 20),
+    "an empty log": lambda log: os.truncate(log, 0),
+    "no log": os.remove,
+}
+
+
+@pytest.mark.parametrize("spoil", LOSSES.values(), ids=LOSSES)
+def test_a_file_that_has_lost_writes_is_refused_until_the_loss_is_accepted(path, spoil):
+    spoil(log := crashed(path))
+    before = {each: each.read_bytes() for each in (path, log) if each.exists()}
+    for _ in range(2):
+        with pytest.raises(InputError, match=f"lost acknowledged writes.* 20 was .*delete {path}-version"):
+            DurableCluster(path)
+    assert {each: each.read_bytes() for each in before} == before
+    os.remove(f"{path}-version")
+    with DurableCluster(path) as cluster:
+        assert len(cluster.objects(Pod)) < 20
+
+
+@pytest.mark.parametrize("spoil", [os.remove, lambda path: os.truncate(path, 0)], ids=["missing", "empty"])
+def test_a_log_without_its_file_is_refused_and_left_as_it_is(path, spoil):
+    log = crashed(path)
+    spoil(path)
+    os.remove(f"{path}-version")
+    before = {each: each.read_bytes() for each in path.parent.iterdir()}
+    with pytest.raises(InputError, match=f"is empty or missing, but {log} is not"):
+        DurableCluster(path)
+    assert {each: each.read_bytes() for each in path.parent.iterdir()} == before
+
+
+@pytest.mark.parametrize("note", [b"%020d" % 20, b"%020d" % 3, b"", bytes(20)])
+def test_a_note_that_lags_or_is_unreadable_after_a_power_cut_does_no_harm(path, note):
+    crashed(path)
+    path.with_name("state.db-version").write_bytes(note)
+    with DurableCluster(path) as cluster:
+        assert len(cluster.objects(Pod)) == 20
+
+
+@pytest.mark.parametrize("objects", [[], [make_node()]], ids=["new", "filled"])
+async def test_of_two_that_have_the_file_open_only_the_first_to_write_goes_on(path, objects):
+    with DurableCluster(path, objects) as first:
+        os.remove(f"{path}-lock")
+        second = DurableCluster(path)
+        await first.create(make_pod("one"))
+        for name in "two", "three":
+            with pytest.raises(Unavailable, match="another process has written to it") as refusal:
+                await second.create(make_pod(name))
+            assert type(refusal.value) is Unavailable
+        with pytest.raises(Unavailable):
+            second.close()
+        await first.create(make_pod("four"))
+    with DurableCluster(path) as cluster:
+        assert [pod.name for pod in cluster.objects(Pod)] == ["one", "four"]
 
 
 @pytest.mark.parametrize("name", ["absent/state.db", "."])

@@ -6,7 +6,7 @@ from prometheus_client import CollectorRegistry, generate_latest
 from starlette.applications import Starlette
 from starlette.routing import Mount
 
-from hostler import DurableCluster, EmbeddedCluster, Service
+from hostler import DurableCluster, EmbeddedCluster, SchedulerStopped, Service
 from hostler.objects import Pod, to_document
 from hostler.testing import make_node, make_pod
 from tests.embedded.test_durable import limit_pages
@@ -51,6 +51,27 @@ def test_another_thread_may_collect_metrics_and_stop_the_service(backend):
     assert b"scheduler_pending_pods{" in anyio.run(main, backend=backend)
 
 
+@pytest.mark.parametrize("backend", ["asyncio", "trio"])
+@pytest.mark.parametrize("has_run", [False, True])
+def test_a_stopped_service_says_so(backend, has_run):
+    async def main():
+        service = Service(EmbeddedCluster(), listener=None)
+        if has_run:
+            async with service:
+                pass
+        service.stop()
+        with pytest.raises(RuntimeError, match="has been stopped, and cannot start"):
+            async with service:
+                pass
+        with pytest.raises(SchedulerStopped, match="the service has stopped"):
+            await service.list_pods()
+        with pytest.raises(SchedulerStopped, match="the service has stopped"):
+            service.statistics()
+        await service.run()
+
+    anyio.run(main, backend=backend)
+
+
 async def test_the_app_answers_under_a_prefix_and_refuses_other_sites(virtual_time):
     async with serving([make_node("a")]) as desk:
         host = Starlette(routes=[Mount("/scheduler", desk.service.app)])
@@ -70,6 +91,13 @@ async def test_on_a_full_disk_it_is_not_ready_and_binds_only_once_there_is_room(
             limit_pages(cluster, 1)
             refusal = await desk.http.post("/api/objects", json=large)
             assert (refusal.status_code, "disk is full" in refusal.text) == (502, True)
+            assert (refusal.json()["outcome_unknown"], "may still be kept" in refusal.text) == (True, True)
+            refusal = await desk.http.post("/api/objects", json=to_document(make_pod("refused")))
+            assert (refusal.status_code, list(refusal.json()), "kept" in refusal.text) == (
+                502,
+                ["error"],
+                False,
+            )
             with anyio.move_on_after(100):
                 pytest.fail(f"heard of {await anext(events)}")
             readiness = await desk.http.get("/readyz")

@@ -16,7 +16,7 @@ from starlette.routing import Route
 
 from hostler.actors.mailbox import SchedulerStopped
 from hostler.cluster.embedded import DurableCluster
-from hostler.cluster.errors import ClusterError, Conflict, Expired, NotFound
+from hostler.cluster.errors import ClusterError, Conflict, Expired, NotFound, OutcomeUnknown
 from hostler.engine.errors import PluginError
 from hostler.errors import InputError
 from hostler.service.api import Api
@@ -152,6 +152,8 @@ async def _refusal(request: Request, error: Exception) -> Response:
 def _described(error: Exception) -> tuple[object, int]:
     if isinstance(error, HTTPException):
         return {"error": error.detail}, error.status_code
+    if isinstance(error, OutcomeUnknown):
+        return {"error": str(error), "outcome_unknown": True}, _STATUSES[ClusterError]
     for kind, status in _STATUSES.items():
         if isinstance(error, kind):
             return {"error": str(error) or "the request was not finished in time"}, status

@@ -66,7 +66,11 @@ class ServiceState:
     def running(self) -> Scheduler:
         """Raises `SchedulerStopped` between terms."""
         if self.scheduler is None:
-            raise SchedulerStopped("the cluster has not been listed yet")
+            raise SchedulerStopped(
+                "the service has stopped"
+                if self.role == "stopping"
+                else "the cluster has not been listed yet"
+            )
         return self.scheduler
 
     def statistics(self) -> Statistics | None:

@@ -36,6 +36,7 @@ class Terms:
         self._state, self._settings, self._reloader = state, settings, reloader
         self._pod_controllers, self._stop_asked = pod_controllers, False
         self._work: anyio.CancelScope | None = None
+        self._has_started = False
 
     def stop(self) -> None:
         self._stop_asked = True
@@ -44,6 +45,7 @@ class Terms:
 
     async def run(self, task_status: TaskStatus[None]) -> None:
         state, leadership = self._state, self._state.leadership
+        self._has_started = False
         async with anyio.create_task_group() as terms:
             terms.start_soon(self._serve_terms, task_status)
             with anyio.CancelScope() as self._work:
@@ -57,6 +59,8 @@ class Terms:
             await leadership.election.release()
         if state.shadow:
             state.shadow.log_summary()
+        if not self._has_started and task_status is not anyio.TASK_STATUS_IGNORED:
+            raise RuntimeError("the service has been stopped, and cannot start; make a new Service")
 
     async def _drain(self, work: anyio.CancelScope) -> bool:
         """Pods that are placed get a while to be bound. Those that still wait then, for a connection, a gang
@@ -101,6 +105,7 @@ class Terms:
             with state.showing(scheduler):
                 tasks.start_soon(self._reloader.run)
                 task_status.started()
+                self._has_started = True
                 if shadow:
                     state.take_role("shadow")
                     await shadow.run(scheduler.inspection)

@@ -133,9 +133,9 @@ class DurableCluster(EmbeddedCluster):
             self.storage.thread.check()
             await self._persistence.save()
         self._check_open()
-        return await self._answer(change, OutcomeUnknown)
+        return await self._answer(change, is_write=True)
 
-    async def _answer(self, call: Callable[[], Awaitable[T]], failure: type[Unavailable] = Unavailable) -> T:
+    async def _answer(self, call: Callable[[], Awaitable[T]], *, is_write: bool = False) -> T:
         """A refusal waits too: "it exists already" must still be true after a crash."""
         try:
             result = await call()
@@ -145,7 +145,7 @@ class DurableCluster(EmbeddedCluster):
         try:
             await self._persistence.save()
         except Unavailable as error:
-            raise failure(str(error)) from None
+            raise (self._unsaved(error) if is_write else error) from None
         return result
 
     def _write_blocking(self, change: Callable[[], T]) -> T:
@@ -156,8 +156,14 @@ class DurableCluster(EmbeddedCluster):
         try:
             self._persistence.save_blocking()
         except Unavailable as error:
-            raise OutcomeUnknown(str(error)) from None
+            raise self._unsaved(error) from None
         return result
+
+    def _unsaved(self, error: Unavailable) -> Unavailable:
+        """For a write that is in memory, and whose commit has failed."""
+        if not self._persistence.may_recover:
+            return error
+        return OutcomeUnknown(f"{error}; the write may still be kept, by a later commit")
 
     def _check_open(self) -> None:
         if self._persistence.is_closed:

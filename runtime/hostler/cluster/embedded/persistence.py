@@ -13,7 +13,7 @@ import msgspec
 import structlog
 
 from hostler.cluster.embedded.clock import virtual_clock
-from hostler.cluster.embedded.state_file import Row, StateFile, row_of
+from hostler.cluster.embedded.state_file import COUNTERS, Row, StateFile, WrittenByAnother, row_of
 from hostler.cluster.embedded.storage import Journal, ObjectStore
 from hostler.cluster.errors import Unavailable
 from hostler.objects import KINDS, Object, Pod, from_json, to_json
@@ -21,7 +21,7 @@ from hostler.workloads.ownership import WORKLOADS, address_of
 
 _log = structlog.get_logger()
 
-_COUNTERS, _DELETED_OWNER = "hostler/counters", "hostler/deleted-owner"
+_DELETED_OWNER = "hostler/deleted-owner"
 _MAX_DELETED_OWNERS = 10_000
 
 
@@ -44,12 +44,13 @@ class Persistence:
         self._writer = ThreadPoolExecutor(1, "hostler-state")
         self._saved_version, self.problem, self.is_closed = self._stamps.version, "", False
         self._batches: list[_Batch] = []
+        self.may_recover = True
 
     def _restore(self) -> None:
         storage, objects = self._storage, list[Object]()
         for kind, body, document in self._file.rows():
             try:
-                if kind == _COUNTERS:
+                if kind == COUNTERS:
                     self._stamps.version, self._stamps.name_count = from_json(tuple[int, int], body)
                 elif kind == _DELETED_OWNER:
                     storage.deleted_owners.update([from_json(tuple[str, str], body)])
@@ -110,6 +111,7 @@ class Persistence:
             self._saved_version = max(self._saved_version, commit.result())
         except sqlite3.Error as error:
             before, self.problem = self.problem, f"cannot write the state file {self._file.path}: {error}"
+            self.may_recover = not isinstance(error, WrittenByAnother)
             if not before:
                 _log.error("writes are refused until the state file can be written", error=self.problem)
         else:
@@ -129,7 +131,7 @@ class Persistence:
         for (kind, key), new in latest.items():
             document = self._storage.documents.get(key, b"") if kind is Pod else b""
             rows.append(row_of(kind.__name__, key, to_json(new) if new else b"", document))
-        rows.append(row_of(_COUNTERS, "", to_json((self._stamps.version, self._stamps.name_count))))
+        rows.append(row_of(COUNTERS, "", to_json((self._stamps.version, self._stamps.name_count))))
         return {row[:2]: row for row in rows}
 
     def _note_deleted_owner(self, address: str, uid: str) -> list[Row]:
