@@ -9,6 +9,7 @@ from typing import Any
 from hostler import objects as o
 from hostler.errors import did_you_mean
 from hostler.manifests.problems import FieldError
+from hostler.objects.node import decimal_integer
 
 _WORD = r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 _WORD_RULE = "at most 63 letters, digits, '-', '_' and '.', with a letter or digit at each end"
@@ -93,6 +94,14 @@ def _toleration(toleration: o.Toleration) -> None:
         raise FieldError("operator", "must be Exists when there is no key")
     if toleration.value and toleration.operator == "Exists":
         raise FieldError("value", "must be empty when the operator is Exists")
+    if toleration.operator in ("Gt", "Lt") and decimal_integer(toleration.value) is None:
+        raise FieldError("value", f"must be a 64-bit integer when the operator is {toleration.operator}")
+
+
+def _device_tolerations(request: o.ExactDeviceRequest) -> None:
+    for position, toleration in enumerate(request.tolerations):
+        if toleration.operator in ("Gt", "Lt"):
+            raise FieldError(f"tolerations[{position}].operator", "must be Equal or Exists for a device")
 
 
 def _requirement(requirement: o.Requirement) -> None:
@@ -166,6 +175,7 @@ RULES: dict[type, Callable[[Any], None]] = {
     o.PodResourceClaim: _pod_claim,
     o.Taint: lambda taint: check_labels({taint.key: taint.value}, ""),
     o.Toleration: _toleration,
+    o.ExactDeviceRequest: _device_tolerations,
     o.Requirement: _requirement,
     o.LabelSelector: _label_selector,
     o.NodeSelector: _node_selector,

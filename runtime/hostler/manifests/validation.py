@@ -33,7 +33,7 @@ _REPLICAS = range(limits.MAX_MADE_OBJECTS + 1)
 
 _ALLOWED: dict[type, dict[str, range | tuple[str, ...]]] = {
     o.Taint: {"effect": (*_EFFECTS, "None")},
-    o.Toleration: {"effect": _EFFECTS, "operator": ("Equal", "Exists")},
+    o.Toleration: {"effect": _EFFECTS, "operator": ("Equal", "Exists", "Gt", "Lt")},
     o.Container: {"restart_policy": ("Always", "Never", "OnFailure")},
     o.ContainerPort: {
         "protocol": ("TCP", "UDP", "SCTP", ""),

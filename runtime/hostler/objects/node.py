@@ -1,5 +1,6 @@
 """Nodes, their taints, and the tolerations that answer them."""
 
+import re
 from collections.abc import Iterable
 
 from hostler.objects.meta import Object, Record
@@ -8,6 +9,11 @@ from hostler.objects.quantity import ResourceList
 HOSTNAME_LABEL = "kubernetes.io/hostname"
 ZONE_LABEL = "topology.kubernetes.io/zone"
 UNREACHABLE_TAINT = "node.kubernetes.io/unreachable"
+
+
+def decimal_integer(text: str) -> int | None:
+    """As ``Gt`` and ``Lt`` tolerations read one: 64 bits, with no plus sign or leading zero."""
+    return int(text) if re.fullmatch("0|-?[1-9][0-9]{0,18}", text) and -(2**63) <= int(text) < 2**63 else None
 
 
 class Toleration(Record, frozen=True, gc=False):
@@ -20,6 +26,11 @@ class Toleration(Record, frozen=True, gc=False):
     def tolerates(self, taint: "Taint") -> bool:
         if self.effect not in ("", taint.effect) or self.key not in ("", taint.key):
             return False
+        if self.operator in ("Gt", "Lt"):
+            bound, value = decimal_integer(self.value), decimal_integer(taint.value)
+            if bound is None or value is None:
+                return False
+            return value > bound if self.operator == "Gt" else value < bound
         return self.operator == "Exists" or (self.operator in ("", "Equal") and self.value == taint.value)
 
 
