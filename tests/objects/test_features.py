@@ -1,7 +1,11 @@
+import re
+from pathlib import Path
+
 import pytest
 
 from hostler import ClusterSnapshot, Features, FilterFailed, InputError, Settings, load_config
 from hostler.objects import Node, Pod, from_data
+from hostler.objects.releases import GATES, UNASKED_GATES
 
 
 @pytest.mark.parametrize(
@@ -29,6 +33,37 @@ def test_what_is_not_followed_is_noted():
     assert "GenericWorkload is on" in Features.of("1.36", {"GenericWorkload": True}).notes[0]
     with pytest.raises(KeyError):
         Features.of().has("Misspelt")
+
+
+@pytest.mark.parametrize(
+    ("gate", "is_on", "is_noted"),
+    [
+        ("DynamicResourceAllocation", False, True),
+        ("DRAPrioritizedList", False, True),
+        ("DRAPrioritizedList", True, False),
+        ("PodLevelResources", False, False),
+        ("SchedulerAsyncPreemption", True, True),
+        ("RotateKubeletServerCertificate", False, True),
+    ],
+)
+def test_a_gate_that_does_nothing_is_noted(gate, is_on, is_noted):
+    notes = Features.of("1.34", {gate: is_on}).notes
+    assert [f"{gate} has no effect" in note for note in notes] == [True] * is_noted
+
+
+@pytest.mark.parametrize("gate", ["SchedulerAsyncPremption", "draextendedresource", "DRAScoring", "a b", ""])
+def test_a_likely_misspelling_of_a_gate_is_refused(gate):
+    with pytest.raises(InputError, match="is not a feature gate"):
+        Features.of("1.34", {gate: True})
+
+
+def test_the_unasked_gates_are_those_that_no_code_asks_for():
+    root = Path(__file__).parents[2]
+    source = "".join(
+        path.read_text() for top in ("runtime", "plugins") for path in (root / top).rglob("*.py")
+    )
+    asked = re.findall(r'\.has\(\s*"(\w+)"', source)
+    assert set().union(*GATES.values()).difference(asked) == set(UNASKED_GATES)
 
 
 def test_settings_win_over_the_cluster():

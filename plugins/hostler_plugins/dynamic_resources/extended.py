@@ -8,7 +8,7 @@ from functools import cache, partial
 
 import numpy as np
 
-from hostler import Ints, Mask, Nodes
+from hostler import Features, Ints, Mask, Nodes
 from hostler.objects import (
     EXTENDED_RESOURCE_CLAIM,
     DeviceClaim,
@@ -42,8 +42,12 @@ def by_lacking(nodes: Nodes, backed: Backed) -> list[tuple[Backed, Mask]]:
     return groups
 
 
-def claim_for(pod: Pod, backed: Backed) -> ResourceClaim:
-    counts = {name: (resource, count) for resource in backed for _, name, count in _uses(pod.spec, resource)}
+def claim_for(pod: Pod, backed: Backed, features: Features) -> ResourceClaim:
+    counts = {
+        name: (resource, count)
+        for resource in backed
+        for _, name, count in _uses(pod.spec, resource, features)
+    }
     requests = tuple(
         DeviceRequest(name, ExactDeviceRequest(backed[resource].name, count=count))
         for name, (resource, count) in sorted(counts.items())
@@ -61,12 +65,12 @@ def claim_for(pod: Pod, backed: Backed) -> ResourceClaim:
     return ResourceClaim(metadata, ResourceClaimSpec(DeviceClaim(requests)))
 
 
-def pod_status_for(pod: Pod, backed: Backed) -> Document:
+def pod_status_for(pod: Pod, backed: Backed, features: Features) -> Document:
     """What tells the kubelet which container gets the devices of which request."""
     mappings = [
         {"containerName": container, "resourceName": resource, "requestName": request}
         for resource in sorted(backed)
-        for container, request, _ in _uses(pod.spec, resource)
+        for container, request, _ in _uses(pod.spec, resource, features)
     ]
     return {
         "extendedResourceClaimStatus": {
@@ -76,12 +80,14 @@ def pod_status_for(pod: Pod, backed: Backed) -> Document:
     }
 
 
-def _uses(spec: PodSpec, resource: str) -> Iterator[tuple[str, str, int]]:
+def _uses(spec: PodSpec, resource: str, features: Features) -> Iterator[tuple[str, str, int]]:
     """A container's name, and the name and count of a request whose devices it gets.
 
     A container that keeps running has a request of its own. A plain init container borrows those of the
     containers that start after it. All that still lack devices share one request, the largest.
+    Without the feature, every container has its own.
     """
+    borrows = features.has("DRAInitContainersBorrow")
     lasting: list[tuple[int, str, str, int]] = []
     passing: list[tuple[int, str, str, int]] = []
     for position, container in enumerate(spec.init_containers + spec.containers):
@@ -89,7 +95,7 @@ def _uses(spec: PodSpec, resource: str) -> Iterator[tuple[str, str, int]]:
         if resource in requests and (count := requests[resource].value):
             name = f"container-{position}-request-{sorted(requests).index(resource)}"
             ends = position < len(spec.init_containers) and not container.is_sidecar
-            (passing if ends else lasting).append((position, container.name, name, count))
+            (passing if ends and borrows else lasting).append((position, container.name, name, count))
     yield from (each[1:] for each in lasting)
     short = []
     for position, container_name, name, count in passing:

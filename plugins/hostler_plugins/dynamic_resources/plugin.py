@@ -239,7 +239,7 @@ class DynamicResources(Plugin):
             if backed := state.read(_BACKED):
                 changes = {
                     "metadata": {"uid": pod.pod.metadata.uid},
-                    "status": pod_status_for(pod.pod, backed),
+                    "status": pod_status_for(pod.pod, backed, self.handle.features),
                 }
                 await cluster.patch(Pod, pod.key, changes, status=True)
             for claim in () if cluster.simulated else written:
@@ -270,7 +270,7 @@ class DynamicResources(Plugin):
     def _with_resources(self, pod: PodInfo, own: list[ResourceClaim], backed: Backed) -> list[Wanted]:
         wanted = []
         for lacking, where in by_lacking(self.handle.snapshot.nodes, backed):
-            made = claim_for(pod.pod, lacking)
+            made = claim_for(pod.pod, lacking, self.handle.features)
             # What only the pod's overhead asks for gets no device.
             claims, lacking = ([*own, made], lacking) if made.spec.devices.requests else (own, {})
             if claims:

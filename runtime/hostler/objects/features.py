@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from difflib import get_close_matches
 from functools import cache
 
 import msgspec
@@ -9,10 +10,11 @@ import msgspec
 from hostler.errors import InputError, did_you_mean
 from hostler.objects.meta import Object
 from hostler.objects.node import Node
-from hostler.objects.releases import CHANGES, DEFAULT, GATES, UNFOLLOWED_GATES
+from hostler.objects.releases import CHANGES, DEFAULT, GATES, IGNORED_GATES, UNASKED_GATES, UNFOLLOWED_GATES
 
 _VERSION = re.compile(r"v?([0-9]{1,4})\.([0-9]{1,4})(?:\.([0-9]{1,4}))?(?:[-+].*)?")
 _NEWEST_PATCH = 10_000
+_MISSPELLING_SIMILARITY = 0.85
 _SINCE = {name: since for table in (GATES, CHANGES) for since, names in table.items() for name in names}
 _OLDEST, *_, _NEWEST = GATES
 
@@ -92,19 +94,33 @@ def _features(version: str, gates: tuple[tuple[str, bool], ...]) -> Features:
     followed = min(followed, _numbers(_NEWEST))
     enabled = {name for name, since in _SINCE.items() if followed >= tuple(map(int, since.split(".")))}
     for name, on in gates:
-        if name not in KNOWN_GATES:
-            raise InputError(f"{name!r} is not a feature gate of scheduling{did_you_mean(name, KNOWN_GATES)}")
-        (enabled.add if on else enabled.discard)(name)
+        if name in KNOWN_GATES:
+            (enabled.add if on else enabled.discard)(name)
+        elif name not in IGNORED_GATES:
+            _refuse_misspelling(name)
     release = "{}.{}".format(*followed)
-    return Features(release, frozenset(enabled), tuple(_notes("{}.{}".format(*asked), release, enabled)))
+    notes = _notes("{}.{}".format(*asked), release, enabled, dict(gates))
+    return Features(release, frozenset(enabled), tuple(notes))
 
 
-def _notes(asked: str, followed: str, enabled: set[str]) -> Iterator[str]:
+def _refuse_misspelling(name: str) -> None:
+    gates = [*KNOWN_GATES, *IGNORED_GATES]
+    is_close = get_close_matches(name.lower(), [*map(str.lower, gates)], cutoff=_MISSPELLING_SIMILARITY)
+    if is_close or name in _SINCE or not re.fullmatch("[A-Z][A-Za-z0-9]+", name):
+        raise InputError(f"{name!r} is not a feature gate of scheduling{did_you_mean(name, gates)}")
+
+
+def _notes(asked: str, followed: str, enabled: set[str], gates: Mapping[str, bool]) -> Iterator[str]:
     if asked != followed:
         yield f"Kubernetes {asked} is outside {_OLDEST} to {_NEWEST}, so this follows {followed}, the nearest"
     for name in UNFOLLOWED_GATES:
         if name in enabled:
             yield f"the feature gate {name} is on but not followed, so kube-scheduler may decide otherwise"
+    for name, on in gates.items():
+        if name not in KNOWN_GATES:
+            yield f"the feature gate {name} has no effect: Hostler does not follow it"
+        elif name in UNASKED_GATES and not on:
+            yield f"turning off the feature gate {name} has no effect: Hostler acts as if it were on"
 
 
 DEFAULT_FEATURES = Features.of()

@@ -30,10 +30,25 @@ GATES = {
     ),
     "1.37": ("DRADeviceTaintRules", "StorageCapacityScoring", "VolumeLimitScaling"),
 }
-"""The feature gates that Hostler knows, under the release that first has them on.
+"""The feature gates that Hostler knows, under the release that first has them on."""
 
-Nothing asks for those that only admit a field. An API server drops the field while the gate is off, so a
-field that is there is obeyed.
+UNASKED_GATES = (
+    "ClearingNominatedNodeNameAfterBinding",
+    "DRAAdminAccess",
+    "DRAConsumableCapacity",
+    "DRADeviceTaintRules",
+    "DRADeviceTaints",
+    "DRAPartitionableDevices",
+    "DRAPrioritizedList",
+    "DynamicResourceAllocation",
+    "MatchLabelKeysInPodTopologySpread",
+    "MatchLabelKeysInPodTopologySpreadSelectorMerge",
+    "NodeInclusionPolicyInPodTopologySpread",
+    "VolumeAttributesClass",
+)
+"""Those of `GATES` that Hostler treats as always on. One that is turned off is reported.
+
+Most only admit a field. An API server drops the field while the gate is off, so one that is there is obeyed.
 """
 
 CHANGES = {
@@ -45,7 +60,13 @@ CHANGES = {
         "NamespaceSelectorFault",
         "OversizedRequestUnresolvable",
     ),
-    "1.35": ("DRAPoolValidation", "DRAScoring", "PreemptionSkipsTerminatingVictims"),
+    "1.35": (
+        "DRAExtendedResourceQuota",
+        "DRAInitContainersBorrow",
+        "DRAPoolValidation",
+        "DRAScoring",
+        "PreemptionSkipsTerminatingVictims",
+    ),
     "1.36": (
         "BalanceScoresChange",
         "DRADistinctDevicesPerRequest",
@@ -78,3 +99,22 @@ UNFOLLOWED_GATES = (
     "WorkloadAwarePreemption",
 )
 """They change what kube-scheduler decides, and are off in every release. One that is on is reported."""
+
+IGNORED_GATES = (
+    "CSIMigrationPortworx",
+    "DRAResourceClaimDeviceStatus",
+    "DRASchedulerFilterTimeout",
+    "LegacySidecarContainers",
+    "OpportunisticBatching",
+    "SchedulerAsyncAPICalls",
+    "SchedulerAsyncPreemption",
+    "SchedulerPopFromBackoffQ",
+    "SchedulerQueueingHints",
+    "SidecarContainers",
+    "VolumeCapacityPriority",
+)
+"""kube-scheduler's other gates, and those of other components that could pass for a misspelling.
+
+kube-scheduler accepts every component's gates, so any name is ignored, with a note, unless it is nearly one
+of the names in this file.
+"""

@@ -4,7 +4,7 @@ import pytest
 import trio
 from msgspec.structs import replace
 
-from hostler import ClusterSnapshot, NoNodePassed, Profile, Settings
+from hostler import ClusterSnapshot, Features, NoNodePassed, Profile, Settings
 from hostler.objects import DeviceClass, Pod, PodSpec, ResourceClaim, backing_class, from_data
 from hostler.planning import drain, explain, simulate
 from hostler.testing import make_node, make_pod
@@ -222,7 +222,7 @@ def test_each_device_is_given_once_and_its_pod_is_told():
 
 
 def test_a_claim_left_by_an_earlier_attempt_is_replaced():
-    left = claim_for(wanting(count=2), {GPU: make_class()})
+    left = claim_for(wanting(count=2), {GPU: make_class()}, Features.of("1.36"))
     left = replace(
         left,
         metadata=replace(left.metadata, name="left"),
@@ -255,24 +255,28 @@ def gpus(name, count, restart_policy=""):
 
 
 @pytest.mark.parametrize(
-    ("init", "main", "counts", "uses"),
+    ("version", "init", "main", "counts", "uses"),
     [
-        ([], [gpus("a", 1), gpus("b", 2)], {0: 1, 1: 2}, "a0 b1"),
-        ([gpus("i", 2)], [gpus("a", 1), gpus("b", 2)], {1: 1, 2: 2}, "a1 b2 i1 i2"),
-        ([gpus("i", 2), gpus("j", 4)], [gpus("a", 1)], {1: 3, 2: 1}, "a2 i1 i2 j1 j2"),
-        ([gpus("s", 1, "Always"), gpus("i", 2)], [gpus("a", 1)], {0: 1, 1: 1, 2: 1}, "a2 i1 i2 s0"),
+        ("1.34", [gpus("i", 2)], [gpus("a", 1)], {0: 2, 1: 1}, "a1 i0"),
+        ("1.34", [gpus("i", 1), gpus("j", 3)], [], {0: 1, 1: 3}, "i0 j1"),
+        ("1.35", [], [gpus("a", 1), gpus("b", 2)], {0: 1, 1: 2}, "a0 b1"),
+        ("1.35", [gpus("i", 2)], [gpus("a", 1), gpus("b", 2)], {1: 1, 2: 2}, "a1 b2 i1 i2"),
+        ("1.35", [gpus("i", 2), gpus("j", 4)], [gpus("a", 1)], {1: 3, 2: 1}, "a2 i1 i2 j1 j2"),
+        ("1.36", [gpus("s", 1, "Always"), gpus("i", 2)], [gpus("a", 1)], {0: 1, 1: 1, 2: 1}, "a2 i1 i2 s0"),
     ],
 )
-def test_init_containers_borrow_the_devices_of_later_ones(init, main, counts, uses):
+def test_init_containers_borrow_the_devices_of_later_ones(version, init, main, counts, uses):
     pod, backed = (
         Pod(spec=from_data(PodSpec, {"initContainers": init, "containers": main})),
         {GPU: make_class()},
     )
-    requests = claim_for(pod, backed).spec.devices.requests
+    requests = claim_for(pod, backed, Features.of(version)).spec.devices.requests
     assert {r.name: r.exactly.count for r in requests} == {
         f"container-{n}-request-1": count for n, count in counts.items()
     }
-    mappings = pod_status_for(pod, backed)["extendedResourceClaimStatus"]["requestMappings"]
+    mappings = pod_status_for(pod, backed, Features.of(version))["extendedResourceClaimStatus"][
+        "requestMappings"
+    ]
     assert (
         " ".join(sorted(each["containerName"] + each["requestName"].split("-")[1] for each in mappings))
         == uses
