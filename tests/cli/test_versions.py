@@ -5,7 +5,9 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
+from hostler.manifests import save
 from hostler.objects import ZONE_LABEL, NodeSystemInfo
+from hostler.objects.features import Release
 from hostler.testing import make_node, make_pod
 from tests.cli.test_replay import files  # noqa: F401
 
@@ -82,3 +84,61 @@ def test_a_bound_pod_gets_its_zone_as_a_label(hostler, version, status):
     near = {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
     objects = [make_node(zone="east"), make_pod("first"), make_pod("second", affinity=near)]
     assert hostler("simulate", "--kubernetes-version", version, objects=objects).status == status
+
+
+def test_snapshot_remembers_the_version_that_it_is_given(hostler, monkeypatch):
+    async def read_cluster(options):
+        return [make_node("a")], Release("v1.35.2", {"NodeDeclaredFeatures": True})
+
+    monkeypatch.setattr("hostler.cli.snapshot.read_cluster", read_cluster)
+    flags = "--kubernetes-version", "1.34", "--feature-gates", "PodLevelResources=false"
+    assert hostler("snapshot", "-", "--context", "c", *flags).json["metadata"] == {
+        "kubernetesVersion": "1.34",
+        "featureGates": {"NodeDeclaredFeatures": True, "PodLevelResources": False},
+    }
+
+
+def test_config_takes_the_version_and_gates(hostler):
+    flags = "--kubernetes-version", "1.36", "--feature-gates", "DRAAdminAccess=false"
+    assert "DRAAdminAccess has no effect" in hostler("config", "check", *flags, "-o", "json").json["notes"][0]
+    settings = hostler("config", "show", *flags, "-o", "json").json["settings"]
+    assert (settings["kubernetes_version"], settings["feature_gates"]) == ("1.36", {"DRAAdminAccess": False})
+
+
+@pytest.mark.parametrize(
+    ("versions", "labels", "warning_count"),
+    [
+        (["1.34", "1.35.1"], ["1.34", "1.35"], 0),
+        (["1.33.4", "1.33.6"], ["1.33.4", "1.33.6"], 1),
+        (["1.34"], ["1.33", "1.34"], 1),
+    ],
+)
+def test_compare_speaks_of_the_versions_that_it_compares(hostler, versions, labels, warning_count):
+    objects = [running("a", "v1.33.4"), make_pod(resources={"requests": {"cpu": "1"}})]
+    ran = hostler("compare", *(f"--kubernetes-version={each}" for each in versions), objects=objects)
+    assert ran.out.splitlines()[0].split() == labels
+    assert "No pod is placed differently." in ran.out
+    assert ran.err.count("spec.resources is ignored") == warning_count
+
+
+@pytest.mark.parametrize("first", ["1.35", "1.36"])
+def test_snapshots_that_disagree_get_a_warning(hostler, tmp_path, first):
+    save([make_node("a")], tmp_path / "a.json", Release(first))
+    save([make_pod()], tmp_path / "b.json", Release("1.36"))
+    ran = hostler("explain", "-f", tmp_path, "-o", "json")
+    assert ran.json["kubernetes_version"] == "1.36"
+    assert ("Kubernetes 1.36 replaces an earlier snapshot's Kubernetes" in ran.err) == (first == "1.35")
+
+
+@pytest.mark.parametrize("name", ["GangScheduling", "TopologyPlacementGenerator", "PodGroupPodsCount"])
+def test_upstreams_pod_group_plugins_are_left_out_with_a_note(hostler, tmp_path, name):
+    def checked(enabled):
+        (tmp_path / "k.yaml").write_text(
+            "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\n"
+            f"profiles: [{{plugins: {{multiPoint: {{enabled: [{enabled}]}}}}}}]"
+        )
+        return hostler("config", "check", tmp_path / "k.yaml", "-o", "json").json
+
+    answer = checked(f"{{name: {name}}}")
+    assert answer["profiles"] == checked("")["profiles"]
+    assert any(f"enabling {name} has no effect" in note for note in answer["notes"])

@@ -2,7 +2,7 @@
 
 A command is a function, plain or async (on trio), in a module that is imported only when it is called. It
 takes an `Options`, and returns False if its answer is no. It raises `InputError` for what the user must mend.
-No answer is a yes while the input has an object whose pods were not checked.
+No answer is a yes while the input has an object whose pods or devices were not checked.
 """
 
 import os
@@ -15,7 +15,6 @@ from hostler.cli import unchecked
 from hostler.cli.output import say
 from hostler.cli.streams import drop_unwritable_output, guard_streams
 from hostler.errors import InputError
-from hostler.wording import some
 
 COMMANDS = {
     "simulate": ("simulate:simulate", "Where does everything go?"),
@@ -71,7 +70,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         drop_unwritable_output()
         return _report(error)
     if left_out.names and not left_out.allowed:
-        say(f"not checked: the pods of {some(left_out.names)}; --allow-unchecked accepts that")
+        say(f"not checked: {left_out.summary()}; --allow-unchecked accepts that")
         return NO
     return NO if answer is False or left_out.is_incomplete else YES
 

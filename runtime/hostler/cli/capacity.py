@@ -6,7 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from hostler import manifests
-from hostler.cli.inputs import report_reading
+from hostler.cli.inputs import followed, report_reading
 from hostler.cli.options import FileName, Options, ShowAll
 from hostler.cli.output import counted, print_json, print_line, print_section
 from hostler.cli.report import Report, ReportFile, Tables, scene_before_plan
@@ -35,7 +35,8 @@ async def capacity(
     """
     async with opened(options) as (inputs, sandbox, advance):
         # The file is expanded in full even where the cluster runs the same workloads already.
-        read = manifests.load([of], beside=[obj for obj in inputs.objects if type(obj) not in _NOT_CONSULTED])
+        beside = [obj for obj in inputs.objects if type(obj) not in _NOT_CONSULTED]
+        read = manifests.load([of], beside=beside, release=followed(inputs.settings))
         report_reading(read)
         if not any(isinstance(obj, Pod) for obj in read.objects):
             raise InputError(f"{of}: there is no pod to copy, and no workload with a replica")

@@ -1,16 +1,17 @@
 """``hostler compare``."""
 
+from collections import Counter
 from dataclasses import dataclass, fields, replace
 from typing import Annotated
 
 from cyclopts import Parameter
 
 from hostler import planning
-from hostler.cli import unchecked
-from hostler.cli.inputs import announce, calm_collector, read_config, read_inputs, with_flags
+from hostler.cli.inputs import Inputs, calm_collector, read_config, read_each, with_flags
 from hostler.cli.options import FileName, Options, ShowAll
 from hostler.cli.output import counted, money, print_json, print_line, print_section, print_table, progress
 from hostler.errors import InputError
+from hostler.planning.compare import compare_each
 
 
 @Parameter(name="*")
@@ -38,24 +39,29 @@ async def compare(*, options: CompareOptions = CompareOptions(), show_all: ShowA
     plain = Options(**{name: getattr(options, name) for name in shared})
     read = [(source, read_config(replace(plain, config=source))) for source in sources or [None]]
     given = [
-        (source or "default", profiles, with_flags(settings, replace(plain, kubernetes_version=version)))
+        (source or "default", (profiles, with_flags(settings, replace(plain, kubernetes_version=version))))
         for source, (profiles, settings) in read
         for version in versions or [None]
     ]
-    inputs = await read_inputs(plain, runs_controllers=True)
-    unchecked.current().versions.clear()
-    configs = []
-    for name, profiles, own in given:
-        announce(settings := own.for_cluster(inputs.release.version, inputs.release.gates))
-        parts = [name] * (len(sources) > 1) + [settings.features.version] * (len(versions) > 1)
-        configs.append((" ".join(parts), profiles, settings))
+    inputs = await read_each(plain, [config for _, config in given], runs_controllers=True)
+    runs = []
+    for (name, _), version, each in zip(given, _version_labels(inputs), inputs, strict=True):
+        parts = [name] * (len(sources) > 1) + [version] * (len(versions) > 1)
+        runs.append((each.objects, " ".join(parts), each.profiles, each.settings))
     calm_collector()
     with progress("Scheduling", None) as advance:
-        result = await planning.compare(inputs.objects, configs, on_progress=advance)
+        result = await compare_each(runs, advance)
     if options.output == "json":
         print_json(result)
     else:
         _print_tables(result, show_all)
+
+
+def _version_labels(inputs: list[Inputs]) -> list[str]:
+    """Such as ``1.33``; or, where two versions come to the same release, each as it was given."""
+    pairs = [(each.settings.features.version, each.settings.kubernetes_version) for each in inputs]
+    spellings = Counter(release for release, _ in set(pairs))
+    return [given if given and spellings[release] > 1 else release for release, given in pairs]
 
 
 def _print_tables(result: planning.Comparison, show_all: bool) -> None:
@@ -75,4 +81,5 @@ def _print_tables(result: planning.Comparison, show_all: bool) -> None:
     print_section(["POD", *names], differences, show_all)
     print_table(["", *names], rows)
     print_line()
-    print_line(f"The place of {counted(len(differences), 'pod')} differs.", style="bold")
+    verdict = f"The place of {counted(len(differences), 'pod')} differs."
+    print_line(verdict if differences else "No pod is placed differently.", style="bold")

@@ -1,11 +1,14 @@
 """``hostler config``."""
 
 import sys
+from dataclasses import dataclass
 from typing import Annotated
 
 from cyclopts import App, Parameter
+from msgspec.structs import replace
 
-from hostler.cli.options import FileName, Output
+from hostler.cli.inputs import with_flags
+from hostler.cli.options import FileName, Gates, Output, ProfileOptions, Version
 from hostler.cli.output import counted, log_to_stderr, print_json, print_line, say
 from hostler.cli.plugin import loadable_plugins
 from hostler.errors import InputError
@@ -26,13 +29,24 @@ Source = Annotated[
 ]
 
 
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class ReleaseOptions:
+    kubernetes_version: Version = None
+    """In place of the configuration's own release."""
+    feature_gates: Gates = None
+    """kube-scheduler's feature gates, over the configuration's own."""
+
+
 @app.command
-def check(config: Source = None, *, output: Output = "table") -> None:
+def check(
+    config: Source = None, *, release: ReleaseOptions = ReleaseOptions(), output: Output = "table"
+) -> None:
     """Is this configuration valid? Reads it, and starts each of its plugins."""
-    loaded = _load(config)
+    loaded = _load(config, release)
     for profile in loaded.profiles:
         try:
-            ClusterSnapshot(profiles=[profile])
+            ClusterSnapshot(profiles=[profile], settings=loaded.settings)
         except InputError as error:
             raise InputError(f"{config}: profile {profile.name}: {error}") from error
     if output == "json":
@@ -44,15 +58,17 @@ def check(config: Source = None, *, output: Output = "table") -> None:
 
 
 @app.command
-def show(config: Source = None, *, output: Output = "table") -> None:
+def show(
+    config: Source = None, *, release: ReleaseOptions = ReleaseOptions(), output: Output = "table"
+) -> None:
     """What does it amount to? Prints every plugin, weight, argument and setting, as TOML."""
-    _print(_load(config), output, whole=True)
+    _print(_load(config, release), output, whole=True)
 
 
 @app.command
-def convert(config: Source, *, output: Output = "table") -> None:
+def convert(config: Source, *, release: ReleaseOptions = ReleaseOptions(), output: Output = "table") -> None:
     """What is it in TOML? Prints only what differs from the defaults."""
-    _print(_load(config), output, whole=False)
+    _print(_load(config, release), output, whole=False)
 
 
 @app.command
@@ -61,9 +77,12 @@ def schema(*, output: Output = "json") -> None:
     print_json(json_schema(loadable_plugins()))
 
 
-def _load(source: str | None) -> Config:
+def _load(source: str | None, release: ReleaseOptions) -> Config:
     log_to_stderr()
     config = load_config(source)
+    flags = ProfileOptions(kubernetes_version=release.kubernetes_version, feature_gates=release.feature_gates)
+    settings = with_flags(config.settings, flags)
+    config = replace(config, settings=settings, notes=[*config.notes, *settings.features.notes])
     for note in config.notes:
         say(f"note: {note}")
     return config

@@ -3,6 +3,7 @@
 import atexit
 import gc
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from hostler.errors import InputError
 from hostler.framework.config import load_config
 from hostler.framework.profile import Profile
 from hostler.framework.settings import Settings
+from hostler.manifests.loading import load_each
 from hostler.objects import KINDS, Node, Object, Pod
 from hostler.objects.features import Features, Release, newest_kubelet
 from hostler.wording import some
@@ -76,32 +78,57 @@ async def read_inputs(
     Unless the command `runs_controllers`, their part is done here: StatefulSets get their pods, claims their
     volumes and budgets their status.
     """
+    configs = [read_config(options)]
+    return (await read_each(options, configs, runs_controllers=runs_controllers, needs_nodes=needs_nodes))[0]
+
+
+async def read_each(
+    options: Options,
+    configs: Sequence[tuple[list[Profile], Settings]],
+    *,
+    runs_controllers: bool,
+    needs_nodes: bool = True,
+) -> list[Inputs]:
+    """As `read_inputs` for each configuration, whose version decides what is admitted. It reads only once."""
     if not options.files and not reads_cluster(options):
         raise InputError("there is nothing to read: give -f PATH, --kubeconfig FILE or --context NAME")
     unchecked.current().allowed = options.allow_unchecked
-    profiles, settings = read_config(options)
-    objects, release = await read_cluster(options) if reads_cluster(options) else ([], Release())
+    live, release = await read_cluster(options) if reads_cluster(options) else ([], Release())
+    clusters = [live] * len(configs)
     if options.files:
-        read = manifests.load(options.files, beside=objects, expand_stateful_sets=not runs_controllers)
-        report_reading(read)
-        release = release if release.version else read.release
-        replaced = {(type(obj), obj.key) for obj in read.objects} if objects else set()
-        objects = [obj for obj in objects if (type(obj), obj.key) not in replaced] + read.objects
-    if needs_nodes and not any(isinstance(obj, Node) for obj in objects):
+        releases = [followed(settings.for_cluster(release.version, release.gates)) for _, settings in configs]
+        reads = load_each(options.files, releases, live, expand_stateful_sets=not runs_controllers)
+        report_reading(*reads)
+        release = release if release.version else reads[0].release
+        clusters = [_overlaid(live, read.objects) for read in reads]
+    if needs_nodes and not any(isinstance(obj, Node) for obj in clusters[0]):
         raise InputError("the input has no nodes; add a file with some, as from: kubectl get nodes -o yaml")
-    release = replace(release, version=release.version or newest_kubelet(objects))
-    settings = settings.for_cluster(release.version, release.gates)
+    release = replace(release, version=release.version or newest_kubelet(clusters[0]))
     unchecked.current().versions.clear()
-    announce(settings)
-    _warn_of_dropped_fields(objects, settings.features)
-    return Inputs(objects if runs_controllers else settle(objects), profiles, settings, release)
+    inputs = []
+    for objects, (profiles, own) in zip(clusters, configs, strict=True):
+        announce(settings := own.for_cluster(release.version, release.gates))
+        inputs.append(Inputs(objects if runs_controllers else settle(objects), profiles, settings, release))
+    for warning in dict.fromkeys(filter(None, map(_dropped_fields, inputs))):
+        say(f"warning: {warning}")
+    return inputs
 
 
-def _warn_of_dropped_fields(objects: list[Object], features: Features) -> None:
-    if not features.has("PodLevelResources") and (
-        pods := [obj.key for obj in objects if isinstance(obj, Pod) and obj.spec.resources.requests]
+def followed(settings: Settings) -> Release:
+    return Release(settings.kubernetes_version, settings.feature_gates)
+
+
+def _overlaid(live: list[Object], read: list[Object]) -> list[Object]:
+    replaced = {(type(obj), obj.key) for obj in read} if live else set()
+    return [obj for obj in live if (type(obj), obj.key) not in replaced] + read
+
+
+def _dropped_fields(inputs: Inputs) -> str | None:
+    if not inputs.settings.features.has("PodLevelResources") and (
+        pods := [obj.key for obj in inputs.objects if isinstance(obj, Pod) and obj.spec.resources.requests]
     ):
-        say(f"warning: without the gate PodLevelResources, spec.resources is ignored in {some(pods)}")
+        return f"without the gate PodLevelResources, spec.resources is ignored in {some(pods)}"
+    return None
 
 
 def reads_cluster(options: Options) -> bool:
@@ -109,14 +136,17 @@ def reads_cluster(options: Options) -> bool:
     return options.live or (not options.files and Path(sys.argv[0]).stem == "kubectl-hostler")
 
 
-def report_reading(read: manifests.Input) -> None:
-    """Call it for every file read, so that the exit status takes account of what is unchecked."""
-    unchecked.current().names += read.unchecked
-    unchecked.current().is_incomplete |= bool(read.refused)
-    for warning in *read.refused, *read.warnings:
+def report_reading(*reads: manifests.Input) -> None:
+    """Call it for every file read, so that the exit status takes account of what is unchecked.
+
+    Several `reads` are of the same files, and what they share is said once.
+    """
+    unchecked.current().names += dict.fromkeys(name for read in reads for name in read.unchecked)
+    unchecked.current().is_incomplete |= any(read.refused for read in reads)
+    for warning in dict.fromkeys(each for read in reads for each in (*read.refused, *read.warnings)):
         say(f"warning: {warning}")
-    if read.skipped:
-        kinds = ", ".join(f"{count:,} {kind}" for kind, count in sorted(read.skipped.items()))
+    if skipped := reads[0].skipped:
+        kinds = ", ".join(f"{count:,} {kind}" for kind, count in sorted(skipped.items()))
         say(f"note: skipped what scheduling does not read: {kinds}")
 
 

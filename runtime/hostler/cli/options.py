@@ -13,6 +13,8 @@ else:  # cyclopts takes the first type that fits, and has the shell complete fil
 
 File = Annotated[FileName | None, Parameter(metavar="FILE")]
 Name = Annotated[str | None, Parameter(metavar="NAME")]
+Version = Annotated[str | None, Parameter(metavar="1.N")]
+Gates = Annotated[str | None, Parameter(metavar="NAME=BOOL,...")]
 Output = Annotated[Literal["table", "json"], Parameter(alias="-o", help="The form of the result.")]
 ShowAll = Annotated[bool, Parameter(name="--all", help="Every row, however many there are.")]
 
@@ -26,9 +28,9 @@ class ProfileOptions:
     """A TOML file, a bundled profile's name, or a KubeSchedulerConfiguration. Default: upstream's plugins."""
     seed: int | None = None
     """Breaks ties between nodes, and picks generated streams."""
-    kubernetes_version: Annotated[str | None, Parameter(metavar="1.N")] = None
+    kubernetes_version: Version = None
     """Decide as this release does. Default: the API server's, else the newest kubelet's, else 1.34."""
-    feature_gates: Annotated[str | None, Parameter(metavar="NAME=BOOL,...")] = None
+    feature_gates: Gates = None
     """kube-scheduler's feature gates, where they are not as the release or the API server has them."""
     output: Output = "table"
 
@@ -54,7 +56,7 @@ class Options(ProfileOptions):
     context: Name = None
     """Read the cluster of this context, in --kubeconfig or else in kubectl's files."""
     allow_unchecked: Annotated[bool, Parameter(show_default=False)] = False
-    """Let the answer be yes though an object, such as an operator's, will make pods that were not checked."""
+    """Let the answer be yes though an operator's pods, or a bound pod's devices, are not in the input."""
 
     @property
     def live(self) -> bool:

@@ -3,6 +3,8 @@
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
+from hostler.wording import some
+
 
 @dataclass
 class Unchecked:
@@ -15,6 +17,12 @@ class Unchecked:
     has_named_versions: bool = False
     notes: set[str] = field(default_factory=set)
     """What has been said about them."""
+
+    def summary(self) -> str:
+        pods = [name for name in self.names if name.startswith("Pod ")]
+        makers = [name for name in self.names if not name.startswith("Pod ")]
+        parts = ("pods", makers), ("devices", pods)
+        return " and ".join(f"the {what} of {some(names)}" for what, names in parts if names)
 
 
 _CURRENT: ContextVar[Unchecked] = ContextVar("unchecked")

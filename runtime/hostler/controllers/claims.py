@@ -51,6 +51,8 @@ class Claims:
 
     def _observe_pod(self, old: Pod | None, new: Pod | None) -> None:
         pod = new or old
+        if old and (new is None or new.finished) and self._device_claims:
+            self._suspect(old.sibling_key(old.extended_claim_name()), old.metadata.uid, old.name)
         if pod is None or not (pod.spec.volumes or pod.spec.resource_claims):
             return
         if old is None:

@@ -23,6 +23,7 @@ from hostler.manifests.templates import Selecting, with_selector
 from hostler.manifests.validation import validate, validate_identity
 from hostler.objects import (
     CronJob,
+    DeviceClass,
     Job,
     LimitRange,
     Namespace,
@@ -51,7 +52,7 @@ _DEFAULT_CLASS_MARKS = (
 
 
 class Admission:
-    """Admits new objects under the LimitRanges and the priority, runtime and storage classes observed.
+    """Admits new objects under the LimitRanges and the classes of all kinds that it has observed.
 
     Whoever stores the objects also has `quotas` check the new ones, and tells it of every change.
     """
@@ -60,7 +61,7 @@ class Admission:
         self.quotas = Quotas()
         self._ranges: dict[str, list[LimitRange]] | None = None  # by namespace, made when needed
         self._policies: dict[type, dict[str, Any]] = {
-            kind: {} for kind in (LimitRange, PriorityClass, RuntimeClass, StorageClass)
+            kind: {} for kind in (DeviceClass, LimitRange, PriorityClass, RuntimeClass, StorageClass)
         }
         # By the id of a spec as written, which the entry keeps alive: that spec, as admitted, its label keys.
         self._specs: dict[tuple[object, ...], tuple[PodSpec, PodSpec, tuple[str, ...]]] = {}
@@ -176,6 +177,7 @@ class Admission:
     def _policies_changed(self) -> None:
         self._specs.clear()
         self._ranges = None
+        self.quotas.device_classes = self._policies[DeviceClass]
 
     def _other(self, obj: Object) -> Object:
         validate(obj)

@@ -24,6 +24,7 @@ from hostler.objects import (
     ResourceQuota,
     StatefulSet,
 )
+from hostler.objects.features import Features
 from hostler.workloads.claims import claims_for
 from hostler.workloads.metadata import uid_for
 from hostler.workloads.ownership import WORKLOADS, Scalable, Workload, address_of
@@ -39,13 +40,14 @@ class Assembly:
     """
 
     def __init__(
-        self, beside: Iterable[Object], warnings: list[str], max_made_count: int | None = None
+        self, beside: Iterable[Object], features: Features, warnings: list[str], max_made_count: int | None
     ) -> None:
         self._max_made_count = limits.MAX_MADE_OBJECTS if max_made_count is None else max_made_count
         self._beside = list(beside)
         self._warnings = warnings
         self._inventory = Inventory(self._beside)
         self._admission = Admission()
+        self._admission.quotas.features = features
         self._replaced = {(type(obj), obj.key) for obj in self._beside}
         self.refused: list[str] = []
         self._made_count, self._has_stored_pods = 0, False

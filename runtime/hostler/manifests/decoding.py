@@ -145,9 +145,17 @@ class Decoder:
     def _note_release(self, list_metadata: Raw, place: str) -> None:
         if re.search(rb'"(kubernetesVersion|featureGates)"', bytes(list_metadata)):
             try:
-                self.release = _part(Release, list_metadata, "metadata") or self.release
+                release = _part(Release, list_metadata, "metadata") or Release()
             except FieldError as error:
                 raise error.about(f"{place}: List") from None
+            if release == Release():
+                return
+            if self.release not in (Release(), release):
+                self.warnings.append(
+                    f"{place}: its {_describe_release(release)} replaces an earlier snapshot's "
+                    f"{_describe_release(self.release)}"
+                )
+            self.release = release
 
     def _object(self, head: _Head, text: Raw, version: str, kind_name: str, place: str) -> Object | None:
         kind = kind_of(version, kind_name)
@@ -202,6 +210,11 @@ class Decoder:
         peers = {k.lower(): k for k in KINDS if group_of(KINDS[k].api_version) == group}
         if close := get_close_matches(kind.lower(), peers, n=1, cutoff=0.85):
             self.warnings.append(f"{place}: kind {name} is skipped; did you mean {peers[close[0]]!r}?")
+
+
+def _describe_release(release: Release) -> str:
+    gates = ",".join(f"{name}={str(on).lower()}" for name, on in release.gates.items())
+    return printable(f"Kubernetes {release.version or 'of no version'}" + (gates and f" with {gates}"))
 
 
 def _decode(shape: type[T], text: Raw) -> T:

@@ -3,6 +3,7 @@
 import gc
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
@@ -12,9 +13,11 @@ from hostler.manifests.decoding import Decoder
 from hostler.manifests.resource_rules import missing_limits
 from hostler.manifests.text import read_chunks, source_name
 from hostler.manifests.unchecked import find_unchecked
+from hostler.manifests.unclaimed import find_unclaimed
 from hostler.manifests.unrendered import refuse_unrendered, rendered_files
 from hostler.objects import Object
-from hostler.objects.features import Release
+from hostler.objects.features import Features, Release, newest_kubelet
+from hostler.wording import some
 
 _MAX_WARNINGS = 100
 
@@ -29,7 +32,8 @@ class Input:
     skipped: dict[str, int]
     """How many objects there were of each kind that scheduling does not read."""
     unchecked: list[str] = field(default_factory=list)
-    """The skipped objects that will make pods which `objects` lacks, each as ``Kind namespace/name``."""
+    """The skipped objects that will make pods which `objects` lacks, and the bound pods whose device claims
+    it lacks, each as ``Kind namespace/name``."""
     refused: list[str] = field(default_factory=list)
     """Why a ResourceQuota keeps out a typed object, or the pods of a typed workload, that `objects` lacks."""
     release: Release = field(default_factory=Release)
@@ -37,14 +41,30 @@ class Input:
 
 
 def load(
-    paths: Sequence[str | Path], *, beside: Iterable[Object] = (), expand_stateful_sets: bool = True
+    paths: Sequence[str | Path],
+    *,
+    beside: Iterable[Object] = (),
+    expand_stateful_sets: bool = True,
+    release: Release | None = None,
 ) -> Input:
     """Read files, folders and ``-`` (standard input), and do the API server's and the controllers' parts.
 
     Objects with no UID are checked, defaulted and given one. Workloads get the pods that they lack.
     The objects `beside` are in the cluster already: they are consulted, and not returned.
+    Admission follows the input's own version and gates, except where `release` has any.
     Raises InputError, which names the file, the object and the field.
     """
+    return load_each(paths, [release or Release()], beside, expand_stateful_sets=expand_stateful_sets)[0]
+
+
+def load_each(
+    paths: Sequence[str | Path],
+    releases: Sequence[Release],
+    beside: Iterable[Object],
+    *,
+    expand_stateful_sets: bool,
+) -> list[Input]:
+    """As `load` under each release. The files are read once."""
     decoder = Decoder()
 
     def written() -> Iterator[Placed]:
@@ -55,7 +75,14 @@ def load(
                     refuse_unrendered(Path(file))
                 yield from decoder.decode(read_chunks(file), source_name(file), found=found)
 
-    return _assemble(written(), decoder, beside, expand_stateful_sets)
+    with _collector_paused():
+        entries, beside = list(written()), list(beside)
+        followed = [_features(release, decoder.release, beside, entries) for release in releases]
+        inputs = {
+            features: _assemble(entries, decoder, beside, features, expand_stateful_sets)
+            for features in dict.fromkeys(followed)
+        }
+    return [inputs[features] for features in followed]
 
 
 def loads(
@@ -65,37 +92,51 @@ def loads(
     beside: Iterable[Object] = (),
     expand_stateful_sets: bool = True,
     max_made_count: int | None = None,
+    release: Release | None = None,
 ) -> Input:
     """As `load`, for text that messages will call `source`. `max_made_count` lowers the usual limit."""
     data = text.encode(errors="surrogatepass") if isinstance(text, str) else text
     decoder = Decoder()
-    return _assemble(
-        decoder.decode(iter((data,)), source), decoder, beside, expand_stateful_sets, max_made_count
-    )
+    with _collector_paused():
+        entries, beside = list(decoder.decode(iter((data,)), source)), list(beside)
+        features = _features(release or Release(), decoder.release, beside, entries)
+        return _assemble(entries, decoder, beside, features, expand_stateful_sets, max_made_count)
 
 
-def _assemble(
-    written: Iterable[Placed],
-    decoder: Decoder,
-    beside: Iterable[Object],
-    expand_stateful_sets: bool,
-    max_made_count: int | None = None,
-) -> Input:
-    beside = list(beside)
-    # Loading makes no cycles, and the collector would walk the growing heap again and again.
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Loading makes no cycles, and the collector would walk the growing heap again and again."""
     collecting = gc.isenabled()
     gc.disable()
     try:
-        assembly = Assembly(beside, decoder.warnings, max_made_count)
-        objects = assembly.assemble(written, expand_stateful_sets=expand_stateful_sets)
-        unchecked = find_unchecked(decoder.custom_objects, chain(beside, objects))
+        yield
     finally:
         if collecting:
             gc.enable()
-    left_out = [f"{each.place}: {each}: it will make pods that Hostler cannot work out" for each in unchecked]
-    warnings = list(dict.fromkeys([*left_out, *decoder.warnings, *missing_limits(objects)]))
+
+
+def _features(given: Release, saved: Release, beside: list[Object], entries: list[Placed]) -> Features:
+    own = saved.version or newest_kubelet(chain(beside, (obj for _, obj in entries)))
+    return Features.of(given.version or own, Release.of(own, saved.gates).gates | given.gates)
+
+
+def _assemble(
+    entries: list[Placed],
+    decoder: Decoder,
+    beside: list[Object],
+    features: Features,
+    expand_stateful_sets: bool,
+    max_made_count: int | None = None,
+) -> Input:
+    noted = list(decoder.warnings)
+    assembly = Assembly(beside, features, noted, max_made_count)
+    objects = assembly.assemble(entries, expand_stateful_sets=expand_stateful_sets)
+    makers = find_unchecked(decoder.custom_objects, chain(beside, objects))
+    left_out = [f"{each.place}: {each}: it will make pods that Hostler cannot work out" for each in makers]
+    if pods := [pod.key for pod in find_unclaimed(objects, beside, features)]:
+        left_out.insert(0, f"the devices of {some(pods)} count as free: the input lacks their ResourceClaims")
+    warnings = list(dict.fromkeys([*left_out, *noted, *missing_limits(objects)]))
     if len(warnings) > _MAX_WARNINGS:
         warnings[_MAX_WARNINGS:] = [f"and {len(warnings) - _MAX_WARNINGS:,} more warnings"]
-    return Input(
-        objects, warnings, dict(decoder.skipped), list(map(str, unchecked)), assembly.refused, decoder.release
-    )
+    unchecked = [*map(str, makers), *(f"Pod {key}" for key in pods)]
+    return Input(objects, warnings, dict(decoder.skipped), unchecked, assembly.refused, decoder.release)

@@ -37,7 +37,8 @@ def usage_of(obj: Object) -> Usage:
             usage[f"{scope}persistentvolumeclaims"] = _ONE
             usage[f"{scope}requests.storage"] = size.nano if size else 0
     elif isinstance(obj, ResourceClaim):
-        usage.update(_device_usage(obj))
+        for name, nano in devices_by_class(obj).items():
+            usage[f"{name}.deviceclass.resource.k8s.io/devices"] = nano
     return usage
 
 
@@ -54,14 +55,14 @@ def _pod_usage(spec: PodSpec) -> Usage:
     return usage
 
 
-def _device_usage(claim: ResourceClaim) -> Usage:
-    """A request with choices counts as the largest of them, for each class."""
+def devices_by_class(claim: ResourceClaim) -> Counter[str]:
+    """In billionths. A request with choices counts as the largest of them, for each class."""
     usage = Usage()
     for request in claim.spec.devices.requests:
         most = Usage()
         for each in (request.exactly,) if request.exactly else request.first_available:
             count = _MOST_DEVICES if each.allocation_mode == "All" else each.count
-            most |= Usage({f"{each.device_class_name}.deviceclass.resource.k8s.io/devices": count * _ONE})
+            most |= Usage({each.device_class_name: count * _ONE})
         usage += most
     return usage
 

@@ -47,8 +47,17 @@ async def compare(
     on_progress: Callable[[int], None] | None = None,
 ) -> Comparison:
     """Run `simulate` for each name, profiles and settings. Like it, this needs an event loop of its own."""
-    objects, outcomes, homes = list(objects), [], []
-    for name, profiles, settings in configs:
+    objects = list(objects)
+    return await compare_each([(objects, *config) for config in configs], on_progress)
+
+
+async def compare_each(
+    runs: Iterable[tuple[Sequence[Object], str, Sequence[Profile], Settings]],
+    on_progress: Callable[[int], None] | None,
+) -> Comparison:
+    """As `compare`, where each configuration has the objects that its own version admitted."""
+    outcomes, homes = [], []
+    for objects, name, profiles, settings in runs:
         result = await simulate(objects, profiles, settings, on_progress=on_progress)
         pods = [pod for pod in result.cluster.objects(Pod) if not pod.finished]
         store, features = (

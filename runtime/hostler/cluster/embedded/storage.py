@@ -12,7 +12,7 @@ from hostler.cluster.follow import Transition
 from hostler.cluster.protocol import K
 from hostler.manifests.admission import Admission
 from hostler.objects import KINDS, Object, Pod, PodDisruptionBudget, ResourceQuota
-from hostler.objects.features import DEFAULT_FEATURES
+from hostler.objects.features import Features
 from hostler.threads import LoopThread
 from hostler.workloads.budgets import BudgetIndex
 
@@ -34,7 +34,6 @@ class ObjectStore:
 
     def __init__(self, history_size: int, clock: Clock, *, instant_pods: bool) -> None:
         self.instant_pods, self.thread = instant_pods, LoopThread("the embedded cluster")
-        self.features = DEFAULT_FEATURES  # its scheduler sets them
         self.documents: dict[str, bytes] = {}
         self.deleted_owners: dict[str, str] = {}
         self.tables: dict[type[Object], Table[Any]] = defaultdict(lambda: Table(history_size))
@@ -42,6 +41,15 @@ class ObjectStore:
         self.journals: list[Journal] = []
         self._forks: list[_Fork] = []
         self._new_quotas: dict[str, ResourceQuota] | None = None
+
+    @property
+    def features(self) -> Features:
+        """Its scheduler sets them."""
+        return self.admission.quotas.features
+
+    @features.setter
+    def features(self, features: Features) -> None:
+        self.admission.quotas.features = features
 
     def write(self, key: str, old: Any, new: Any, last_state: Object | None = None) -> None:
         """A deletion has no `new`, but the `last_state` that watchers get."""

@@ -26,6 +26,8 @@ Note = Callable[[str], None]
 _ALL = "multiPoint"
 _KEYS = {point: camel(point) for point in POINTS if point != "group"}
 _OF_POD_GROUPS = ("placementGenerate", "placementScore", "podGroupPostFilter")
+_POD_GROUP_PLUGINS = ("GangScheduling", "PodGroupPodsCount", "TopologyPlacementGenerator")
+_NO_POD_GROUPS = "has no effect: kube-scheduler's own pod groups are not supported"
 
 
 class _Named(msgspec.Struct, frozen=True):
@@ -63,11 +65,13 @@ def to_profile(
     for key in given.plugins:
         with under(f"plugins.{key}"):
             if key in _OF_POD_GROUPS:
-                note(f"plugins.{key} has no effect: kube-scheduler's own pod groups are not supported")
+                note(f"plugins.{key} {_NO_POD_GROUPS}")
                 continue
             if key not in sets:
                 raise FieldError("", f"unknown key{did_you_mean(key, sets)}")
             _check_names(sets[key], note)
+            runnable = tuple(entry for entry in sets[key].enabled if not _is_of_pod_groups(entry.name))
+            sets[key] = replace(sets[key], enabled=runnable)
     weights = {name: weight for name, weight in DEFAULT_PLUGINS.items() if sets[_ALL].spares(name)}
     weights |= {entry.name: entry.weight or 1 for entry in sets[_ALL].enabled}
     order = {point: _order_at(sets[key], list(weights)) for point, key in _KEYS.items()}
@@ -85,8 +89,15 @@ def to_profile(
     return Profile(name=name, plugins=tuple(uses), points=arranged(uses, order))
 
 
+def _is_of_pod_groups(name: str) -> bool:
+    return name in _POD_GROUP_PLUGINS and name not in installed()
+
+
 def _check_names(plugins: _PluginSet, note: Note) -> None:
     for position, entry in enumerate(plugins.enabled):
+        if _is_of_pod_groups(entry.name):
+            note(f"enabling {entry.name} {_NO_POD_GROUPS}")
+            continue
         with under(f"enabled[{position}]"):
             if entry.name not in installed() and ":" not in entry.name:
                 raise FieldError("", _not_installed(entry.name))
