@@ -93,7 +93,15 @@ def run_scenario(folder, *arguments):
     try:
         jobs.start()
         assert jobs.http.get("/scheduler/api/nodes", headers={"Authorization": ""}).status_code == 401
-        for step in submit_and_cancel, restart, lose_a_machine, preempt, reload:
+        for step in (
+            submit_and_cancel,
+            restart,
+            lose_a_machine,
+            preempt,
+            reload,
+            cannot_launch,
+            cancel_while_stopping,
+        ):
             step(jobs)
         jobs.process.terminate()
         assert jobs.process.wait(30) == 0
@@ -165,3 +173,22 @@ def reload(jobs):
     jobs.submit("packed")
     jobs.wait_for("packed", phase="Running", machine="b")
     assert "scheduler_schedule_attempts_total{" in jobs.http.get("/scheduler/metrics").text
+
+
+def cannot_launch(jobs):
+    for name, argument in ("too-long", "x" * 140_000), ("null", "\0"):
+        jobs.post("/jobs", name=name, command=["echo", argument])
+        jobs.wait_for(name, phase="Failed")
+
+
+def cancel_while_stopping(jobs):
+    """The job ignores SIGTERM, and so is stopping until the test ends it."""
+    jobs.post("/machines", name="d", cpu=16)
+    command = ["sh", "-c", f"trap '' TERM; {WORK}", str(jobs.folder), "stubborn"]
+    jobs.post("/jobs", name="stubborn", command=command, cpu=16)
+    jobs.launches("stubborn", 1)
+    jobs.http.delete("/machines/d").raise_for_status()
+    jobs.wait_for("stubborn", phase="Stopping")
+    jobs.http.delete("/jobs/stubborn").raise_for_status()
+    jobs.end("stubborn")
+    wait_until(lambda: jobs.http.get("/jobs/stubborn").status_code == 404)

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from pydantic import BaseModel, Field
 
-from hostler import Cluster, Conflict
+from hostler import Cluster, Conflict, NotFound
 from hostler.objects import Pod
 
 NAME = r"^[a-z0-9]([-a-z0-9]{0,48}[a-z0-9])?$"
@@ -92,6 +92,36 @@ async def create_missing(cluster: Cluster, documents: list[dict]) -> None:
 async def attempts_of(cluster: Cluster, name: str) -> list[Pod]:
     pods = [pod for pod in (await cluster.list(Pod)).items if pod.metadata.labels.get("job") == name]
     return sorted(pods, key=lambda pod: Job.of(pod).attempt)
+
+
+async def cancel_job(cluster: Cluster, name: str) -> None:
+    """The mark keeps a pod that is stopping already from being followed by another attempt. One may be made
+    meanwhile, so it looks again."""
+    done = set()
+    while pods := [pod for pod in await attempts_of(cluster, name) if pod.metadata.uid not in done]:
+        for pod in pods:
+            done.add(pod.metadata.uid)
+            with suppress(NotFound):
+                await cluster.patch(Pod, pod.key, {"metadata": {"annotations": {"cancelled": "true"}}})
+                await cluster.delete(Pod, pod.key)
+
+
+async def submit_again(cluster: Cluster, pod: Pod) -> None:
+    """Make the next attempt, unless the job is cancelled before or meanwhile."""
+    job = Job.of(pod)
+    again = job.model_copy(update={"attempt": job.attempt + 1}).pod()
+    with suppress(NotFound):  # Another replica has dealt with it.
+        if not await _is_cancelled(cluster, pod):
+            await create_missing(cluster, [again])
+        if await _is_cancelled(cluster, pod):
+            await cluster.delete(Pod, pod.sibling_key(again["metadata"]["name"]))
+
+
+async def _is_cancelled(cluster: Cluster, pod: Pod) -> bool:
+    current = await cluster.get(Pod, pod.key)
+    if current.metadata.uid != pod.metadata.uid:
+        raise NotFound(f"{pod.key} is a later job's")
+    return "cancelled" in current.metadata.annotations
 
 
 def status_of(pod: Pod) -> dict:

@@ -1,13 +1,15 @@
 """The HTTP API, with Hostler started in its lifespan and mounted under /scheduler."""
 
+import logging
+import os
 import secrets
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 
 import anyio
 from fastapi import FastAPI, HTTPException, Request
 from fastapi.responses import JSONResponse
-from jobs import SET_UP, Job, Machine, attempts_of, create_missing, status_of
+from jobs import SET_UP, Job, Machine, attempts_of, cancel_job, create_missing, status_of
 from runner import Runner
 
 from hostler import (
@@ -21,15 +23,26 @@ from hostler import (
     Service,
     load_config,
 )
-from hostler.objects import Node, Pod, ResourceSlice
+from hostler.objects import Node, ResourceSlice
 
 STATUSES = {NotFound: 404, Conflict: 409, Refused: 400, InputError: 400, ClusterError: 503}
+
+
+@contextmanager
+def exiting_on_error():
+    """The server would go on answering with nothing behind it. The state is durable, and jobs run on."""
+    try:
+        yield
+    except Exception:
+        logging.exception("the job service cannot go on")
+        os._exit(1)
 
 
 def make_app(folder: Path, config: Path, kubeconfig: Path | None, token: str) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI):
         async with AsyncExitStack() as stack:
+            stack.enter_context(exiting_on_error())
             if kubeconfig:
                 cluster = await stack.enter_async_context(KubernetesCluster.connect(kubeconfig))
             else:
@@ -72,8 +85,7 @@ def make_app(folder: Path, config: Path, kubeconfig: Path | None, token: str) ->
 
     @app.delete("/jobs/{name}", status_code=202)
     async def cancel(name: str, request: Request):
-        for pod in await attempts_of(request.state.cluster, name):
-            await request.state.cluster.delete(Pod, pod.key)
+        await cancel_job(request.state.cluster, name)
 
     @app.post("/machines", status_code=201)
     async def add_machine(machine: Machine, request: Request):

@@ -5,9 +5,10 @@ Every step can be repeated without harm. So after a restart or a missed event, i
 
 import logging
 from pathlib import Path
+from subprocess import CalledProcessError
 
 import anyio
-from jobs import Job, create_missing
+from jobs import Job, submit_again
 from processes import Process
 
 from hostler import Cluster, ClusterError, PodBound, PodEvent, PodEvicted, PodLost, SchedulerStopped, Service
@@ -39,12 +40,16 @@ class Runner:
         pod, service = event.pod, self._service
         if "job" not in pod.metadata.annotations:
             return
-        job, process = Job.of(pod), Process(self._folder / pod.metadata.uid)
+        process = Process(self._folder / pod.metadata.uid)
         match event:
             case PodBound(devices=devices):
                 await service.report_started(pod)
                 gpus = ",".join(each.device for each in devices)
-                status = await process.run(job.command, {"CUDA_VISIBLE_DEVICES": gpus})
+                try:
+                    status = await process.run(Job.of(pod).command, {"CUDA_VISIBLE_DEVICES": gpus})
+                except (OSError, ValueError, CalledProcessError) as error:
+                    logging.warning("cannot launch %s: %.200s", pod.name, error)
+                    status = -1
                 if status is not None:
                     await service.report_finished(pod, succeeded=status == 0)
             case PodEvicted(reason="Deleted"):
@@ -52,6 +57,5 @@ class Runner:
                 await service.report_stopped(pod)
             case PodEvicted() | PodLost():
                 await process.stop()
-                again = job.model_copy(update={"attempt": job.attempt + 1})
-                await create_missing(self._cluster, [again.pod()])
+                await submit_again(self._cluster, pod)
                 await service.report_stopped(pod)
