@@ -1,11 +1,13 @@
 """``hostler serve``."""
 
 import dataclasses
+import math
 import os
 import signal
 import sys
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Annotated, Literal
 
 import anyio
@@ -25,11 +27,13 @@ from hostler.errors import InputError
 from hostler.framework.config import Config, load_config
 from hostler.objects import Object
 from hostler.scheduling.outcomes import Decision
-from hostler.service import Listener, Service
+from hostler.service import Listener, Service, editing
 from hostler.service.demo import run_demo
+from hostler.service.written import read_written
 
 _log = structlog.get_logger()
 
+_MAX_REREAD_BYTES = 16 << 20
 _REREAD_SIGNALS = [number for number in signal.Signals if number.name == "SIGHUP"]  # Windows has none
 
 
@@ -156,14 +160,28 @@ async def _cluster(
         ) as cluster:
             yield cluster
     elif state is not None:
-        with DurableCluster(state, objects, instant_pods=kubelet) as durable:
-            if options.files and not durable.is_new:
+        with DurableCluster(state, instant_pods=kubelet) as durable:
+            if durable.is_new:
+                await _fill(durable, objects, options.files, kubelet=kubelet)
+            elif options.files:
                 _log.warning(
                     "the state file has a cluster already, so -f adds nothing to it", state=str(state)
                 )
             yield durable
     else:
-        yield EmbeddedCluster(objects, instant_pods=kubelet)
+        embedded = EmbeddedCluster(instant_pods=kubelet)
+        await _fill(embedded, objects, options.files, kubelet=kubelet)
+        yield embedded
+
+
+async def _fill(
+    cluster: EmbeddedCluster, objects: list[Object], files: Sequence[str], *, kubelet: bool
+) -> None:
+    """The stand-in kubelet runs no commands, so they are not worth reading a large dump again for."""
+    documents, warnings = read_written(files, _MAX_REREAD_BYTES if kubelet else math.inf)
+    for warning in warnings:
+        _log.warning(warning)
+    await cluster.write(partial(editing.add, cluster.in_memory, objects, documents))
 
 
 def _read_files(files: Sequence[str]) -> manifests.Input:

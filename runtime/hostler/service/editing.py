@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 from hostler.cluster.embedded import EmbeddedCluster
+from hostler.cluster.embedded.documents import document_key
 from hostler.cluster.errors import Conflict
 from hostler.objects import Document, Object, PersistentVolumeClaim, Pod, ResourceClaim
 
@@ -12,13 +13,13 @@ UNCHANGEABLE = (Pod, PersistentVolumeClaim, ResourceClaim)
 
 
 async def add(cluster: EmbeddedCluster, objects: Sequence[Object], documents: Mapping[str, Document]) -> None:
-    """All of them, or on `Conflict` or `InputError` none. `documents` are pods as written, by key."""
+    """All of them, or on `Conflict` or `InputError` none. `documents` are as written, by `document_key`."""
     for obj in objects:
         if isinstance(obj, UNCHANGEABLE) and obj.key in cluster.storage.tables[type(obj)].objects:
             raise Conflict(f"{type(obj).__name__} {obj.key} exists and cannot change; delete it first")
     cluster.add(objects)
-    for key, document in documents.items():
-        cluster.keep_document(key, document)
+    for obj in objects:  # A workload comes before what it makes.
+        cluster.keep_document(obj, documents.get(document_key(type(obj), obj.key)))
 
 
 async def delete(cluster: EmbeddedCluster, kind: type[Object], key: str) -> list[Object]:

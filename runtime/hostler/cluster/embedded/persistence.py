@@ -13,10 +13,11 @@ import msgspec
 import structlog
 
 from hostler.cluster.embedded.clock import virtual_clock
+from hostler.cluster.embedded.documents import document_key
 from hostler.cluster.embedded.state_file import COUNTERS, Row, StateFile, WrittenByAnother, row_of
 from hostler.cluster.embedded.storage import Journal, ObjectStore
 from hostler.cluster.errors import Unavailable
-from hostler.objects import KINDS, Object, Pod, from_json, to_json
+from hostler.objects import KINDS, Object, from_json, to_json
 from hostler.workloads.ownership import WORKLOADS, address_of
 
 _log = structlog.get_logger()
@@ -57,7 +58,7 @@ class Persistence:
                 else:
                     objects.append(obj := from_json(KINDS[kind], body))
                     if document:
-                        storage.documents[obj.key] = document
+                        storage.documents[document_key(type(obj), obj.key)] = document
             except (KeyError, msgspec.MsgspecError) as error:
                 raise self._file.damaged(f"a row of the kind {kind!r} cannot be read: {error}") from None
         if objects and not self._stamps.version:
@@ -129,7 +130,7 @@ class Persistence:
                 rows += self._note_deleted_owner(address_of(old), old.metadata.uid)
         self._journal.unread.clear()
         for (kind, key), new in latest.items():
-            document = self._storage.documents.get(key, b"") if kind is Pod else b""
+            document = self._storage.documents.get(document_key(kind, key), b"")
             rows.append(row_of(kind.__name__, key, to_json(new) if new else b"", document))
         rows.append(row_of(COUNTERS, "", to_json((self._stamps.version, self._stamps.name_count))))
         return {row[:2]: row for row in rows}

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from hostler.cluster.embedded import pod_status
 from hostler.cluster.embedded.clock import Clock
-from hostler.cluster.embedded.documents import overlaid
+from hostler.cluster.embedded.documents import SPEC_PATHS, document_key, restore_spec, spec_in
 from hostler.cluster.embedded.patches import patched
 from hostler.cluster.embedded.storage import ObjectStore
 from hostler.cluster.errors import Conflict, EvictionRefused, KindNotServed, NotFound, Refused
@@ -133,8 +133,8 @@ class EmbeddedCluster:
     async def get_document(self, kind: type[Object], key: str) -> Document:
         """The object as JSON data. A pod that was created from a document has all of its ``spec``."""
         document = to_document(await self.get(kind, key))
-        if kind is Pod and (written := self.storage.documents.get(key)):
-            document["spec"] = overlaid(msgspec.json.decode(written), document["spec"])
+        if written := self.storage.documents.get(document_key(kind, key)):
+            restore_spec(document, kind, written)
         return document
 
     async def create(self, obj: Object | Document) -> Object:
@@ -152,14 +152,18 @@ class EmbeddedCluster:
         except InputError as error:
             raise Refused(str(error)) from None
         new = self._put(new, self.clock.now)
-        if isinstance(new, Pod) and not isinstance(obj, Object):
-            self.keep_document(new.key, obj)
+        self.keep_document(new, None if isinstance(obj, Object) else obj)
         return new
 
-    def keep_document(self, pod_key: str, document: Document) -> None:
-        """For a pod that has just been added."""
-        if self.clock.is_real:
-            self.storage.documents[pod_key] = to_json(document.get("spec"))
+    def keep_document(self, obj: Object, document: Document | None) -> None:
+        """For an object that has just been added. With no document of its own, it gets its controller's."""
+        kind, documents = type(obj), self.storage.documents
+        if not (self.clock.is_real and kind.__name__ in SPEC_PATHS):
+            return
+        if document is not None and (spec := spec_in(document, kind)) is not None:
+            documents[document_key(kind, obj.key)] = to_json(spec)
+        elif documents and (inherited := documents.get(owner_address(obj))):
+            documents.setdefault(document_key(kind, obj.key), inherited)
 
     async def patch(self, kind: type[K], key: str, changes: Document, *, status: bool = False) -> K:
         old = self._find(kind, key)
@@ -271,6 +275,7 @@ class EmbeddedCluster:
         return new
 
     def _erase(self, obj: Object) -> None:
+        self.storage.documents.pop(document_key(type(obj), obj.key), None)
         self.storage.write(obj.key, obj, None, replace(obj, metadata=self._stamps.changed(obj.metadata)))
 
 
