@@ -26,6 +26,7 @@ CLUSTER = [
     make_class(extendedResourceName=GPU),
 ]
 TEMPLATE = document("ResourceClaimTemplate", "t", "resource.k8s.io/v1", spec={"spec": asks(want())})
+OWNER = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web", "uid": "web", "controller": True}
 GATE = "--feature-gates", "DRAExtendedResource=true"
 
 
@@ -88,6 +89,15 @@ def test_a_device_is_charged_once_under_each_name(hostler, file, limited, app):
 def test_an_evicted_pod_gives_its_claim_back(hostler, file, limited, node):
     ran = hostler("drain", node, "-f", file(*CLUSTER, quota(limited, 1), requesting(1)))
     assert ran.status == 0, ran
+
+
+def test_a_pod_whose_claim_a_quota_refuses_on_another_node_blocks_the_drain(hostler, file):
+    no_claims = document("ResourceQuota", "q", spec={"hard": {"count/resourceclaims.resource.k8s.io": "0"}})
+    listing = running("old", "v1.36.3", allocatable={GPU: 1})
+    pod = make_pod("p", requests={GPU: 1}, node_name="old", metadata={"uid": "p", "ownerReferences": [OWNER]})
+    assert hostler("drain", "old", "-f", file(*CLUSTER, listing, pod)).status == 0
+    ran = hostler("drain", "old", "-f", file(*CLUSTER, listing, pod, no_claims), "-o", "json")
+    assert (ran.status, "exceeded quota" in ran.json["blocked"][0]["reason"]) == (1, True), ran
 
 
 def test_each_compared_version_admits_by_its_own_rules(hostler, file):

@@ -18,7 +18,7 @@ from hostler.controllers import settle
 from hostler.errors import InputError
 from hostler.framework.config import load_config
 from hostler.framework.profile import Profile
-from hostler.framework.settings import Settings
+from hostler.framework.settings import Settings, followed
 from hostler.manifests.loading import load_each
 from hostler.objects import KINDS, Node, Object, Pod
 from hostler.objects.features import Features, Release, newest_kubelet
@@ -112,10 +112,6 @@ async def read_each(
     for warning in dict.fromkeys(filter(None, map(_dropped_fields, inputs))):
         say(f"warning: {warning}")
     return inputs
-
-
-def followed(settings: Settings) -> Release:
-    return Release(settings.kubernetes_version, settings.feature_gates)
 
 
 def _overlaid(live: list[Object], read: list[Object]) -> list[Object]:

@@ -20,7 +20,7 @@ from hostler.cli.output import counted, print_json, progress, say
 from hostler.cli.report import ReportFile, scene_in
 from hostler.errors import InputError
 from hostler.framework.profile import Profile
-from hostler.framework.settings import Settings
+from hostler.framework.settings import Settings, followed
 from hostler.load import (
     SHAPES,
     Arrival,
@@ -91,7 +91,7 @@ async def load(
     configs = [read_config(ProfileOptions(config=source, **shared)) for source in sources]
     seed, shape = configs[0][1].seed, shape or "basic"
     shaped = partial(make_stream, shape, node_count=nodes, pod_count=pods, seed=seed)
-    stream, release = _read_mix(mix, options, nodes, pods, seed) if mix else (shaped(), Release())
+    stream, release = _read_mix(mix, options, nodes, pods, configs[0][1]) if mix else (shaped(), Release())
     release = await read_release(options) if options.live else release
     version = release.version or newest_kubelet(stream.nodes)
     configs = [(profiles, settings.for_cluster(version, release.gates)) for profiles, settings in configs]
@@ -158,15 +158,17 @@ def _check_sources(mix: Sequence[str], shape: str | None, options: LoadOptions) 
 
 
 def _read_mix(
-    paths: Sequence[str], options: LoadOptions, node_count: int, pod_count: int, seed: int
+    paths: Sequence[str], options: LoadOptions, node_count: int, pod_count: int, settings: Settings
 ) -> tuple[Stream, Release]:
     unchecked.current().allowed = options.allow_unchecked
     cluster, release = list[Object](), Release()
     if options.files:
-        report_reading(read := manifests.load(options.files))
+        report_reading(read := manifests.load(options.files, release=followed(settings)))
         cluster, release = read.objects, read.release
-    report_reading(read := manifests.load(paths, beside=cluster))
-    stream = make_mix(read.objects, node_count=node_count, pod_count=pod_count, seed=seed, beside=cluster)
+    report_reading(read := manifests.load(paths, beside=cluster, release=followed(settings)))
+    stream = make_mix(
+        read.objects, node_count=node_count, pod_count=pod_count, seed=settings.seed, beside=cluster
+    )
     for note in stream.notes:
         say(f"note: {note}")
     return stream, release if release.version else read.release

@@ -25,6 +25,7 @@ from hostler.cluster.kubernetes import KubernetesCluster
 from hostler.cluster.protocol import Cluster
 from hostler.errors import InputError
 from hostler.framework.config import Config, load_config
+from hostler.framework.settings import Settings, followed
 from hostler.objects import Object
 from hostler.scheduling.outcomes import Decision
 from hostler.service import Listener, Service, editing
@@ -97,7 +98,7 @@ async def serve(
     if shadow and not real:
         raise InputError("--shadow follows a real cluster: give --kubeconfig FILE or --in-cluster")
     config = replace(config, settings=with_flags(config.settings, options))
-    read = _read_files(options.files)
+    read = _read_files(options.files, config.settings)
     config = replace(config, settings=config.settings.for_cluster(read.release.version, read.release.gates))
 
     async with _cluster(
@@ -184,8 +185,8 @@ async def _fill(
     await cluster.write(partial(editing.add, cluster.in_memory, objects, documents))
 
 
-def _read_files(files: Sequence[str]) -> manifests.Input:
-    read = manifests.load(files, expand_stateful_sets=False)
+def _read_files(files: Sequence[str], settings: Settings) -> manifests.Input:
+    read = manifests.load(files, expand_stateful_sets=False, release=followed(settings))
     for warning in read.warnings:
         _log.warning(warning)
     if read.skipped:

@@ -72,3 +72,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     def for_objects(self, objects: Iterable[Object]) -> "Settings":
         """These settings, with the version of the newest kubelet unless they have one."""
         return self if self.kubernetes_version else self.for_cluster(newest_kubelet(objects))
+
+
+def followed(settings: Settings) -> Release:
+    """The version and gates by which manifests are admitted."""
+    return Release(settings.kubernetes_version, settings.feature_gates)

@@ -9,7 +9,6 @@ from hostler.errors import InputError
 from hostler.framework.profile import Profile
 from hostler.framework.settings import Settings
 from hostler.manifests.limits import MAX_MADE_OBJECTS
-from hostler.manifests.quotas import OverQuota
 from hostler.objects import Object, Pod
 from hostler.planning.copies import Copies
 from hostler.planning.departing import empty_departing
@@ -73,11 +72,7 @@ async def _start(sandbox: Sandbox, objects: Sequence[Object]) -> list[Placed] | 
         except Refused as error:
             return Pending(obj.key if isinstance(obj, Pod) else keys[0], str(error))
     decided = len(sandbox.decisions)
-    try:
-        await world.settle()
-    except OverQuota as error:  # of the claim that the scheduler makes for a pod's extended resources
-        unbound = (key for key in keys if (pod := world.pod(key)) and not pod.spec.node_name)
-        return Pending(next(unbound, keys[0]), str(error))
+    await world.settle()
     for key in keys:
         if (pod := world.pod(key)) is None:
             return Pending(key, "its node evicts it at once")

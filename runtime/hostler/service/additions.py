@@ -12,6 +12,7 @@ from hostler.errors import InputError
 from hostler.manifests.documents import parse_documents
 from hostler.manifests.text import as_utf8
 from hostler.objects import KINDS, Document, Object, PersistentVolume, ResourceQuota
+from hostler.objects.features import Release
 from hostler.service.posted import POLICY_KINDS, read_posted
 from hostler.service.written import by_document_key, flattened, key_of, with_pod_specs
 from hostler.workloads.metadata import generated_name
@@ -21,7 +22,7 @@ _CLASS_FIELDS = "priorityClassName", "runtimeClassName"
 
 
 async def read_additions(
-    body: bytes, cluster: EmbeddedCluster, max_pods: int
+    body: bytes, cluster: EmbeddedCluster, max_pods: int, release: Release | None
 ) -> tuple[manifests.Input, dict[str, Document]]:
     """The objects, and the pods and workloads as written, by `document_key`. Raises `InputError`."""
     documents = await anyio.to_thread.run_sync(lambda: _documents_in(body))
@@ -30,7 +31,7 @@ async def read_additions(
         body = msgspec.json.Encoder().encode_lines(documents)
     pods = [each for each in with_specs if each["kind"] == "Pod"]
     beside = _beside_pods(pods, cluster) if pods and pods == documents else cluster.objects()
-    posted = await read_posted(body, beside, max_pods, expand_stateful_sets=False)
+    posted = await read_posted(body, beside, max_pods, release, expand_stateful_sets=False)
     return posted, by_document_key(with_specs)
 
 

@@ -10,7 +10,9 @@ from starlette.requests import Request
 from hostler.cluster.errors import NotFound
 from hostler.engine.engine import Engines
 from hostler.errors import InputError, did_you_mean
+from hostler.framework.settings import followed
 from hostler.objects import KINDS, Document, Node, Object, Pod
+from hostler.objects.features import Release
 from hostler.planning.explain import explain_pod
 from hostler.service import editing, views
 from hostler.service.additions import read_additions
@@ -87,7 +89,9 @@ class Api:
         async with self._budget.turn():
             if b"DaemonSet" in body:  # the one kind that is expanded by node
                 beside = [*beside, *self._state.running().inspection.known(Node).values()]
-            posted = await read_posted(body, beside, MAX_DRY_RUN_PODS, expand_stateful_sets=True)
+            posted = await read_posted(
+                body, beside, MAX_DRY_RUN_PODS, self._release(), expand_stateful_sets=True
+            )
             trial = DryRun(posted.objects)
         while not trial.done:
             async with self._query() as engines:
@@ -97,7 +101,7 @@ class Api:
     async def add(self, request: Request) -> object:
         cluster, body = self._state.to_edit(), request.state.body
         async with self._one_addition:
-            posted, documents = await read_additions(body, cluster.in_memory, MAX_ADDED_PODS)
+            posted, documents = await read_additions(body, cluster.in_memory, MAX_ADDED_PODS, self._release())
         await cluster.write(partial(editing.add, cluster.in_memory, posted.objects, documents))
         return {"added": views.names(posted.objects), "warnings": posted.warnings}
 
@@ -108,6 +112,10 @@ class Api:
         cluster = self._state.to_edit()
         deletion = partial(editing.delete, cluster.in_memory, _kind(request), request.path_params["key"])
         return {"deleted": views.names(await cluster.write(deletion))}
+
+    def _release(self) -> Release | None:
+        scheduler = self._state.scheduler
+        return scheduler and followed(scheduler.settings)
 
     def _version(self) -> Document:
         return {"kubernetes_version": self._state.running().settings.features.version}

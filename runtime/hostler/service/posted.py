@@ -14,6 +14,7 @@ from hostler.cluster.errors import KindNotServed, Refused
 from hostler.cluster.protocol import Cluster
 from hostler.errors import InputError
 from hostler.objects import (
+    DeviceClass,
     LimitRange,
     Object,
     Pod,
@@ -23,8 +24,10 @@ from hostler.objects import (
     RuntimeClass,
     StorageClass,
 )
+from hostler.objects.features import Release
 
 POLICY_KINDS: tuple[type[Object], ...] = (
+    DeviceClass,
     LimitRange,
     PriorityClass,
     ResourceClaimTemplate,
@@ -60,13 +63,23 @@ class Policies:
 
 
 async def read_posted(
-    body: bytes, beside: Sequence[Object], max_pods: int, *, expand_stateful_sets: bool
+    body: bytes,
+    beside: Sequence[Object],
+    max_pods: int,
+    release: Release | None,
+    *,
+    expand_stateful_sets: bool,
 ) -> manifests.Input:
     """Raises `InputError`. It works in a thread, since a large body would hold up the Lease's renewal."""
 
     def read() -> manifests.Input:
         posted = manifests.loads(
-            body, _SOURCE, beside=beside, expand_stateful_sets=expand_stateful_sets, max_made_count=max_pods
+            body,
+            _SOURCE,
+            beside=beside,
+            expand_stateful_sets=expand_stateful_sets,
+            max_made_count=max_pods,
+            release=release,
         )
         if posted.refused and not posted.objects:
             raise InputError(posted.refused[0])

@@ -12,6 +12,7 @@ from hostler.framework.events import Change, Event
 from hostler.framework.plugin import ROW
 from hostler.framework.profile import Profile
 from hostler.framework.settings import Settings
+from hostler.manifests.quotas import OverQuota
 from hostler.objects import Condition, Object, Pod
 from hostler.scheduling.offline import OfflineLoop
 from hostler.scheduling.outcomes import Attempt, Decision, Rejection
@@ -42,7 +43,7 @@ class DirectScheduler:
         self.store = SnapshotStore(cluster.objects())
         self.engines = Engines(profiles, self.store, AsyncDriver(), settings)
         cluster.storage.features = self.engines.first.features
-        self.loop = OfflineLoop(self.engines, hear)
+        self.loop, self._hear = OfflineLoop(self.engines, hear), hear
         self.pending: dict[str, PodInfo] = {}
         """By UID."""
         self._not_confined: set[str] = set()
@@ -81,7 +82,12 @@ class DirectScheduler:
     async def _bind(self, attempt: Attempt) -> None:
         placement = attempt.placement
         if placement.held:
-            self._cluster.add(placement.held)
+            try:
+                self._cluster.add(placement.held)
+            except OverQuota as error:  # As with the actors in rounds, a failed binding has no retry.
+                self.store.release(placement.pod.uid)
+                self._hear([attempt.decision(str(error))])
+                return
         await self._cluster.bind(placement.pod.pod, placement.node_name)
 
     def catch_up(self) -> None:
