@@ -6,12 +6,13 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from hostler import manifests
-from hostler.cli.inputs import followed, report_reading
+from hostler.cli.inputs import report_reading
 from hostler.cli.options import FileName, Options, ShowAll
 from hostler.cli.output import counted, print_json, print_line, print_section
 from hostler.cli.report import Report, ReportFile, Tables, scene_before_plan
 from hostler.cli.what_if import opened
 from hostler.errors import InputError
+from hostler.framework.settings import followed
 from hostler.objects import PersistentVolumeClaim, Pod, ResourceClaim, ResourceQuota
 from hostler.planning import capacity as count_copies
 from hostler.workloads.ownership import WORKLOADS

@@ -115,7 +115,7 @@ class Api:
 
     def _release(self) -> Release | None:
         scheduler = self._state.scheduler
-        return scheduler and followed(scheduler.settings)
+        return followed(scheduler.settings) if scheduler else None
 
     def _version(self) -> Document:
         return {"kubernetes_version": self._state.running().settings.features.version}

@@ -57,8 +57,8 @@ class Scenario:
         for source in filter(None, [self._storage, self._devices]):
             self.documents += source.documents
         if not features.has("VolumeAttributesClass"):  # the server would drop it, and a file's is obeyed
-            for document in self.documents:
-                document.get("spec", {}).pop("volumeAttributesClassName", None)
+            for each in self.documents:
+                each.get("spec", {}).pop("volumeAttributesClassName", None)
         add_later_features(Dice(-seed, {}), self.documents, features)
 
     def _labels(self, probability):
