@@ -3,6 +3,9 @@
 import json
 import random
 import re
+import ssl
+import tempfile
+from base64 import b64encode
 
 import anyio
 import pytest
@@ -102,8 +105,16 @@ def is_part_of(ours, theirs):
 
 
 @pytest.mark.parametrize("cache", [False, True])
-async def test_an_extender_gets_the_same_requests(fresh_control_plane, cache):
+async def test_an_extender_gets_the_same_requests(fresh_control_plane, cache, monkeypatch):
+    """It demands a client certificate, no temporary file can be made, and its verbs have moved."""
     plane, seen = fresh_control_plane, []
+    tls, ours = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), plane.ca.issue_cert("scheduler.test")
+    plane.ca.issue_cert("127.0.0.1").configure_cert(tls)
+    plane.ca.configure_trust(tls)
+    tls.verify_mode = ssl.CERT_REQUIRED
+    pems = {"caData": plane.ca.cert_pem, "certData": ours.cert_chain_pems[0], "keyData": ours.private_key_pem}
+    tls_config = {field: b64encode(pem.bytes()).decode() for field, pem in pems.items()}
+    monkeypatch.setattr(tempfile, "tempdir", str(plane.directory / "missing"))
     plane.request(
         "POST", "/apis/scheduling.k8s.io/v1/priorityclasses", {"metadata": {"name": "high"}, "value": 9}
     )
@@ -117,12 +128,13 @@ async def test_an_extender_gets_the_same_requests(fresh_control_plane, cache):
         "bind": {"Error": "not now"},
     }
     for real in True, False:
-        with Extender(**answers) as extender:
+        with Extender(tls, **answers, **{f"old-{verb}": (307, verb) for verb in answers}) as extender:
             entry = {"urlPrefix": extender.url, "weight": 1, "nodeCacheCapable": cache}
-            config = {"extenders": [entry | {f"{verb}Verb": verb for verb in answers}]}
+            entry |= {"enableHTTPS": True, "tlsConfig": tls_config}
+            config = {"extenders": [entry | {f"{verb}Verb": f"old-{verb}" for verb in answers}]}
 
             def has_all(extender=extender):
-                return dict(extender.requests).keys() == answers.keys()
+                return dict(extender.requests).keys() >= answers.keys()
 
             if real:
                 program = plane.start_scheduler(config)

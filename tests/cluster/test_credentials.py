@@ -3,14 +3,16 @@
 import json
 import sys
 from base64 import b64encode, encodebytes
+from contextlib import nullcontext
 
 import pytest
 import trustme
 import yaml
 
-from hostler.cluster.errors import Refused
+from hostler.cluster.errors import Refused, Unavailable
 from hostler.cluster.kubernetes import KubernetesCluster, kubeconfig
 from hostler.objects import Node
+from tests.cluster.control_plane import ApiError, free_port
 
 
 async def who_am_i(cluster):
@@ -140,6 +142,32 @@ async def test_the_server_is_verified(shared_control_plane, fields, refusal):
                 await who_am_i(cluster)
         else:
             assert (await who_am_i(cluster))["username"] == "admin"
+
+
+@pytest.mark.parametrize(
+    ("no_proxy", "is_direct"),
+    [
+        ("", False),
+        ("a.example, *", True),
+        ("0.0.0.0/8", True),
+        ("0.0.0.0:{}", True),
+        ("0.0.0.0:1,0.0", False),
+    ],
+)
+async def test_we_bypass_a_proxy_where_kubectl_does(shared_control_plane, monkeypatch, no_proxy, is_direct):
+    """Linux takes 0.0.0.0 to loopback, though it is no loopback address. The proxy is a closed port."""
+    plane, server = shared_control_plane, f"https://0.0.0.0:{shared_control_plane.port}"
+    named = {"server": server, "tls-server-name": "kubernetes.default.svc"}
+    path = plane.write_kubeconfig("proxied", {"token": plane.token}, **named)
+    for name, value in ("HTTPS_PROXY", f"127.0.0.1:{free_port()}"), ("NO_PROXY", no_proxy.format(plane.port)):
+        monkeypatch.setenv(name, value)
+        monkeypatch.delenv(name.lower(), raising=False)
+    monkeypatch.setattr("hostler.cluster.kubernetes.requests._ATTEMPTS", 1)
+    with nullcontext() if is_direct else pytest.raises(ApiError, match="refused"):
+        plane.kubectl(f"--kubeconfig={path}", "get", "--raw=/version")
+    async with KubernetesCluster.connect(path) as cluster:
+        with nullcontext() if is_direct else pytest.raises(Unavailable):
+            await who_am_i(cluster)
 
 
 async def test_a_service_account_token_that_rotates(shared_control_plane, tmp_path, monkeypatch):

@@ -14,7 +14,7 @@ class Extender(ThreadingHTTPServer):
     def __init__(self, tls=None, keep_alive=False, **answers):
         super().__init__(("127.0.0.1", 0), _Handler)
         if tls:
-            self.socket = tls.wrap_socket(self.socket, server_side=True)
+            self.socket = tls.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}/api/"
         self.answers, self.requests, self.closing = answers, [], threading.Event()
         self.keep_alive, self.hung_up = keep_alive, threading.Semaphore(0)
