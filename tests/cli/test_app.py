@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from hostler import ClusterError, Plugin, Profile, Settings, Status
-from hostler.cli.app import COMMANDS, make_app
+from hostler.cli.app import COMMANDS, make_app, make_app
 from hostler.manifests import dump
 from hostler.testing import make_node, make_pod
 
@@ -14,6 +14,13 @@ def test_every_command_loads_and_has_help(hostler, command):
     ran = hostler(command, "--help")
     assert ran.status == 0
     assert f"hostler {command}" in ran.out
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_flag_has_help(command):
+    app = make_app()[command]
+    flags = app.assemble_argument_collection(parse_docstring=True) if app.default_command else ()
+    assert not [each.name for each in flags if each.show and not (each.children or each.parameter.help)]
 
 
 def test_help_imports_nothing_heavy():

@@ -22,8 +22,7 @@ _NOT_BOUND = (
 
 
 class Unbound(Failure, frozen=True):
-    """A plugin took the pod and did not bind it. It may have launched the pod's work, and would do so
-    again."""
+    """A plugin took the pod and did not bind it. A retry might launch the pod's work a second time."""
 
 
 async def permit(attempt: Attempt, waiting_pods: dict[str, WaitingPod]) -> Failure | None:

@@ -71,13 +71,16 @@ async def serve(
 
     SIGTERM and Ctrl-C finish the bindings in flight and release the Lease. SIGHUP reads --config again.
 
-    Args: in_cluster: Use the service account of the pod that this runs in. scheduler_name: The first
-    profile's name, which pods give as their schedulerName. leader_elect: Bind only while holding the Lease.
-    shadow: Write nothing, and report how often another scheduler's bindings are ones we would make. demo:
-    Feed the embedded cluster an endless synthetic load. state: Keep the embedded cluster in this SQLite file,
-    which is made if absent. -f fills only a new one. kubelet: Have the embedded cluster start and stop pods
-    itself. Without, a program reports on them. log_level: At debug, every decision is logged. log_format:
-    With auto, text on a terminal and JSON elsewhere.
+    Args:
+        in_cluster: Use the service account of the pod that this runs in.
+        scheduler_name: The first profile's name, which pods give as their schedulerName.
+        leader_elect: Bind only while holding the Lease.
+        shadow: Write nothing, and report how often another scheduler's bindings are ones we would make.
+        demo: Feed the embedded cluster an endless synthetic load.
+        state: Keep the embedded cluster in this SQLite file, made if absent. -f fills only a new one.
+        kubelet: Have the embedded cluster start and stop pods itself. Without, a program reports on them.
+        log_level: At debug, every decision is logged.
+        log_format: With auto, text on a terminal and JSON elsewhere.
     """
     _start_logs(log_level, as_json=not sys.stderr.isatty() if log_format == "auto" else log_format == "json")
     listener = Listener(

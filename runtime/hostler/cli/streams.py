@@ -1,5 +1,4 @@
-"""The process's standard streams. Whether a log or a note can be written never changes what a command
-does."""
+"""The standard streams. Whether a log or a note can be written never changes what a command does."""
 
 import io
 import os

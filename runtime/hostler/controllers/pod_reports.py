@@ -1,5 +1,4 @@
-"""What a kubelet tells the cluster about a pod. A report on a pod that has gone or finished changes
-nothing."""
+"""What a kubelet tells the cluster about a pod. A report on one that has ended changes nothing."""
 
 from contextlib import suppress
 

@@ -17,8 +17,7 @@ from hostler.snapshot.pod_info import PodInfo
 T = TypeVar("T")
 
 MAX_ABANDONED_THREADS = 4
-"""For each plugin. A thread cannot be cancelled, so a plugin that keeps hanging must stop getting new
-ones."""
+"""For each plugin. A thread cannot be cancelled, so a plugin that keeps hanging must get no more."""
 
 
 class Deadlines:

@@ -186,8 +186,7 @@ class Service(anyio.AsyncContextManagerMixin):
         await pod_reports.report_started(self._cluster, pod, self._state.clock.now)
 
     async def report_finished(self, pod: Pod, *, succeeded: bool = True) -> None:
-        """The pod has run to its end. Its room is free, and it stays on record unless it was being
-        deleted."""
+        """The pod has ended, and its room is free. It stays on record unless it was being deleted."""
         self._thread.check()
         await pod_reports.report_finished(self._cluster, pod, self._state.clock.now, succeeded=succeeded)
 

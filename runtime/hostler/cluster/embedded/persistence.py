@@ -34,8 +34,7 @@ class _Batch:
 
 
 class Persistence:
-    """Making one fills the empty store from the file. `problem` says why the last commit failed, if it
-    did."""
+    """Making one fills the empty store from the file. `problem` says why the last commit failed."""
 
     def __init__(self, file: StateFile, storage: ObjectStore) -> None:
         self._file, self._storage, self._stamps = file, storage, storage.stamps
@@ -66,8 +65,7 @@ class Persistence:
         storage.restore(objects)
 
     async def save(self, version: int = 0) -> None:
-        """Return once the changes up to a resource version, or all so far, are on disk. Raises
-        `Unavailable`."""
+        """Wait until the changes up to a version, or all so far, are on disk. Raises `Unavailable`."""
         wanted = version or self._stamps.version
         while self._saved_version < wanted:
             batch = next((each for each in self._batches if wanted <= each.version), None)
