@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from hostler import ClusterError, Plugin, Profile, Settings, Status
-from hostler.cli.app import COMMANDS, make_app, make_app
+from hostler.cli.app import COMMANDS, make_app
 from hostler.manifests import dump
 from hostler.testing import make_node, make_pod
 
