@@ -28,8 +28,8 @@ def test_a_client_certificate_and_an_intermediate_authority(monkeypatch, tmp_pat
     server.verify_mode = ssl.CERT_REQUIRED
     if system != "read-only":
         monkeypatch.delattr(os, "memfd_create", raising=False)
-    elif not os.path.isdir("/proc/self/fd"):
-        pytest.skip("it needs Linux")
+    elif not (hasattr(os, "memfd_create") and os.path.isdir("/proc/self/fd")):
+        pytest.skip("it needs Linux, and a Python that has memfd_create, as conda's has not")
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "missing" if system == "read-only" else tmp_path))
     pair = ours.cert_chain_pems[0].bytes(), ours.private_key_pem.bytes()
     seen = handshake(tls_context(intermediate.cert_pem.bytes(), *pair), server)

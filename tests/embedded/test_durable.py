@@ -204,7 +204,7 @@ REFUSED = {
     "cut short": (lambda path: os.truncate(path, path.stat().st_size // 2), "is damaged"),
     "a page of zeros": (lambda path: overwrite(path, 3 * 4096, bytes(4096)), "is damaged"),
     "one letter": (
-        lambda path: overwrite(path, path.read_bytes().index(b'"cpu"'), b'"gpu"'),
+        lambda path: path.write_bytes(path.read_bytes().replace(b'"cpu"', b'"gpu"')),
         "checksum of Node",
     ),
     "no table": (lambda path: query(path, "DROP TABLE objects"), "is damaged"),
