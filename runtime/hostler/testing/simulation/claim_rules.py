@@ -66,6 +66,13 @@ def obtainable(cluster: EmbeddedCluster, pod: Pod, node: Node, running: Sequence
             yield f"claim {claim.metadata.name} lacks devices on the node"
 
 
+def is_tied_elsewhere(cluster: EmbeddedCluster, pod: Pod, node: Node) -> bool:
+    """A late write can promise a second volume to a claim that is bound. That one is of no use to the pod."""
+    names = {claim.spec.volume_name for claim in _volume_claims(cluster, pod)}
+    bound = (each for each in cluster.objects(PersistentVolume) if each.metadata.name in names)
+    return not all(accepts(each.spec.node_affinity.required, node) for each in bound)
+
+
 def _devices(claim: ResourceClaim) -> list[tuple[str, str]]:
     allocation = claim.status.allocation
     return [(each.pool, each.device) for each in allocation.devices.results] if allocation else []

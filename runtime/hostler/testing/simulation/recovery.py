@@ -17,9 +17,9 @@ async def differences(scheduler: Scheduler, cluster: EmbeddedCluster) -> list[st
     """Where the scheduler's picture is not the cluster."""
     pods, waiting = cluster.objects(Pod), await scheduler.inspection.waiting()
     async with scheduler.inspection.query() as engines:
-        store, pending = engines.first.store, {pod.metadata.uid: pod.key for pod in _pending(pods)}
+        store, unbound = engines.first.store, {pod.metadata.uid: pod.key for pod in pending(pods)}
         pairs: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
-            "queued pod": ({each.pod.uid: each.pod.key for each in waiting}, pending),
+            "queued pod": ({each.pod.uid: each.pod.key for each in waiting}, unbound),
             "placed pod": (
                 {each.pod.uid: (each.pod.key, each.node_name, each.attempt) for each in store.placements},
                 {pod.metadata.uid: (pod.key, pod.spec.node_name, 0) for pod in pods if is_running(pod)},
@@ -64,9 +64,10 @@ def overlooked(cluster: EmbeddedCluster, excused: Collection[str]) -> Iterator[s
 
     def home(pod: Pod, others: rules.Placed) -> Node | None:
         fitting = (n for n in nodes.values() if not any(_objections(pod, n, list(nodes.values()), others)))
-        return next((n for n in fitting if not any(claim_rules.obtainable(cluster, pod, n, running))), None)
+        in_reach = (n for n in fitting if not claim_rules.is_tied_elsewhere(cluster, pod, n))
+        return next((n for n in in_reach if not any(claim_rules.obtainable(cluster, pod, n, running))), None)
 
-    for pod in _pending(pods):
+    for pod in pending(pods):
         if pod.metadata.uid in excused or pod.spec.scheduling_gates:
             continue
         if gang := pod.metadata.annotations.get(GANG):
@@ -94,7 +95,7 @@ def _objections(pod: Pod, node: Node, nodes: Sequence[Node], placed: rules.Place
     yield from rules.spread(pod, node, nodes, placed, placed)
 
 
-def _pending(pods: Sequence[Pod]) -> list[Pod]:
+def pending(pods: Sequence[Pod]) -> list[Pod]:
     unbound = (pod for pod in pods if not pod.spec.node_name and not pod.metadata.deletion_timestamp)
     return [pod for pod in unbound if pod.status.phase == "Pending"]
 

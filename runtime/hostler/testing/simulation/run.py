@@ -19,11 +19,13 @@ from hostler.testing.simulation.actions import Actions
 from hostler.testing.simulation.checker import Violation, demand_none
 from hostler.testing.simulation.environment import Environment
 from hostler.testing.simulation.faults import Log
-from hostler.testing.simulation.recovery import differences, misreported, overlooked
+from hostler.testing.simulation.recovery import differences, misreported, overlooked, pending
+from hostler.testing.simulation.rules import is_running
 from hostler.testing.simulation.scenario import PluginChoice
 from hostler.testing.virtual_time import run_virtually
 
 _ACTIONS = 30
+_MAX_PREEMPTIONS_IN_TURN, _LONGEST_GRACE_S = 20, 30.0
 _RECOVERY_S = 240.0
 """Long enough for the last faults to pass. It is less than the 5 minutes after which a parked pod is tried
 anyway."""
@@ -77,8 +79,20 @@ async def _run(seed: int, plugins: Sequence[PluginChoice], log: Log) -> None:
         environment.faults.clear()
         await anyio.sleep(_RECOVERY_S)
         await anyio.wait_all_tasks_blocked()
+        await _let_preemptions_end(environment)
         await _judge(environment)
         tasks.cancel_scope.cancel()
+
+
+async def _let_preemptions_end(environment: Environment) -> None:
+    """As in kube-scheduler, pods that only a nominee shuns may take its node, and are then evicted in turn."""
+    for _ in range(_MAX_PREEMPTIONS_IN_TURN):
+        pods = environment.cluster.objects(Pod)
+        vacating = {pod.spec.node_name for pod in pods if is_running(pod) and pod.metadata.deletion_timestamp}
+        if not any(pod.status.nominated_node_name in vacating for pod in pending(pods)):
+            return
+        await anyio.sleep(_LONGEST_GRACE_S)
+        await anyio.wait_all_tasks_blocked()
 
 
 async def _judge(environment: Environment) -> None:
