@@ -85,7 +85,7 @@ async def _run(seed: int, plugins: Sequence[PluginChoice], log: Log) -> None:
 
 
 async def _let_preemptions_end(environment: Environment) -> None:
-    """As in kube-scheduler, pods that only a nominee shuns may take its node, and are then evicted in turn."""
+    """As in kube-scheduler, pods that only a nominee shuns may take its node, and are evicted in turn."""
     for _ in range(_MAX_PREEMPTIONS_IN_TURN):
         pods = environment.cluster.objects(Pod)
         vacating = {pod.spec.node_name for pod in pods if is_running(pod) and pod.metadata.deletion_timestamp}
