@@ -4,15 +4,15 @@ import sys
 
 from msgspec.structs import replace
 
-from hostler import manifests
 from hostler.cli import main
+from hostler.manifests import loading
 from hostler.testing import make_node, make_pod
 
 MARKUP = '</script><img src=x onerror="document.title=1"><b id="injected">'
 
 
-def load(*arguments, _load=manifests.load, **options):
-    read = _load(*arguments, **options)
+def assemble(*arguments, _assemble=loading._assemble, **options):
+    read = _assemble(*arguments, **options)
     node = make_node("odd", labels={"note": MARKUP, MARKUP: "key"}, taints=[f"note={MARKUP}"])
     pod = make_pod("picky", node_selector={"note": f"not {MARKUP}"})
     for obj in node, pod:  # with a UID, the embedded cluster takes it as admitted
@@ -21,5 +21,5 @@ def load(*arguments, _load=manifests.load, **options):
 
 
 if __name__ == "__main__":
-    manifests.load = load
+    loading._assemble = assemble
     sys.exit(main(sys.argv[1:]))
