@@ -5,7 +5,7 @@ what the other needs. Members that already have a node count toward its size.
 """
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 from weakref import WeakSet
@@ -17,52 +17,26 @@ from hostler import (
     Event,
     GroupTrial,
     Handle,
-    Index,
     Ints,
     Mask,
     Plugin,
     PodInfo,
     PodTemplate,
-    SnapshotView,
     Status,
 )
-from hostler.objects import Pod, PodGroup
+from hostler.objects import Pod
 
-POD_GROUP_LABEL = "scheduling.x-k8s.io/pod-group"
-NAME = "hostler/gang"
-MIN_MEMBER = "hostler/gang-min-member"
-TOPOLOGY_KEY = "hostler/gang-topology-key"
+from .declarations import KINDS, bears_on, check, gang_of, rules_of, succeeded
+from .members import Members
 
 _MAX_HOPELESS_TRIES = 4
 _ROOM_EVENTS = Event.POD_REMOVED, Event.POD_CHANGED, Event.NODE_ALLOCATABLE, Event.NODE_TAINTS
 _INT64_SAFE = 2**62
 
 
-def gang_of(pod: PodTemplate) -> str | None:
-    """The gang's ``namespace/name``."""
-    if POD_GROUP_LABEL not in pod.labels and NAME not in pod.annotations:
-        return None
-    name = pod.labels.get(POD_GROUP_LABEL) or pod.annotations.get(NAME)
-    return f"{pod.namespace}/{name}" if name else None
-
-
-class Members(Index):
-    """For each gang, how many of its members are on each node. Those that are terminating do not count."""
-
-    def __init__(self, snapshot: SnapshotView) -> None:
-        super().__init__(snapshot)
-        self.on_nodes: defaultdict[str, Counter[str]] = defaultdict(Counter)
-
-    def pod_changed(self, pod: PodInfo, node_name: str, sign: int) -> None:
-        if (gang := gang_of(pod.template)) and not pod.terminating:
-            self.on_nodes[gang] += Counter({node_name: sign})
-            if not self.on_nodes[gang]:
-                del self.on_nodes[gang]
-
-
 class Gangs(Plugin):
-    watches = (PodGroup,)
-    wakes_on = (PodGroup, Event.NODE_LABELS, Event.POD_ADDED, *_ROOM_EVENTS)
+    watches = KINDS
+    wakes_on = (*KINDS, Event.NODE_LABELS, Event.POD_ADDED, *_ROOM_EVENTS)
     timeout_s = math.inf  # it waits only for other plugins, which have deadlines of their own
 
     def __init__(self, args: Any, handle: Handle) -> None:
@@ -73,28 +47,30 @@ class Gangs(Plugin):
         return gang_of(pod)
 
     def pre_enqueue(self, pod: PodInfo) -> Status | None:
-        annotations = pod.template.annotations
-        if not annotations and NAME not in pod.template.labels:
-            return None
-        for key in annotations:
-            if key.startswith(NAME) and key not in (NAME, MIN_MEMBER, TOPOLOGY_KEY):
-                return Status.unresolvable(
-                    f"the annotation {key} is not {NAME}, {MIN_MEMBER} or {TOPOLOGY_KEY}"
-                )
-        if NAME in pod.template.labels and not gang_of(pod.template):
-            return Status.unresolvable(f"{NAME} must be an annotation, not a label")
-        if (MIN_MEMBER in annotations or TOPOLOGY_KEY in annotations) and not gang_of(pod.template):
-            return Status.unresolvable(f"the pod has a gang's settings but no {NAME} annotation")
-        return None
+        return check(pod.template)
+
+    def members_needed(self, pods: Sequence[PodInfo]) -> int:
+        """How many of these waiting members of one gang must be placed at once.
+
+        It is more than there are if the gang is incomplete or its declaration is bad.
+        """
+        snapshot, gang = self.handle.snapshot, gang_of(pods[0].template)
+        if gang is None:
+            return len(pods)
+        rules = rules_of(snapshot, gang, pods)
+        if isinstance(rules, Status):
+            return len(pods) + 1
+        running = Counter(snapshot.index(Members).on_nodes.get(gang)).total()
+        return max(rules.minimum - running - succeeded(snapshot, gang), 0)
 
     async def place_group(self, pods: Sequence[PodInfo], trial: GroupTrial) -> Status | None:
         snapshot, gang = self.handle.snapshot, gang_of(pods[0].template) or ""
-        rules = _rules(gang, snapshot.get(PodGroup, gang), pods)
+        rules = rules_of(snapshot, gang, pods)
         if isinstance(rules, Status):
             return rules
-        size, topology_key = rules
+        size, topology_key = rules.minimum, next(iter(rules.topology_keys), "")
         running = Counter(snapshot.index(Members).on_nodes.get(gang))
-        needed = size - running.total()
+        needed = size - running.total() - succeeded(snapshot, gang)
         if len(pods) < needed:
             return Status.unresolvable(
                 f"gang {gang} has {len(pods) + running.total()} of the {size} pods that it needs"
@@ -181,34 +157,11 @@ class Gangs(Plugin):
             if change.event is not Event.POD_REMOVED:
                 return False
         changed = change.new or change.old
-        if isinstance(changed, PodGroup):
-            return changed.key == gang_of(pod)
+        if isinstance(changed, KINDS):
+            return bears_on(changed, gang_of(pod))
         if isinstance(changed, Pod):
             return gang_of(pod) is not None and gang_of(PodInfo(changed).template) == gang_of(pod)
         return True
-
-
-def _rules(gang: str, group: PodGroup | None, pods: Sequence[PodInfo]) -> tuple[int, str] | Status:
-    """The gang's least size and its topology key, from its PodGroup or else its members' annotations."""
-    keys = {pod.annotations[TOPOLOGY_KEY] for pod in pods if TOPOLOGY_KEY in pod.annotations}
-    sizes = {pod.annotations[MIN_MEMBER] for pod in pods if MIN_MEMBER in pod.annotations}
-    if group is not None:
-        sizes = {str(max(1, group.spec.min_member))}
-        keys = (
-            {group.metadata.annotations[TOPOLOGY_KEY]} if TOPOLOGY_KEY in group.metadata.annotations else keys
-        )
-    if not sizes:
-        return Status.unresolvable(f"gang {gang} has neither a PodGroup nor the annotation {MIN_MEMBER}")
-    if len(sizes) > 1 or len(keys) > 1:
-        return Status.unresolvable(
-            f"the pods of gang {gang} disagree on {MIN_MEMBER if len(sizes) > 1 else TOPOLOGY_KEY}"
-        )
-    size = sizes.pop()
-    if not (size.isascii() and size.isdigit() and len(size) < 10 and int(size) > 0):
-        return Status.unresolvable(
-            f"the annotation {MIN_MEMBER} must be a whole number from 1 up, not {size!r}"
-        )
-    return int(size), keys.pop() if keys else ""
 
 
 async def _place(
