@@ -37,6 +37,12 @@ def money(amount: float | None) -> str:
     return "-" if amount is None else f"{amount:,.10g}"
 
 
+def time_span(seconds: float) -> str:
+    units = (("d", 86_400), ("h", 3600), ("min", 60))
+    unit, length_s = next((each for each in units if seconds >= 2 * each[1]), ("s", 1))
+    return f"{seconds / length_s:.1f} {unit}"
+
+
 def warn(warnings: Sequence[str]) -> None:
     for warning in warnings[:MAX_ROWS]:
         say(f"warning: {warning}")

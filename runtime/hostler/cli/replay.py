@@ -12,11 +12,14 @@ from trio.testing import MockClock
 
 from hostler.cli.inputs import Inputs, calm_collector, read_config
 from hostler.cli.options import FileName, ProfileOptions
-from hostler.cli.output import counted, print_json, print_line, print_table, progress, say
+from hostler.cli.output import counted, print_json, print_line, print_table, progress, say, time_span
+from hostler.cli.replay_jobs import print_job_json, print_job_tables, run_jobs
 from hostler.cli.report import Report, ReportFile, Tables, scene_of
+from hostler.errors import InputError
 from hostler.framework.profile import Profile
 from hostler.framework.settings import Settings
 from hostler.load import replay_scene, traces
+from hostler.load.jobs import traces as job_traces
 from hostler.load.replay import Replay
 from hostler.load.replay import replay as run_replay
 from hostler.load.replay_summary import Summary, summarize
@@ -38,6 +41,8 @@ def replay(
     *,
     no_departures: bool = False,
     inflate: float | None = None,
+    scale_limits: Annotated[float | None, Parameter(metavar="FACTOR")] = None,
+    no_limits: bool = False,
     config: Annotated[
         tuple[FileName, ...], Parameter(metavar="FILE_OR_NAME", show_default=False, json_list=False)
     ] = (),
@@ -47,15 +52,18 @@ def replay(
     report: ReportFile = None,
     output: Annotated[Literal["table", "json"], Parameter(alias="-o")] = "table",
 ) -> None:
-    """How does a profile do on a trace? Pods arrive, wait for room, run and leave, on virtual time.
+    """How does a profile do on a trace? Pods or jobs arrive, wait for room, run and leave, on virtual time.
 
     Args:
         nodes: A CSV file with the columns sn, cpu_milli, memory_mib, gpu and model.
         pods: A CSV file with the columns name, cpu_milli, memory_mib, num_gpu and gpu_milli, and perhaps
-            gpu_spec, creation_time, deletion_time and scheduled_time.
+            gpu_spec, creation_time, deletion_time and scheduled_time. Or one of jobs, with job_id,
+            submission_time, duration and num_gpu, and perhaps team, time_limit and priority.
         no_departures: Each pod gets one try, in file order, and stays.
         inflate: Shuffle the pods, and copy or drop some until they ask for this many times the cluster's
             GPUs. Implies --no-departures.
+        scale_limits: Multiply each job's time limit by this.
+        no_limits: Jobs have no time limits.
         config: A TOML file, a bundled profile's name, or a KubeSchedulerConfiguration. Repeat it to compare.
         seed: Breaks ties between nodes, and picks the pods of --inflate.
         kubernetes_version: Decide as that release does.
@@ -66,6 +74,16 @@ def replay(
         ProfileOptions, seed=seed, kubernetes_version=kubernetes_version, feature_gates=feature_gates
     )
     configs = [(name, read_config(options(config=name))) for name in config or [None]]
+    if job_traces.has_jobs(pods):
+        if no_departures or inflate is not None:
+            raise InputError(f"{pods} is a trace of jobs; --no-departures and --inflate are for one of pods")
+        job_trace = _job_trace(nodes, pods, scale_limits, no_limits)
+        calm_collector()
+        job_runs = [run_jobs(name or "default", job_trace, each[0], its) for name, (each, its) in configs]
+        print_job_json(job_runs) if output == "json" else print_job_tables(job_trace, job_runs)
+        return
+    if scale_limits is not None or no_limits:
+        raise InputError(f"{pods} is a trace of pods; --scale-limits and --no-limits are for one of jobs")
     with_times = not no_departures and inflate is None
     trace = traces.read_trace(nodes, pods, with_times=with_times)
     if with_times and not trace.timed:
@@ -91,6 +109,15 @@ def replay(
         _report(trace, runs).write(report, trio.run(scene_of, Inputs(objects, *configs[0][1]), pending))
 
 
+def _job_trace(nodes: str, jobs: str, scale: float | None, no_limits: bool) -> job_traces.JobTrace:
+    if scale is not None and no_limits:
+        raise InputError("give either --scale-limits or --no-limits")
+    trace = job_traces.read_job_trace(nodes, jobs)
+    if scale is not None:
+        return job_traces.with_limits_scaled(trace, scale)
+    return job_traces.without_limits(trace) if no_limits else trace
+
+
 def _run(config: str, trace: traces.Trace, profile: Profile, settings: Settings) -> _Run:
     started = perf_counter()
     with progress("Replaying", len(trace.pods)) as advance:
@@ -113,7 +140,7 @@ def _print_tables(trace: traces.Trace, runs: Sequence[_Run]) -> None:
             print_line(f"GPU use over time, with {run.config}", style="bold")
             most = max(period.gpu_allocation for period in run.summary.use) or 1
             rows = [
-                (_span(p.start_s), f"{p.gpu_allocation:7.2%}", "#" * round(40 * p.gpu_allocation / most))
+                (time_span(p.start_s), f"{p.gpu_allocation:7.2%}", "#" * round(40 * p.gpu_allocation / most))
                 for p in run.summary.use
             ]
             print_table(["FROM", "USE", ""], rows)
@@ -147,11 +174,5 @@ def _row(run: _Run, timed: bool) -> list[str | int]:
     row.append(f"{summary.gpu_allocation:.2%}")
     if timed:
         row.append(f"{summary.peak_gpu_allocation:.2%}")
-        row += map(_span, (waits.mean, waits.p99, waits.max)) if waits else ["-"] * 3
-    return [*row, _span(run.elapsed_s)]
-
-
-def _span(seconds: float) -> str:
-    units = (("d", 86_400), ("h", 3600), ("min", 60))
-    unit, length_s = next((each for each in units if seconds >= 2 * each[1]), ("s", 1))
-    return f"{seconds / length_s:.1f} {unit}"
+        row += map(time_span, (waits.mean, waits.p99, waits.max)) if waits else ["-"] * 3
+    return [*row, time_span(run.elapsed_s)]

@@ -12,12 +12,18 @@ _PERIODS = 20
 
 
 class Waits(msgspec.Struct, frozen=True):
-    """Of the pods that were placed."""
+    """Of the pods or jobs that started."""
 
     mean: float
     p50: float
     p99: float
     max: float
+
+
+def waits_of(waited_s: list[float]) -> Waits | None:
+    if not waited_s:
+        return None
+    return Waits(float(np.mean(waited_s)), *np.percentile(waited_s, [50, 99, 100], method="higher").tolist())
 
 
 class Period(msgspec.Struct, frozen=True):
@@ -47,13 +53,11 @@ def summarize(trace: Trace, result: Replay) -> Summary:
             changes[stay.end_s] -= len(stay.gpus) * stay.gpu_milli
     times = sorted(changes) or [0.0]
     levels = np.cumsum([changes[at] for at in times]) / max(1, trace.gpu_milli)
-    mean, use, waits = float(levels[-1]), [], None
+    mean, use = float(levels[-1]), []
     if len(times) > 1:
         areas = np.append(0, np.cumsum(levels[:-1] * np.diff(times)))
         edges = np.linspace(times[0], times[-1], _PERIODS + 1)
         means = np.diff(np.interp(edges, times, areas)) / ((times[-1] - times[0]) / _PERIODS)
         mean, use = float(means.mean()), list(map(Period, edges.tolist(), means.tolist()))
-    if trace.timed and result.placed:
-        waited = [stay.waited_s for stay in result.placed]
-        waits = Waits(float(np.mean(waited)), *np.percentile(waited, [50, 99, 100], method="higher").tolist())
+    waits = waits_of([stay.waited_s for stay in result.placed]) if trace.timed else None
     return Summary(mean, float(levels.max()), len(result.placed), len(result.pending), waits, use)

@@ -28,11 +28,15 @@ def cluster_objects(trace: Trace) -> Iterator[Object]:
     # GPUs that no attribute tells apart are quicker to search.
     indexed = any(_could_double_up(pod.gpu_count, pod.gpu_milli) for pod in trace.pods)
     for node in trace.nodes:
-        room = _amounts(node.cpu_milli, node.memory_mib) | {"pods": Quantity(len(trace.pods))}
-        labels = {k8s.HOSTNAME_LABEL: node.name} | ({_MODEL_LABEL: node.model} if node.model else {})
-        yield k8s.Node(ObjectMeta(node.name, uid=node.name, labels=labels), status=k8s.NodeStatus(room, room))
+        yield node_object(node, {"pods": Quantity(len(trace.pods))})
         if node.gpu_count:
             yield _slice(node, indexed)
+
+
+def node_object(node: TraceNode, other_room: k8s.ResourceList) -> k8s.Node:
+    room = _amounts(node.cpu_milli, node.memory_mib) | other_room
+    labels = {k8s.HOSTNAME_LABEL: node.name} | ({_MODEL_LABEL: node.model} if node.model else {})
+    return k8s.Node(ObjectMeta(node.name, uid=node.name, labels=labels), status=k8s.NodeStatus(room, room))
 
 
 def pod_objects(pod: TracePod) -> list[Object]:

@@ -13,6 +13,7 @@ from hostler.manifests.csv_files import Row, read_rows
 from hostler.manifests.limits import MAX_MADE_OBJECTS
 
 MILLI_PER_GPU = 1000
+POD_COLUMNS = ("name", "cpu_milli", "memory_mib", "num_gpu", "gpu_milli")
 _MAX_GPUS = 128
 """A ResourceSlice holds no more."""
 _TIMES = ("creation_time", "deletion_time", "scheduled_time")
@@ -60,20 +61,24 @@ class Trace(msgspec.Struct, frozen=True):
         return MILLI_PER_GPU * sum(node.gpu_count for node in self.nodes)
 
 
+def read_nodes(path: str | Path) -> list[TraceNode]:
+    """Raises `InputError`."""
+    rows = read_rows(path, ("sn", "cpu_milli", "memory_mib", "gpu"), ("model",))
+    return [
+        TraceNode(name, *_size(row), row.whole("gpu", _MAX_GPUS), row.text("model"))
+        for name, row in named_rows(rows, "sn")
+    ]
+
+
 def read_trace(nodes_path: str | Path, pods_path: str | Path, *, with_times: bool = True) -> Trace:
     """It is timed if `with_times` and the pods have times. Raises `InputError`."""
-    node_rows = read_rows(nodes_path, ("sn", "cpu_milli", "memory_mib", "gpu"), ("model",))
-    columns = ("name", "cpu_milli", "memory_mib", "num_gpu", "gpu_milli")
-    pod_rows = read_rows(pods_path, columns, ("gpu_spec", *(_TIMES if with_times else ())))
+    nodes = read_nodes(nodes_path)
+    pod_rows = read_rows(pods_path, POD_COLUMNS, ("gpu_spec", *(_TIMES if with_times else ())))
     timed = with_times and any(map(pod_rows[0].has, _TIMES))
     for column in _TIMES[:2]:
         if timed and not pod_rows[0].has(column):
             raise pod_rows[0].fault(column, "the file has other times, but no such column")
-    nodes = [
-        TraceNode(name, *_size(row), row.whole("gpu", _MAX_GPUS), row.text("model"))
-        for name, row in _named(node_rows, "sn")
-    ]
-    return Trace(nodes, [_pod(name, row, timed) for name, row in _named(pod_rows, "name")], timed)
+    return Trace(nodes, [_pod(name, row, timed) for name, row in named_rows(pod_rows, "name")], timed)
 
 
 def inflate(trace: Trace, ratio: float, seed: int) -> Trace:
@@ -99,7 +104,8 @@ def inflate(trace: Trace, ratio: float, seed: int) -> Trace:
     return Trace(trace.nodes, pods)
 
 
-def _named(rows: list[Row], column: str) -> Iterator[tuple[str, Row]]:
+def named_rows(rows: list[Row], column: str) -> Iterator[tuple[str, Row]]:
+    """Each row with its name, which must be its own."""
     lines: dict[str, int] = {}
     for row in rows:
         name = row.text(column)

@@ -1,0 +1,1 @@
+"""Replaying a trace of jobs, and the waits that come of it."""
