@@ -27,7 +27,7 @@ async def test_the_server_names_its_version(cluster):
 
 
 async def test_every_built_in_kind_can_be_listed(cluster):
-    for kind in set(KINDS.values()) - {DeviceTaintRule, PodGroup}:
+    for kind in set(await cluster.may_serve(KINDS.values())) - {DeviceTaintRule}:
         assert (await cluster.list(kind)).resource_version
     with pytest.raises(KindNotServed):
         await cluster.list(PodGroup)

@@ -2,7 +2,9 @@ from pathlib import Path
 
 from hostler import Profile
 from hostler.actors.scheduler import watched_kinds
+from hostler.cluster.follow import is_optional
 from hostler.manifests.documents import read_documents
+from hostler.manifests.versions import group_of, versions_of
 from hostler.objects import KINDS, Node, Pod
 from hostler.service.posted import POLICY_KINDS
 
@@ -14,11 +16,14 @@ def granted(file, verb):
 
 
 def named(kinds):
-    return {(kind.api_version.rpartition("/")[0], kind.plural) for kind in kinds}
+    return {(group_of(version), kind.plural) for kind in kinds for version in versions_of(kind)}
 
 
 def test_the_role_lets_it_read_what_it_reads_and_no_more():
-    followed = [Node, Pod, *watched_kinds([Profile.default()])]
+    peers = [
+        kind for kind in KINDS.values() if is_optional(kind) and "resource.k8s.io" not in kind.api_version
+    ]
+    followed = [Node, Pod, *watched_kinds([Profile.default()]), *peers]
     assert granted("base/reading.yaml", "watch") == named(followed)
     assert granted("base/reading.yaml", "list") == named([*followed, *POLICY_KINDS])
 

@@ -19,6 +19,8 @@ from hostler.snapshot.pod_info import PodInfo
 _log = structlog.get_logger()
 
 _ASK_AGAIN_S = 10.0
+_FORBIDDEN_EVERY = 30
+"""A forbidden kind is asked for once in so many rounds, as each refusal goes to the audit log."""
 _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 
 
@@ -37,7 +39,7 @@ class Informer:
         self._followers: dict[type[Object], Follower[Any]] = {}
         self._awaited: dict[tuple[type[Object], str], set[anyio.Event]] = {}
         self._refusals: dict[type[Object], ClusterError] = {}
-        self._still_absent: set[type[Object]] = set()
+        self._absences: dict[type[Object], ClusterError] = {}
         self.leads = False
         self.foreign: set[str] = set()
         self.not_served: list[type[Object]] = []
@@ -50,11 +52,12 @@ class Informer:
         Raises `Refused` if one may not be listed. The others are still followed.
         """
         wanted: list[type[Object]] = [Node, *kinds, Pod]
-        for kind in wanted:
-            if kind not in self._followers:
-                self._start(tasks, kind)
+        new = [kind for kind in dict.fromkeys(wanted) if kind not in self._followers]
+        for kind in new:
+            self._start(tasks, kind)
         for follower in list(self._followers.values()):
             await follower.listed.wait()
+        _log_absences({kind: self._absences[kind] for kind in new if kind in self._absences})
         refusals, self._refusals = self._refusals, {}
         for kind in refusals:
             del self._followers[kind]
@@ -76,14 +79,9 @@ class Informer:
             await self._followers[kind].run()
         except (KindNotServed, Refused) as error:
             if kind in self.not_served:
-                self._still_absent.add(kind)
+                self._absences[kind] = error
             elif is_absent(kind, error):
-                note = _log.warning if isinstance(error, Refused) else _log.info
-                note(
-                    "going without this kind; pods that need it stay pending",
-                    kind=kind.__name__,
-                    why=str(error),
-                )
+                self._absences[kind] = error
                 if not self.not_served:
                     tasks.start_soon(self._ask_again, tasks)
                 self.not_served.append(kind)
@@ -99,12 +97,21 @@ class Informer:
                 raise KindNotServed("without claims, it is unknown which devices are free")
 
     async def _ask_again(self, tasks: TaskGroup) -> None:
+        rounds = 0
         while self.not_served:
             await anyio.sleep(_ASK_AGAIN_S)
-            self._still_absent.clear()
-            for kind in list(self.not_served):
+            rounds += 1
+            due = [
+                kind
+                for kind in self.not_served
+                if rounds % _FORBIDDEN_EVERY == 0 or not isinstance(self._absences[kind], Refused)
+            ]
+            if due and (may_serve := getattr(self._cluster, "may_serve", None)):
+                due = await may_serve(due)
+            for kind in due:
+                del self._absences[kind]
                 await self._start(tasks, kind).listed.wait()
-                if kind not in self._still_absent:
+                if kind not in self._absences:
                     _log.info("following this kind from now on", kind=kind.__name__)
                     self.not_served.remove(kind)
 
@@ -203,3 +210,14 @@ class Informer:
             if obj := new or old:
                 for changed in self._awaited.get((type(obj), obj.key), ()):
                     changed.set()
+
+
+def _log_absences(absences: Mapping[type[Object], ClusterError]) -> None:
+    """A line for the kinds that are forbidden, and one for those that are not served."""
+    for is_forbidden, note in (True, _log.warning), (False, _log.info):
+        if kinds := [kind for kind, error in absences.items() if isinstance(error, Refused) == is_forbidden]:
+            note(
+                "going without these kinds; pods that need them stay pending",
+                kinds=",".join(kind.__name__ for kind in kinds),
+                why=str(absences[kinds[0]]) if is_forbidden else "the cluster does not serve them",
+            )

@@ -168,7 +168,7 @@ async def read_cluster(options: Options) -> tuple[list[Object], Release]:
     async with KubernetesCluster.connect(
         options.kubeconfig, options.context, may_write=lambda: False
     ) as cluster:
-        for kind in sorted(KINDS.values(), key=lambda kind: kind not in (Node, Pod)):
+        for kind in sorted(await cluster.may_serve(KINDS.values()), key=lambda kind: kind not in (Node, Pod)):
             try:
                 objects += (await cluster.list(kind)).items
             except KindNotServed:

@@ -23,9 +23,9 @@ Transition = tuple[K | None, K | None]
 
 
 def is_optional(kind: type[Object]) -> bool:
-    """Whether a cluster may lack it: it is of the device API, or a custom resource."""
+    """Whether a cluster may lack it: it is a custom resource, or its API is still changing."""
     group = kind.api_version.rpartition("/")[0]
-    return group == "resource.k8s.io" or ("." in group and not group.endswith(".k8s.io"))
+    return bool(kind.other_versions) or ("." in group and not group.endswith(".k8s.io"))
 
 
 def is_absent(kind: type[Object], error: ClusterError) -> bool:

@@ -23,7 +23,7 @@ from hostler.manifests.text import as_utf8
 from hostler.manifests.unchecked import Skipped
 from hostler.manifests.unrendered import KUSTOMIZE_GROUP, unrendered
 from hostler.manifests.validation import check_namespace
-from hostler.manifests.versions import REWRITTEN_VERSIONS, group_of, kind_of, upgrade
+from hostler.manifests.versions import KIND_NAMES, group_of, is_rewritten, kind_in, kind_of, upgrade
 from hostler.objects import (
     KINDS,
     Document,
@@ -175,7 +175,9 @@ class Decoder:
                 if self._keeps_manifests:
                     self._keep(obj or self._skipped(head, version, kind, place), text, version, place)
             except FieldError as error:
-                raise error.about(f"{place}: {_subject(head, kind, index, self._namespace)}") from None
+                raise error.about(
+                    f"{place}: {_subject(head, version, kind, index, self._namespace)}"
+                ) from None
             if obj is not None:
                 yield place, obj
 
@@ -203,8 +205,8 @@ class Decoder:
             return None
         if kind is HorizontalPodAutoscaler:  # Its minimum may call for pods that no controller here makes.
             self.custom_objects.append(self._skipped(head, version, kind_name, place))
-        if version in REWRITTEN_VERSIONS:
-            text = Raw(msgspec.json.encode(_upgraded(text, version, kind_name)))
+        if is_rewritten(kind, version):
+            text = Raw(msgspec.json.encode(upgrade(_decode(Document, text), kind, version)))
         obj = self._in_namespace(_decode(kind, text))
         if not obj.metadata.uid:
             self._report(misspellings(kind, text), obj, place)
@@ -222,7 +224,7 @@ class Decoder:
         return pod
 
     def _keep(self, obj: Object | Skipped, text: Raw, version: str, place: str) -> None:
-        document = _upgraded(text, version, type(obj).__name__) if isinstance(obj, Object) else None
+        document = upgrade(_decode(Document, text), type(obj), version) if isinstance(obj, Object) else None
         self.manifests.append(Manifest(place, version, obj, document))
 
     def _skipped(self, head: _Head, version: str, kind: str, place: str) -> Skipped:
@@ -246,11 +248,11 @@ class Decoder:
             raise unrendered(place, "a kustomization", "kubectl kustomize FOLDER")
         if head.spec is not _ABSENT and kind != "CustomResourceDefinition":
             self.custom_objects.append(self._skipped(head, version, kind, place))
-        name = printable(f"{kind}.{group}" if kind in KINDS else kind)
+        name = printable(f"{kind}.{group}" if group and kind in KIND_NAMES else kind)
         self.skipped[name] += 1
         if self.skipped[name] > 1:
             return
-        peers = {k.lower(): k for k in KINDS if group_of(KINDS[k].api_version) == group}
+        peers = {k.kind.lower(): k.kind for k in KINDS.values() if group_of(k.api_version) == group}
         if close := get_close_matches(kind.lower(), peers, n=1, cutoff=0.85):
             self.warnings.append(f"{place}: kind {name} is skipped; did you mean {peers[close[0]]!r}?")
 
@@ -265,13 +267,6 @@ def _decode(shape: type[T], text: Raw) -> T:
         return from_json(shape, text)
     except msgspec.ValidationError as error:
         raise FieldError.from_decoder(error) from None
-
-
-def _upgraded(text: Raw, version: str, kind: str) -> Document:
-    document = _decode(Document, text)
-    if version in REWRITTEN_VERSIONS:
-        upgrade(document, kind)
-    return document
 
 
 def _part(shape: type[T], text: Raw, field: str) -> T | None:
@@ -297,7 +292,7 @@ def _is_manifest(text: Raw) -> bool:
     return head.metadata is not _ABSENT if head.items is None else any(map(_is_manifest, head.items))
 
 
-def _subject(head: _Head, kind: str, index: int, namespace: str | None) -> str:
+def _subject(head: _Head, version: str, kind: str, index: int, namespace: str | None) -> str:
     """What to call an object that could not be decoded."""
     try:
         meta = from_json(_Name, head.metadata)
@@ -305,6 +300,7 @@ def _subject(head: _Head, kind: str, index: int, namespace: str | None) -> str:
         meta = _Name()
     if not meta.name:
         return printable(f"{kind or 'object'} number {index + 1}")
-    namespaced = kind in KINDS and KINDS[kind].namespaced
+    known = kind_in(version, kind) or KINDS.get(kind)
+    namespaced = known is not None and known.namespaced
     prefix = f"{meta.namespace or namespace or 'default'}/" if namespaced else ""
     return printable(f"{kind or 'object'} {prefix}{meta.name}")

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from hostler.manifests.problems import FieldError
-from hostler.manifests.versions import group_of
-from hostler.objects import KINDS, Document
+from hostler.manifests.versions import kind_in
+from hostler.objects import KINDS, Document, NativePodGroup, Object
 
 _SELF_LINK = re.compile(r"/apis?/((?:[^/]+/)?v[0-9]\w*)/(?:namespaces/[^/]+/(?!status$))?([-\w]+)/")
 _TEMPLATE = "spec.template.spec.containers"
+_OF_KAI = "spec.topologyConstraint|status.resourcesStatus"
 _SIGNS = {
     "Node": "status.allocatable|status.nodeInfo|status.capacity.pods",
     "Pod": "spec.containers !spec.replicas",
@@ -30,6 +31,17 @@ _SIGNS = {
     "PodDisruptionBudget": "status.disruptionsAllowed|spec.minAvailable|spec.maxUnavailable"
     " spec.selector !spec.template",
     "PodGroup": "spec.minMember !spec.queue",
+    "NativePodGroup": "spec.schedulingPolicy.gang|spec.schedulingPolicy.basic",
+    "VolcanoPodGroup": f"spec.minMember spec.queue spec.minResources|status.phase !{_OF_KAI}",
+    "KaiPodGroup": f"spec.minMember spec.queue {_OF_KAI}",
+    "ClusterQueue": "spec.queueingStrategy",
+    "LocalQueue": "spec.clusterQueue",
+    "Cohort": "spec.parentName|spec.resourceGroups !spec.queueingStrategy",
+    "ResourceFlavor": "spec.nodeLabels !spec.template !metadata.namespace",
+    "Topology": "spec.levels.nodeLabel",
+    "VolcanoQueue": "spec.weight spec.reclaimable",
+    "KaiQueue": "spec.resources.gpu.quota",
+    "ElasticQuota": "spec.min.cpu|spec.min.memory|spec.max.cpu|spec.max.memory",
     "HorizontalPodAutoscaler": "spec.scaleTargetRef spec.maxReplicas",
     "LimitRange": "spec.limits.type",
     "ResourceQuota": "spec.hard",
@@ -48,7 +60,10 @@ _SIGNS = {
 }
 """A stored object's fields: all of the words, any of a word's alternatives, and none after ``!``."""
 _SHORT_NAMES = {"pvs": "PersistentVolume", "pvcs": "PersistentVolumeClaim", "pdbs": "PodDisruptionBudget"}
-_BY_NAME = _SHORT_NAMES | {word: name for name, kind in KINDS.items() for word in (name.lower(), kind.plural)}
+_BY_NAME = _SHORT_NAMES | {
+    word: name for name, kind in KINDS.items() if kind.kind == name for word in (name.lower(), kind.plural)
+}
+_BY_PLURAL = {kind.plural: kind.kind for kind in KINDS.values()}
 
 
 def infer_kind(document: Document, source: str) -> tuple[str, str] | None:
@@ -61,8 +76,8 @@ def infer_kind(document: Document, source: str) -> tuple[str, str] | None:
         return None
     if link := _SELF_LINK.match(str(metadata.get("selfLink"))):
         version, plural = link.groups()
-        name = _BY_NAME.get(plural, "")
-        is_read = name and ("." not in version or group_of(version) == group_of(KINDS[name].api_version))
+        name = _BY_PLURAL.get(plural, "")
+        is_read = name and ("." not in version or kind_in(version, name))
         return version, name if is_read else plural
     like = [name for name, signs in _SIGNS.items() if _shows(document, signs)]
     if len(like) > 1:
@@ -73,7 +88,16 @@ def infer_kind(document: Document, source: str) -> tuple[str, str] | None:
             raise FieldError("kind", "missing; it has a pod template, but could be one of several workloads")
     if len(like) > 1 or (like and not (metadata.get("uid") or metadata.get("resourceVersion"))):
         raise FieldError("kind", f"missing; it looks like a {' or a '.join(like)}")
-    return ("", like[0]) if like else None
+    return (_likely_version(document, KINDS[like[0]]), KINDS[like[0]].kind) if like else None
+
+
+def _likely_version(document: Document, kind: type[Object]) -> str:
+    """Empty unless it takes the version to tell the class, or to read the fields."""
+    if _has(document, "spec.cohort"):
+        return "kueue.x-k8s.io/v1beta1"
+    if kind is NativePodGroup and isinstance(document["spec"].get("disruptionMode"), str):
+        return "scheduling.k8s.io/v1alpha2"
+    return "" if kind.kind == kind.__name__ else kind.api_version
 
 
 def kinds_named_by(source: str) -> Iterator[str]:

@@ -118,7 +118,7 @@ def _encode(obj: Object) -> bytes:
     text = to_json(obj)
     if b'"annotations":' in text:
         text = to_json(_scrubbed(msgspec.json.decode(text)))
-    head = f'{{"apiVersion":"{obj.api_version}","kind":"{type(obj).__name__}"'.encode()
+    head = f'{{"apiVersion":"{obj.api_version}","kind":"{obj.kind}"'.encode()
     return head + (b"}" if text == b"{}" else b"," + text[1:])
 
 

@@ -1,6 +1,6 @@
 """Which versions of Kubernetes' own API groups a server refuses. Reading accepts more than it does."""
 
-from hostler.manifests.versions import group_of
+from hostler.manifests.versions import group_of, kind_in
 from hostler.objects import KINDS
 from hostler.objects.features import minor_of
 
@@ -60,7 +60,8 @@ def why_not_served(api_version: str, kind: str, server_version: str) -> str:
     group, minor = group_of(api_version), minor_of(server_version)
     if group not in _STABLE_GROUPS:
         return "" if "." in group else f"Kubernetes has no API group {group!r}"  # Any other has a dot.
-    advice = f"; use {KINDS[kind].api_version}" if kind in KINDS else ""
+    known = kind_in(api_version, kind) or KINDS.get(kind)
+    advice = f"; use {known.api_version}" if known else ""
     for release, versions in _REMOVED.items():
         kinds = versions.get(api_version)
         if kinds is not None and (not kinds or kind in kinds.split()):
@@ -69,5 +70,5 @@ def why_not_served(api_version: str, kind: str, server_version: str) -> str:
         return f"{api_version} is served only from Kubernetes 1.{_ADDED[api_version]}"
     is_stable = api_version in _ADDED or (api_version.rpartition("/")[2] == "v1" and group != "extensions")
     is_trial = ("alpha" in api_version or "beta" in api_version) and "." in group
-    may_be_on = is_trial and (kind not in KINDS or group == "resource.k8s.io")
+    may_be_on = is_trial and (known is None or bool(known.other_versions))
     return "" if is_stable or may_be_on else f"Kubernetes has no {kind} in {api_version}{advice}"

@@ -55,12 +55,19 @@ _UNMODELLED: dict[type, str] = {
     o.ResourceSliceSpec: "partitionTypeAttribute skipNodeOperations",
     o.HorizontalPodAutoscalerSpec: "metrics behavior targetCPUUtilizationPercentage",
     o.PodGroupSpec: "minResources scheduleTimeoutSeconds",
+    o.NativePodGroupSpec: "podGroupTemplateRef workloadRef priority preemptionPolicy",
+    o.VolcanoPodGroupSpec: "minResources",
+    o.KaiPodGroupSpec: "parallelism completions backoffLimit markUnschedulable schedulingBackoff",
+    o.LocalQueueSpec: "fairSharing",
+    o.VolcanoQueueSpec: "extendClusters type",
+    o.KaiQueueSpec: "displayName",
 }
 # Records that model so little of the real thing that an unknown field means nothing.
 _UNCHECKED = {
     *(o.PodStatus, o.JobStatus, o.StatefulSetStatus, o.StorageStatus, o.DisruptionBudgetStatus),
     *(o.ResourceClaimStatus, o.ServiceSpec, o.CSIDriverSpec, o.CSISource, o.ObjectReference),
     *(o.AttachmentSource, o.CronJobStatus, o.ResourceQuotaStatus, o.NodeSystemInfo),
+    *(o.ClusterQueueStatus, o.VolcanoQueueStatus),
 }
 _KEPT_WHOLE: dict[tuple[type, str], Any] = {
     (o.StatefulSetSpec, "template"): o.PodTemplateSpec,

@@ -28,6 +28,7 @@ _SCOPES = (
     *("Terminating", "NotTerminating", "BestEffort", "NotBestEffort"),
     *("PriorityClass", "CrossNamespacePodAffinity", "VolumeAttributesClass"),
 )
+_STOP_POLICIES = ("None", "Hold", "HoldAndDrain")
 _COUNT, _POSITIVE, _INT32 = range(2**31), range(1, 2**31), range(-(2**31), 2**31)
 _MAX_CPU_NANO = limits.MAX_AMOUNT * 10**6  # no resource has a lower limit
 _IMAGE_SIZES = range(-1, 2**63)
@@ -82,6 +83,20 @@ _ALLOWED: dict[type, dict[str, range | tuple[str, ...]]] = {
     o.DisruptionBudgetSpec: {"unhealthy_pod_eviction_policy": ("IfHealthyBudget", "AlwaysAllow")},
     o.HorizontalPodAutoscalerSpec: {"min_replicas": _REPLICAS, "max_replicas": _POSITIVE},
     o.PodGroupSpec: {"min_member": _COUNT},
+    o.GangPolicy: {"min_count": _POSITIVE},
+    o.VolcanoPodGroupSpec: {"min_member": _COUNT},
+    o.KaiPodGroupSpec: {"min_member": _COUNT, "preemptibility": ("preemptible", "non-preemptible")},
+    o.ClusterQueueSpec: {
+        "queueing_strategy": ("StrictFIFO", "BestEffortFIFO"),
+        "stop_policy": _STOP_POLICIES,
+    },
+    o.ClusterQueuePreemption: {
+        "reclaim_within_cohort": ("Never", "LowerPriority", "Any"),
+        "within_cluster_queue": ("Never", "LowerPriority", "LowerOrNewerEqualPriority"),
+    },
+    o.BorrowWithinCohort: {"policy": ("Never", "LowerPriority")},
+    o.LocalQueueSpec: {"stop_policy": _STOP_POLICIES},
+    o.VolcanoQueueSpec: {"weight": _COUNT, "dequeue_strategy": ("fifo", "traverse")},
 }
 
 Check = Callable[[Any], None]

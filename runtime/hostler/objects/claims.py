@@ -2,7 +2,7 @@
 
 import msgspec
 
-from hostler.objects.devices import API_VERSION, DeviceSelector
+from hostler.objects.devices import API_VERSION, OTHER_VERSIONS, DeviceSelector
 from hostler.objects.meta import Condition, Document, Object, ObjectMeta, Record
 from hostler.objects.node import Toleration
 from hostler.objects.quantity import ResourceList
@@ -96,6 +96,7 @@ class ResourceClaimStatus(Record, frozen=True):
 
 class ResourceClaim(Object, frozen=True):
     api_version = API_VERSION
+    other_versions = OTHER_VERSIONS
     plural = "resourceclaims"
 
     spec: ResourceClaimSpec = ResourceClaimSpec()
@@ -114,6 +115,7 @@ class ResourceClaimTemplateSpec(Record, frozen=True):
 
 class ResourceClaimTemplate(Object, frozen=True):
     api_version = API_VERSION
+    other_versions = OTHER_VERSIONS
     plural = "resourceclaimtemplates"
 
     spec: ResourceClaimTemplateSpec = ResourceClaimTemplateSpec()

@@ -56,7 +56,7 @@ def to_data(value: object) -> Any:
 
 def to_document(obj: Object) -> Document:
     """A whole object with its ``apiVersion`` and ``kind``, as a manifest has it."""
-    return {"apiVersion": obj.api_version, "kind": type(obj).__name__, **to_data(obj)}
+    return {"apiVersion": obj.api_version, "kind": obj.kind, **to_data(obj)}
 
 
 def _encode_quantity(value: object) -> str:

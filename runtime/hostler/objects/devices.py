@@ -10,6 +10,7 @@ from hostler.objects.quantity import Quantity, ResourceList
 from hostler.objects.selectors import NodeSelector
 
 API_VERSION = "resource.k8s.io/v1"
+OTHER_VERSIONS = ("resource.k8s.io/v1beta2", "resource.k8s.io/v1beta1", "resource.k8s.io/v1alpha3")
 _CLASS_AS_RESOURCE = "deviceclass.resource.kubernetes.io/"
 
 
@@ -102,6 +103,7 @@ class ResourceSliceSpec(Record, frozen=True):
 
 class ResourceSlice(Object, frozen=True, kw_only=True):
     api_version = API_VERSION
+    other_versions = OTHER_VERSIONS
     plural = "resourceslices"
     namespaced = False
 
@@ -124,6 +126,7 @@ class DeviceClassSpec(Record, frozen=True):
 
 class DeviceClass(Object, frozen=True):
     api_version = API_VERSION
+    other_versions = OTHER_VERSIONS
     plural = "deviceclasses"
     namespaced = False
 
@@ -158,6 +161,7 @@ class DeviceTaintRuleSpec(Record, frozen=True):
 
 class DeviceTaintRule(Object, frozen=True, kw_only=True):
     api_version = "resource.k8s.io/v1alpha3"
+    other_versions = (API_VERSION, "resource.k8s.io/v1beta2")
     plural = "devicetaintrules"
     namespaced = False
 

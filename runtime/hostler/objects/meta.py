@@ -56,13 +56,23 @@ class Condition(Record, frozen=True, gc=False):
 
 
 class Object(Record, frozen=True):
-    """A top-level object. The name of the class is its kind."""
+    """A top-level object. Its `kind` is the name of its class, unless several API groups share that kind.
+
+    Its fields are those of `api_version`. A server that lacks that one is asked for the `other_versions`.
+    """
 
     api_version: ClassVar[str] = "v1"
+    other_versions: ClassVar[tuple[str, ...]] = ()
+    kind: ClassVar[str]
     plural: ClassVar[str]
     namespaced: ClassVar[bool] = True
 
     metadata: ObjectMeta = ObjectMeta()
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "kind" not in vars(cls):
+            cls.kind = cls.__name__
 
     @property
     def name(self) -> str:

@@ -47,6 +47,10 @@ class SchedulingGate(Record, frozen=True, gc=False):
     name: str
 
 
+class SchedulingGroup(Record, frozen=True, gc=False):
+    pod_group_name: str = ""
+
+
 class PodResourceClaim(Record, frozen=True, gc=False):
     name: str
     resource_claim_name: str = ""
@@ -76,9 +80,8 @@ class PodSpec(Record, frozen=True, gc=False):
     preemption_policy: str = ""
     runtime_class_name: str = ""
     host_network: bool = False
-    # Fields of later Kubernetes versions, decoded only so that a pod which sets them can be refused.
-    workload_ref: Any = None
-    scheduling_group: Any = None
+    workload_ref: Any = None  # of Kubernetes 1.35; decoded only so that a pod which sets it can be refused
+    scheduling_group: SchedulingGroup | None = None
     # The scheduler reads neither of these: a kubelet checks the first, and quotas select by the second.
     os: PodOS | None = None
     active_deadline_seconds: int | None = None

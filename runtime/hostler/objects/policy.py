@@ -81,14 +81,3 @@ class PodDisruptionBudget(Object, frozen=True):
 
     spec: DisruptionBudgetSpec = DisruptionBudgetSpec()
     status: DisruptionBudgetStatus = DisruptionBudgetStatus()
-
-
-class PodGroupSpec(Record, frozen=True):
-    min_member: int = 1
-
-
-class PodGroup(Object, frozen=True):
-    api_version = "scheduling.x-k8s.io/v1alpha1"
-    plural = "podgroups"
-
-    spec: PodGroupSpec = PodGroupSpec()

@@ -6,6 +6,7 @@ Every write is synchronous, and replaces an immutable object. No call but `watch
 import builtins
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterable, Sequence
+from copy import deepcopy
 from typing import Any, TypeVar, overload
 
 import msgspec
@@ -19,6 +20,7 @@ from hostler.cluster.embedded.storage import ObjectStore
 from hostler.cluster.errors import Conflict, EvictionRefused, KindNotServed, NotFound, Refused
 from hostler.cluster.protocol import K, Listing, Notice, WatchEvent
 from hostler.errors import InputError
+from hostler.manifests.versions import is_rewritten, kind_in, upgrade
 from hostler.objects import (
     KINDS,
     ZONE_LABEL,
@@ -290,9 +292,11 @@ def _runs(pod: Pod) -> bool:
 
 
 def _decoded(document: Document) -> Object:
-    kind = KINDS.get(document.get("kind", ""))
+    kind = kind_in(version := document.get("apiVersion", ""), document.get("kind", ""))
     if kind is None:
         raise KindNotServed(f"the embedded cluster has no kind {document.get('kind')!r}")
+    if is_rewritten(kind, version):
+        document = upgrade(deepcopy(document), kind, version)
     try:
         return from_data(kind, document)
     except msgspec.ValidationError as error:

@@ -3,7 +3,7 @@
 import math
 import os
 import re
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager, closing
 from functools import partial
 from typing import Any, NamedTuple
@@ -35,8 +35,8 @@ from hostler.cluster.kubernetes.requests import Requester
 from hostler.cluster.kubernetes.window import Window
 from hostler.cluster.protocol import UNREADABLE, K, Listing, Notice, WatchEvent
 from hostler.errors import InputError
-from hostler.manifests.versions import REWRITTEN_VERSIONS
-from hostler.objects import KINDS, Condition, Document, Object, Pod, to_document
+from hostler.manifests.versions import is_rewritten, kind_in
+from hostler.objects import Condition, Document, Object, Pod, to_document
 from hostler.objects.features import Release
 
 _GATES_KEPT_S = 300.0
@@ -138,6 +138,10 @@ class KubernetesCluster:
         version = await self._discovery.version_of(kind, afresh=True)
         return await list_all(self._objects, kind, version, fields)
 
+    async def may_serve(self, kinds: Iterable[type[Object]]) -> Sequence[type[Object]]:
+        """The kinds, less those whose API versions the server lacks. It takes one request."""
+        return await self._discovery.may_serve(kinds)
+
     async def watch(
         self,
         kind: type[K],
@@ -161,10 +165,12 @@ class KubernetesCluster:
 
     async def create(self, obj: Object | Document) -> Object:
         document = to_document(obj) if isinstance(obj, Object) else obj
-        if (kind := KINDS.get(document.get("kind", ""))) is None:
+        if (kind := kind_in(document.get("apiVersion", ""), document.get("kind", ""))) is None:
             raise KindNotServed(f"Hostler does not know the kind {document.get('kind')!r}")
         version = await self._discovery.version_of(kind)
-        if version != kind.api_version and version not in REWRITTEN_VERSIONS:
+        if (written := document.get("apiVersion", "")) != version and is_rewritten(kind, written):
+            version = written  # Only that version has the document's fields.
+        elif not is_rewritten(kind, version):
             document = document | {"apiVersion": version}
         path = collection_path(kind, (document.get("metadata") or {}).get("namespace") or "default", version)
         return _written(kind, await self._objects.send("POST", path, document), version)

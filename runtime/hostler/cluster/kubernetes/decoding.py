@@ -15,7 +15,7 @@ import structlog
 
 from hostler.cluster.errors import Unavailable
 from hostler.cluster.protocol import UNREADABLE, K
-from hostler.manifests.versions import REWRITTEN_VERSIONS, upgrade
+from hostler.manifests.versions import is_rewritten, upgrade
 from hostler.objects import Document, from_data, from_json
 
 T = TypeVar("T")
@@ -35,9 +35,8 @@ def parse(shape: type[T], text: bytes | msgspec.Raw) -> T:
 
 
 def decode(kind: type[K], text: bytes | msgspec.Raw, api_version: str = "") -> K:
-    if api_version in REWRITTEN_VERSIONS:
-        upgrade(document := parse(Document, text), kind.__name__)
-        text = msgspec.json.encode(document)
+    if is_rewritten(kind, api_version):
+        text = msgspec.json.encode(upgrade(parse(Document, text), kind, api_version))
     try:
         return from_json(kind, text)
     except (msgspec.DecodeError, UnicodeError):
@@ -116,4 +115,10 @@ def _precautions(kind: type[K], document: Document, resources: set[str]) -> Docu
             return {"spec.selectors": [{"cel": {"expression": "false"}}]}
         case "ResourceClaim" if not (document.get("status") or {}).get("allocation"):
             return {"spec.devices.requests": [{"name": "any", "exactly": {"deviceClassName": UNREADABLE}}]}
+        case "ClusterQueue" | "LocalQueue":
+            return {"spec.stopPolicy": "Hold"}
+        case "VolcanoQueue":
+            return {"status.state": "Closed"}
+        case "ElasticQuota":
+            return {"spec.max": {"cpu": "0", "memory": "0"}}
     return {}

@@ -1,14 +1,11 @@
 """Whether the server has an optional kind, and in which version of its API."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 
-from hostler.cluster.errors import KindNotServed, NotFound, Refused
+from hostler.cluster.errors import ClusterError, KindNotServed, NotFound, Refused
 from hostler.cluster.follow import is_optional
-from hostler.manifests.versions import group_of
+from hostler.manifests.versions import group_of, versions_of
 from hostler.objects import Document, Object
-
-_READABLE = {"resource.k8s.io": ("v1", "v1beta2", "v1beta1", "v1alpha3")}
-"""The versions of a group that Hostler can read, best first. Other groups have one."""
 
 
 class Discovery:
@@ -25,9 +22,16 @@ class Discovery:
             self._found[kind] = await self._find(kind)
         return self._found[kind]
 
+    async def may_serve(self, kinds: Iterable[type[Object]]) -> list[type[Object]]:
+        try:
+            groups = (await self._get("/apis")).get("groups") or ()
+        except ClusterError:
+            return list(kinds)
+        served = {version.get("groupVersion") for group in groups for version in group.get("versions") or ()}
+        return [kind for kind in kinds if not is_optional(kind) or not served.isdisjoint(versions_of(kind))]
+
     async def _find(self, kind: type[Object]) -> str:
-        group = group_of(kind.api_version)
-        for api_version in [f"{group}/{each}" for each in _READABLE.get(group, ())] or [kind.api_version]:
+        for api_version in versions_of(kind):
             try:
                 offered = await self._get(f"/apis/{api_version}")
             except (KindNotServed, NotFound):
@@ -36,4 +40,4 @@ class Discovery:
                 return kind.api_version
             if any(each.get("name") == kind.plural for each in offered.get("resources") or ()):
                 return api_version
-        raise KindNotServed(f"the cluster does not serve {kind.plural}.{group}")
+        raise KindNotServed(f"the cluster does not serve {kind.plural}.{group_of(kind.api_version)}")

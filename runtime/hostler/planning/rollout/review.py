@@ -33,8 +33,7 @@ def refusals(sandbox: Sandbox, manifests: list[Manifest]) -> dict[str, str]:
     found = {}
     for each in manifests:
         obj, namespace = each.obj, each.obj.metadata.namespace or "default"
-        kind = obj.kind if isinstance(obj, Skipped) else type(obj).__name__
-        if reason := why_not_served(each.api_version, kind, version):
+        if reason := why_not_served(each.api_version, obj.kind, version):
             found[each.subject] = reason
         elif is_listed and _is_namespaced(obj) and namespace not in namespaces:
             found[each.subject] = f"there is no namespace {namespace}, and the change does not make it"
