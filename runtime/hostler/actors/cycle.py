@@ -17,6 +17,8 @@ from hostler.cluster.embedded.clock import virtual_clock
 from hostler.engine.ahead import Lookahead
 from hostler.framework.handle import Nomination
 from hostler.framework.settings import Settings
+from hostler.scheduling.backlog import Dispatch
+from hostler.scheduling.dispatching import dispatch
 from hostler.scheduling.outcomes import Rejection
 from hostler.scheduling.placer import Batch, Placer
 from hostler.scheduling.preemption_series import Foresight, preempt_in_series
@@ -39,16 +41,18 @@ class Cycle:
         mail, ahead, most = self._mail, self._ahead, self._settings.batch_size
         limit = most
         while True:
-            waiting: list[PodInfo | Group] = await mail.queue.ask(partial(Take, limit))
+            waiting: list[PodInfo | Group] | Dispatch = await mail.queue.ask(partial(Take, limit))
             batch = Batch()
-            async with lease(mail, is_query=False) as generation:
-                tried = await self._place(waiting, batch)
-            untried = list(_pods_of(waiting[tried:]))
-            ahead.forget(_pods_of(waiting[:tried]))
-            # Handing pods back costs time, so ask for little more than the last batch got through.
-            limit = min(most, tried + tried // 8 + 1 if untried and not ahead else 2 * limit)
-
-            await mail.queue.send(Tried(generation, batch.events, untried, batch.costs_s))
+            if isinstance(waiting, Dispatch):
+                await self._dispatch(waiting, batch)
+            else:
+                async with lease(mail, is_query=False) as generation:
+                    tried = await self._place(waiting, batch)
+                untried = list(_pods_of(waiting[tried:]))
+                ahead.forget(_pods_of(waiting[:tried]))
+                # Handing pods back costs time, so ask for little more than the last batch got through.
+                limit = min(most, tried + tried // 8 + 1 if untried and not ahead else 2 * limit)
+                await mail.queue.send(Tried(generation, batch.events, untried, batch.costs_s))
             series = await self._preempt_more(*batch.sure_nomination) if batch.sure_nomination else []
             if batch.runs:
                 await mail.modeler.send(Assume(batch.runs))
@@ -80,6 +84,20 @@ class Cycle:
             if batch.nominated or now >= deadline:
                 return tried
         return len(waiting)
+
+    async def _dispatch(self, backlog: Dispatch, batch: Batch) -> None:
+        """The batch's time runs from the first try, since going through a long backlog takes time too."""
+        deadline: float | None = None
+
+        def is_full() -> bool:
+            nonlocal deadline
+            deadline = deadline or anyio.current_time() + self._settings.batch_time_s
+            return anyio.current_time() >= deadline
+
+        async with lease(self._mail, is_query=False) as generation:
+            dispatched = await dispatch(self._placer, backlog, batch, is_full)
+        batch.sure_nomination = None
+        await self._mail.queue.send(Tried(generation, batch.events, [], {}, dispatched))
 
     async def _preempt_more(self, pod: PodInfo, nomination: Nomination) -> list[Rejection]:
         """It takes a batch of its own, so that where a series ends does not depend on timing."""

@@ -8,6 +8,7 @@ import msgspec
 from hostler.actors.mailbox import Mailbox, Reply
 from hostler.framework.events import Change
 from hostler.objects import Pod
+from hostler.scheduling.backlog import Dispatch, Dispatched
 from hostler.scheduling.modeler import Modeler
 from hostler.scheduling.outcomes import Attempt, Decision, Rejection, ReplicaRun
 from hostler.scheduling.queue import SchedulingQueue
@@ -54,7 +55,7 @@ class Take(msgspec.Struct, frozen=True):
     """Answered when there is a batch."""
 
     limit: int
-    reply: Reply[list[PodInfo | Group]]
+    reply: Reply[list[PodInfo | Group] | Dispatch]
 
 
 class Tried(msgspec.Struct, frozen=True):
@@ -62,6 +63,7 @@ class Tried(msgspec.Struct, frozen=True):
     events: list[Rejection | Change]
     untried: list[PodInfo]
     costs_s: dict[str, float]
+    dispatched: Dispatched | None = None
 
 
 class Wake(msgspec.Struct, frozen=True):

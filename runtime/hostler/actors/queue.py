@@ -24,7 +24,9 @@ async def run_queue(queue: SchedulingQueue, mail: Mailboxes) -> NoReturn:
                         queue.put(pod, now)
             case Take():
                 taker = message
-            case Tried(generation, events, untried, costs_s):
+            case Tried(generation, events, untried, costs_s, dispatched):
+                if dispatched:
+                    queue.take_back(dispatched)
                 queue.charge(costs_s, now)
                 queue.finish(generation, events, untried, now)
             case Wake(generation, applied):
@@ -38,7 +40,7 @@ async def run_queue(queue: SchedulingQueue, mail: Mailboxes) -> NoReturn:
             case Run():
                 message.on(queue)
         queue.tick(now)
-        if taker and (batch := queue.take(taker.limit)):
+        if taker and (batch := queue.take_backlog(now) or queue.take(taker.limit)):
             taker.reply.send(batch)
             taker = None
         while taker and idlers:

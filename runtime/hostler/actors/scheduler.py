@@ -26,6 +26,7 @@ from hostler.actors.queue import run_queue
 from hostler.actors.release import ReleaseFollower
 from hostler.actors.reporter import Reporter
 from hostler.actors.snapshot import SnapshotActor, lease
+from hostler.cluster.embedded import EmbeddedCluster
 from hostler.cluster.protocol import Cluster
 from hostler.engine.drivers import AsyncDriver
 from hostler.engine.engine import Engines
@@ -177,7 +178,9 @@ class Scheduler(anyio.AsyncContextManagerMixin):
             lambda job: self._tasks.start_soon(job),
             self.settings.assumption_s,
         )
-        return Engines(profiles, self._store, self._driver, settings, access, self._binder.waiting_pods)
+        clock = self.cluster.clock if isinstance(self.cluster, EmbeddedCluster) else None
+        waiting = self._binder.waiting_pods
+        return Engines(profiles, self._store, self._driver, settings, access, waiting, clock)
 
     def _names(self, profiles: Sequence[Profile]) -> set[str] | None:
         return None if self._every_pod else {profile.name for profile in profiles}

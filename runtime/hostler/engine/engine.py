@@ -1,15 +1,17 @@
 """One profile over one snapshot: where would this pod go? Nothing here changes the snapshot."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from functools import partial
 from typing import Any
 
 import msgspec
 
+from hostler.cluster.embedded.clock import Clock
 from hostler.engine import scoring, ties
 from hostler.engine.answers import Points
 from hostler.engine.drivers import SyncDriver
+from hostler.engine.errors import PluginError
 from hostler.engine.feasibility import Feasibility
 from hostler.engine.filter_runner import Prelude
 from hostler.engine.filtering import Filtering, refusal_of
@@ -47,15 +49,18 @@ class Engine:
         settings: Settings,
         cluster: ClusterAccess | None = None,
         waiting_pods: Mapping[str, WaitingPod] | None = None,
+        clock: Clock | None = None,
     ) -> None:
         self.profile, self.store, self.driver, self.seed = profile, store, driver, settings.seed
-        self.features = settings.features
+        self.features, self.clock = settings.features, clock or Clock(is_real=True)
         store.follow(self.features)
         self.filtering = Filtering(store, driver, settings.thread_rows)
         outdated: set[str] = set()
         handle_of = partial(_Handle, self, cluster, {} if waiting_pods is None else waiting_pods, outdated)
         self.plans = Plans(profile, store.view, handle_of, driver, outdated, settings)
         self._ranked = RankedChoice(self.filtering, self.plans.hints)
+        self.dispatcher = next(iter(self.plans.hooks_at("dispatch", "dispatch_jobs")), None)
+        self._describers = self.plans.hooks_at("dispatch", "describe_wait")
 
     async def choose(self, pod: PodInfo, state: CycleState, among: Nodes | None = None) -> Fit | Feasibility:
         """The best of the nodes (default: all), or why none fits.
@@ -134,6 +139,14 @@ class Engine:
         name = own.node_name if own and keeps_own else best
         return outcome, dict(scoring.by_plugin(raw, pod, state, len(feasible))), name
 
+    def with_wait(self, pod: PodInfo, message: str) -> str:
+        """A pending pod's message, followed by what the dispatching plugin says of its wait."""
+        for hook in self._describers:
+            with suppress(PluginError):  # The message itself matters more.
+                if isinstance(wait := hook.call(pod, CycleState()), str) and wait:
+                    message = f"{message.removesuffix('.')}. {wait}"
+        return message
+
     async def post_filter(
         self, pod: PodInfo, outcome: Feasibility, state: CycleState, *, preempt: bool = True
     ) -> tuple[str, Nomination | None]:
@@ -171,6 +184,10 @@ class _Handle:
         self._offers: dict[tuple[str, str | None], list[Any]] = {}
 
     @property
+    def now_s(self) -> float:
+        return self._engine.clock.now_s
+
+    @property
     def cluster(self) -> ClusterAccess:
         if self._cluster is None:
             raise RuntimeError("there is no cluster behind this snapshot")
@@ -206,8 +223,11 @@ class Engines:
         settings: Settings,
         cluster: ClusterAccess | None = None,
         waiting_pods: Mapping[str, WaitingPod] | None = None,
+        clock: Clock | None = None,
     ) -> None:
-        self.by_name = {p.name: Engine(p, store, driver, settings, cluster, waiting_pods) for p in profiles}
+        self.by_name = {
+            p.name: Engine(p, store, driver, settings, cluster, waiting_pods, clock) for p in profiles
+        }
         if not profiles or len(self.by_name) < len(profiles):
             raise InputError("there must be at least one profile, and each needs a name of its own")
         self.first = self.by_name[profiles[0].name]

@@ -27,6 +27,8 @@ def declaration_errors(plugin: Plugin) -> Iterator[str]:
     for method in _OF_TEMPLATES:
         if inspect.iscoroutinefunction(getattr(plugin, method)):
             yield f"{method} cannot be async"
+    if hasattr(plugin, "dispatch_jobs") and not inspect.iscoroutinefunction(plugin.dispatch_jobs):
+        yield "dispatch_jobs must be async"
     for mark, methods in _MARKS.items():
         for method in sorted(_METHODS.difference(methods)):
             if getattr(getattr(plugin, method, None), mark, None) is True:

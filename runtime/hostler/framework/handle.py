@@ -146,6 +146,10 @@ class Handle(Protocol):
         """The Kubernetes version and gates that are followed. They never change in a plugin's life."""
 
     @property
+    def now_s(self) -> float:
+        """The cluster's time, in seconds since 1970. Offline, it starts at the newest time in the input."""
+
+    @property
     def cluster(self) -> ClusterAccess:
         """Raises RuntimeError where there is no cluster, as in a `ClusterSnapshot`."""
 

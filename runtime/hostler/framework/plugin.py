@@ -7,6 +7,8 @@ point        method                                        returns
 ===========  ============================================  ===============================================
 pre_enqueue  pre_enqueue(pod)                              Status
 queue_sort   sort_key(pod)                                 a key; the lowest goes first
+dispatch     dispatch_jobs(backlog)                        nothing
+             describe_wait(pod)                            a sentence for a pending pod's message
 group        group_of(template)                            the group's name, or None
              place_group(pods, trial)                      Status
 pre_filter   pre_filter(pod)                               Status, or the set of node names worth trying
@@ -63,6 +65,7 @@ Rejections = Mapping[Status, Mask]
 POINTS = {
     "pre_enqueue": ("pre_enqueue",),
     "queue_sort": ("sort_key",),
+    "dispatch": ("dispatch_jobs",),
     "group": ("place_group",),
     "pre_filter": ("pre_filter",),
     "filter": ("filter", "filter_nodes"),
@@ -79,6 +82,7 @@ POINTS = {
 
 POINT_OF = {
     **{method: point for point, methods in POINTS.items() for method in methods},
+    "describe_wait": "dispatch",
     "group_of": "group",
     "add_pod": "pre_filter",
     "remove_pod": "pre_filter",
@@ -86,7 +90,16 @@ POINT_OF = {
 }
 """The extension point that each method belongs to."""
 
-SYNCHRONOUS = ("pre_enqueue", "sort_key", "group_of", "add_pod", "remove_pod", "normalize_score", "hold")
+SYNCHRONOUS = (
+    "pre_enqueue",
+    "sort_key",
+    "describe_wait",
+    "group_of",
+    "add_pod",
+    "remove_pod",
+    "normalize_score",
+    "hold",
+)
 
 ROW = "<row>"
 """For `Depends.reach`: a change on one node alters only that node's answer."""

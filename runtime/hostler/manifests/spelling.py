@@ -42,7 +42,7 @@ _UNMODELLED: dict[type, str] = {
     o.ReplicationControllerSpec: "minReadySeconds",
     o.DaemonSetSpec: "revisionHistoryLimit templateGeneration",
     o.StatefulSetSpec: "revisionHistoryLimit persistentVolumeClaimRetentionPolicy",
-    o.JobSpec: """activeDeadlineSeconds successPolicy maxFailedIndexes selector manualSelector
+    o.JobSpec: """successPolicy maxFailedIndexes selector manualSelector
         ttlSecondsAfterFinished scheduling""",
     o.PersistentVolumeClaimSpec: "dataSource dataSourceRef",
     o.VolumeResources: "limits",

@@ -145,6 +145,7 @@ class JobSpec(Record, frozen=True):
     pod_failure_policy: PodFailurePolicy | None = None
     managed_by: str = ""
     pod_replacement_policy: str = ""
+    active_deadline_seconds: int | None = None
 
 
 class JobStatus(Record, frozen=True):

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from hostler.cluster.embedded.clock import Clock
+from hostler.cluster.embedded.stamps import Stamps
 from hostler.engine.drivers import AsyncDriver
 from hostler.engine.engine import Engines
 from hostler.framework.profile import Profile
@@ -25,4 +27,5 @@ def engines_over(
         if isinstance(pod, Pod) and pod.status.nominated_node_name and is_pending(pod):
             store.place(Placement(PodInfo(pod), pod.status.nominated_node_name, nominated=True))
     settings = (settings or Settings()).for_objects(objects)
-    return Engines(profiles or [Profile.default()], store, AsyncDriver(), settings)
+    Stamps(clock := Clock(is_real=False)).observe(objects)
+    return Engines(profiles or [Profile.default()], store, AsyncDriver(), settings, clock=clock)

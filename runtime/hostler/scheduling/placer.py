@@ -140,10 +140,7 @@ class Placer:
             if not (refusal or fork.victims or self._dry_run):
                 refusal = await reserve(list(attempts.values()))
         except PluginError as error:
-            if self._raises:
-                raise
-            for pod in pods:
-                self._reject(batch, pod, numbers[pod.uid], started, str(error), None)
+            self.fail(pods, error, batch)
             return
         if refusal:
             fork.plugins.add(refusal[0])
@@ -162,6 +159,12 @@ class Placer:
             else:
                 batch.events += set_record(self._store, pod.uid, attempt.placement)
                 batch.add(attempt)
+
+    def fail(self, pods: Sequence[PodInfo], error: PluginError, batch: Batch) -> None:
+        if self._raises:
+            raise error
+        for pod in pods:
+            self._reject(batch, pod, next(self._attempts), perf_counter(), str(error), None)
 
     def record(self, series: Sequence[Preemption], batch: Batch) -> None:
         for each in series:
@@ -203,10 +206,11 @@ class Placer:
         elif nomination:
             batch.events += set_record(self._store, pod.uid, None)
         record, took_s = self._store.placement(pod.uid), perf_counter() - started
+        engine = self.engines.of(pod)
         decision = Decision(
             pod.pod,
-            self.engines.of(pod).profile.name,
-            message=message,
+            engine.profile.name,
+            message=message if plugins is None else engine.with_wait(pod, message),
             sequence=number,
             algorithm_s=took_s,
             attempt_s=took_s,

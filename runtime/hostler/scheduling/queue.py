@@ -9,11 +9,12 @@ from functools import partial
 
 from hostler.framework.events import Change, Event, pod_changed
 from hostler.framework.settings import Settings
+from hostler.scheduling.backlog import Dispatch, Dispatched
 from hostler.scheduling.outcomes import Decision, Rejection
 from hostler.scheduling.routing import Routing
 from hostler.scheduling.rules import Group, GroupKey, QueueRules
-from hostler.scheduling.stages import Entry, Stages
-from hostler.scheduling.waiting import QueueStatistics, Stage, Waiting
+from hostler.scheduling.stages import Stages
+from hostler.scheduling.waiting import Entry, QueueStatistics, Stage, Waiting
 from hostler.snapshot.pod_info import PodInfo
 
 _REST_PER_COST, _MAX_REST_S = 9, 60.0
@@ -30,7 +31,8 @@ class SchedulingQueue:
         *,
         rounds: bool = False,
     ) -> None:
-        self._stages, self._rounds = Stages(), rounds
+        self._stages, self._rounds = Stages(rounds=rounds), rounds
+        self._backlogs, self._is_dispatching = self._stages.backlogs, False
         self._routing = Routing(self._stages, rules, settings, on_gated, rounds=rounds)
         self._entries, self.traffic = self._stages.entries, self._stages.traffic
         self._open = False
@@ -57,6 +59,8 @@ class SchedulingQueue:
         elif changed and entry.stage is not Stage.PENALTY:
             self._stages.leave(entry)
             self._routing.retry(entry, now)
+        elif changed and entry.backlog is not None:
+            self._backlogs[entry.backlog].note(entry)
 
     def remove(self, uid: str) -> None:
         """The pod was bound or deleted. An unknown one is no error."""
@@ -65,9 +69,11 @@ class SchedulingQueue:
                 self.former_turns[uid] = entry.turn
             if entry.stage is not Stage.IN_FLIGHT:
                 self._stages.leave(entry)
+                if entry.backlog is not None:
+                    self._backlogs[entry.backlog].hear_news()
             elif self.traffic.on_leaving and entry.first_active_at is not None:
                 self.traffic.on_leaving(entry.failures + 1, entry.first_active_at)
-            if entry.group:
+            if entry.group or entry.backlog is not None:
                 self._stages.join(entry, None)
 
     def admit(self, now: float, *, in_order: bool = False) -> bool:
@@ -84,7 +90,9 @@ class SchedulingQueue:
         self.traffic.cause = "UnschedulablePodAdd"
         self._routing.enqueue(held, now)
         self._first_priority = None
-        return self._stages.has_active()
+        for backlog in self._backlogs.values():
+            backlog.begin_round()
+        return self._stages.has_active() or any(backlog.is_due for backlog in self._backlogs.values())
 
     def close(self) -> None:
         """Hand out nothing more until `admit`."""
@@ -102,12 +110,31 @@ class SchedulingQueue:
                     gathered.add(entry.group)
                     batch += self._gather(entry.group, in_batch)
         if batch:
-            self._missed = []
+            self._missed, self._is_dispatching = [], False
             if self._first_priority is None:
                 self._first_priority = (
                     batch[0].pods[0] if isinstance(batch[0], Group) else batch[0]
                 ).priority
         return batch
+
+    def take_backlog(self, now: float) -> Dispatch | None:
+        """A batch for a dispatching plugin. Those take turns with each other, and with `take`."""
+        if not self._open or (self._is_dispatching and self._stages.has_active()):
+            return None
+        for name, backlog in self._backlogs.items():
+            if backlog.is_due and (jobs := backlog.take(now)):
+                self._backlogs[name] = self._backlogs.pop(name)
+                self._missed, self._is_dispatching = [], True
+                return jobs
+        return None
+
+    def take_back(self, dispatched: Dispatched) -> None:
+        """Call it before `finish`. The pods that were tried go in flight only now."""
+        self._backlogs[dispatched.profile].is_due |= not dispatched.is_complete
+        for pod in dispatched.tried:
+            if entry := self._entries.get(pod.uid):
+                self._stages.leave(entry)
+                entry.changed_in_flight |= pod_changed(pod, entry.pod)
 
     def take_peers(self, pod: PodInfo, limit: int) -> list[PodInfo]:
         """After this pod's nomination has ended a round, a batch of those that are sure to be tried next.
@@ -157,6 +184,12 @@ class SchedulingQueue:
             self._reject(event, now)
         self._routing.wake(changes, now)
         self._routing.wake([change for at, later in missed if at > generation for change in later], now)
+        for backlog in self._backlogs.values():  # Its own placements are no news to a plugin that is done.
+            if any(
+                isinstance(e, Change) and (backlog.has_refused or e.event is not Event.POD_ADDED)
+                for e in events
+            ):
+                backlog.hear_news()
         while self._to_repeat:
             self._to_repeat.pop(0)(now)
 
@@ -179,7 +212,10 @@ class SchedulingQueue:
             if rejection.decision.error:
                 self._stages.enter(entry, Stage.PENALTY, entry.ready_at)
             elif entry.changed_in_flight:
+                entry.changed_in_flight = False
                 self._routing.retry(entry, now)
+            elif self._routing.rules.dispatchers.get(entry.backlog or "") in rejection.decision.plugins:
+                self._stages.enter_backlog(entry).refuse(entry)
             else:
                 until = entry.ready_at if rejection.is_in_doubt else None
                 self._routing.park(entry, rejection.decision, now, until=until)
@@ -187,7 +223,8 @@ class SchedulingQueue:
     def release(self, uid: str, now: float, *, nominated: bool = False) -> None:
         """The snapshot has freed the room of a pod whose binding, or whose victims' eviction, failed."""
         entry = self._entries.get(uid)
-        if entry and entry.stage is Stage.IN_FLIGHT and nominated and self._missed is not None:
+        may_be_out = entry and (entry.stage is Stage.IN_FLIGHT or entry.backlog is not None)
+        if may_be_out and nominated and self._missed is not None:
             self._to_repeat.append(partial(self.release, uid, nominated=True))
         elif entry and (entry.stage is Stage.IN_FLIGHT) != nominated:
             self._stages.leave(entry)
@@ -198,6 +235,8 @@ class SchedulingQueue:
         """The snapshot has applied these changes, and so reached that generation."""
         if self._missed is not None:
             self._missed.append((generation, changes))
+        for backlog in self._backlogs.values() if changes else ():
+            backlog.hear_news()
         self._routing.wake(changes, now)
 
     def hurry(self, uids: Collection[str], now: float) -> None:
@@ -217,7 +256,7 @@ class SchedulingQueue:
     def retry(self, uids: Iterable[str], now: float) -> None:
         """Give those of these pods that are parked another try."""
         for entry in filter(None, map(self._entries.get, uids)):
-            if entry.stage is Stage.PARKED:
+            if entry.stage in (Stage.PARKED, Stage.BACKLOG):
                 self._stages.leave(entry)
                 self._routing.retry(entry, now)
 
@@ -225,6 +264,8 @@ class SchedulingQueue:
         """Retry the pods that these plugins have rejected or gated, or will have when the batch is back."""
         if plugins and self._missed is not None:
             self._to_repeat.append(partial(self.wake_for_plugins, plugins))
+        for backlog in self._backlogs.values() if plugins else ():
+            backlog.hear_news()
         parked = map(self._entries.__getitem__, self._stages.parking if plugins else ())
         self.traffic.cause = "ForceActivate"
         self.retry(
@@ -242,10 +283,17 @@ class SchedulingQueue:
                 self._routing.activate(entry, now, keep_turn=True)
 
     def next_timer(self) -> float | None:
-        return None if self._rounds else self._stages.next_due()
+        due = None if self._rounds else self._stages.next_due()
+        for backlog in () if self._rounds else self._backlogs.values():
+            if (review := backlog.review_at()) is not None and (due is None or review < due):
+                due = review
+        return due
 
     def tick(self, now: float) -> None:
         """Activate the pods whose time is up."""
+        for backlog in () if self._rounds else self._backlogs.values():
+            if (review := backlog.review_at()) is not None and review <= now:
+                backlog.hear_news()
         for entry in () if self._rounds else self._stages.due(now):
             self.traffic.cause = "UnschedulableTimeout" if entry.stage is Stage.PARKED else "BackoffComplete"
             self._stages.leave(entry)

@@ -7,8 +7,8 @@ from hostler.framework.events import Change
 from hostler.framework.settings import Settings
 from hostler.scheduling.outcomes import Decision
 from hostler.scheduling.rules import QueueRules
-from hostler.scheduling.stages import Entry, Stages
-from hostler.scheduling.waiting import Stage
+from hostler.scheduling.stages import Stages
+from hostler.scheduling.waiting import Entry, Stage
 
 
 class Routing:
@@ -41,7 +41,7 @@ class Routing:
         is_nominated = entry.refusal and entry.refusal.nominated_node_name
         if entry.rests_until > now and not (self._rounds or is_nominated):
             self._stages.enter(entry, Stage.PENALTY, entry.rests_until)
-        elif entry.ready_at > now and not self._rounds:
+        elif entry.ready_at > now and not self._rounds and entry.backlog is None:
             self._stages.enter(entry, Stage.BACKOFF, entry.ready_at)
         else:
             self.activate(entry, now)
@@ -55,15 +55,23 @@ class Routing:
     def enqueue(self, entries: list[Entry], now: float, *, keep_turn: bool = False) -> None:
         admitted, keys, keep_turn = [], [], keep_turn or self._rounds
         for entry in entries:
-            if entry.turn < 0 or not keep_turn:
+            if entry.turn < 0 or not (keep_turn or entry.backlog):
                 entry.turn = next(self._turns)
             if isinstance(verdict := self.rules.admit(entry.pod), Decision):
                 self._gate(entry, verdict, now)
                 continue
-            admitted.append(entry)
-            keys.append(verdict[0])
-            if verdict[1] != entry.group:
-                self._stages.join(entry, verdict[1])
+            backlog = self.rules.backlog(entry.pod) if self.rules.dispatchers else None
+            if verdict[1] != entry.group or backlog != entry.backlog:
+                self._stages.join(entry, verdict[1], backlog)
+            if backlog is None:
+                admitted.append(entry)
+                keys.append(verdict[0])
+                continue
+            jobs = self._stages.enter_backlog(entry)
+            jobs.note(entry)
+            jobs.hear_news()
+            if entry.first_active_at is None:
+                entry.first_active_at, entry.refusal = now, None
         have_entered = len(admitted) > 1 and self._stages.enter_empty(admitted, keys)
         for entry, key in zip(admitted, keys, strict=True):
             try:

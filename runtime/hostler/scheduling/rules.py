@@ -35,9 +35,11 @@ class QueueRules:
     """All profiles share one queue, which the first profile's sort orders.
 
     A plugin's failure holds that pod back, or with `raises` is raised as `PluginError`.
+    Unless plugins may `dispatch`, the sort alone gives the order.
     """
 
-    def __init__(self, engines: Engines, *, raises: bool = False) -> None:
+    def __init__(self, engines: Engines, *, raises: bool = False, dispatch: bool = True) -> None:
+        self.dispatchers = {e.profile.name: e.dispatcher.plugin for e in engines if dispatch and e.dispatcher}
         self._engines, self._state, self._raises = engines, CycleState(), raises
         self._gates = {engine: engine.plans.hooks_at("pre_enqueue", "pre_enqueue") for engine in engines}
         self._groupers = {engine: engine.plans.hooks_at("group", "group_of") for engine in engines}
@@ -70,6 +72,11 @@ class QueueRules:
             if (name := hook.ask(pod.template, None, self._state)) is not None:
                 return engine.profile.name, hook.plugin, str(name)
         return None
+
+    def backlog(self, pod: PodInfo) -> str | None:
+        """The pod's profile, if a plugin dispatches its jobs."""
+        profile = self._engines.of(pod).profile.name
+        return profile if profile in self.dispatchers else None
 
     def unsortable(self, pod: PodInfo, error: Exception) -> Decision:
         return self._failed(pod, self._sorts[0].blame(error))

@@ -5,6 +5,7 @@ stage      it is                                it leaves
 =========  ===================================  ===========================================================
 HELD       waiting for the queue to open        on `admit`
 ACTIVE     next, by sort key and then by turn   in a batch
+BACKLOG    for a plugin to pick, not ACTIVE     when that plugin has had it tried
 IN_FLIGHT  being tried or bound                 on a rejection or a release; never on an update
 PARKED     unschedulable, or gated              on an event that could help, an update, or after 5 minutes
 BACKOFF    woken too soon after its last try    when its time is up, or when nothing else waits
@@ -14,42 +15,29 @@ PENALTY    backing off from an error            when its time is up
 A pod moves by leaving its stage, which puts it in flight, and then entering another.
 """
 
-import math
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from typing import Any
 
-import msgspec
 from sortedcontainers import SortedList
 
 from hostler.framework.plugin import Plugin
-from hostler.scheduling.outcomes import Decision
+from hostler.scheduling.backlog import ProfileBacklog
 from hostler.scheduling.parking import Parking
 from hostler.scheduling.rules import GroupKey
-from hostler.scheduling.waiting import QueueStatistics, Stage, Traffic
+from hostler.scheduling.waiting import Entry, QueueStatistics, Stage, Traffic
 from hostler.snapshot.pod_info import PodInfo
 
 _TIMED = (Stage.PENALTY, Stage.BACKOFF, Stage.PARKED)
 
 
-class Entry(msgspec.Struct, eq=False, gc=False):
-    pod: PodInfo
-    stage: Stage = Stage.IN_FLIGHT
-    position: Any = None  # in the stage's sorted list: (key or time, turn, UID)
-    turn: int = -1
-    group: GroupKey | None = None
-    failures: int = 0
-    ready_at: float = 0.0
-    rests_until: float = -math.inf
-    changed_in_flight: bool = False
-    refusal: Decision | None = None
-    first_active_at: float | None = None
-
-
 class Stages:
-    """`entries` has every pod by UID, and `groups` the members of each group."""
+    """`entries` has every pod by UID, `groups` each group's members, and `backlogs` jobs by profile."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, rounds: bool) -> None:
+        self._rounds = rounds
+        self.backlogs: dict[str, ProfileBacklog] = {}
+        self._in_backlog: dict[str, Entry] = {}
         self.entries: dict[str, Entry] = {}
         self.groups: dict[GroupKey, dict[str, Entry]] = {}
         self.parking, self.traffic = Parking(), Traffic()
@@ -66,6 +54,11 @@ class Stages:
         self._lists[stage].add(entry.position)
         entry.stage = stage
         self.traffic.entered[self.traffic.cause, stage] += 1
+
+    def enter_backlog(self, entry: Entry) -> ProfileBacklog:
+        entry.stage, self._in_backlog[entry.pod.uid] = Stage.BACKLOG, entry
+        self.traffic.entered[self.traffic.cause, Stage.BACKLOG] += 1
+        return self.backlogs[entry.backlog or ""]
 
     def enter_empty(self, entries: Sequence[Entry], keys: Sequence[object]) -> bool:
         """Make them all active in one step. False, with no change, if any are or their keys will not sort."""
@@ -88,8 +81,12 @@ class Stages:
         self.enter(entry, Stage.PARKED, until)
 
     def leave(self, entry: Entry) -> None:
+        if entry.backlog is not None:
+            self.backlogs[entry.backlog].note(entry)
         if entry.stage is Stage.HELD:
             del self._held[entry.pod.uid]
+        elif entry.stage is Stage.BACKLOG:
+            del self._in_backlog[entry.pod.uid]
         elif entry.stage is not Stage.IN_FLIGHT:
             self._lists[entry.stage].remove(entry.position)
         if entry.stage is Stage.PARKED:
@@ -122,14 +119,20 @@ class Stages:
         first = (self.entries[position[-1]] for position in self._lists[Stage.ACTIVE].islice(0, limit))
         return len([*takewhile(lambda entry: not entry.group and entry.pod.priority == pod.priority, first)])
 
-    def join(self, entry: Entry, group: GroupKey | None) -> None:
+    def join(self, entry: Entry, group: GroupKey | None, backlog: str | None = None) -> None:
+        if entry.backlog is not None:
+            self.backlogs[entry.backlog].remove(entry)
         if entry.group is not None:
             del self.groups[entry.group][entry.pod.uid]
             if not self.groups[entry.group]:
                 del self.groups[entry.group]
-        entry.group = group
+        entry.group, entry.backlog = group, backlog
         if group is not None:
             self.groups.setdefault(group, {})[entry.pod.uid] = entry
+        if backlog is not None:
+            if backlog not in self.backlogs:
+                self.backlogs[backlog] = ProfileBacklog(backlog, rounds=self._rounds)
+            self.backlogs[backlog].add(entry)
 
     def has_active(self) -> bool:
         return bool(self._lists[Stage.ACTIVE])
@@ -144,9 +147,10 @@ class Stages:
                 yield self.entries[waiting[0][-1]]
 
     def statistics(self) -> QueueStatistics:
-        active = len(self._lists[Stage.ACTIVE]) + len(self._held)
+        passed_over = sum(entry.refusal is not None for entry in self._in_backlog.values())
+        active = len(self._lists[Stage.ACTIVE]) + len(self._held) + len(self._in_backlog) - passed_over
         backoff = len(self._lists[Stage.BACKOFF]) + len(self._lists[Stage.PENALTY])
-        parked, gated = len(self.parking), len(self._gated)
+        parked, gated = len(self.parking) + passed_over, len(self._gated)
         return QueueStatistics(
             active, backoff, parked - gated, gated, len(self.entries) - active - backoff - parked
         )

@@ -1,14 +1,17 @@
-"""What the queue tells of its pods."""
+"""What the queue keeps of its pods, and what it tells of them."""
 
 import enum
+import math
 from collections import defaultdict
 from collections.abc import Callable
+from typing import Any
 
 import msgspec
 
 from hostler.framework.events import Event
 from hostler.objects import Object
 from hostler.scheduling.outcomes import Decision
+from hostler.scheduling.rules import GroupKey
 from hostler.snapshot.pod_info import PodInfo
 
 Cause = str | Event | type[Object]
@@ -16,7 +19,22 @@ Cause = str | Event | type[Object]
 
 
 class Stage(enum.IntEnum):
-    HELD, ACTIVE, IN_FLIGHT, PARKED, BACKOFF, PENALTY = range(6)
+    HELD, ACTIVE, IN_FLIGHT, PARKED, BACKOFF, PENALTY, BACKLOG = range(7)
+
+
+class Entry(msgspec.Struct, eq=False, gc=False):
+    pod: PodInfo
+    stage: Stage = Stage.IN_FLIGHT
+    position: Any = None  # in the stage's sorted list: (key or time, turn, UID)
+    turn: int = -1
+    group: GroupKey | None = None
+    backlog: str | None = None  # the profile, if a plugin dispatches its pods
+    failures: int = 0
+    ready_at: float = 0.0
+    rests_until: float = -math.inf
+    changed_in_flight: bool = False
+    refusal: Decision | None = None
+    first_active_at: float | None = None
 
 
 class QueueStatistics(msgspec.Struct, frozen=True):

@@ -21,6 +21,7 @@ QUEUES = {
     Stage.PARKED: "unschedulable",
     Stage.BACKOFF: "backoff",
     Stage.PENALTY: "backoff",
+    Stage.BACKLOG: "active",
 }
 _EVENTS = {
     Event.NODE_ADDED: "NodeAdd",

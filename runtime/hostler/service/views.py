@@ -20,7 +20,7 @@ def queue(waiting: Sequence[Waiting], limit: int) -> Document:
     pods = [
         {
             "pod": each.pod.key,
-            "queue": "gated" if _is_gated(each) else QUEUES[each.stage],
+            "queue": _queue_of(each),
             "priority": each.pod.priority,
             "failures": each.failures,
             "message": _message(each),
@@ -45,8 +45,10 @@ def causes(refused: Iterable[Refusal], limit: int) -> Document:
     return {"count": sum(each.count for each in groups), "causes": list(map(msgspec.structs.asdict, groups))}
 
 
-def _is_gated(each: Waiting) -> bool:
-    return each.stage is Stage.PARKED and each.refusal is not None and each.refusal.gated
+def _queue_of(each: Waiting) -> str:
+    if each.refusal is not None and each.stage in (Stage.PARKED, Stage.BACKLOG):
+        return "gated" if each.refusal.gated else "unschedulable"
+    return QUEUES[each.stage]
 
 
 def _message(each: Waiting) -> str | None:

@@ -41,9 +41,9 @@ class DirectScheduler:
     ) -> None:
         self._cluster, self._journal, self._updates, self._turn_count = cluster, Journal(), Updates(), 0
         self.store = SnapshotStore(cluster.objects())
-        self.engines = Engines(profiles, self.store, AsyncDriver(), settings)
+        self.engines = Engines(profiles, self.store, AsyncDriver(), settings, clock=cluster.clock)
         cluster.storage.features = self.engines.first.features
-        self.loop, self._hear = OfflineLoop(self.engines, hear), hear
+        self.loop, self._hear = OfflineLoop(self.engines, hear, dispatch=True), hear
         self.pending: dict[str, PodInfo] = {}
         """By UID."""
         self._not_confined: set[str] = set()

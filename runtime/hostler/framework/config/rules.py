@@ -45,6 +45,8 @@ def _problems(profile: Profile, earlier: Sequence[Profile]) -> Iterator[str]:
         yield "no plugin sorts the queue; enable PrioritySort"
     if len(sorters) > 1:
         yield f"only one plugin can sort the queue; switch off all but one of {', '.join(sorters)}"
+    if len(dispatchers := names_at(profile, "dispatch")) > 1:
+        yield f"only one plugin can dispatch jobs; switch off all but one of {', '.join(dispatchers)}"
     if earlier and _sorting(profile) != _sorting(earlier[0]):
         yield "profiles share one queue, so all need the same queue sort plugin, with the same arguments"
     if (total := sum(use.weight for use in profile.at("score"))) > MAX_TOTAL_WEIGHT:

@@ -1,0 +1,44 @@
+"""What a plugin sees that decides which waiting job is tried next."""
+
+from collections.abc import Iterable, Mapping, Set
+from typing import Protocol
+
+import msgspec
+
+from hostler.snapshot.pod_info import PodInfo
+
+
+class WaitingJob(msgspec.Struct, frozen=True, eq=False):
+    """A pending pod, or the pending members of a group. When those change, a new one takes its place.
+
+    `name` is the group's, or else the pod's UID. `turn` rises in the order of arrival.
+    """
+
+    name: str
+    pods: tuple[PodInfo, ...]
+    turn: int
+
+
+class Backlog(Protocol):
+    """The jobs of one profile that are past ``pre_enqueue``. None is tried until ``dispatch_jobs`` says so.
+
+    That is called whenever they or the cluster change, and once a minute. It may read the snapshot.
+    """
+
+    @property
+    def waiting(self) -> Set[WaitingJob]:
+        """All of them, as they were when the call began."""
+
+    @property
+    def ready(self) -> Set[WaitingJob]:
+        """Those that are new, or for which something has happened since their last try that could help."""
+
+    @property
+    def must_return(self) -> bool:
+        """Whether it is time for other work. Nothing more is tried then, and another call follows."""
+
+    async def attempt(self, job: WaitingJob) -> bool:
+        """Run its scheduling cycle. Returns whether any of its pods got a node."""
+
+    async def would_fit(self, job: WaitingJob, without: Iterable[PodInfo]) -> Mapping[str, str]:
+        """Where its pods would go if those were gone, by UID. It is empty if they would not fit."""
