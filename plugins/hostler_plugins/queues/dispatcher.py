@@ -1,0 +1,185 @@
+"""Which job is tried next.
+
+Each queue offers the first of its jobs that might start. Of those, what needs no borrowing goes first, and
+then the job that leaves its queue with the lowest share. Jobs that plainly cannot start are not tried.
+"""
+
+import heapq
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from hostler import Backlog, Handle
+from hostler_plugins.queues.charges import Ledger
+from hostler_plugins.queues.demands import nodes_of
+from hostler_plugins.queues.forecast import has_room
+from hostler_plugins.queues.jobs import Job, Lines
+from hostler_plugins.queues.reclaim import Reclaim
+from hostler_plugins.queues.reservations import Reservations, is_pinned
+from hostler_plugins.queues.tree import Queue
+
+_MIN_SILENCE_S = 300.0
+_NO_NEWS = "", None, None
+
+
+class _Told(msgspec.Struct, frozen=True, gc=False):
+    """What a job's message said, and when."""
+
+    at_s: float
+    place: int
+    news: object
+
+
+class Dispatcher:
+    def __init__(
+        self, handle: Handle, ledger: Ledger, lines: Lines, reservations: Reservations, reclaim: Reclaim
+    ) -> None:
+        self._handle, self._ledger, self._lines = handle, ledger, lines
+        self._reservations, self._reclaim = reservations, reclaim
+        self._told: dict[object, _Told] = {}
+        self._hopeless: set[tuple[int, float]] = set()  # shapes and limits; room only shrinks in a pass
+        self._hopeful: set[tuple[int, float]] = set()
+        self._nominated: set[Job] = set()
+
+    async def dispatch(self, backlog: Backlog) -> None:
+        self._ledger.catch_up()
+        added = self._lines.update(backlog.waiting, self._handle.now_s)
+        if len(self._told) > 2 * len(backlog.waiting):
+            self._told = {each: told for each, told in self._told.items() if each in backlog.waiting}
+        by_uid = self._lines.by_uid
+        self._nominated = {
+            by_uid[n.pod.uid] for n in self._handle.snapshot.nominations if n.pod.uid in by_uid
+        }
+        await self._reservations.renew(added, backlog)
+        while await self._one_pass(backlog):
+            await self._reservations.renew((), backlog)
+        await self._tell(backlog)
+
+    async def _one_pass(self, backlog: Backlog) -> bool:
+        """Returns whether to begin again, as a reservation that kept earlier jobs out has ended."""
+        self._hopeless, self._hopeful, now_s = set(), set(), self._handle.now_s
+        offers: list[tuple[Any, int, Job, Iterator[Job]]] = []
+
+        def offer(number: int, line: Iterator[Job]) -> None:
+            if job := next(line, None):
+                heapq.heappush(offers, (self._rank(job), number, job, line))
+
+        for number, queue in enumerate(list(self._lines.lines)):
+            offer(number, self._candidates(queue, backlog, now_s))
+        while offers and not backlog.must_return:
+            rank, number, job, line = heapq.heappop(offers)
+            if offers and (current := self._rank(job)) > rank:  # a queue beside it has borrowed since
+                heapq.heappush(offers, (current, number, job, line))
+                continue
+            if self._might_start(job, backlog) and await self._attempt(job, backlog):
+                if self._reservations.release(job):
+                    return True
+            elif (
+                job not in self._nominated
+                and not backlog.must_return
+                and self._reservations.is_due(job, now_s)
+            ):
+                await self._reservations.reserve(job, backlog)
+                self._hopeful.clear()
+            offer(number, line)
+        return False
+
+    def _candidates(self, queue: Queue | None, backlog: Backlog, now_s: float) -> Iterator[Job]:
+        is_strict, hopeless = self._lines.is_strict(queue), self._hopeless
+        for job in list(self._lines.lines[queue]):
+            could_start = (job.shape, job.limit_s) not in hopeless or job in self._nominated
+            is_holder = self._reservations.of(job) is not None
+            if ((could_start or is_holder) and self._might_start(job, backlog)) or self._reservations.is_due(
+                job, now_s
+            ):
+                yield job
+            if is_strict and job.can_block and job.waiting in self._lines.jobs:
+                return
+
+    def _rank(self, job: Job) -> Any:
+        queue, usage, order = job.queue, self._ledger.usage, self._lines.order(job)
+        if queue is None or not job.options:
+            return False, (), order
+        demands = [each.demand for each in job.options]
+        if any(not usage.borrows(queue, demand) for demand in demands):
+            return False, (), order
+        demand = next((each for each in demands if usage.fits(queue, each)), demands[0])
+        return True, usage.shares(queue, demand, self._ledger.catalog.totals[queue.root]), order
+
+    def _might_start(self, job: Job, backlog: Backlog) -> bool:
+        """An incomplete gang is tried, so that it is parked until it changes."""
+        if job.waiting not in backlog.ready or job.problem:
+            return False
+        if job in self._nominated or not job.is_complete:
+            return True
+        key, is_holder = (job.shape, job.limit_s), self._reservations.of(job) is not None
+        if key in self._hopeless and not is_holder:
+            return False
+        may_preempt = any(pod.spec.preemption_policy != "Never" for pod, _, _ in job.sizes)
+        demands = [each.demand for each in job.options]
+        if self._has_quota_and_room(job) or (
+            may_preempt and self._reclaim.could_evict(job.queue, job.priority, demands)
+        ):
+            return True
+        self._hopeless.add(key)
+        return False
+
+    def _has_quota_and_room(self, job: Job) -> bool:
+        """Room is looked at once for a shape, and again only after a try has failed."""
+        reservations, nodes, key = self._reservations, self._handle.snapshot.nodes, (job.shape, job.limit_s)
+        is_simple = len(job.sizes) == 1 and not any(map(is_pinned, job.waiting.pods))
+        for number, option in enumerate(job.options):
+            binding = (
+                reservations.binding(job, job.queue, job.priority, job.limit_s, option.demand)
+                if is_simple
+                else []
+            )
+            if job.queue and not reservations.leaves_quota(job.queue, option.demand, binding):
+                continue
+            if key in self._hopeful:
+                return True
+            among = (
+                nodes_of(job.options, nodes)[number] if is_simple and option.selector.requirements else None
+            )
+            if reservations.first in binding:
+                among = ~reservations.nodes() if among is None else among & ~reservations.nodes()
+            if has_room(job, nodes.free, among):
+                self._hopeful.add(key)
+                return True
+        return False
+
+    async def _attempt(self, job: Job, backlog: Backlog) -> bool:
+        has_started = await backlog.attempt(job.waiting)
+        self._ledger.catch_up()
+        if has_started:
+            self._lines.remove(job)
+        else:
+            self._hopeful.clear()
+            self._told[job.waiting] = _Told(self._handle.now_s, self._lines.place(job), self._news(job))
+        return has_started
+
+    def _news(self, job: Job) -> object:
+        reservation = self._reservations.of(job)
+        start_s = self._reservations.start_of(reservation) if reservation else None
+        return job.problem, start_s and start_s // 60, reservation and reservation is self._reservations.first
+
+    async def _tell(self, backlog: Backlog) -> None:
+        """Only a try gives a pod its message. That costs a write, so new places are told ever less often."""
+        now_s, lines, held = self._handle.now_s, self._lines, self._reservations.held
+        for queue, line in list(lines.lines.items()):
+            holder = held[queue].job if queue in held else None
+            for job in list(line):
+                if backlog.must_return:
+                    return
+                told = self._told.get(job.waiting)
+                if told is None or (
+                    (job is holder or job.problem or told.news != _NO_NEWS) and told.news != self._news(job)
+                ):
+                    is_due = True
+                else:
+                    silence_s = now_s - told.at_s
+                    is_time = not silence_s or silence_s >= max(told.at_s - job.created_s, _MIN_SILENCE_S)
+                    is_due = is_time and told.place != lines.place(job)
+                if is_due and await self._attempt(job, backlog):
+                    self._reservations.release(job)

@@ -1,0 +1,148 @@
+"""Queues.
+
+The filter enforces every rule for one pod at a time, so a gang is charged whole as its members are placed on
+their fork, and planners meet the same rules. Dispatching adds only the order.
+"""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+
+from hostler import Backlog, Handle, Mask, Nodes, NodeView, Plugin, PodInfo, PodTemplate, Rejections, Status
+from hostler_plugins.gangs import gang_of
+from hostler_plugins.queues import charges
+from hostler_plugins.queues.args import QueuesArgs
+from hostler_plugins.queues.charges import Ledger
+from hostler_plugins.queues.demands import Option, nodes_of, options_of
+from hostler_plugins.queues.dispatcher import Dispatcher
+from hostler_plugins.queues.jobs import Lines, largest_of, problem_of
+from hostler_plugins.queues.reclaim import Reclaim
+from hostler_plugins.queues.reservations import Reservations, is_pinned
+from hostler_plugins.queues.time_limits import limit_of
+from hostler_plugins.queues.tree import Queue
+from hostler_plugins.queues.waits import Waits
+
+NO_FLAVOR = Status.unresolvable("node(s) were of no flavor that the pod's queue has")
+OVER_QUOTA = Status.unschedulable("node(s) would exceed the quota of the pod's queue")
+QUOTA_RESERVED = Status.unresolvable("node(s) would take quota that is reserved for another job")
+NODE_RESERVED = Status.unresolvable("node(s) were reserved for another job")
+BEING_RECLAIMED = Status.unresolvable("node(s) were being reclaimed by another queue")
+
+_UNCHARGED = (Option({}),)
+
+
+class Queues(Plugin):
+    args: QueuesArgs
+    watches = charges.KINDS
+    timeout_s = math.inf  # it waits only for other plugins, which have deadlines of their own
+
+    def __init__(self, args: QueuesArgs, handle: Handle) -> None:
+        super().__init__(args, handle)
+        self._ledger = ledger = Ledger(handle, args)
+        self._lines = lines = Lines(handle, args, ledger)
+        self._reservations = reservations = Reservations(handle, args, ledger, lines)
+        self._reclaim = Reclaim(handle.snapshot, ledger, lines)
+        self._dispatcher = Dispatcher(handle, ledger, lines, reservations, self._reclaim)
+        self._waits = Waits(handle.snapshot, ledger, lines, reservations)
+
+    def warm_up(self) -> None:
+        self._ledger.catch_up()
+
+    async def dispatch_jobs(self, backlog: Backlog) -> None:
+        await self._dispatcher.dispatch(backlog)
+
+    def describe_wait(self, pod: PodInfo) -> str:
+        self._ledger.catch_up()
+        return self._waits.describe(pod, self.handle.now_s)
+
+    def pre_filter(self, pod: PodInfo) -> Status | None:
+        if self._reservations.forecaster.trying:
+            return None
+        queue = self._queue_of(pod)
+        if problem := problem_of(pod, self._ledger):
+            return Status.unresolvable(problem)
+        is_nominated = self.handle.snapshot.placement(pod.uid) is not None
+        if not (is_nominated or is_pinned(pod)) and (blocker := self._lines.blocker(pod, queue)):
+            return Status.unresolvable(f"{blocker} is ahead in a strict queue")
+        return None if queue or self._reservations.first else Status.SKIP
+
+    def filter_nodes(self, pod: PodInfo, nodes: Nodes) -> Rejections:
+        queue, everywhere = self._queue_of(pod), self.handle.snapshot.nodes
+        options = self._ledger.options(pod, queue) if queue else _UNCHARGED
+        *masks, of_no_flavor = nodes_of(options, everywhere)
+        rejections: dict[Status, Mask] = {NO_FLAVOR: of_no_flavor} if queue else {}
+        if not self._reservations.forecaster.trying:  # A forecast has seen to quota itself.
+            with self._ledger.without(pod.uid):
+                for option, mask in zip(options, masks, strict=True):
+                    for status, where in self._obstacles(pod, queue, option):
+                        where = mask if where is None else mask & where
+                        rejections[status] = rejections[status] | where if status in rejections else where
+        return {status: nodes.narrow(mask) for status, mask in rejections.items() if mask.any()}
+
+    def _obstacles(
+        self, pod: PodInfo, queue: Queue | None, option: Option
+    ) -> Iterator[tuple[Status, Mask | None]]:
+        """None stands for all of the option's nodes. A nominated pod has been promised its room."""
+        snapshot, ledger, reservations = self.handle.snapshot, self._ledger, self._reservations
+        binding, job = [], self._lines.by_uid.get(pod.uid)
+        if reservations.held and not (is_pinned(pod) or snapshot.placement(pod.uid)):
+            limit_s = job.limit_s if job else limit_of(snapshot, pod)
+            binding = reservations.binding(job, queue, pod.priority, limit_s, option.demand)
+        if reservations.first in binding:
+            yield NODE_RESERVED, reservations.nodes()
+        if queue is None:
+            return
+        if not ledger.usage.fits(queue, option.demand):
+            yield OVER_QUOTA, None
+        elif binding and not reservations.leaves_quota(queue, option.demand, binding):
+            yield QUOTA_RESERVED, None
+        if snapshot.nominations and ledger.usage.borrows(queue, option.demand):
+            # A nomination holds no room against a higher priority, but a borrower must not take it back.
+            lower = (each for each in snapshot.nominations if each.pod.priority < pod.priority)
+            names = [
+                each.node_name for each in lower if ledger.charges[each.pod.uid].queue not in (None, queue)
+            ]
+            yield BEING_RECLAIMED, snapshot.nodes.names().is_in(names)
+
+    def alternatives(self, pods: Sequence[PodInfo]) -> Sequence[Mapping[PodTemplate, Mask]]:
+        """For gangs: the largest members share a flavor, that of the running ones if there are any."""
+        ledger, queue = self._ledger, self._queue_of(pods[0])
+        if queue is None:
+            return ()
+        amounts = largest_of(pods, ledger)
+        largest = [pod for pod in pods if ledger.amounts(pod) == amounts]
+        options = options_of(queue, amounts, largest[0].spec.tolerations)
+        if len(options) < 2:
+            return ()
+        choices = list(zip(options, nodes_of(options, self.handle.snapshot.nodes), strict=False))
+        if trying := self._reservations.forecaster.trying:
+            choices = [each for each in choices if each[0].selector == trying[0].options[trying[1]].selector]
+        running = ledger.by_source.get(gang_of(pods[0].template) or "", set()) - {pod.uid for pod in pods}
+        demands = [ledger.charges[uid].demand for uid in running]
+        choices = [each for each in choices if each[0].demand in demands] or choices
+        return [dict.fromkeys((pod.template for pod in largest), mask) for _, mask in choices]
+
+    # What preemption asks.
+
+    def governs(self, pod: PodInfo) -> bool:
+        return self._queue_of(pod) is not None
+
+    def could_evict(self, pod: PodInfo) -> bool:
+        queue = self._queue_of(pod)
+        demands = [option.demand for option in self._ledger.options(pod, queue)] if queue else []
+        return pod.uid in self._ledger.charges or self._reclaim.could_evict(queue, pod.priority, demands)
+
+    def may_evict(self, pod: PodInfo, victim: PodInfo) -> bool:
+        queue = self._queue_of(pod)
+        return self._reclaim.may_evict(pod, queue, victim) if queue else victim.priority < pod.priority
+
+    def eviction_rank(self, pod: PodInfo, victim: PodInfo) -> tuple[object, ...]:
+        return self._reclaim.rank(self._queue_of(pod), victim)
+
+    def quota_victims(self, pod: PodInfo, node: NodeView) -> Iterator[PodInfo]:
+        queue = self._queue_of(pod)
+        return self._reclaim.quota_victims(pod, queue, node) if queue else iter(())
+
+    def _queue_of(self, pod: PodInfo) -> Queue | None:
+        """It also brings the ledger up to date."""
+        self._ledger.catch_up()
+        return self._ledger.catalog.membership(pod.template).waits_in

@@ -1,0 +1,97 @@
+"""What a pending pod is told of its queue, its place, and what it waits for."""
+
+import math
+from collections.abc import Sequence
+
+from hostler import PodInfo, SnapshotView
+from hostler.objects import format_amount, timestamp_of
+from hostler_plugins.queues.charges import Ledger
+from hostler_plugins.queues.demands import Option
+from hostler_plugins.queues.forecast import has_room
+from hostler_plugins.queues.jobs import Job, Lines
+from hostler_plugins.queues.reservations import RESERVED, Reservation, Reservations
+from hostler_plugins.queues.time_limits import UNKNOWN
+from hostler_plugins.queues.tree import NO_QUOTA, Queue
+
+
+class Waits:
+    def __init__(
+        self, snapshot: SnapshotView, ledger: Ledger, lines: Lines, reservations: Reservations
+    ) -> None:
+        self._snapshot, self._ledger, self._lines, self._reservations = snapshot, ledger, lines, reservations
+
+    def describe(self, pod: PodInfo, now_s: float) -> str:
+        member, job = self._ledger.catalog.membership(pod.template), self._lines.by_uid.get(pod.uid)
+        if member.is_admitted:
+            return f"Kueue has admitted it to {member.queue or 'its queue'}."
+        if job is None or job.queue is not member.queue:  # it is only being asked about
+            shortage = member.queue and self._shortage(member.queue, self._ledger.options(pod, member.queue))
+            return (
+                f"It is in {member.queue}{f', and lacks quota: {shortage}' if shortage else ''}."
+                if member.queue
+                else ""
+            )
+        if job.problem:
+            return ""
+        where = f"in {job.queue}" if job.queue else "that are in no queue"
+        place = f"It is job {self._lines.place(job)} of {len(self._lines.lines[job.queue])} {where}"
+        reservation = self._reservations.of(job)
+        promise = f" {self._promise(reservation, now_s)}" if reservation else ""
+        return f"{place}, and waits for {self._cause(pod, job, now_s)}.{promise}"
+
+    def _cause(self, pod: PodInfo, job: Job, now_s: float) -> str:
+        reservations, placement = self._reservations, self._snapshot.placement(pod.uid)
+        if placement and placement.nominated:
+            return "its victims to leave"
+        if not job.is_complete:
+            return "the rest of its gang"
+        if blocker := self._lines.blocker(pod, job.queue):
+            return f"{blocker} to start"
+        if job.queue and (shortage := self._shortage(job.queue, job.options)):
+            return f"quota: {shortage}"
+        nodes = self._snapshot.nodes
+        for option in job.options[:1] if reservations.held and has_room(job, nodes.free) else ():
+            for each in reservations.binding(job, job.queue, job.priority, job.limit_s, option.demand):
+                takes_nodes = each is reservations.first and not has_room(
+                    job, nodes.free, ~reservations.nodes()
+                )
+                if takes_nodes or (
+                    job.queue and not reservations.leaves_quota(job.queue, option.demand, [each])
+                ):
+                    start_s = reservations.start_of(each)
+                    by = f" that ends by {_time(start_s)}" if now_s < start_s < UNKNOWN else ""
+                    way = f"; only a job with a time limit{by} may go first" if start_s > now_s else ""
+                    return f"room that is reserved for {each.job}{way}"
+        return "room"
+
+    def _shortage(self, queue: Queue, options: Sequence[Option]) -> str:
+        """It is empty if one of the options fits."""
+        usage, found = self._ledger.usage, []
+        for option in options:
+            if (shortage := next(usage.shortages(queue, option.demand), None)) is None:
+                return ""
+            full, (flavor, resource) = shortage
+            amounts = (
+                usage.of(full)[shortage[1]],
+                full.quotas.get(shortage[1], NO_QUOTA).limit,
+                option.demand[shortage[1]],
+            )
+            used, limit, needed = (format_amount(resource, math.floor(each)) for each in amounts)
+            of_flavor = f" of flavor {flavor}" if len(options) > 1 and flavor else ""
+            state = "used" if full is queue else "used or not lent"
+            taken = f"{used} of the {limit} that {full} may have are {state}"
+            found.append(f"it needs {needed} {resource}{of_flavor}, and {taken}")
+        return "; ".join(dict.fromkeys(found))
+
+    def _promise(self, reservation: Reservation, now_s: float) -> str:
+        start_s, count = self._reservations.start_of(reservation), len(reservation.forecast.nodes)
+        if reservation is not self._reservations.first:
+            return "Its queue keeps quota for it, and it reserves nodes in its turn."
+        nodes = f"{RESERVED} {count} node{'s' * (count != 1)}"
+        if start_s >= UNKNOWN:
+            return f"{nodes}. Its start is unknown, as pods with no time limit are in the way."
+        return f"{nodes}, and is expected to start {f'by {_time(start_s)}' if start_s > now_s else 'now'}."
+
+
+def _time(seconds: float) -> str:
+    return timestamp_of(math.ceil(seconds))
