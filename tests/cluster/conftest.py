@@ -2,6 +2,7 @@ import pytest
 
 from hostler.cluster.kubernetes import KubernetesCluster
 from tests.cluster.control_plane import ControlPlane
+from tests.cluster.custom_resources import CustomResources
 
 
 def pytest_sessionfinish(session):
@@ -26,6 +27,14 @@ def control_plane(shared_control_plane):
         )
     shared_control_plane.request("DELETE", "/api/v1/nodes")
     return shared_control_plane
+
+
+@pytest.fixture
+def custom_resources(control_plane):
+    """Installs kinds in the shared control plane. They go with the test, and so do their objects."""
+    installer = CustomResources(control_plane)
+    yield installer
+    installer.remove_all()
 
 
 @pytest.fixture

@@ -20,7 +20,8 @@ from pathlib import Path
 
 import trustme
 
-from hostler.objects import KINDS, Object, to_document
+from hostler.manifests.versions import kind_in
+from hostler.objects import Object, to_document
 
 _CHECKOUT = Path(__file__).parents[2]
 _CONNECTIONS = 8
@@ -282,8 +283,8 @@ class ControlPlane:
 
     def _collection(self, api_version, kind):
         root = f"/apis/{api_version}" if "/" in api_version else f"/api/{api_version}"
-        if kind in KINDS:
-            plural, namespaced = KINDS[kind].plural, KINDS[kind].namespaced
+        if known := kind_in(api_version, kind):
+            plural, namespaced = known.plural, known.namespaced
         else:
             served = self.request("GET", root)["resources"]
             plural, namespaced = min((r["name"], r["namespaced"]) for r in served if r["kind"] == kind)

@@ -7,11 +7,13 @@ import anyio
 import structlog
 from anyio.abc import TaskGroup
 
-from hostler.actors.messages import Barrier, Mailboxes, PodUpdates, Seen
+from hostler.actors.messages import Barrier, Mailboxes, PodUpdates, Seen, run_on
 from hostler.cluster.errors import ClusterError, KindNotServed, Refused
 from hostler.cluster.follow import Follower, Transition, is_absent
 from hostler.cluster.protocol import Cluster, K
 from hostler.objects import Node, Object, Pod, ResourceClaim, ResourceSlice
+from hostler.objects.gang_membership import gang_of, is_succeeded_member
+from hostler.scheduling.modeler import Modeler
 from hostler.scheduling.updates import Nominated, Update, Watched
 from hostler.snapshot.placement import Placement
 from hostler.snapshot.pod_info import PodInfo
@@ -19,8 +21,8 @@ from hostler.snapshot.pod_info import PodInfo
 _log = structlog.get_logger()
 
 _ASK_AGAIN_S = 10.0
-_FORBIDDEN_EVERY = 30
-"""A forbidden kind is asked for once in so many rounds, as each refusal goes to the audit log."""
+_MAX_FORBIDDEN_ROUNDS = 32
+"""A forbidden kind is asked for ever more rarely, up to this gap, as each refusal goes to the audit log."""
 _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 
 
@@ -32,7 +34,11 @@ class Informer:
     its objects are not found. It is asked for at intervals, so an API that is installed later is followed.
 
     Unless it `leads`, nominations are those in the pods' status. A leader has its own, which are newer.
+
+    A gang's members that have succeeded count, so finished pods are followed from the first gang of ours on.
     """
+
+    _tasks: TaskGroup
 
     def __init__(self, cluster: Cluster, mail: Mailboxes, names: Collection[str] | None) -> None:
         self._cluster, self._mail, self._names = cluster, mail, names
@@ -40,6 +46,7 @@ class Informer:
         self._awaited: dict[tuple[type[Object], str], set[anyio.Event]] = {}
         self._refusals: dict[type[Object], ClusterError] = {}
         self._absences: dict[type[Object], ClusterError] = {}
+        self._succeeded_known: anyio.Event | None = None
         self.leads = False
         self.foreign: set[str] = set()
         self.not_served: list[type[Object]] = []
@@ -51,6 +58,7 @@ class Informer:
 
         Raises `Refused` if one may not be listed. The others are still followed.
         """
+        self._tasks = tasks
         wanted: list[type[Object]] = [Node, *kinds, Pod]
         new = [kind for kind in dict.fromkeys(wanted) if kind not in self._followers]
         for kind in new:
@@ -63,6 +71,8 @@ class Informer:
             del self._followers[kind]
         if refusals:
             raise Refused("; ".join(map(str, refusals.values())))
+        if self._succeeded_known:
+            await self._succeeded_known.wait()
         await self._mail.modeler.ask(Barrier)
 
     def _start(self, tasks: TaskGroup, kind: type[Object]) -> Follower[Any]:
@@ -97,27 +107,31 @@ class Informer:
                 raise KindNotServed("without claims, it is unknown which devices are free")
 
     async def _ask_again(self, tasks: TaskGroup) -> None:
-        rounds = 0
+        rounds, forbidden_round = 0, 1
         while self.not_served:
             await anyio.sleep(_ASK_AGAIN_S)
             rounds += 1
             due = [
                 kind
                 for kind in self.not_served
-                if rounds % _FORBIDDEN_EVERY == 0 or not isinstance(self._absences[kind], Refused)
+                if rounds == forbidden_round or not isinstance(self._absences[kind], Refused)
             ]
+            if rounds == forbidden_round:
+                forbidden_round += min(rounds, _MAX_FORBIDDEN_ROUNDS)
             if due and (may_serve := getattr(self._cluster, "may_serve", None)):
                 due = await may_serve(due)
             for kind in due:
-                del self._absences[kind]
+                earlier = self._absences[kind]
                 await self._start(tasks, kind).listed.wait()
-                if kind not in self._absences:
+                if self._absences[kind] is earlier:  # no new error has come
+                    del self._absences[kind]
                     _log.info("following this kind from now on", kind=kind.__name__)
                     self.not_served.remove(kind)
 
     async def set_names(self, names: Collection[str] | None) -> None:
         """Sort the pending pods anew."""
         self._names, pods = names, self._followers[Pod].known.values()
+        self._look_for_gangs(pods)
         await self._mail.queue.send(PodUpdates(self._pending(pods)))
         others = (pod for pod in pods if names and pod.spec.scheduler_name not in names)
         await self._mail.snapshot.send(
@@ -135,6 +149,24 @@ class Informer:
     def follow_finished_pods(self) -> anyio.Event:
         """Until then, a pod that finishes on an API server looks deleted. The event is as `widen`'s."""
         return self._followers[Pod].widen()
+
+    def _look_for_gangs(self, pods: Iterable[Pod | None]) -> None:
+        if self._succeeded_known or not getattr(self._cluster, "selects_fields", False):
+            return
+        members = (pod for pod in pods if pod and gang_of(pod))
+        if any(self._names is None or pod.spec.scheduler_name in self._names for pod in members):
+            self._succeeded_known = anyio.Event()
+            self._tasks.start_soon(self._route_succeeded, self.follow_finished_pods(), self._succeeded_known)
+
+    async def _route_succeeded(self, all_known: anyio.Event, done: anyio.Event) -> None:
+        def observe(modeler: Modeler) -> None:
+            """It reads the pods in the modeler's turn, so no deletion can overtake it."""
+            for pod in filter(is_succeeded_member, self.known(Pod).values()):
+                modeler.observe(pod)
+
+        await all_known.wait()
+        await run_on(self._mail.modeler, observe)
+        done.set()
 
     async def catch_up(self, kind: type[Object], version: str) -> None:
         """Return when the snapshot has the kind's changes up to that resource version, if it follows it."""
@@ -166,6 +198,7 @@ class Informer:
     async def _route_pods(self, transitions: list[Transition[Pod]]) -> None:
         self.on_change(transitions)
         self.listener(transitions)
+        self._look_for_gangs(new for _, new in transitions)
         pending: list[PodInfo | str] = []
         seen: list[tuple[Pod, bool]] = []
         nominated: list[Update] = []

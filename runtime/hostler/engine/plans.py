@@ -13,7 +13,6 @@ from weakref import WeakValueDictionary
 import msgspec
 from msgspec.structs import replace
 
-from hostler.cluster.protocol import UNREADABLE
 from hostler.engine.answers import Scores, Verdicts
 from hostler.engine.cache import Cached
 from hostler.engine.drivers import SyncDriver
@@ -23,12 +22,12 @@ from hostler.engine.plugin_set import PluginSet
 from hostler.engine.ranking import Ranking
 from hostler.engine.ranking_cache import FixedAnswers, MovingAnswers, is_fixed, is_moving
 from hostler.engine.steps import Step
-from hostler.engine.support import unreadable, unsupported
+from hostler.engine.support import refusal_by_annotations, unsupported
 from hostler.framework.handle import Handle
 from hostler.framework.plugin import ROW, Plugin
 from hostler.framework.profile import Profile
 from hostler.framework.settings import Settings
-from hostler.objects import Quantity
+from hostler.objects import NativePodGroup, Quantity
 from hostler.snapshot.by_template import ByTemplate
 from hostler.snapshot.pod_info import PodTemplate, ReadsMetadata, from_spec_alone
 from hostler.snapshot.view import SnapshotView
@@ -90,6 +89,8 @@ class Plans(PluginSet):
         self._cache, self._thread_rows = settings.cache, settings.thread_rows
         self.may_ask_ahead = self._cache and any(hook.may_ask_ahead for hook in self._made.values())
         self._choosy = [(n, p) for n, p in self.plugins.items() if type(p).applies is not Plugin.applies]
+        groupers = (self.plugins[hook.plugin] for hook in self.hooks_at("group", "group_of"))
+        self._knows_pod_groups = any(NativePodGroup in plugin.watches for plugin in groupers)
         self._bare, self._full = _Kept(self._make_bare, self._limit), _Kept(self._make_full, self._limit)
         self._earlier: _Kept | None = None
         self._subsets: dict[tuple[str, ...], Plan] = {}
@@ -105,11 +106,12 @@ class Plans(PluginSet):
         Raises `PluginError`.
         """
         plan = self._bare.by_spec[template._spec_token] or self._bare.by_template[template._token]
-        return replace(plan, refusal=unreadable(template)) if template.annotations.get(UNREADABLE) else plan
+        refusal = template.annotations and refusal_by_annotations(template)
+        return replace(plan, refusal=refusal) if refusal else plan
 
     def of(self, template: PodTemplate) -> Plan:
         """Raises `PluginError`."""
-        if not self._cache or template.annotations.get(UNREADABLE):
+        if not self._cache or (template.annotations and refusal_by_annotations(template)):
             return self.bare(template)
         while self._outdated:
             self._forget(self._outdated.pop())
@@ -143,7 +145,8 @@ class Plans(PluginSet):
             except Exception as error:
                 raise blame(name, "applies", error, self._meters.of(name, "applies")) from error
         plan = self._subsets.get(key := tuple(left_out)) or self._without(key)
-        return replace(plan, refusal=refusal) if (refusal := unsupported(template.spec)) else plan
+        refusal = unsupported(template.spec, knows_pod_groups=self._knows_pod_groups)
+        return replace(plan, refusal=refusal) if refusal else plan
 
     def _without(self, names: tuple[str, ...]) -> Plan:
         hooks = {m: tuple(h for h in found if h.plugin not in names) for m, found in self._hooks.items()}

@@ -17,14 +17,14 @@ from hostler.objects import (
     Object,
     PersistentVolumeClaim,
     Pod,
-    PodGroup,
     ResourceQuota,
     ResourceSlice,
 )
+from hostler.objects.gang_membership import GROUP_KINDS
 from hostler.wording import some
 from hostler.workloads.ownership import WORKLOADS, address_of, owner_address
 
-_COPIED_KINDS = Pod, PersistentVolumeClaim, PodGroup
+_COPIED_KINDS = Pod, PersistentVolumeClaim, *GROUP_KINDS
 
 
 def make_mix(

@@ -11,9 +11,10 @@ from itertools import count
 
 from msgspec.structs import replace
 
-from hostler.load.mix_replicas import GANG_ANNOTATION, GANG_LABEL, Replica, gang_of
+from hostler.load.mix_replicas import Replica
 from hostler.load.stream import Step, numbered
 from hostler.objects import Object, ObjectMeta, PersistentVolumeClaim, Pod, PodSpec
+from hostler.objects.gang_membership import gang_of, in_gang
 from hostler.workloads.metadata import uid_for
 
 _NAME_LABEL, _INDEX_LABEL = "statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index"
@@ -25,7 +26,7 @@ def rounds(replicas: Sequence[Replica], pod_count: int, seed: int, taken: Collec
     gangs: dict[object, list[Replica]] = {}
     for index, replica in enumerate(replicas):
         gang = gang_of(replica.pod)
-        gangs.setdefault(replica.pod.sibling_key(gang) if gang else index, []).append(replica)
+        gangs.setdefault(replica.pod.sibling_key(gang.name) if gang else index, []).append(replica)
     units, rng = list(gangs.values()), random.Random(f"{seed} mix")
     numbers = (number for number in map(str, count()) if number not in taken)
     smallest = min(map(len, units))
@@ -38,16 +39,17 @@ def rounds(replicas: Sequence[Replica], pod_count: int, seed: int, taken: Collec
 
 
 def _copies(unit: Sequence[Replica], numbers: Sequence[str]) -> Iterator[Step]:
-    gang = (name := gang_of(unit[0].pod)) and numbered(name, numbers[0])
+    gang = numbered(original.name, numbers[0]) if (original := gang_of(unit[0].pod)) else ""
     added: list[Object] = [_renamed(unit[0].group, gang)] if unit[0].group else []
     for replica, number in zip(unit, numbers, strict=True):
-        old, spec = replica.pod.metadata, replica.pod.spec
+        pod = in_gang(replica.pod, gang)
+        old, spec = pod.metadata, pod.spec
         name = numbered(replica.origin.rpartition("/")[2], number)
         meta = ObjectMeta(
             name,
             namespace=old.namespace,
-            labels=_updated(old.labels, {GANG_LABEL: gang, _NAME_LABEL: name, _INDEX_LABEL: number}),
-            annotations=_updated(old.annotations, {GANG_ANNOTATION: gang}),
+            labels=_updated(old.labels, {_NAME_LABEL: name, _INDEX_LABEL: number}),
+            annotations=old.annotations,
             owner_references=old.owner_references,
         )
         if replica.claims:

@@ -13,11 +13,10 @@ from msgspec.structs import replace
 
 from hostler.controllers.kubelet import LIFETIME_ANNOTATION
 from hostler.errors import InputError
-from hostler.objects import CronJob, Object, PersistentVolumeClaim, Pod, PodGroup, to_data
+from hostler.objects import CronJob, Object, PersistentVolumeClaim, Pod, to_data
+from hostler.objects.gang_membership import GROUP_KINDS, gang_of
 from hostler.workloads.ownership import WORKLOADS, Ownership, Workload, address_of, owner_address
 from hostler.workloads.pods import is_active
-
-GANG_LABEL, GANG_ANNOTATION = "scheduling.x-k8s.io/pod-group", "hostler/gang"
 
 
 @dataclass(frozen=True)
@@ -30,18 +29,14 @@ class Replica:
     pod: Pod
     origin: str
     claims: Mapping[str, PersistentVolumeClaim]
-    group: PodGroup | None
-
-
-def gang_of(pod: Pod) -> str:
-    return pod.metadata.labels.get(GANG_LABEL) or pod.metadata.annotations.get(GANG_ANNOTATION, "")
+    group: Object | None
 
 
 def replicas_in(own: Iterable[Object], everything: Sequence[Object]) -> Iterator[Replica]:
     """Of the `own` pods and workloads, which are among `everything`."""
     pods = [obj for obj in everything if isinstance(obj, Pod) and is_active(obj)]
     claims = {obj.key: obj for obj in everything if isinstance(obj, PersistentVolumeClaim)}
-    groups = {obj.key: obj for obj in everything if isinstance(obj, PodGroup)}
+    groups: dict[object, Object] = {(type(o), o.key): o for o in everything if isinstance(o, GROUP_KINDS)}
     workloads = [obj for obj in everything if isinstance(obj, WORKLOADS)]
     owners, wanted = _top_owners(workloads, pods), set(map(address_of, own))
     pinned = {address_of(each) for each in workloads if _names_a_node(each)}
@@ -57,7 +52,8 @@ def replicas_in(own: Iterable[Object], everything: Sequence[Object]) -> Iterator
         volumes = pod.spec.volumes if owner_address(pod).startswith("StatefulSet ") else ()
         keys = {v.name: pod.sibling_key(f"{v.name}-{pod.name}") for v in volumes if v.persistent_volume_claim}
         its_claims = {name: claims[key] for name, key in keys.items() if key in claims}
-        yield Replica(pod, origin, its_claims, groups.get(pod.sibling_key(gang_of(pod))))
+        gang = gang_of(pod)
+        yield Replica(pod, origin, its_claims, groups.get(gang and (gang.kind, pod.sibling_key(gang.name))))
 
 
 def _top_owners(workloads: Sequence[Workload], pods: Sequence[Pod]) -> dict[str, str]:

@@ -51,6 +51,7 @@ from hostler.objects.devices import (
     ResourceSliceSpec,
     backing_class,
 )
+from hostler.objects.gang_membership import GangReference, gang_reference
 from hostler.objects.kueue import (
     AdmissionCheckRule,
     AdmissionChecksStrategy,
@@ -301,6 +302,7 @@ __all__ = [
     "FlavorQuotas",
     "FlavorResource",
     "GangPolicy",
+    "GangReference",
     "HorizontalPodAutoscaler",
     "HorizontalPodAutoscalerSpec",
     "ImageSource",
@@ -431,6 +433,7 @@ __all__ = [
     "format_amount",
     "from_data",
     "from_json",
+    "gang_reference",
     "pod_requests",
     "seconds_of",
     "timestamp_of",

@@ -14,7 +14,6 @@ from hostler.objects import (
     PersistentVolume,
     PersistentVolumeClaim,
     Pod,
-    PodGroup,
     PodSpec,
     ReplicaSet,
     ReplicationController,
@@ -22,6 +21,7 @@ from hostler.objects import (
     StatefulSet,
     from_data,
 )
+from hostler.objects.gang_membership import GROUP_KINDS, gang_of, in_gang
 from hostler.planning.sandbox import Sandbox
 from hostler.workloads.mutations import mutated, sample_of
 from hostler.workloads.ownership import WORKLOADS, Workload, address_of, owner_address
@@ -29,7 +29,6 @@ from hostler.workloads.revisions import Templated, has_same_template
 from hostler.workloads.stateful_pods import stateful_pod
 from hostler.workloads.stateful_sets import is_ordered
 
-_GROUP_KEYS = "scheduling.x-k8s.io/pod-group", "hostler/gang"
 _NAME_LABEL = "statefulset.kubernetes.io/pod-name"
 _INDEX_LABEL = "apps.kubernetes.io/pod-index"
 _BINDING_ANNOTATIONS = ("pv.kubernetes.io/", "volume.kubernetes.io/selected-node")
@@ -50,7 +49,7 @@ class Copies:
         self.pods = [_as_new(obj, owners, sandbox) for obj in objects if isinstance(obj, Pod)]
         if not self.pods:
             raise InputError("there is no pod to copy: give pods, or workloads with at least one replica")
-        own_kinds = PersistentVolumeClaim, ResourceClaim, PodGroup
+        own_kinds = PersistentVolumeClaim, ResourceClaim, *GROUP_KINDS
         self._own = {
             (type(obj), obj.key): _unused(obj)
             for obj in objects
@@ -120,17 +119,16 @@ class Copies:
         labels = pod.metadata.labels
         if _NAME_LABEL in labels:
             labels = labels | {_NAME_LABEL: name, _INDEX_LABEL: name.rpartition("-")[2]}
-        labels, notes = (self._regrouped(pod, each, suffix) for each in (labels, pod.metadata.annotations))
-        meta = replace(pod.metadata, name=name, uid="", labels=labels, annotations=notes)
-        return Pod(meta, _with_claims(pod, names))
+        meta = replace(pod.metadata, name=name, uid="", labels=labels)
+        return self._regrouped(Pod(meta, _with_claims(pod, names)), suffix)
 
-    def _regrouped(self, pod: Pod, marks: dict[str, str], suffix: str) -> dict[str, str]:
-        """Labels or annotations that name the copy's own gang, unless only the cluster has its PodGroup."""
-        for mark in marks.keys() & _GROUP_KEYS:
-            key = pod.sibling_key(marks[mark])
-            if (PodGroup, key) in self._own or key not in self._stored[PodGroup].objects:
-                marks = marks | {mark: marks[mark] + suffix}
-        return marks
+    def _regrouped(self, pod: Pod, suffix: str) -> Pod:
+        """The pod in the copy's own gang, unless only the cluster has its PodGroup."""
+        if (gang := gang_of(pod)) is None:
+            return pod
+        key = pod.sibling_key(gang.name)
+        is_shared = gang.kind and (gang.kind, key) not in self._own and key in self._stored[gang.kind].objects
+        return pod if is_shared else in_gang(pod, gang.name + suffix)
 
 
 def _with_claims(pod: Pod, names: _Names) -> PodSpec:

@@ -75,7 +75,7 @@ class Modeler:
     def observe(self, pod: Pod) -> None:
         """The cluster shows this pod. If it is still pending, that changes nothing."""
         if pod.finished:
-            self.delete(pod)
+            self._drop(Gone(pod.metadata.uid or pod.key, pod))
         elif pod.spec.node_name:
             uid = pod.metadata.uid or pod.key
             before = self._end(uid) or self._scheduled.get(uid)
@@ -84,10 +84,12 @@ class Modeler:
 
     def delete(self, pod: Pod) -> None:
         """The cluster no longer has this pod."""
-        uid = pod.metadata.uid or pod.key
-        self._end(uid)
-        self._scheduled.pop(uid, None)
-        self._tell(Gone(uid))
+        self._drop(Gone(pod.metadata.uid or pod.key))
+
+    def _drop(self, gone: Gone) -> None:
+        self._end(gone.uid)
+        self._scheduled.pop(gone.uid, None)
+        self._tell(gone)
 
     def track(self, placements: Iterable[Placement]) -> set[str]:
         """Assume placements that the snapshot has already, with their bindings in flight.

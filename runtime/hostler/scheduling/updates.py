@@ -10,16 +10,18 @@ import msgspec
 from msgspec.structs import replace
 
 from hostler.framework.events import Change, Event, node_changes, pod_changed
-from hostler.objects import Node, Object
+from hostler.objects import Node, Object, Pod
+from hostler.objects.gang_membership import is_succeeded_member
 from hostler.scheduling.premises import why_ruled_out
 from hostler.snapshot.placement import Placement
 from hostler.snapshot.store import SnapshotStore
 
 
 class Gone(msgspec.Struct, frozen=True, gc=False):
-    """A pod was deleted or has finished."""
+    """A pod was deleted, or has `finished` and is still there."""
 
     uid: str
+    finished: Pod | None = None
 
 
 class Released(msgspec.Struct, frozen=True, gc=False):
@@ -108,7 +110,7 @@ class Updates:
             elif isinstance(update, Nominated):
                 applied.changes += _set_nomination(store, update)
             elif isinstance(update, Gone):
-                applied.changes += set_record(store, update.uid, None)
+                applied.changes += _set_gone(store, update)
             elif isinstance(update, Released):
                 record = store.placement(update.uid)
                 if record and record.attempt == update.attempt:
@@ -151,6 +153,14 @@ def set_record(store: SnapshotStore, uid: str, new: Placement | None) -> list[Ch
             changes.append(
                 Change(Event.POD_CHANGED, old.pod.pod, new.pod.pod, store.find_node(new.node_name))
             )
+    return changes
+
+
+def _set_gone(store: SnapshotStore, update: Gone) -> list[Change]:
+    """A gang must hear that a member has succeeded, even if that one was never seen to run."""
+    changes, pod = set_record(store, update.uid, None), update.finished
+    if store._set_succeeded(update.uid, pod if pod and is_succeeded_member(pod) else None) and not changes:
+        return [Change(Event.POD_REMOVED, pod, None)]
     return changes
 
 

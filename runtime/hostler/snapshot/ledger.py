@@ -11,7 +11,8 @@ from typing import Any
 
 import structlog
 
-from hostler.objects import DeviceClass, Node, Object, ResourceClaim, ResourceSlice
+from hostler.objects import DeviceClass, Node, Object, Pod, ResourceClaim, ResourceSlice
+from hostler.objects.gang_membership import gang_of
 from hostler.snapshot.node_info import NodeView
 from hostler.snapshot.placement import Placement
 from hostler.snapshot.pod_info import PodInfo
@@ -134,6 +135,21 @@ class Ledger(SnapshotView):
         if new is not None and not new.nominated:
             self._count(new.pod, new.node_name, 1)
         return old
+
+    def _set_succeeded(self, uid: str, new: Pod | None) -> bool:
+        """Record a gang's member that has succeeded, or forget one. Returns whether it is new."""
+        old = self._succeeded.pop(uid, None)
+        if self._marks and new is not old:
+            self._undo.append((self._set_succeeded, uid, old))
+        if old is not None and (gang := gang_of(old)):
+            del self._succeeded_by_gang[key := old.sibling_key(gang.name)][uid]
+            if not self._succeeded_by_gang[key]:
+                del self._succeeded_by_gang[key]
+        if new is not None and (gang := gang_of(new)):
+            self._succeeded[uid] = self._succeeded_by_gang.setdefault(new.sibling_key(gang.name), {})[uid] = (
+                new
+            )
+        return old is None and new is not None
 
     def _note_nomination(self, node_name: str) -> None:
         self._nomination_changes += 1

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from hostler.objects import Allocation, ClaimConsumer, Node, Object, Pod, ResourceClaim, ResourceClaimStatus
 from hostler.objects.features import DEFAULT_FEATURES, Features
+from hostler.objects.gang_membership import is_succeeded_member
 from hostler.snapshot.errors import PodNotFound
 from hostler.snapshot.ledger import Ledger
 from hostler.snapshot.node_info import NodeView
@@ -36,7 +37,7 @@ class SnapshotStore(Ledger):
                     self.place(placement)
 
     def put(self, obj: Object) -> None:
-        """Add or replace any object. A pod counts only if it has a node and has not finished."""
+        """Add or replace any object. A pod takes room only if it has a node and has not finished."""
         if isinstance(obj, Node):
             self._set_node(obj.name, obj)
         elif not isinstance(obj, Pod):
@@ -46,13 +47,16 @@ class SnapshotStore(Ledger):
             self.place(Placement(PodInfo(obj), obj.spec.node_name))
         else:
             self.delete(obj)
+            if is_succeeded_member(obj):
+                self._set_succeeded(obj.metadata.uid or obj.key, obj)
 
     def delete(self, obj: Object) -> None:
         """Remove any object, if it is there. A node's pods stay, so a node that returns is still full."""
         if isinstance(obj, Node):
             self._set_node(obj.name, None)
         elif isinstance(obj, Pod):
-            self.release(obj.metadata.uid or obj.key)
+            self.release(uid := obj.metadata.uid or obj.key)
+            self._set_succeeded(uid, None)
         else:
             address = type(obj), obj.key
             self._set_object(address, None, self._holders.get(address, ()))
@@ -92,13 +96,19 @@ class SnapshotStore(Ledger):
             self.commit()
         for uid in [*self._placed, *self._nominated]:
             self.release(uid)
-        for obj in [*self._observed.values(), *(view.node for view in self._table.views[::-1] if view.node)]:
+        for obj in [
+            *self._observed.values(),
+            *self._succeeded.values(),
+            *(view.node for view in self._table.views[::-1] if view.node),
+        ]:
             self.delete(obj)
         for obj in objects:
             self.put(obj)
         for pod in pods:
             if pod.spec.node_name and not pod.pod.finished:
                 self._add(pod, pod.spec.node_name)
+            elif is_succeeded_member(pod.pod):
+                self.put(pod.pod)
 
     def add_node_info(self, info: NodeView) -> None:
         """Add a node with its slices, pods and their claims. Raises ValueError if any is there already."""

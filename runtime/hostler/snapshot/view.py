@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from types import MappingProxyType
 from typing import Any, ClassVar, TypeVar
 
-from hostler.objects import Node, Object, ResourceClaim
+from hostler.objects import Node, Object, Pod, ResourceClaim
 from hostler.snapshot.counts import PodCounts, PodQuery
 from hostler.snapshot.errors import NodeNotFound
 from hostler.snapshot.node_info import NodeInfo, NodeView
@@ -60,6 +60,8 @@ class SnapshotView:
         self._placed: dict[str, Placement] = {}
         self._nominated: dict[str, Placement] = {}
         self._nominees: dict[str, dict[str, Placement]] = {}
+        self._succeeded: dict[str, Pod] = {}  # by UID
+        self._succeeded_by_gang: dict[str, dict[str, Pod]] = {}
         self._objects: defaultdict[type[Object], dict[str, Any]] = defaultdict(dict)
         self._versions: defaultdict[type[Object], int] = defaultdict(int)
         self._indexes: dict[type[Index], Any] = {}
@@ -101,6 +103,11 @@ class SnapshotView:
     def nominated_for(self, node_name: str) -> Collection[Placement]:
         nominees = self._nominees.get(node_name)
         return nominees.values() if nominees else ()
+
+    def succeeded_members(self, gang: str) -> Collection[Pod]:
+        """The pods that have succeeded and still exist, of the gang with this ``namespace/name``."""
+        members = self._succeeded_by_gang.get(gang)
+        return members.values() if members else ()
 
     def _nominated_rows(self) -> list[int]:
         return [row for row in map(self._table.row_of.get, self._nominees) if row is not None]

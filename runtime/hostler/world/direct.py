@@ -102,7 +102,7 @@ class DirectScheduler:
             uid, known = obj.metadata.uid, self.pending.get(obj.metadata.uid)
             self._queue(old, new)
             if new is None or new.finished:
-                updates.extend([Gone(uid)])
+                updates.extend([Gone(uid, new)])
             elif new.spec.node_name:
                 known = known or (record.pod if (record := store.placement(uid)) else None)
                 updates.extend([Placement(known.updated(new) if known else PodInfo(new), new.spec.node_name)])
