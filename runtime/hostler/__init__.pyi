@@ -54,6 +54,7 @@ from .objects.label_index import LabelIndex as LabelIndex
 from .objects.selector_index import SelectorIndex as SelectorIndex
 from .planning.prices import price_of as price_of
 from .scheduling.modeler import Modeler as Modeler
+from .scheduling.nominations import awaits_victims as awaits_victims
 from .scheduling.outcomes import Decision as Decision
 from .scheduling.snapshot import ClusterSnapshot as ClusterSnapshot
 from .service.events import PodBound as PodBound

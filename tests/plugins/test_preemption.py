@@ -25,6 +25,7 @@ from hostler.snapshot.placement import Placement
 from hostler.testing import make_node, make_pod
 from hostler.testing.random_cluster import random_node, random_pod
 from hostler_plugins.preemption import plugin as preemption
+from hostler_plugins.preemption import pod_search
 from hostler_plugins.preemption.nominees import Nominees
 
 
@@ -296,7 +297,7 @@ async def test_a_surplus_replica_of_a_one_a_node_app_needs_no_trial(theirs, own,
         resident = make_pod(f"agent-{name}", node_name=name, **agent, **theirs)
         objects += [make_node(name), resident, make_pod(f"low-{name}", node_name=name)]
     with monkeypatch.context() as patch:
-        patch.setattr(preemption.DefaultPreemption, "_try", None)
+        patch.setattr(pod_search, "_try", None)
         message, _ = await preempt(objects, make_pod("surplus", **agent, **own))
     assert message == f"preemption: 0/120 nodes are available: 120 node(s) {reason}."
     _, plan = await preempt(objects, make_pod("higher", **agent | {"priority": 10}, **own))

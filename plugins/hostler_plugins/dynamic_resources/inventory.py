@@ -3,7 +3,7 @@
 A change to a claim updates its own devices and outdates the nodes that reach them. Nothing walks all claims.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 import numpy as np
 
@@ -41,6 +41,9 @@ class Inventory(Index):
         self._numbers: dict[ReachablePools, int] = {}
         self._slices: defaultdict[PoolId, dict[str, ResourceSlice]] = defaultdict(dict)
         self._uses: defaultdict[PoolId, dict[str, Use]] = defaultdict(dict)
+        self._claims: defaultdict[PoolId, Counter[tuple[str, str]]] = defaultdict(
+            Counter
+        )  # by key and device
         self._republished: set[PoolId] = set()
         self._use_changed: set[PoolId] = set()
         self._reach = PoolReach(snapshot)
@@ -53,9 +56,9 @@ class Inventory(Index):
         if kind is ResourceClaim:
             self._note_owner(old, new)
             if (before := taken_by(old)) != (after := taken_by(new)):
-                for results, sign in (before, -1), (after, 1):
+                for claim, results, sign in (old, before, -1), (new, after, 1):
                     for result in results:
-                        self._count(result, sign)
+                        self._count(claim.key if claim else "", result, sign)
         elif kind is ResourceSlice:
             for piece, sign in (old, -1), (new, 1):
                 if isinstance(piece, ResourceSlice):
@@ -82,6 +85,17 @@ class Inventory(Index):
         """As of the last call of `site_numbers`."""
         return self._reach.at(row)
 
+    def claims_near(self, row: int) -> list[ResourceClaim]:
+        """The claims that keep devices from a node: those that it reaches, or that draw on their counters."""
+        keys: dict[str, None] = {}
+        for pool, positions in self.reach(row):
+            names = {pool.devices[position].name for position in positions}
+            has_counters = any(pool.state.states[position].draws for position in positions)
+            for key, device in sorted(self._claims.get((pool.driver, pool.name), ())):
+                if has_counters or device in names:
+                    keys[key] = None
+        return [claim for key in keys if (claim := self.snapshot.get(ResourceClaim, key))]
+
     def _note_owner(self, old: Object | None, new: Object | None) -> None:
         for claim in old, new:
             if (
@@ -104,15 +118,18 @@ class Inventory(Index):
         if not self._slices[pool_id]:
             del self._slices[pool_id]
 
-    def _count(self, result: AllocatedDevice, sign: int) -> None:
+    def _count(self, claim_key: str, result: AllocatedDevice, sign: int) -> None:
         pool_id = result.driver, result.pool
-        uses = self._uses[pool_id]
+        claims, uses = self._claims[pool_id], self._uses[pool_id]
+        claims[claim_key, result.device] += sign
+        if not claims[claim_key, result.device]:
+            del claims[claim_key, result.device]
         use = uses.get(result.device) or uses.setdefault(result.device, Use())
         use.count(result, sign)
         if not use.owners and not use.shares:
             del uses[result.device]
             if not uses:
-                del self._uses[pool_id]
+                del self._uses[pool_id], self._claims[pool_id]
         if pool_id not in self._republished and (pool := self._reach.pools.get(pool_id)):
             pool.update_use(result.device, uses.get(result.device))
             self._use_changed.add(pool_id)

@@ -11,8 +11,12 @@ from hostler_plugins.dynamic_resources.answers import Answers
 from hostler_plugins.dynamic_resources.demand import Refusal, preference
 from hostler_plugins.dynamic_resources.extended import Backed
 from hostler_plugins.dynamic_resources.inventory import Inventory
+from hostler_plugins.dynamic_resources.search import CANNOT_ALLOCATE
 
 NOT_AVAILABLE = Status.unresolvable("resourceclaim not available on the node")
+TOO_FEW = Status.unresolvable(CANNOT_ALLOCATE)
+IN_USE = Status.unschedulable(CANNOT_ALLOCATE)
+"""In place of `TOO_FEW`, for a pod that may preempt for devices."""
 LEFT_OVER = Status.unresolvable("cannot schedule extended resource claim")
 
 

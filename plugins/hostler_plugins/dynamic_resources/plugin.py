@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 
 import anyio
 import msgspec
+from msgspec.structs import replace
 
 from hostler import (
     MAX_SCORE,
@@ -56,7 +57,15 @@ from hostler_plugins.dynamic_resources.extended import (
     pod_status_for,
 )
 from hostler_plugins.dynamic_resources.inventory import Inventory, taken_by
-from hostler_plugins.dynamic_resources.needs import NOT_AVAILABLE, Needs, Wanted, nodes_of, rejection
+from hostler_plugins.dynamic_resources.needs import (
+    IN_USE,
+    NOT_AVAILABLE,
+    TOO_FEW,
+    Needs,
+    Wanted,
+    nodes_of,
+    rejection,
+)
 from hostler_plugins.dynamic_resources.ordering import advised_order
 from hostler_plugins.dynamic_resources.search import TIMED_OUT, Budget, Pick, Search
 from hostler_plugins.dynamic_resources.writes import ClaimWriter
@@ -80,8 +89,8 @@ _WRITTEN = StateKey[list[ResourceClaim]]("the claims that may have been reserved
 
 
 class DynamicResources(Plugin):
-    """Allocates devices to a pod's ResourceClaims. Preemption frees none, so every rejection is
-    unresolvable."""
+    """Allocates devices to a pod's ResourceClaims. Every rejection is unresolvable, but for a lack of devices
+    where preemption would free some."""
 
     args: DynamicResourcesArgs
     watches = Inventory.kinds
@@ -166,7 +175,54 @@ class DynamicResources(Plugin):
         return None if claims or backed else Status.SKIP
 
     def filter_nodes(self, pod: PodInfo, nodes: Nodes, state: CycleState) -> Rejections:
-        return state.read(_NEEDS).rejections(self.handle.snapshot.index(Inventory), nodes)
+        needs = state.read(_NEEDS)
+        if state.on_trial and needs.wanted:
+            needs = self._beside_nominees(pod, needs, nodes[0])
+        rejections = needs.rejections(self.handle.snapshot.index(Inventory), nodes)
+        if TOO_FEW in rejections and self._may_preempt(pod):
+            rejections[IN_USE] = rejections.pop(TOO_FEW)
+        return rejections
+
+    def device_users(self, pod: PodInfo, node: NodeView, state: CycleState) -> list[list[PodInfo]] | None:
+        """For preemption: the users, on any node, of each claim that keeps devices from this node.
+
+        None if the pod lacks no device there.
+        """
+        snapshot, inventory = self.handle.snapshot, self.handle.snapshot.index(Inventory)
+        row = snapshot.row(node.name)
+        if row is None or _NEEDS not in state or not state.read(_NEEDS).wanted:
+            return None
+        lacks = state.read(_NEEDS).rejections(inventory, snapshot.nodes.take([row])).get(TOO_FEW)
+        if lacks is None or not lacks[0]:
+            return None
+        users = (
+            [snapshot.placement(u.uid) for u in each.status.reserved_for]
+            for each in inventory.claims_near(row)
+        )
+        return [[each.pod for each in records if each and not each.nominated] for records in users]
+
+    def _may_preempt(self, pod: PodInfo) -> bool:
+        return any(each.frees_devices(pod) for each in self.handle.plugins("frees_devices", at="post_filter"))
+
+    def _beside_nominees(self, pod: PodInfo, needs: Needs, node: NodeView) -> Needs:
+        """A trial puts nominated pods on the node. Those that may preempt for devices must still get them."""
+        snapshot, theirs = self.handle.snapshot, dict[str, ResourceClaim]()
+        for other in node.pods:
+            if other.spec.node_name or not self.applies(other.template) or not self._may_preempt(other):
+                continue
+            theirs |= {claim.key: claim for claim in snapshot.claims_of(other) if not claim.status.allocation}
+            backed = self._backed(other.template) if self._supplies_resources else {}
+            lacking = {name: of_class for name, of_class in backed.items() if not node.allocatable.get(name)}
+            if lacking and other.pod.metadata.uid not in snapshot.index(Inventory).extended_claims:
+                made = claim_for(other.pod, lacking, self.handle.features)
+                theirs[made.key] = made
+        if not theirs or not (wanted := needs.at(snapshot.row(node.name) or 0)):
+            return needs
+        claims = list((theirs | {claim.key: claim for claim in wanted.claims}).values())
+        try:
+            return replace(needs, wanted=[Wanted(claims, self._answers_for(claims))])
+        except Refusal:  # the nominee cannot run at all
+            return needs
 
     def could_free(self, priority: int, resource: str) -> int:
         """Its ``post_filter`` evicts nobody."""

@@ -19,6 +19,7 @@ from hostler import (
     Handle,
     Ints,
     Mask,
+    NodeView,
     Plugin,
     PodInfo,
     PodTemplate,
@@ -60,8 +61,29 @@ class Gangs(Plugin):
         rules = rules_of(snapshot, gang, pods)
         if isinstance(rules, Status):
             return len(pods) + 1
-        running = Counter(snapshot.index(Members).on_nodes.get(gang)).total()
-        return max(rules.minimum - running - succeeded(snapshot, gang), 0)
+        running = len(snapshot.index(Members).of.get(gang, ()))
+        return max(rules.minimum - running - succeeded(snapshot, gang, pods), 0)
+
+    gang_of = staticmethod(gang_of)
+
+    def running_gang(self, gang: str) -> tuple[list[PodInfo], int] | None:
+        """For preemption: the members that have a node, and how many may go without taking the rest along.
+
+        None if its declaration is missing or bad, as then nothing says that they need each other.
+        """
+        snapshot = self.handle.snapshot
+        members = snapshot.index(Members).pods(gang)
+        if not members or isinstance(rules := rules_of(snapshot, gang, members), Status):
+            return None
+        spare = len(members) + succeeded(snapshot, gang, members) - rules.minimum
+        return members, 0 if rules.disrupted_whole else max(spare, 0)
+
+    def nodes_with_members(self) -> Mask | None:
+        """None stands for no node."""
+        snapshot = self.handle.snapshot
+        if not snapshot.index(Members).of:
+            return None
+        return snapshot.nodes.column("has a gang's member", _has_member, bool, reads_pods=True)
 
     async def place_group(self, pods: Sequence[PodInfo], trial: GroupTrial) -> Status | None:
         snapshot, gang = self.handle.snapshot, gang_of(pods[0].template) or ""
@@ -69,8 +91,8 @@ class Gangs(Plugin):
         if isinstance(rules, Status):
             return rules
         size, topology_key = rules.minimum, next(iter(rules.topology_keys), "")
-        running = Counter(snapshot.index(Members).on_nodes.get(gang))
-        needed = size - running.total() - succeeded(snapshot, gang)
+        running = Counter(snapshot.index(Members).of.get(gang, {}).values())
+        needed = size - running.total() - succeeded(snapshot, gang, pods)
         if len(pods) < needed:
             return Status.unresolvable(
                 f"gang {gang} has {len(pods) + running.total()} of the {size} pods that it needs"
@@ -145,7 +167,7 @@ class Gangs(Plugin):
 
     def _evictable(self, priority: int, resource: str) -> Ints | int:
         plugins = self.handle.plugins("post_filter", at="post_filter")
-        if all(hasattr(plugin, "could_free") for plugin in plugins):
+        if not self.handle.plugins("may_evict") and all(hasattr(plugin, "could_free") for plugin in plugins):
             return sum(plugin.could_free(priority, resource) for plugin in plugins)
         return self.handle.snapshot.nodes.requested(resource)
 
@@ -162,6 +184,10 @@ class Gangs(Plugin):
         if isinstance(changed, Pod):
             return gang_of(pod) is not None and gang_of(PodInfo(changed).template) == gang_of(pod)
         return True
+
+
+def _has_member(node: NodeView) -> bool:
+    return any(gang_of(pod.template) for pod in node.pods)
 
 
 async def _place(

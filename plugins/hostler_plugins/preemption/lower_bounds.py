@@ -29,7 +29,7 @@ class Priorities(Index):
         if count := self._pods.pop(priority, 0) + sign:
             self._pods[priority] = count
 
-    def below(self, priority: int) -> list[int]:
+    def below(self, priority: float) -> list[int]:
         levels = sorted(self._pods)
         return levels[: bisect_left(levels, priority)]
 
@@ -68,7 +68,7 @@ class LowerBounds:
 
     async def catch_up(self, pause: Callable[[], Awaitable[None]]) -> None:
         """Read the other levels' columns one level at a time, as each may have to read every pod."""
-        for level in self._levels[:_MAX_LEVELS][:-1]:
+        for level in self._levels[:_MAX_LEVELS][len(self._lower_rooms) : -1]:
             await pause()
             self._lower_rooms.append((level, self._room(level)))
         await pause()

@@ -19,6 +19,8 @@ PRIORITY_OFFSET = 2**31
 Cost = tuple[int, float, int, int, float]
 """Budgets broken, top priority, summed priority, victims, and minus the start of the oldest top victim."""
 
+NO_VICTIMS = Status.unschedulable("No preemption victims found for incoming pod")
+
 
 class Eviction(msgspec.Struct, frozen=True):
     node_name: str
@@ -45,6 +47,11 @@ def _seconds(timestamp: str) -> float:
         return datetime.fromisoformat(timestamp).timestamp()
     except ValueError:
         return math.inf
+
+
+@lru_cache(256)
+def lacking(resource: str) -> Status:
+    return Status.unschedulable("Too many pods" if resource == "pods" else f"Insufficient {resource}")
 
 
 def size_of(pod: PodInfo, resource: str) -> int:

@@ -3,9 +3,12 @@
 The nomination is written first, so that the next leader finds it beside the victims. Before each write the
 snapshot is asked whether the nomination still stands. It ends when its pod is placed or goes, when its node
 stops suiting it, and when a more urgent pod claims the room.
+
+A gang that goes whole is different. All its members are marked first. Once one is deleted, so are the rest,
+whatever becomes of the nomination, and by the next leader if need be.
 """
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -20,11 +23,11 @@ from hostler.actors.snapshot import SnapshotActor
 from hostler.cluster.errors import ClusterError, Conflict, NotFound, OutcomeUnknown, Refused, Unavailable
 from hostler.cluster.protocol import Cluster, Notice
 from hostler.cluster.shares import Shares
-from hostler.objects import Condition, Pod
-from hostler.scheduling.nominations import is_in_the_way, stands
+from hostler.objects import Pod
+from hostler.scheduling.nominations import is_still_on, stands
 from hostler.scheduling.outcomes import Rejection
 from hostler.scheduling.updates import Released
-from hostler.snapshot.placement import PREEMPTED
+from hostler.scheduling.victim_marks import SPARED, left_behind, mark
 from hostler.snapshot.pod_info import PodInfo
 from hostler.snapshot.store import SnapshotStore
 
@@ -33,6 +36,10 @@ _log = structlog.get_logger()
 _MAX_PREEMPTIONS = 8
 """At once, for the victims of one namespace. That leaves it connections for other writes."""
 _RETRIES, _RETRY_S = 4, 1.0
+_FINISHING_PAUSES_S = (1, 2, 4, 8, 15, 30, 60)
+"""Between tries to delete the rest of a gang."""
+
+_Deletion = tuple[Pod, Notice | None]
 
 
 class _NotNeeded(Exception):
@@ -60,9 +67,13 @@ class Evictor:
         self._shares = Shares(_MAX_PREEMPTIONS)
 
     async def run(self) -> None:
-        async with anyio.create_task_group() as tasks:
+        async with anyio.create_task_group() as self._tasks:
             while True:
-                tasks.start_soon(self._in_order, await self._mail.evictor.receive())
+                self._tasks.start_soon(self._in_order, await self._mail.evictor.receive())
+
+    async def take_over(self) -> None:
+        """Finish evicting the gangs that the last leader began on."""
+        await self._finish([(pod, None) for pod in left_behind(self._informer.known(Pod).values())])
 
     async def _in_order(self, preemptions: list[list[Rejection]]) -> None:
         for nominated in preemptions:
@@ -79,9 +90,15 @@ class Evictor:
                     await self._check_pending(rejection.pod)
                     with suppress(Refused):  # as by a webhook, which must not keep the pod from its room
                         await _until_answered(partial(self._reporter.write_now, rejection.pod.uid))
+                # Members above a gang's minimum go first, in case a later one takes the rest of that gang.
                 for rejection in nominated:
+                    in_units = {victim.uid for unit in rejection.units for victim in unit}
                     for victim in rejection.victims:
-                        await _until_answered(partial(self._evict, victim, rejection, nominated))
+                        if victim.uid not in in_units:
+                            await _until_answered(partial(self._evict, victim, rejection, nominated))
+                for rejection in nominated:
+                    for unit in rejection.units:
+                        await self._evict_whole(unit, rejection, nominated)
                 return
         except (NotFound, _NotNeeded):
             pass
@@ -98,12 +115,14 @@ class Evictor:
     async def _is_needed(self, victim: PodInfo, rejection: Rejection, nominated: list[Rejection]) -> bool:
         """Whether this victim must go. Raises `_NotNeeded` if none must."""
 
+        node_name = rejection.decision.victims[rejection.victims.index(victim)].spec.node_name
+
         def look(store: SnapshotStore) -> bool:
             if not all(stands(store, each.pod.uid, each.decision.sequence) for each in nominated):
                 raise _NotNeeded
             if victim.terminating and store.features.has("PreemptionSkipsTerminatingVictims"):
                 return False
-            return is_in_the_way(store, victim, rejection.decision.nominated_node_name)
+            return is_still_on(store, victim, node_name)
 
         return await self._snapshot.read(look)
 
@@ -112,17 +131,77 @@ class Evictor:
             return
         if self._binder.preempt(victim, f"preempted by pod {rejection.pod.key}"):
             return
-        decision = rejection.decision
-        reason = f"{decision.profile}: preempting to accommodate a higher priority pod"
-        note = f"Preempted by pod {rejection.pod.uid} on node {decision.nominated_node_name}"
-        notice = Notice(victim.pod, "Normal", "Preempted", "Preempting", note, decision.profile, decision.pod)
         with suppress(NotFound, Conflict):
-            await self._cluster.set_pod_condition(
-                victim.pod, Condition("DisruptionTarget", "True", PREEMPTED, reason)
-            )
+            await self._mark(victim, rejection, None)
             if await self._is_needed(victim, rejection, nominated):
-                await self._cluster.delete(Pod, victim.key, uid=victim.uid)
+                await self._delete(victim.pod, _notice(victim, rejection))
+
+    async def _evict_whole(
+        self, unit: Sequence[PodInfo], rejection: Rejection, nominated: list[Rejection]
+    ) -> None:
+        members = [victim for victim in unit if await self._is_needed(victim, rejection, nominated)]
+        marked: list[PodInfo] = []
+        try:
+            for victim in members:
+                with suppress(NotFound, Conflict):
+                    await _until_answered(partial(self._mark, victim, rejection, members[0]))
+                    marked.append(victim)
+            if not marked:
+                return
+            await self._is_needed(marked[0], rejection, nominated)
+            with suppress(OutcomeUnknown):  # then it may have gone, and so all must
+                await self._delete(marked[0].pod, _notice(marked[0], rejection))
+                del marked[0]
+        except (_NotNeeded, ClusterError):
+            for victim in marked:
+                with suppress(ClusterError):
+                    await self._cluster.set_pod_condition(victim.pod, SPARED)
+            raise
+        rest = (
+            each for each in marked if not self._binder.preempt(each, f"preempted by pod {rejection.pod.key}")
+        )
+        if failed := await self._delete_each([(each.pod, _notice(each, rejection)) for each in rest]):
+            self._tasks.start_soon(self._finish, failed)
+            raise Unavailable(f"{failed[0][0].key} could not be deleted")
+
+    async def _finish(self, members: list[_Deletion]) -> None:
+        for pause_s in _FINISHING_PAUSES_S:
+            if not (members := await self._delete_each(members)):
+                return
+            await anyio.sleep(pause_s)
+        for pod, _ in await self._delete_each(members):
+            _log.warning("a member of an evicted gang could not be deleted", pod=pod.key)
+
+    async def _delete_each(self, members: list[_Deletion]) -> list[_Deletion]:
+        """Returns those that failed."""
+        failed = []
+        for member in members:
+            try:
+                await self._delete(*member)
+            except ClusterError:
+                failed.append(member)
+        return failed
+
+    async def _delete(self, victim: Pod, notice: Notice | None) -> None:
+        with suppress(NotFound, Conflict):
+            await self._cluster.delete(Pod, victim.key, uid=victim.metadata.uid)
+            if notice:
                 self._cluster.notify(notice)
+
+    async def _mark(self, victim: PodInfo, rejection: Rejection, first_of_gang: PodInfo | None) -> None:
+        pod, decision = rejection.pod, rejection.decision
+        is_plain = victim.priority < pod.priority and victim.spec.node_name in (
+            "",
+            decision.nominated_node_name,
+        )
+        condition = mark(decision.profile, None if is_plain else pod, first_of_gang)
+        await self._cluster.set_pod_condition(victim.pod, condition)
+
+
+def _notice(victim: PodInfo, rejection: Rejection) -> Notice:
+    decision = rejection.decision
+    note = f"Preempted by pod {rejection.pod.uid} on node {decision.nominated_node_name}"
+    return Notice(victim.pod, "Normal", "Preempted", "Preempting", note, decision.profile, decision.pod)
 
 
 async def _until_answered(write: Callable[[], Awaitable[None]]) -> None:

@@ -21,10 +21,10 @@ class Feasibility:
 
     `verdicts` has the filters that rejected anything, in order. `crowded_out` has the positions that fail
     once nominated pods are counted. Nodes that were not tried have the rejection `others`, which is the
-    message itself if `outright`.
+    message itself if `outright`. If the pod may only go `among` some nodes, no other is resolvable.
     """
 
-    __slots__ = ("_snapshot", "crowded_out", "failed", "others", "outright", "tried", "verdicts")
+    __slots__ = ("_snapshot", "among", "crowded_out", "failed", "others", "outright", "tried", "verdicts")
 
     def __init__(self, snapshot: SnapshotView, tried: Nodes) -> None:
         self._snapshot, self.tried = snapshot, tried
@@ -33,6 +33,7 @@ class Feasibility:
         self.crowded_out: dict[int, PluginStatus] = {}
         self.others: PluginStatus | None = None
         self.outright = False
+        self.among: Mask | None = None
 
     def add(self, plugin: str, verdicts: Verdicts) -> None:
         if verdicts.failed is not None:
@@ -126,7 +127,7 @@ class Feasibility:
             len(self._snapshot.nodes), bool(self.others and self.others[1].code is Code.UNSCHEDULABLE)
         )
         everywhere[np.asarray(self.tried.rows, np.int64)] = among_tried
-        return everywhere
+        return everywhere if self.among is None else everywhere & self.among
 
 
 def _as_data(plugin: str, status: Status) -> NodeRejection:

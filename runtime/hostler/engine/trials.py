@@ -1,8 +1,9 @@
-"""One pod on one node, while other pods are taken off that node or put on it."""
+"""One pod on one node, while other pods are taken off their nodes or put on that one."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from hostler.engine.claim_release import ClaimRelease
 from hostler.engine.feasibility import PluginStatus
 from hostler.engine.filter_runner import FilterRunner
 from hostler.engine.hooks import cloned
@@ -40,28 +41,35 @@ class NodeTrial:
         self._node = self._store.node(node_name)
         self._nodes = self._store.nodes.take([self._store._table.row_of[node_name]])
         self._removed: dict[str, Placement | None] = {}
+        self._claims: ClaimRelease | None = None
         incremental = {hook.plugin for hook in plan.hooks["add_pod"] + plan.hooks["remove_pod"]}
         left_alone = incremental | state.skip_filters
         self._rerun = tuple(hook for hook in plan.hooks["pre_filter"] if hook.plugin not in left_alone)
         self._nominated = outranking(store, pod, node_name)
 
-    def remove(self, other: PodInfo) -> None:
-        self._removed[other.uid] = self._store.placement(other.uid)
+    def remove(self, other: PodInfo, *, free_devices: bool = False) -> None:
+        record = self._removed[other.uid] = self._store.placement(other.uid)
         self._store.release(other.uid)
-        self._tell("remove_pod", other)
+        if free_devices:
+            self._claims = self._claims or ClaimRelease(self._store)
+            self._claims.release(other)
+        self._tell("remove_pod", other, record.node_name if record else self._node.name)
 
     def add(self, other: PodInfo) -> None:
-        self._store.place(self._removed.pop(other.uid, None) or Placement(other, self._node.name))
-        self._tell("add_pod", other)
+        record = self._removed.pop(other.uid, None) or Placement(other, self._node.name)
+        self._store.place(record)
+        if self._claims:
+            self._claims.restore(other)
+        self._tell("add_pod", other, record.node_name)
 
     def add_nominated(self) -> None:
         for other in self._nominated:
             self.add(other)
 
-    def _tell(self, method: str, other: PodInfo) -> None:
+    def _tell(self, method: str, other: PodInfo, node_name: str) -> None:
         for hook in self._plan.hooks[method]:
-            if hook.plugin not in self._state.skip_filters:
-                hook.call(self._pod, other, self._node, self._state)
+            if hook.plugin not in self._state.skip_filters and self._store.row(node_name) is not None:
+                hook.call(self._pod, other, self._store.node(node_name), self._state)
 
     async def as_it_stands(self) -> PluginStatus | None:
         await self._runner.driver.pause()

@@ -34,12 +34,14 @@ class Diagnosis(Protocol):
 class Nomination(msgspec.Struct, frozen=True):
     """From ``post_filter``: evict these pods, and hold their room on the node meanwhile.
 
-    With no `node_name`, it drops the pod's earlier nomination, and `reason` says why.
+    With no `node_name`, it drops the pod's earlier nomination, and `reason` says why. Victims may be on any
+    node. Each of the `units` lists some of them that go together: once one is evicted, so are the rest.
     """
 
     node_name: str = ""
     victims: tuple[PodInfo, ...] = ()
     reason: str = ""
+    units: tuple[tuple[PodInfo, ...], ...] = ()
 
     def __post_init__(self) -> None:
         if not (isinstance(self.node_name, str) and isinstance(self.reason, str)):
@@ -48,16 +50,18 @@ class Nomination(msgspec.Struct, frozen=True):
             isinstance(v, PodInfo) for v in self.victims
         ):
             raise TypeError("a nomination's victims must be a tuple of PodInfo, such as those in node.pods")
+        if self.units and not {pod for unit in self.units for pod in unit} <= set(self.victims):
+            raise TypeError("a nomination's units must be made of its victims")
 
 
 class Trial(Protocol):
     """One pod and one node on a fork, which is reverted when the block ends."""
 
-    def remove(self, other: PodInfo) -> None:
-        """Take a pod off the node."""
+    def remove(self, other: PodInfo, *, free_devices: bool = False) -> None:
+        """Take a pod off its node, which may be another. With `free_devices`, it gives up its claims too."""
 
     def add(self, other: PodInfo) -> None:
-        """Put a pod on the node, or back on it."""
+        """Put a pod on the node, or back where it was."""
 
     async def rejection(self) -> Status | None:
         """Run the profile's filters as things now stand. None means that the pod fits."""
@@ -71,6 +75,9 @@ class GroupTrial(Protocol):
 
         With `preempt`, the profile's ``post_filter`` may make room. Then the group is nominated, not bound.
         """
+
+    def evicted(self) -> list[PodInfo]:
+        """The pods that must go for the placements so far."""
 
     def clear(self) -> None:
         """Take back every placement and eviction so far."""

@@ -92,11 +92,11 @@ def outcome_of(world: World[Any], decisions: Iterable[Decision]) -> Simulation:
 
 
 def preempted_in(world: World[Any], decisions: Iterable[Decision]) -> list[Preempted]:
-    """The victims that are gone, each with its first preemptor."""
+    """The victims that are gone, each with its own node and its first preemptor."""
     found: dict[str, Preempted] = {}
     for decision in decisions:
         for victim in decision.victims:
             if not ((there := world.pod(victim.key)) and there.metadata.uid == victim.metadata.uid):
-                each = Preempted(victim.key, decision.nominated_node_name, decision.pod.key)
+                each = Preempted(victim.key, victim.spec.node_name, decision.pod.key)
                 found.setdefault(victim.metadata.uid, each)
     return list(found.values())

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 
+from hostler.engine.claim_release import ClaimRelease
 from hostler.engine.engine import Engine, Fit
 from hostler.engine.errors import PluginError
 from hostler.framework.cycle_state import CycleState
@@ -20,8 +21,11 @@ NO_ROOM = "no node has room"
 class GroupFork:
     """The `GroupTrial` that plugins get. Whoever makes one opens a fork first, and closes it afterwards.
 
-    `placed` has each pod's place, `victims` the pods that must go for it, `refusals` the message of each pod
-    that did not fit, and `plugins` those that ever rejected a member. `clear` spares `last_refusals`.
+    `placed` has each pod's place, `nominations` the pods that must go for it, `refusals` the message of each
+    pod that did not fit, and `plugins` those that ever rejected a member. `clear` spares `last_refusals`.
+
+    The members' earlier nominations hold no room against each other, so each stands only while
+    its own pod is tried.
     """
 
     def __init__(
@@ -30,16 +34,20 @@ class GroupFork:
         self._may_preempt, self._steer = preempt, steer
         self._engine, self._store, self._dry_run = engine, engine.store, dry_run
         self.placed: dict[str, tuple[Fit, CycleState]] = {}
-        self.victims: dict[str, tuple[PodInfo, ...]] = {}
+        self.nominations: dict[str, Nomination] = {}
         self.refusals: dict[str, str] = {}
         self.last_refusals: dict[str, str] = {}
         self.plugins: set[str] = set()
+        self._nominated: dict[str, Placement] = {}  # those nominations
+        self._is_fresh = True
 
     async def run(self, plugin: str | None, pods: Sequence[PodInfo]) -> Status | None:
         """Have the plugin place its group here. Returns its refusal, if any. Raises `PluginError`.
 
         With no plugin, each pod in turn goes to its best node, until one does not fit.
         """
+        records = (self._store.placement(pod.uid) for pod in pods)
+        self._nominated = {each.pod.uid: each for each in records if each and each.nominated}
         if plugin is None:
             for pod in pods:
                 if refusal := await self.place(pod):
@@ -55,11 +63,24 @@ class GroupFork:
 
     async def place(self, pod: PodInfo, among: Mask | None = None, *, preempt: bool = False) -> str | None:
         await self._engine.driver.pause()
+        for uid in self._nominated if self._is_fresh else ():
+            self._store.release(uid)
+        self._is_fresh = False
+        if (own := self._nominated.get(pod.uid)) is None:
+            return await self._place(pod, among, preempt)
+        self._store.place(own)
+        if refusal := await self._place(pod, among, preempt):
+            self._store.release(pod.uid)
+        return refusal
+
+    async def _place(self, pod: PodInfo, among: Mask | None, preempt: bool) -> str | None:
         if self._steer is not None:  # The plugin says which nodes it may have, and the planner which it gets.
             if (chosen := await self._steer(pod, among)) is None:
                 self.plugins.update(self._engine.plans.plugins)
                 return self.refusals.setdefault(pod.uid, NO_ROOM)
             among = self._store.nodes.names().is_in([chosen.node_name])
+        elif await self._place_as_nominated(pod, among):
+            return None
         nodes = None if among is None else self._store.nodes.take(among.nonzero()[0])
         state = self._new_state()
         fit = await self._engine.choose(pod, state, nodes)
@@ -68,30 +89,45 @@ class GroupFork:
             return None
         self.plugins |= fit.plugins
         if preempt and self._may_preempt:
+            fit.among = among
             message, nomination = await self._engine.post_filter(pod, fit, state)
-            if nomination and await self._place_by_evicting(pod, nomination):
+            if nomination and await self._place_by_evicting(pod, nomination, among):
                 return None
         else:
             message = fit.message
         self.refusals[pod.uid] = self.last_refusals[pod.uid] = message
         return message
 
-    async def _place_by_evicting(self, pod: PodInfo, nomination: Nomination) -> bool:
+    async def _place_as_nominated(self, pod: PodInfo, among: Mask | None) -> bool:
+        row = self._store.row(own.node_name) if (own := self._nominated.get(pod.uid)) else None
+        return row is not None and (among is None or among[row]) and await self._place_at(pod, row)
+
+    async def _place_by_evicting(self, pod: PodInfo, nomination: Nomination, among: Mask | None) -> bool:
         """False, with nothing changed, if the pod would still not fit or a victim is of its own group."""
-        store, state = self._store, self._new_state()
-        row = store.row(nomination.node_name)
-        if row is None or any(victim.uid in self.placed for victim in nomination.victims):
+        store, claims, row = self._store, ClaimRelease(self._store), self._store.row(nomination.node_name)
+        if row is None or not (among is None or among[row]):
+            return False
+        if any(victim.uid in self.placed for victim in nomination.victims):
             return False
         with store.forked() as fork:
             for victim in nomination.victims:
                 store.release(victim.uid)
-            fit = await self._engine.choose(pod, state, store.nodes.take([row]))
-            if not isinstance(fit, Fit):
+                claims.release(victim)
+            if not await self._place_at(pod, row):
                 return False
-            self._keep(pod, fit, state)
-            self.victims[pod.uid] = nomination.victims
+            self.nominations[pod.uid] = nomination
             fork.commit()
         return True
+
+    async def _place_at(self, pod: PodInfo, row: int) -> bool:
+        state = self._new_state()
+        fit = await self._engine.choose(pod, state, self._store.nodes.take([row]))
+        if isinstance(fit, Fit):
+            self._keep(pod, fit, state)
+        return isinstance(fit, Fit)
+
+    def evicted(self) -> list[PodInfo]:
+        return [victim for nomination in self.nominations.values() for victim in nomination.victims]
 
     def _keep(self, pod: PodInfo, fit: Fit, state: CycleState) -> None:
         self._store.place(Placement(pod, fit.node_name, held=fit.held))
@@ -103,4 +139,4 @@ class GroupFork:
     def clear(self) -> None:
         self._store.revert()
         self._store.fork()
-        self.placed, self.victims, self.refusals = {}, {}, {}
+        self.placed, self.nominations, self.refusals, self._is_fresh = {}, {}, {}, True

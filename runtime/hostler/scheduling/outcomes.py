@@ -16,6 +16,7 @@ class Decision(msgspec.Struct, frozen=True, gc=False):
     """A pod was bound to `node_name`, or stays pending, and then `message` says why.
 
     A pending pod may have a `nominated_node_name`, and `victims` that are being evicted to make room there.
+    Each victim's ``spec.nodeName`` is its own node, which may be another.
     `error` marks a failure of a plugin or of the cluster, `gated` a pod that was not tried at all, and
     `grouped` one that was refused along with its group.
     `sequence` rises in the order in which pods were tried; `algorithm_s` is how long choosing took, and
@@ -92,7 +93,8 @@ class ReplicaRun(msgspec.Struct, frozen=True):
 
 
 class Rejection(msgspec.Struct, frozen=True):
-    """A pod that got no room. If it was `nominated_anew`, its `victims` are still to be evicted.
+    """A pod that got no room. If it was `nominated_anew`, its `victims` are still to be evicted, and those
+    in one of its `units` all or none.
 
     It `is_in_doubt` if a plugin's error ruled out nodes, so that it may fit though nothing changes.
     """
@@ -102,3 +104,4 @@ class Rejection(msgspec.Struct, frozen=True):
     victims: tuple[PodInfo, ...] = ()
     nominated_anew: bool = False
     is_in_doubt: bool = False
+    units: tuple[tuple[PodInfo, ...], ...] = ()

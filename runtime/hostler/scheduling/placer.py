@@ -7,11 +7,14 @@ from collections.abc import Awaitable, Sequence
 from itertools import count
 from time import perf_counter
 
+from msgspec.structs import replace
+
 from hostler.engine.engine import Engine, Engines, Fit
 from hostler.engine.errors import PluginError
 from hostler.framework.cycle_state import CycleState
 from hostler.framework.events import Change
 from hostler.framework.handle import Nomination
+from hostler.objects import Pod
 from hostler.scheduling.groups import NO_ROOM, GroupFork, Steer
 from hostler.scheduling.nominations import awaits_victims, has_lapsed, nominate
 from hostler.scheduling.outcomes import Attempt, Decision, Rejection, ReplicaRun
@@ -125,7 +128,7 @@ class Placer:
         if not pods:
             return
         engine, numbers = self.engines.of(pods[0]), {pod.uid: next(self._attempts) for pod in pods}
-        is_under_way = any(awaits_victims(self._store, pod) for pod in pods)
+        is_under_way = any(awaits_victims(self._store, pod, devices=True) for pod in pods)
         preempt = self.preempt and not is_under_way
         fork = GroupFork(engine, dry_run=self._dry_run, preempt=preempt, steer=self._steer)
         try:
@@ -137,7 +140,7 @@ class Placer:
                 for pod in pods
                 if pod.uid in fork.placed
             }
-            if not (refusal or fork.victims or self._dry_run):
+            if not (refusal or fork.evicted() or self._dry_run):
                 refusal = await reserve(list(attempts.values()))
         except PluginError as error:
             self.fail(pods, error, batch)
@@ -145,7 +148,7 @@ class Placer:
         if refusal:
             fork.plugins.add(refusal[0])
         plugins = frozenset([*fork.plugins, group.plugin])
-        awaited = [victim for victims in fork.victims.values() for victim in victims]
+        awaited = fork.evicted()
         for pod in pods:
             attempt, number = attempts.get(pod.uid), numbers[pod.uid]
             if refusal or attempt is None:
@@ -153,8 +156,8 @@ class Placer:
                 nomination = None if is_under_way else _DROP_NOMINATION
                 self._reject(batch, pod, number, started, message, plugins, nomination, grouped=True)
             elif awaited:
-                nomination = Nomination(attempt.placement.node_name, fork.victims.get(pod.uid, ()))
-                message = "its group waits for pods of lower priority to be evicted"
+                nomination = fork.nominations.get(pod.uid) or Nomination(attempt.placement.node_name)
+                message = "its group waits for other pods to be evicted"
                 self._reject(batch, pod, number, started, message, plugins, nomination, awaited, grouped=True)
             else:
                 batch.events += set_record(self._store, pod.uid, attempt.placement)
@@ -216,11 +219,22 @@ class Placer:
             attempt_s=took_s,
             timings=tuple(timings),
             nominated_node_name=record.node_name if record else "",
-            victims=tuple(victim.pod for victim in victims),
+            victims=tuple(map(self._with_its_node, victims)),
             plugins=plugins or frozenset(),
             error=plugins is None,
             grouped=grouped,
         )
-        batch.events.append(
-            Rejection(pod, decision, victims, anew, self._tolerance.rejections > self._rejections_before)
+        is_in_doubt, units = (
+            self._tolerance.rejections > self._rejections_before,
+            nomination and nomination.units,
+        )
+        batch.events.append(Rejection(pod, decision, victims, anew, is_in_doubt, units or ()))
+
+    def _with_its_node(self, victim: PodInfo) -> Pod:
+        """One that is only assumed does not name it yet."""
+        record = None if victim.spec.node_name else self._store.placement(victim.uid)
+        return (
+            replace(victim.pod, spec=replace(victim.pod.spec, node_name=record.node_name))
+            if record
+            else victim.pod
         )

@@ -52,6 +52,8 @@ async def preempt_in_series(
     """The preemptions of the first of the `following` pods, up to one that needs a round of its own."""
     store, series = engines.first.store, list[Preemption]()
     owners = _owners(nomination)
+    if not _is_local(nomination):
+        return series
     with store.forked(), suppress(PluginError):  # the pod's own turn will show whether the error lasts
         for next_pod in following:
             if store.nominated_for(nomination.node_name):
@@ -60,13 +62,18 @@ async def preempt_in_series(
                 store.release(victim.uid)
             store.place(Placement(pod, nomination.node_name))
             found = None if store.placement(next_pod.uid) else await _search(engines.of(next_pod), next_pod)
-            if found is None or not foresight(next_pod, found.nomination):
+            if found is None or not _is_local(found.nomination) or not foresight(next_pod, found.nomination):
                 break
             if len(owners := owners | _owners(found.nomination)) > 1:
                 break
             series.append(found)
             pod, nomination = found.pod, found.nomination
     return series
+
+
+def _is_local(nomination: Nomination) -> bool:
+    """Victims on other nodes leave room there, for pods that only a round would wake."""
+    return all(victim.spec.node_name == nomination.node_name for victim in nomination.victims)
 
 
 def _owners(nomination: Nomination) -> set[tuple[str, ...]]:

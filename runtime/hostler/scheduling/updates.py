@@ -9,11 +9,13 @@ from itertools import islice
 import msgspec
 from msgspec.structs import replace
 
+from hostler.engine.claim_release import ClaimRelease
 from hostler.framework.events import Change, Event, node_changes, pod_changed
-from hostler.objects import Node, Object, Pod
+from hostler.objects import Node, Object, Pod, ResourceClaim
 from hostler.objects.gang_membership import is_succeeded_member
 from hostler.scheduling.premises import why_ruled_out
 from hostler.snapshot.placement import Placement
+from hostler.snapshot.pod_info import PodInfo
 from hostler.snapshot.store import SnapshotStore
 
 
@@ -68,8 +70,8 @@ Update = Placement | Gone | Released | Nominated | Watched | Written | Pin | Unp
 
 class Applied(msgspec.Struct):
     """What the queue must hear: the changes, the records that `Released` took away, and the UIDs of the pods
-    that are nominated for nodes which a pod has left. The `displaced` pods have lost their nominations, as
-    their nodes no longer suit them."""
+    that are nominated for nodes which a pod has left, or that waited for it elsewhere. The `displaced` pods
+    have lost their nominations, as their nodes no longer suit them."""
 
     changes: list[Change] = []
     released: list[Placement] = []
@@ -124,9 +126,8 @@ class Updates:
                 if isinstance(update, Watched) and isinstance(update.object, Node):
                     _displace(store, update.object, update.deleted, applied)
                 applied.changes += _set_object(store, update)
-        for change in applied.changes if store.nominations else ():
-            if change.event is Event.POD_REMOVED and change.node:
-                applied.nominees += [each.pod.uid for each in store.nominated_for(change.node.name)]
+        if store.nominations:
+            applied.nominees = _nominees_helped_by(store, applied.changes)
         return applied
 
     def _take(self, limit: int) -> Iterable[Update]:
@@ -145,7 +146,7 @@ def set_record(store: SnapshotStore, uid: str, new: Placement | None) -> list[Ch
             changes.append(Change(type(obj), obj, store.get(type(obj), obj.key)))
         if not stays:
             changes.append(Change(Event.POD_REMOVED, old.pod.pod, None, store.find_node(old.node_name)))
-            _stop_awaiting(store, uid, old.node_name)
+            _stop_awaiting(store, old)
     if new is not None and not new.nominated:
         if old is None or not stays or old.nominated:
             changes.append(Change(Event.POD_ADDED, None, new.pod.pod, store.find_node(new.node_name)))
@@ -164,11 +165,31 @@ def _set_gone(store: SnapshotStore, update: Gone) -> list[Change]:
     return changes
 
 
-def _stop_awaiting(store: SnapshotStore, uid: str, node_name: str) -> None:
-    """A victim that was only assumed still exists, and if it returns to the node it is not leaving."""
-    for record in list(store.nominated_for(node_name)):
+def evict(store: SnapshotStore, victim: PodInfo) -> list[Change]:
+    """Where no controller runs: the victim goes at once, and gives up its claims."""
+    changes, claims = set_record(store, victim.uid, None), store.claims_of(victim)
+    if made := store.get(ResourceClaim, victim.pod.sibling_key(victim.pod.extended_claim_name())):
+        claims.append(made)
+    ClaimRelease(store).release(victim)
+    return changes + [Change(ResourceClaim, old, store.get(ResourceClaim, old.key)) for old in claims]
+
+
+def _stop_awaiting(store: SnapshotStore, left: Placement) -> None:
+    """A victim that was only assumed still exists, and if it gets a node again it is not leaving."""
+    uid = left.pod.uid
+    for record in () if left.nominated or left.pod.spec.node_name else list(store.nominations):
         if uid in record.victims:
             store.place(replace(record, victims=tuple(each for each in record.victims if each != uid)))
+
+
+def _nominees_helped_by(store: SnapshotStore, changes: list[Change]) -> list[str]:
+    removals = [change for change in changes if change.event is Event.POD_REMOVED]
+    nodes = dict.fromkeys(change.node.name for change in removals if change.node)
+    nominees = [each.pod.uid for name in nodes for each in store.nominated_for(name)]
+    if gone := {change.old.metadata.uid for change in removals if change.old}:
+        elsewhere = (each for each in store.nominations if each.node_name not in nodes)
+        nominees += [each.pod.uid for each in elsewhere if not gone.isdisjoint(each.victims)]
+    return nominees
 
 
 def _set_nomination(store: SnapshotStore, update: Nominated) -> list[Change]:
