@@ -22,6 +22,8 @@ from .engine.errors import PodGated as PodGated
 from .engine.errors import SchedulingError as SchedulingError
 from .errors import InputError as InputError
 from .framework.backlog import Backlog as Backlog
+from .framework.backlog import QueueUse as QueueUse
+from .framework.backlog import QuotaUse as QuotaUse
 from .framework.backlog import WaitingJob as WaitingJob
 from .framework.clock import real_io as real_io
 from .framework.config import Config as Config

@@ -7,7 +7,19 @@ their fork, and planners meet the same rules. Dispatching adds only the order.
 import math
 from collections.abc import Iterator, Mapping, Sequence
 
-from hostler import Backlog, Handle, Mask, Nodes, NodeView, Plugin, PodInfo, PodTemplate, Rejections, Status
+from hostler import (
+    Backlog,
+    Handle,
+    Mask,
+    Nodes,
+    NodeView,
+    Plugin,
+    PodInfo,
+    PodTemplate,
+    QueueUse,
+    Rejections,
+    Status,
+)
 from hostler_plugins.gangs import gang_of
 from hostler_plugins.queues import charges
 from hostler_plugins.queues.args import QueuesArgs
@@ -53,6 +65,10 @@ class Queues(Plugin):
     def describe_wait(self, pod: PodInfo) -> str:
         self._ledger.catch_up()
         return self._waits.describe(pod, self.handle.now_s)
+
+    def queue_use(self) -> list[QueueUse]:
+        self._ledger.catch_up()
+        return self._waits.use(self.handle.now_s)
 
     def pre_filter(self, pod: PodInfo) -> Status | None:
         if self._reservations.forecaster.trying:

@@ -1,9 +1,11 @@
 """What a pending pod is told of its queue, its place, and what it waits for."""
 
 import math
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Literal
 
-from hostler import PodInfo, SnapshotView
+from hostler import PodInfo, QueueUse, QuotaUse, SnapshotView
 from hostler.objects import format_amount, timestamp_of
 from hostler_plugins.queues.charges import Ledger
 from hostler_plugins.queues.demands import Option
@@ -12,6 +14,8 @@ from hostler_plugins.queues.jobs import Job, Lines
 from hostler_plugins.queues.reservations import RESERVED, Reservation, Reservations
 from hostler_plugins.queues.time_limits import UNKNOWN
 from hostler_plugins.queues.tree import NO_QUOTA, Queue
+
+Cause = Literal["preemption", "members", "turn", "quota", "reservation", "room"]
 
 
 class Waits:
@@ -37,32 +41,74 @@ class Waits:
         place = f"It is job {self._lines.place(job)} of {len(self._lines.lines[job.queue])} {where}"
         reservation = self._reservations.of(job)
         promise = f" {self._promise(reservation, now_s)}" if reservation else ""
-        return f"{place}, and waits for {self._cause(pod, job, now_s)}.{promise}"
+        return f"{place}, and waits for {self._cause(pod, job, now_s)[1]}.{promise}"
 
-    def _cause(self, pod: PodInfo, job: Job, now_s: float) -> str:
+    def _cause(self, pod: PodInfo, job: Job, now_s: float) -> tuple[Cause, str]:
         reservations, placement = self._reservations, self._snapshot.placement(pod.uid)
         if placement and placement.nominated:
-            return "its victims to leave"
+            return "preemption", "its victims to leave"
         if not job.is_complete:
-            return "the rest of its gang"
+            return "members", "the rest of its gang"
         if blocker := self._lines.blocker(pod, job.queue):
-            return f"{blocker} to start"
+            return "turn", f"{blocker} to start"
         if job.queue and (shortage := self._shortage(job.queue, job.options)):
-            return f"quota: {shortage}"
-        nodes = self._snapshot.nodes
+            return "quota", f"quota: {shortage}"
+        if (reservation := self._in_the_way(job)) is None:
+            return "room", "room"
+        start_s = reservations.start_of(reservation)
+        by = f" that ends by {_time(start_s)}" if start_s < UNKNOWN else ""
+        way = f"; only a job with a time limit{by} may go first" if start_s > now_s else ""
+        return "reservation", f"room that is reserved for {reservation.job}{way}"
+
+    def _in_the_way(self, job: Job) -> Reservation | None:
+        reservations, nodes = self._reservations, self._snapshot.nodes
         for option in job.options[:1] if reservations.held and has_room(job, nodes.free) else ():
             for each in reservations.binding(job, job.queue, job.priority, job.limit_s, option.demand):
-                takes_nodes = each is reservations.first and not has_room(
-                    job, nodes.free, ~reservations.nodes()
-                )
-                if takes_nodes or (
-                    job.queue and not reservations.leaves_quota(job.queue, option.demand, [each])
-                ):
-                    start_s = reservations.start_of(each)
-                    by = f" that ends by {_time(start_s)}" if now_s < start_s < UNKNOWN else ""
-                    way = f"; only a job with a time limit{by} may go first" if start_s > now_s else ""
-                    return f"room that is reserved for {each.job}{way}"
-        return "room"
+                if each is reservations.first and not has_room(job, nodes.free, ~reservations.nodes()):
+                    return each
+                if job.queue and not reservations.leaves_quota(job.queue, option.demand, [each]):
+                    return each
+        return None
+
+    def use(self, now_s: float) -> list[QueueUse]:
+        queues = [each for each in self._ledger.catalog.queues if each.name]
+        return [self._use(queue, now_s) for queue in (*queues, None)]
+
+    def _use(self, queue: Queue | None, now_s: float) -> QueueUse:
+        """Jobs of one shape wait for the same, but for the first of a strict queue."""
+        jobs = list(self._lines.lines.get(queue, ()))
+        causes: dict[object, Cause] = {}
+        waiting = Counter[str]()
+        for job in jobs:
+            pod = job.waiting.pods[0]
+            key = (
+                job.shape,
+                job.limit_s,
+                job.is_complete,
+                not self._snapshot.placement(pod.uid),
+                job is jobs[0],
+            )
+            if key not in causes:
+                causes[key] = self._cause(pod, job, now_s)[0]
+            waiting["declaration" if job.problem else causes[key]] += 1
+        first = self._reservations.first
+        forecast = first.forecast if first and first.job.queue is queue else None
+        return QueueUse(
+            queue.name if queue else "",
+            queue.parent.name if queue and queue.parent else "",
+            tuple(self._quotas(queue)) if queue else (),
+            dict(waiting),
+            max((now_s - job.created_s for job in jobs), default=0.0),
+            tuple(sorted(forecast.nodes)) if forecast else (),
+            max(forecast.start_s, now_s) if forecast and forecast.start_s < UNKNOWN else None,
+        )
+
+    def _quotas(self, queue: Queue) -> Iterator[QuotaUse]:
+        used = self._ledger.usage.of(queue)
+        for flavor, resource in sorted({*queue.quotas, *(key for key, amount in used.items() if amount)}):
+            quota = queue.quotas.get((flavor, resource), NO_QUOTA)
+            bounds = (None if each == math.inf else each for each in (quota.guarantee, quota.limit))
+            yield QuotaUse(resource, flavor, used.get((flavor, resource), 0), *bounds)
 
     def _shortage(self, queue: Queue, options: Sequence[Option]) -> str:
         """It is empty if one of the options fits."""

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import anyio
 import msgspec
@@ -15,6 +15,7 @@ from hostler.cluster.follow import Transition
 from hostler.cluster.protocol import K
 from hostler.engine.engine import Engines
 from hostler.engine.meters import PluginStatistics
+from hostler.framework.backlog import QueueUse
 from hostler.objects import Object
 from hostler.scheduling.modeler import Modeler
 from hostler.scheduling.placer import Placer
@@ -58,6 +59,7 @@ class Inspection:
     _snapshot: SnapshotActor
     _placer: Placer
     _binder: Binder
+    _queue_use: dict[str, list[QueueUse]] = field(default_factory=dict)
 
     @asynccontextmanager
     async def query(self) -> AsyncIterator[Engines]:
@@ -88,6 +90,13 @@ class Inspection:
     @property
     def traffic(self) -> Traffic:
         return self._queue.traffic
+
+    def queue_use(self) -> Mapping[str, list[QueueUse]]:
+        """By profile. While the snapshot is on loan, and so in flux, it is as it was last read."""
+        if self._snapshot.lent_since is None:
+            self._queue_use.clear()
+            self._queue_use.update({each.profile.name: each.queue_use() for each in self._placer.engines})
+        return self._queue_use
 
     def statistics(self) -> Statistics:
         mailboxes, lent_since, engines = self._mail.by_name(), self._snapshot.lent_since, self._placer.engines

@@ -18,6 +18,7 @@ from hostler.engine.filtering import Filtering, refusal_of
 from hostler.engine.plans import Plan, Plans
 from hostler.engine.ranked_choice import RankedChoice
 from hostler.errors import InputError
+from hostler.framework.backlog import QueueUse
 from hostler.framework.cycle_state import CycleState
 from hostler.framework.handle import ClusterAccess, Nomination, Trial, WaitingPod
 from hostler.framework.profile import Profile
@@ -146,6 +147,14 @@ class Engine:
                 if isinstance(wait := hook.call(pod, CycleState()), str) and wait:
                     message = f"{message.removesuffix('.')}. {wait}"
         return message
+
+    def queue_use(self) -> list[QueueUse]:
+        """A plugin that fails here only has its error counted."""
+        found: list[QueueUse] = []
+        for hook in self.plans.hooks_at("dispatch", "queue_use"):
+            with suppress(PluginError):
+                found += hook.call(CycleState())
+        return found
 
     async def post_filter(
         self, pod: PodInfo, outcome: Feasibility, state: CycleState, *, preempt: bool = True

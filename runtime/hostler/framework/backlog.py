@@ -42,3 +42,28 @@ class Backlog(Protocol):
 
     async def would_fit(self, job: WaitingJob, without: Iterable[PodInfo]) -> Mapping[str, str]:
         """Where its pods would go if those were gone, by UID. It is empty if they would not fit."""
+
+
+class QuotaUse(msgspec.Struct, frozen=True):
+    """In milli-CPUs, bytes and counts. None is no bound."""
+
+    resource: str
+    flavor: str
+    used: float
+    guarantee: float | None
+    limit: float | None
+
+
+class QueueUse(msgspec.Struct, frozen=True):
+    """From a dispatching plugin's ``queue_use``. Jobs that are in no queue are under an empty `name`.
+
+    `waiting` counts jobs by what they wait for. `expected_start_s` is for the one that has `reserved_nodes`.
+    """
+
+    name: str
+    parent: str = ""
+    quotas: tuple[QuotaUse, ...] = ()
+    waiting: dict[str, int] = {}
+    longest_wait_s: float = 0.0
+    reserved_nodes: tuple[str, ...] = ()
+    expected_start_s: float | None = None

@@ -9,6 +9,7 @@ pre_enqueue  pre_enqueue(pod)                              Status
 queue_sort   sort_key(pod)                                 a key; the lowest goes first
 dispatch     dispatch_jobs(backlog)                        nothing
              describe_wait(pod)                            a sentence for a pending pod's message
+             queue_use()                                   a list of QueueUse, for the metrics
 group        group_of(template)                            the group's name, or None
              place_group(pods, trial)                      Status
 pre_filter   pre_filter(pod)                               Status, or the set of node names worth trying
@@ -83,6 +84,7 @@ POINTS = {
 POINT_OF = {
     **{method: point for point, methods in POINTS.items() for method in methods},
     "describe_wait": "dispatch",
+    "queue_use": "dispatch",
     "group_of": "group",
     "add_pod": "pre_filter",
     "remove_pod": "pre_filter",
@@ -94,6 +96,7 @@ SYNCHRONOUS = (
     "pre_enqueue",
     "sort_key",
     "describe_wait",
+    "queue_use",
     "group_of",
     "add_pod",
     "remove_pod",

@@ -10,7 +10,7 @@ from typing import Any, Protocol, SupportsIndex, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from hostler.framework.backlog import Backlog
+from hostler.framework.backlog import Backlog, QueueUse
 from hostler.framework.cycle_state import CycleState
 from hostler.framework.handle import Diagnosis, GroupTrial, Nomination
 from hostler.framework.status import Status
@@ -51,6 +51,7 @@ class ExtensionPoints:
     sort_key: _One[PodInfo, object]
     dispatch_jobs: _One[Backlog, Awaitable[None]]
     describe_wait: _One[PodInfo, str]
+    queue_use: Callable[[], Sequence[QueueUse]]
     group_of: _One[PodTemplate, str | None]
     place_group: _Two[list[PodInfo], GroupTrial, _Verdict]
     pre_filter: _One[PodInfo, _MayWait[Status | Set[str] | None]]

@@ -8,6 +8,7 @@ from prometheus_client.registry import Collector
 
 from hostler.actors.inspection import Inspection
 from hostler.cluster.kubernetes import KubernetesCluster
+from hostler.framework.backlog import QueueUse
 from hostler.framework.events import Event
 from hostler.scheduling.waiting import Cause, Stage
 from hostler.service.state import ServiceState
@@ -34,6 +35,15 @@ _EVENTS = {
     Event.POD_REMOVED: "AssignedPodDelete",
     Event.POD_CHANGED: "AssignedPodUpdate",
 }
+_QUEUE_GAUGES = {
+    "used": "What a queue is charged, in CPUs, bytes and counts.",
+    "guarantee": "What a queue is entitled to.",
+    "limit": "The most that a queue may use.",
+    "waiting_jobs": "Waiting pods and gangs, by what they wait for.",
+    "longest_wait_seconds": "The age of a queue's oldest waiting job.",
+    "reserved_nodes": "Nodes that are held for one of the queue's jobs.",
+    "expected_start_timestamp_seconds": "When that job is expected to start, if that is known.",
+}
 
 
 class Exposition(Collector):
@@ -59,6 +69,7 @@ class Exposition(Collector):
             yield metric
         if state.scheduler:
             yield from _of_scheduler(state.scheduler.inspection)
+            yield from _of_queues(state.scheduler.inspection.queue_use())
         if state.leadership:
             held = {state.leadership.lease_name: state.leadership.election.holds()}
             yield _gauges("leader_election_master_status", "1 while we hold the Lease.", "name", held)
@@ -92,6 +103,35 @@ def _of_scheduler(inspection: Inspection) -> Iterator[Metric]:
     for labels, count in entered.items():
         incoming.add_metric(labels, count)
     yield incoming
+
+
+def _of_queues(by_profile: Mapping[str, list[QueueUse]]) -> Iterator[Metric]:
+    families: dict[str, GaugeMetricFamily] = {}
+
+    def add(name: str, value: float | None, **labels: str) -> None:
+        if value is not None:
+            family = GaugeMetricFamily(f"hostler_queue_{name}", _QUEUE_GAUGES[name], labels=list(labels))
+            families.setdefault(name, family).add_metric(list(labels.values()), value)
+
+    for profile, queues in by_profile.items():
+        for queue in queues:
+            labels = {"profile": profile, "queue": queue.name}
+            for quota in queue.quotas:
+                unit = 1000 if quota.resource == "cpu" else 1
+                for name, amount in (
+                    ("used", quota.used),
+                    ("guarantee", quota.guarantee),
+                    ("limit", quota.limit),
+                ):
+                    add(
+                        name, amount and amount / unit, **labels, resource=quota.resource, flavor=quota.flavor
+                    )
+            for cause, count in queue.waiting.items():
+                add("waiting_jobs", count, **labels, waits_for=cause)
+            add("longest_wait_seconds", queue.longest_wait_s, **labels)
+            add("reserved_nodes", len(queue.reserved_nodes), **labels)
+            add("expected_start_timestamp_seconds", queue.expected_start_s, **labels)
+    yield from families.values()
 
 
 def _event_name(cause: Cause) -> str:

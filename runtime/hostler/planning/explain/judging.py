@@ -22,6 +22,7 @@ from hostler.planning.explain.remedies import remedies
 from hostler.planning.explain.report import Explanation, Preemption
 from hostler.planning.explain.subjects import chosen
 from hostler.planning.explain.verdicts import gate, verdicts
+from hostler.scheduling.offline import OfflineLoop
 from hostler.snapshot.pod_info import PodInfo
 
 _MAX_KEPT_VERDICTS = 500_000
@@ -64,12 +65,15 @@ class Judge:
     def __init__(self, engines: Engines, pods: Iterable[Pod]) -> None:
         self._engines, self._groups = engines, Groups(engines, pods)
         self._kept: dict[Hashable, Explanation] = {}
+        self._unshown: list[Pod] = []  # the pending pods, if no running scheduler shows them to its plugins
 
     @classmethod
     def over(
         cls, objects: Sequence[Object], profiles: Sequence[Profile] | None, settings: Settings | None
     ) -> "Judge":
-        return cls(engines_over(objects, profiles, settings), chosen(objects, ()))
+        judge = cls(engines_over(objects, profiles, settings), pending := chosen(objects, ()))
+        judge._unshown = list(pending)
+        return judge
 
     async def explain_with_notes(self, pod: Pod) -> Explanation:
         """For a pod that was read from elsewhere, where the input may be incomplete or out of date."""
@@ -78,6 +82,8 @@ class Judge:
 
     async def explain(self, pod: Pod) -> Explanation:
         """A placed pod is judged as if lifted off its node. A plugin's failure is an answer, not an error."""
+        if self._unshown:
+            await self._show_backlogs()
         lifted = PodInfo(replace(pod, spec=replace(pod.spec, node_name="")) if pod.spec.node_name else pod)
         engine = self._engines.of(lifted)
         lifted = lifted.under(engine.features)
@@ -96,7 +102,16 @@ class Judge:
             return replace(found, message="it is being deleted", node=None, preemption=None, remedies=[])
         if current_node or found.error:
             return replace(found, current_node=current_node)
+        if found.message and not found.gated and not self._groups.key(lifted):
+            return replace(found, message=engine.with_wait(lifted, found.message))
         return await self._groups.amend(found, lifted)
+
+    async def _show_backlogs(self) -> None:
+        pods, self._unshown = self._unshown, []
+        if any(engine.dispatcher for engine in self._engines):
+            loop = OfflineLoop(self._engines, lambda decisions: None, raises=False, dispatch=True)
+            loop.add(PodInfo(pod) for pod in pods if not pod.metadata.deletion_timestamp)
+            await loop.show_backlogs()
 
     async def _judge(self, engine: Engine, pod: PodInfo, *, is_special: bool) -> Explanation:
         held, state = gate(engine, pod), CycleState(dry_run=True)
