@@ -20,6 +20,7 @@ COMMANDS = {
     "Where does it go, and why?": {
         "explain": ("explain:explain", "Why here, or why nowhere?"),
         "simulate": ("simulate:simulate", "Where does everything go?"),
+        "defragment": ("defragment:defragment", "Which fewest moves let the pending pods start?"),
     },
     "Will this change work?": {
         "rollout": ("rollout:rollout", "Will this change roll out?"),

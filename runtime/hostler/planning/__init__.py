@@ -4,6 +4,7 @@ from hostler.planning.audit import Audit, audit
 from hostler.planning.capacity import Capacity, capacity
 from hostler.planning.compare import Comparison, compare
 from hostler.planning.consolidate import Consolidation, consolidate
+from hostler.planning.defragment import Defragmentation, defragment
 from hostler.planning.drain import Drain, drain, drain_each
 from hostler.planning.explain import Explanation, explain
 from hostler.planning.instance_types import InstanceTypes
@@ -20,6 +21,7 @@ __all__ = [
     "Capacity",
     "Comparison",
     "Consolidation",
+    "Defragmentation",
     "Drain",
     "Explanation",
     "InstanceTypes",
@@ -34,6 +36,7 @@ __all__ = [
     "capacity",
     "compare",
     "consolidate",
+    "defragment",
     "drain",
     "drain_each",
     "explain",

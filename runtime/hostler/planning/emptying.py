@@ -8,9 +8,8 @@ from collections.abc import Collection
 
 import numpy as np
 
-from hostler.objects import ResourceClaim
 from hostler.planning.evictions import Evictions, tenants
-from hostler.planning.packing import Floats, Packer, Rule, tightest, unplaced
+from hostler.planning.packing import Floats, Packer, Rule, lift, tightest
 from hostler.planning.sandbox import Sandbox
 from hostler.scheduling.rules import Group
 from hostler.snapshot.pod_info import PodInfo
@@ -82,12 +81,7 @@ class Emptying:
         return staying
 
     def _lift(self, pod: PodInfo) -> PodInfo:
-        extended = pod.pod.sibling_key(pod.pod.extended_claim_name())
-        if pod.spec.resource_claims or self._store.observed(ResourceClaim, extended):
-            self._store.unschedule_pod(pod.namespace, pod.name, pod.spec.node_name)
-        else:
-            self._store.release(pod.uid)
-        return unplaced(pod)
+        return lift(self._store, pod)
 
     async def _empty(self, row: int, staying: Mask, remaining: Mask, rule: Rule) -> set[str] | None:
         """The names of the nodes that took its pods. None means failure."""

@@ -8,11 +8,12 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from hostler.engine.engine import Fit
-from hostler.objects import DeviceClass, Pod, PodStatus, backing_class
+from hostler.objects import DeviceClass, Pod, PodStatus, ResourceClaim, backing_class
 from hostler.planning.sandbox import Sandbox
 from hostler.scheduling.rules import Group
 from hostler.snapshot.placement import Placement
 from hostler.snapshot.pod_info import PodInfo, PodTemplate
+from hostler.snapshot.store import SnapshotStore
 from hostler.snapshot.table import Mask
 
 Floats = NDArray[np.float64]
@@ -54,6 +55,16 @@ def unplaced(pod: PodInfo) -> PodInfo:
         if old.status.container_statuses or old.status.init_container_statuses
         else pod.updated(new)
     )
+
+
+def lift(store: SnapshotStore, pod: PodInfo) -> PodInfo:
+    """Take a running pod off its node, free its devices, and return it `unplaced`."""
+    extended = pod.pod.sibling_key(pod.pod.extended_claim_name())
+    if pod.spec.resource_claims or store.observed(ResourceClaim, extended):
+        store.unschedule_pod(pod.namespace, pod.name, pod.spec.node_name)
+    else:
+        store.release(pod.uid)
+    return unplaced(pod)
 
 
 def follows_others(pod: PodInfo) -> bool:

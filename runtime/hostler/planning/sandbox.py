@@ -175,15 +175,20 @@ class Sandbox:
     def everywhere(self) -> Mask:
         return np.ones(len(self.store.nodes), bool)
 
-    async def passing(self, pod: PodInfo, state: CycleState | None = None) -> Mask:
-        """Which nodes pass the filters."""
+    async def feasibility(self, pod: PodInfo, state: CycleState | None = None) -> Feasibility:
+        """What the filters say of every node. It holds only until the next try."""
         await self._try()
         state = CycleState(dry_run=True) if state is None else state
-        engine, nodes = self.engines.of(pod), self.store.nodes
+        engine = self.engines.of(pod)
         pod = pod.under(engine.features)
-        plan = engine.plans.of(pod.template)
-        rows = (await engine.filtering.feasible(plan, pod, state, nodes)).passed().rows
-        mask = np.zeros(len(nodes), bool)
+        return await engine.filtering.feasible(engine.plans.of(pod.template), pod, state, self.store.nodes)
+
+    async def passing(self, pod: PodInfo, state: CycleState | None = None) -> Mask:
+        """Which nodes pass the filters."""
+        return self.passed(await self.feasibility(pod, state))
+
+    def passed(self, outcome: Feasibility) -> Mask:
+        rows, mask = outcome.passed().rows, np.zeros(len(self.store.nodes), bool)
         mask[slice(None) if rows is None else rows] = True
         return mask
 
