@@ -13,6 +13,7 @@ from hostler.cluster.follow import Follower, Transition, is_absent
 from hostler.cluster.protocol import Cluster, K
 from hostler.objects import Node, Object, Pod, ResourceClaim, ResourceSlice
 from hostler.objects.gang_membership import gang_of, is_succeeded_member
+from hostler.objects.unfollowed import KINDS_WITH_UNFOLLOWED, unfollowed_fields
 from hostler.scheduling.modeler import Modeler
 from hostler.scheduling.updates import Nominated, Update, Watched
 from hostler.snapshot.placement import Placement
@@ -42,6 +43,7 @@ class Informer:
 
     def __init__(self, cluster: Cluster, mail: Mailboxes, names: Collection[str] | None) -> None:
         self._cluster, self._mail, self._names = cluster, mail, names
+        self._is_api_server = getattr(cluster, "selects_fields", False)
         self._followers: dict[type[Object], Follower[Any]] = {}
         self._awaited: dict[tuple[type[Object], str], set[anyio.Event]] = {}
         self._refusals: dict[type[Object], ClusterError] = {}
@@ -151,7 +153,7 @@ class Informer:
         return self._followers[Pod].widen()
 
     def _look_for_gangs(self, pods: Iterable[Pod | None]) -> None:
-        if self._succeeded_known or not getattr(self._cluster, "selects_fields", False):
+        if self._succeeded_known or not self._is_api_server:
             return
         members = (pod for pod in pods if pod and gang_of(pod))
         if any(self._names is None or pod.spec.scheduler_name in self._names for pod in members):
@@ -191,6 +193,8 @@ class Informer:
     async def _route_objects(self, transitions: list[Transition[Object]]) -> None:
         self.on_change(transitions)
         self.listener(transitions)
+        if self._is_api_server:  # Loading warns of those in files.
+            _log_unfollowed(transitions)
         updates: list[Update] = [Watched(obj, new is None) for old, new in transitions if (obj := new or old)]
         await self._mail.snapshot.send(updates)
         self._notify(transitions)
@@ -243,6 +247,14 @@ class Informer:
             if obj := new or old:
                 for changed in self._awaited.get((type(obj), obj.key), ()):
                     changed.set()
+
+
+def _log_unfollowed(transitions: Iterable[Transition[Object]]) -> None:
+    for old, new in transitions:
+        if new is None or type(new) not in KINDS_WITH_UNFOLLOWED:
+            continue
+        if (fields := unfollowed_fields(new)) and (old is None or fields != unfollowed_fields(old)):
+            _log.warning("these fields are not followed", kind=type(new).__name__, key=new.key, fields=fields)
 
 
 def _log_absences(absences: Mapping[type[Object], ClusterError]) -> None:

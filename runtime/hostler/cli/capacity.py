@@ -15,6 +15,7 @@ from hostler.cli.prices import PricedOptions, opened_with_prices
 from hostler.cli.report import scene_before_plan
 from hostler.errors import InputError
 from hostler.framework.settings import followed
+from hostler.manifests.job_kinds import added_kinds
 from hostler.objects import PersistentVolumeClaim, Pod, ResourceClaim, ResourceQuota
 from hostler.planning import capacity as count_copies
 from hostler.workloads.ownership import WORKLOADS
@@ -38,7 +39,11 @@ async def capacity(
         # The file is expanded in full even where the cluster runs the same workloads already.
         beside = [obj for obj in inputs.objects if type(obj) not in _NOT_CONSULTED]
         read = manifests.load(
-            [of], beside=beside, release=followed(inputs.settings), namespace=options.namespace
+            [of],
+            beside=beside,
+            release=followed(inputs.settings),
+            namespace=options.namespace,
+            job_kinds=added_kinds(inputs.custom_objects),
         )
         report_reading(read)
         if not any(isinstance(obj, Pod) for obj in read.objects):

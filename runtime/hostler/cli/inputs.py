@@ -5,6 +5,7 @@ import gc
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -19,6 +20,7 @@ from hostler.errors import InputError
 from hostler.framework.config import load_config
 from hostler.framework.profile import Profile
 from hostler.framework.settings import Settings, followed
+from hostler.manifests.gaps import held_by_kueue, unfollowed
 from hostler.manifests.loading import load_each
 from hostler.manifests.unchecked import Skipped
 from hostler.manifests.validation import check_namespace
@@ -178,6 +180,8 @@ async def read_cluster(options: Options) -> tuple[list[Object], Release]:
                 if kind in (Node, Pod):
                     raise
                 say(f"warning: the answer may be wrong without the cluster's {kind.__name__}s: {error}")
+        for warning in chain(unfollowed(objects), held_by_kueue(objects)):
+            say(f"warning: {warning}")
         return objects, await cluster.release()
 
 

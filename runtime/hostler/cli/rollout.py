@@ -1,5 +1,6 @@
 """``hostler rollout``."""
 
+import dataclasses
 from functools import partial
 from typing import Annotated
 
@@ -33,7 +34,9 @@ async def rollout(*, apply: _Applied, options: AnswerOptions = AnswerOptions()) 
         raise InputError("standard input can be read only once: give - to one of --apply and -f")
     change = load_change(apply, namespace=options.namespace)
     async with opened(options) as (inputs, sandbox, advance):
-        result = await planner.rollout(sandbox, change, on_progress=advance)
+        result = await planner.rollout(
+            sandbox, dataclasses.replace(change, beside=inputs.custom_objects), on_progress=advance
+        )
     unchanged = unchanged_in(change, inputs.custom_objects)
     result = replace(result, unchecked=[name for name in result.unchecked if name not in unchanged])
     _count_only_the_change(inputs, result)

@@ -41,6 +41,7 @@ from hostler.objects import (
     StorageClass,
     StorageStatus,
 )
+from hostler.workloads.queued_jobs import waits_for_kueue
 
 AnyObject = TypeVar("AnyObject", bound=Object)
 
@@ -184,6 +185,8 @@ class Admission:
                 return replace(obj, status=StorageStatus("Bound" if bound else "Available"))
             case Job() if not obj.spec.template.spec.containers:
                 raise FieldError("spec.template.spec.containers", "missing; a pod needs at least one")
+            case Job() if obj.spec.suspend and waits_for_kueue(obj.metadata):
+                return replace(obj, spec=replace(obj.spec, suspend=False))
             case CronJob() if not obj.spec.job_template.spec.template.spec.containers:
                 raise FieldError("spec.jobTemplate.spec.template.spec.containers", "missing")
         return with_selector(obj) if isinstance(obj, Selecting) else obj

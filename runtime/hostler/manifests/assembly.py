@@ -1,6 +1,6 @@
 """Objects as written, to the objects that a cluster would hold after they were applied."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -10,6 +10,7 @@ from hostler.manifests.admission import Admission
 from hostler.manifests.expansion import missing_objects
 from hostler.manifests.gaps import gaps
 from hostler.manifests.inventory import Inventory
+from hostler.manifests.jobs import JobPlan
 from hostler.manifests.problems import FieldError, describe
 from hostler.manifests.quotas import OverQuota
 from hostler.manifests.replacing import Succeeding, in_place_of
@@ -37,6 +38,7 @@ class Assembly:
     """One load. Policies apply wherever they stand in the input, as if they had been created first.
 
     `refused` names the typed objects, and the pods of typed workloads, that a quota keeps out.
+    `unmade` has the dumped jobs whose pods are not admitted.
     """
 
     def __init__(
@@ -50,10 +52,15 @@ class Assembly:
         self._admission.quotas.features = features
         self._replaced = {(type(obj), obj.key) for obj in self._beside}
         self.refused: list[str] = []
+        self.unmade: list[str] = []
         self._made_count, self._has_stored_pods = 0, False
         self._checked: set[tuple[int, int]] = set()  # the ids of the containers and affinity of bound pods
 
-    def assemble(self, written: Iterable[Placed], *, expand_stateful_sets: bool) -> list[Object]:
+    def assemble(
+        self, written: Iterable[Placed], jobs: Mapping[int, Sequence[JobPlan]], *, expand_stateful_sets: bool
+    ) -> list[Object]:
+        """`jobs` go by the ``id`` of the written object that follows them. The rest come last."""
+        jobs = dict(jobs)
         entries = self._distinct(written)
         for obj in *self._beside, *[obj for _, obj in entries]:
             if type(obj) is not Pod or obj.metadata.uid:
@@ -69,6 +76,8 @@ class Assembly:
         applied = self._track_quotas(entries, stored)
         objects: list[Object] = []
         for (place, as_written), obj in zip(entries, stored, strict=True):
+            if jobs:
+                objects += (made for plan in jobs.pop(id(as_written), ()) for made in self._expand_job(plan))
             if applied and id(obj) in applied and not self._is_within_quota(place, obj):
                 continue
             if type(obj) is Pod and not may_need_claims(obj.spec):
@@ -78,6 +87,7 @@ class Assembly:
             objects += self._with_claims(place, obj) if typed else (obj,)
             if isinstance(obj, WORKLOADS) and (expand_stateful_sets or type(obj) is not StatefulSet):
                 objects += self._expand(place, obj, typed, earlier.get(address_of(obj)))
+        objects += (made for plans in jobs.values() for plan in plans for made in self._expand_job(plan))
         quotas = self._admission.quotas
         return (
             [quotas.to_pass_on(obj) if type(obj) is ResourceQuota else obj for obj in objects]
@@ -199,7 +209,28 @@ class Assembly:
             self._warn(place, workload, f"it takes over the {count} pods that are there")
         place = f"{place}: {describe(workload)}"
         ranges = self._admission.limit_ranges(workload)
-        for missing in missing_objects(workload, self._inventory, ranges, is_typed=typed, earlier=earlier):
+        wanted = missing_objects(workload, self._inventory, ranges, is_typed=typed, earlier=earlier)
+        yield from self._make(place, wanted, typed)
+
+    def _expand_job(self, plan: JobPlan) -> Iterator[Object]:
+        place, typed = f"{plan.job.place}: {plan.job}", not plan.job.metadata.uid
+        if plan.pods is not None:
+            self._check_count(place, self._made_count + plan.pods.count)
+            if (
+                not (yield from self._make(place, self._untaken(place, plan.pods.objects()), typed))
+                and not typed
+            ):
+                self.unmade.append(str(plan.job))
+
+    def _untaken(self, place: str, objects: Iterable[Object]) -> Iterator[Object]:
+        for obj in objects:
+            if type(obj) is Pod and obj.name and obj.key in self._inventory.of(Pod):
+                raise InputError(f"{place}: another pod has the name {obj.name}")
+            yield obj
+
+    def _make(self, place: str, wanted: Iterable[Object], typed: bool) -> Generator[Object, None, bool]:
+        """Returns whether all were admitted."""
+        for missing in wanted:
             self._count(place, 1)
             try:
                 self._charge(made := self._identified(self._admission.admit(missing)))
@@ -209,9 +240,10 @@ class Assembly:
                 (self.refused if typed else self._warnings).append(
                     f"{place}: its missing pods are not made: {error}"
                 )
-                return
+                return False
             self._inventory.add(made)
             yield from self._with_claims(place, made)
+        return True
 
     def _refuse_too_many(self, entries: list[Placed]) -> None:
         """Say at once what counting them as they are made would take seconds to find."""

@@ -24,6 +24,8 @@ class ChangeSet:
 
     manifests: list[Manifest]
     warnings: list[str] = field(default_factory=list)
+    beside: Sequence[Skipped] = field(default=(), repr=False)
+    """The cluster's own objects of such kinds, and the JobKinds that came with it."""
 
 
 def load_change(paths: Sequence[str | Path], *, namespace: str | None = None) -> ChangeSet:

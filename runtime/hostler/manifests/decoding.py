@@ -229,7 +229,7 @@ class Decoder:
 
     def _skipped(self, head: _Head, version: str, kind: str, place: str) -> Skipped:
         parts = head.metadata, head.spec, head.status
-        return self._in_namespace(Skipped.decode(place, group_of(version), kind, *parts))
+        return self._in_namespace(Skipped.decode(place, version, kind, *parts))
 
     def _in_namespace(self, obj: _Named) -> _Named:
         if not self._namespace or obj.metadata.namespace or obj.metadata.uid or not obj.namespaced:
@@ -246,15 +246,20 @@ class Decoder:
         group = group_of(version)
         if group == KUSTOMIZE_GROUP:
             raise unrendered(place, "a kustomization", "kubectl kustomize FOLDER")
-        if head.spec is not _ABSENT and kind != "CustomResourceDefinition":
+        if (head.spec is not _ABSENT or group == "hostler") and kind != "CustomResourceDefinition":
             self.custom_objects.append(self._skipped(head, version, kind, place))
-        name = printable(f"{kind}.{group}" if group and kind in KIND_NAMES else kind)
+        name = skipped_name(group, kind)
         self.skipped[name] += 1
         if self.skipped[name] > 1:
             return
         peers = {k.kind.lower(): k.kind for k in KINDS.values() if group_of(k.api_version) == group}
         if close := get_close_matches(kind.lower(), peers, n=1, cutoff=0.85):
             self.warnings.append(f"{place}: kind {name} is skipped; did you mean {peers[close[0]]!r}?")
+
+
+def skipped_name(group: str, kind: str) -> str:
+    """With its group, if it could be taken for a kind that Hostler reads."""
+    return printable(f"{kind}.{group}" if group and kind in KIND_NAMES else kind)
 
 
 def _describe_release(release: Release) -> str:

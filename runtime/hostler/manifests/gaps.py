@@ -1,6 +1,7 @@
 """Warnings for new objects that are valid, but need what the input lacks, or miss their aim."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 
 from hostler.manifests.admission import names_a_class
 from hostler.manifests.inventory import Inventory
@@ -21,6 +22,10 @@ from hostler.objects import (
     StorageClass,
     from_data,
 )
+from hostler.objects.gang_membership import HOSTLER_GANG, POD_GROUP_LABEL, gang_of
+from hostler.objects.unfollowed import KINDS_WITH_UNFOLLOWED, unfollowed_fields
+from hostler.wording import some
+from hostler.workloads.queued_jobs import waits_for_kueue
 
 
 def gaps(obj: Object, inventory: Inventory) -> Iterator[str]:
@@ -51,8 +56,31 @@ def gaps(obj: Object, inventory: Inventory) -> Iterator[str]:
                 yield f"{describe(obj)}: {min(keys)} makes a gang only in the pod template's metadata"
 
 
+def unfollowed(objects: Sequence[Object]) -> Iterator[str]:
+    """A warning for each field of a gang or a queue that is set and not followed, typed or dumped."""
+    if not (suspects := [obj for obj in objects if type(obj) in KINDS_WITH_UNFOLLOWED]):
+        return
+    members = defaultdict(list)
+    for obj in objects:
+        if isinstance(obj, Pod) and not obj.finished and (gang := gang_of(obj)):
+            members[gang.kind, obj.sibling_key(gang.name)].append(obj)
+    keys: dict[tuple[str, str], list[str]] = {}
+    for obj in suspects:
+        for path in unfollowed_fields(obj, members[type(obj), obj.key]):
+            keys.setdefault((type(obj).__name__, path), []).append(obj.key)
+    for (kind, path), having in keys.items():
+        yield f"{kind} {some(having)}: {path} is not followed"
+
+
+def held_by_kueue(objects: Sequence[Object]) -> Iterator[str]:
+    """Typed Jobs are no longer suspended by now."""
+    jobs = (obj for obj in objects if type(obj) is Job)
+    if held := [job.key for job in jobs if job.spec.suspend and waits_for_kueue(job.metadata)]:
+        yield f"Jobs that wait for Kueue to admit them make no pods: {some(held)}"
+
+
 def _gang_keys(metadata: ObjectMeta) -> set[str]:
-    return {"hostler/gang", "scheduling.x-k8s.io/pod-group"} & {*metadata.annotations, *metadata.labels}
+    return {HOSTLER_GANG, POD_GROUP_LABEL} & {*metadata.annotations, *metadata.labels}
 
 
 def _for_pods(workload: Deployment | StatefulSet | Job | CronJob) -> set[str]:

@@ -2,6 +2,7 @@
 
 import gc
 import os
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -9,7 +10,10 @@ from itertools import chain
 from pathlib import Path
 
 from hostler.manifests.assembly import Assembly, Placed
-from hostler.manifests.decoding import Decoder
+from hostler.manifests.decoding import Decoder, skipped_name
+from hostler.manifests.gaps import held_by_kueue, unfollowed
+from hostler.manifests.job_kinds import JobKind, added_kinds, is_job_kind, job_table
+from hostler.manifests.jobs import plan_jobs
 from hostler.manifests.node_pools import NodePool, node_pools
 from hostler.manifests.resource_rules import missing_limits
 from hostler.manifests.text import read_chunks, source_name
@@ -46,6 +50,26 @@ class Input:
         """Karpenter's, which `scale_up` takes as groups. Raises InputError for one that is not valid."""
         return node_pools(self._custom_objects)
 
+    @property
+    def job_kinds(self) -> list[JobKind]:
+        """Those that the files add to the table, to pass on to another `load`."""
+        return added_kinds(self._custom_objects)
+
+
+class _Read:
+    """Objects as written. For each custom object, `follower_ids` has the ``id`` of the next entry's."""
+
+    def __init__(
+        self, decoder: Decoder, entries: Iterable[Placed], job_kinds: Sequence[JobKind] = ()
+    ) -> None:
+        self.decoder, self.job_kinds = decoder, job_kinds
+        self.entries, self.follower_ids = list[Placed](), list[int]()
+        for entry in entries:
+            self.entries.append(entry)
+            if new_count := len(decoder.custom_objects) - len(self.follower_ids):
+                self.follower_ids += [id(entry[1])] * new_count
+        self.follower_ids += [0] * (len(decoder.custom_objects) - len(self.follower_ids))
+
 
 def load(
     paths: Sequence[str | Path],
@@ -54,17 +78,24 @@ def load(
     expand_stateful_sets: bool = True,
     release: Release | None = None,
     namespace: str | None = None,
+    job_kinds: Sequence[JobKind] = (),
 ) -> Input:
     """Read files, folders and ``-`` (standard input), and do the API server's and the controllers' parts.
 
     Objects with no UID are checked, defaulted and given one. Workloads get the pods that they lack.
+    So do jobs of the built-in kinds, of `job_kinds`, and of those that the files describe.
     The objects `beside` are in the cluster already: they are consulted, and not returned.
     Those with no UID that name no namespace go to `namespace`, or else to ``default``.
     Admission follows the input's own version and gates, except where `release` has any.
     Raises InputError, which names the file, the object and the field.
     """
     return load_each(
-        paths, [release or Release()], beside, expand_stateful_sets=expand_stateful_sets, namespace=namespace
+        paths,
+        [release or Release()],
+        beside,
+        expand_stateful_sets=expand_stateful_sets,
+        namespace=namespace,
+        job_kinds=job_kinds,
     )[0]
 
 
@@ -75,14 +106,15 @@ def load_each(
     *,
     expand_stateful_sets: bool,
     namespace: str | None = None,
+    job_kinds: Sequence[JobKind] = (),
 ) -> list[Input]:
     """As `load` under each release. The files are read once."""
     decoder = Decoder(namespace)
     with _collector_paused():
-        entries, beside = list(decode_files(decoder, paths)), list(beside)
-        followed = [_features(release, decoder.release, beside, entries) for release in releases]
+        read, beside = _Read(decoder, decode_files(decoder, paths), job_kinds), list(beside)
+        followed = [_features(release, decoder.release, beside, read.entries) for release in releases]
         inputs = {
-            features: _assemble(entries, decoder, beside, features, expand_stateful_sets)
+            features: _assemble(read, beside, features, expand_stateful_sets)
             for features in dict.fromkeys(followed)
         }
     return [inputs[features] for features in followed]
@@ -112,9 +144,9 @@ def loads(
     data = text.encode(errors="surrogatepass") if isinstance(text, str) else text
     decoder = Decoder()
     with _collector_paused():
-        entries, beside = list(decoder.decode(iter((data,)), source)), list(beside)
-        features = _features(release or Release(), decoder.release, beside, entries)
-        return _assemble(entries, decoder, beside, features, expand_stateful_sets, max_made_count)
+        read, beside = _Read(decoder, decoder.decode(iter((data,)), source)), list(beside)
+        features = _features(release or Release(), decoder.release, beside, read.entries)
+        return _assemble(read, beside, features, expand_stateful_sets, max_made_count)
 
 
 @contextmanager
@@ -135,30 +167,42 @@ def _features(given: Release, saved: Release, beside: list[Object], entries: lis
 
 
 def _assemble(
-    entries: list[Placed],
-    decoder: Decoder,
+    read: _Read,
     beside: list[Object],
     features: Features,
     expand_stateful_sets: bool,
     max_made_count: int | None = None,
 ) -> Input:
-    noted = list(decoder.warnings)
+    decoder, noted = read.decoder, list(read.decoder.warnings)
+    custom, job_kinds = decoder.custom_objects, [*read.job_kinds, *added_kinds(decoder.custom_objects)]
+    table = job_table(job_kinds) if custom else {}
+    plans = plan_jobs(custom, table, chain(beside, (obj for _, obj in read.entries)))
+    jobs = defaultdict(list)
+    for at, plan in plans.items():
+        jobs[read.follower_ids[at]].append(plan)
+        noted += (f"{plan.job.place}: {plan.job}: {warning}" for warning in plan.warnings)
     assembly = Assembly(beside, features, noted, max_made_count)
-    objects = assembly.assemble(entries, expand_stateful_sets=expand_stateful_sets)
-    makers = find_unchecked(decoder.custom_objects, chain(beside, objects))
+    objects = assembly.assemble(read.entries, jobs, expand_stateful_sets=expand_stateful_sets)
+    understood = [each for each in custom if (each.group, each.kind) in table or is_job_kind(each)]
+    makers = find_unchecked(custom, chain(beside, objects))
+    makers = [each for each in makers if (each.group, each.kind) not in table and not is_job_kind(each)]
     left_out = [f"{each.place}: {each}: it will make pods that Hostler cannot work out" for each in makers]
     if pods := [pod.key for pod in find_unclaimed(objects, beside, features)]:
         left_out.insert(0, f"the devices of {some(pods)} count as free: the input lacks their ResourceClaims")
-    warnings = list(dict.fromkeys([*left_out, *noted, *missing_limits(objects)]))
+    warnings = list(
+        dict.fromkeys(
+            [*left_out, *noted, *missing_limits(objects), *unfollowed(objects), *held_by_kueue(objects)]
+        )
+    )
     if len(warnings) > _MAX_WARNINGS:
         warnings[_MAX_WARNINGS:] = [f"and {len(warnings) - _MAX_WARNINGS:,} more warnings"]
-    unchecked = [*map(str, makers), *(f"Pod {key}" for key in pods)]
+    unchecked = [*map(str, makers), *(str(plan.job) for plan in plans.values() if not plan.is_checked)]
     return Input(
         objects,
         warnings,
-        dict(decoder.skipped),
-        unchecked,
+        dict(decoder.skipped - Counter(skipped_name(each.group, each.kind) for each in understood)),
+        list(dict.fromkeys([*unchecked, *assembly.unmade, *(f"Pod {key}" for key in pods)])),
         assembly.refused,
         decoder.release,
-        decoder.custom_objects,
+        custom,
     )

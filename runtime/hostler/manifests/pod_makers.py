@@ -82,7 +82,9 @@ _DESCRIBING_ENDINGS = (
 _DESCRIBING = _kinds({"tekton.dev": "ClusterTask Pipeline StepAction Task"})
 _AUTOSCALER_MINIMUMS = {"HorizontalPodAutoscaler": "minReplicas", "ScaledObject": "minReplicaCount"}
 _POD_FIELDS = frozenset(("podTemplate", "podTemplateSpec", "podSpec", "image", "chart"))
-_ENDED = frozenset(("succeeded", "failed", "error", "complete", "completed", "finished"))
+_ENDED = frozenset(
+    ("succeeded", "failed", "error", "complete", "completed", "finished", "aborted", "terminated")
+)
 _MAX_DEPTH = 12
 
 
@@ -135,9 +137,14 @@ def is_idle(spec: Document, status: Document) -> bool:
         return True
     if True in (spec.get("suspend"), _at(spec, "runPolicy").get("suspend")):
         return True
+    return has_ended(spec, status)
+
+
+def has_ended(spec: Document, status: Document) -> bool:
     conditions = status.get("conditions")
     states = [
         status.get("phase"),
+        status.get("jobDeploymentStatus"),
         _at(status, "state").get("phase"),
         _at(status, "applicationState").get("state"),
     ]

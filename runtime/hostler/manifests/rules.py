@@ -41,7 +41,7 @@ def check_resource_name(name: str) -> None:
         raise FieldError("", f"after any 'prefix/', a resource's name must be {_WORD_RULE}")
 
 
-def _key(key: str, field: str) -> None:
+def check_key(key: str, field: str) -> None:
     if not _is_key(key):
         raise FieldError(field, f"after any 'prefix/', {key[:80]!r} must be {_WORD_RULE}")
 
@@ -119,7 +119,7 @@ def _device_tolerations(request: o.ExactDeviceRequest) -> None:
 
 
 def _requirement(requirement: o.Requirement) -> None:
-    _key(requirement.key, "key")
+    check_key(requirement.key, "key")
     operator, count = requirement.operator, len(requirement.values)
     if operator in ("In", "NotIn") and count == 0:
         raise FieldError("values", f"{operator} needs at least one")
@@ -148,7 +148,7 @@ def _node_selector_term(term: o.NodeSelectorTerm) -> None:
 
 
 def _spread(constraint: o.TopologySpreadConstraint) -> None:
-    _key(constraint.topology_key, "topologyKey")
+    check_key(constraint.topology_key, "topologyKey")
     if constraint.min_domains is not None and constraint.when_unsatisfiable != "DoNotSchedule":
         raise FieldError("minDomains", "needs whenUnsatisfiable: DoNotSchedule")
 
@@ -199,7 +199,7 @@ RULES: dict[type, Callable[[Any], None]] = {
     o.LabelSelector: _label_selector,
     o.NodeSelector: _node_selector,
     o.NodeSelectorTerm: _node_selector_term,
-    o.PodAffinityTerm: lambda term: _key(term.topology_key, "topologyKey"),
+    o.PodAffinityTerm: lambda term: check_key(term.topology_key, "topologyKey"),
     o.TopologySpreadConstraint: _spread,
     o.PodTemplateSpec: lambda template: check_labels(template.metadata.labels, "metadata.labels"),
     o.DisruptionBudgetSpec: _budget,

@@ -123,8 +123,8 @@ def misspellings(kind: type[o.Object], text: msgspec.Raw, *, skip_spec: bool = F
     return [f"{each.path} is not a field, and is ignored{each.advice}" for each in unknown_fields(kind, data)]
 
 
-def unknown_fields(kind: type[o.Object], data: object) -> Iterator[UnknownField]:
-    return _walk(data, [("", kind)])
+def unknown_fields(record: type, data: object, prefix: str = "") -> Iterator[UnknownField]:
+    return _walk(data, [(prefix, record)])
 
 
 @cache

@@ -34,20 +34,24 @@ class Skipped(msgspec.Struct, frozen=True):
     namespaced: ClassVar[bool] = True
 
     place: str
-    group: str
+    api_version: str
     kind: str
     metadata: ObjectMeta
     spec: Document
     status: Document
 
     @classmethod
-    def decode(cls, place: str, group: str, kind: str, metadata: Raw, spec: Raw, status: Raw) -> "Skipped":
+    def decode(cls, place: str, version: str, kind: str, metadata: Raw, spec: Raw, status: Raw) -> "Skipped":
         """Nothing is refused, since this kind's schema is not known."""
         try:
             meta = from_json(ObjectMeta, metadata)
         except msgspec.ValidationError:
             meta = ObjectMeta(str(_mapping(metadata).get("name", "")))
-        return cls(place, group, kind, meta, _mapping(spec), _mapping(status))
+        return cls(place, version, kind, meta, _mapping(spec), _mapping(status))
+
+    @property
+    def group(self) -> str:
+        return group_of(self.api_version)
 
     @property
     def name(self) -> tuple[str, str, str]:
@@ -67,7 +71,7 @@ def find_unchecked(
     """If they `are_new`, the objects show none of their pods, whatever owners those name."""
     if not skipped:
         return []
-    lineage = _Lineage(skipped, objects)
+    lineage = Lineage(skipped, objects)
     dumped = {(each.group, each.name): each.spec for each in skipped if each.metadata.uid}
     changes = [e for e in skipped if e.metadata.uid or dumped.get((e.group, e.name)) != e.spec]
     return list(
@@ -75,7 +79,7 @@ def find_unchecked(
     )
 
 
-class _Lineage:
+class Lineage:
     """What descends from each owner, by owner references."""
 
     def __init__(self, skipped: Sequence[Skipped], objects: Iterable[Object]) -> None:
@@ -83,6 +87,7 @@ class _Lineage:
         self.owning_kinds: set[tuple[str, str]] = set()
         self.replicas: dict[tuple[str, str, str], int] = {}
         self._pod_counts: Counter[_Identity] = Counter()
+        self._workload_owners: set[_Identity] = set()
         self._children: defaultdict[_Identity, list[tuple[str, ObjectMeta]]] = defaultdict(list)
         for each in skipped:
             for owner in _owners(each.metadata):
@@ -99,6 +104,13 @@ class _Lineage:
 
     def pod_count(self, root: Skipped) -> int | None:
         """None if no pod or workload descends from it."""
+        counts = [self._pod_counts[each] for each in self._family(root) if each in self._pod_counts]
+        return sum(counts) if counts else None
+
+    def has_workloads(self, root: Skipped) -> bool:
+        return not self._workload_owners.isdisjoint(self._family(root))
+
+    def _family(self, root: Skipped) -> set[_Identity]:
         seen: set[_Identity] = set()
         waiting = [(root.kind, root.metadata)]
         while waiting:
@@ -107,8 +119,7 @@ class _Lineage:
             for identity in identities - seen:
                 seen.add(identity)
                 waiting += self._children.get(identity, ())
-        counts = [self._pod_counts[identity] for identity in seen if identity in self._pod_counts]
-        return sum(counts) if counts else None
+        return seen
 
     def _add(self, obj: Object, pod_count: int) -> None:
         if (controller := obj.metadata.controller) is not None and "." in controller.api_version:
@@ -116,10 +127,11 @@ class _Lineage:
         for owner in _owners(obj.metadata):
             self._pod_counts[owner] += pod_count
             if not isinstance(obj, Pod):
+                self._workload_owners.add(owner)
                 self._children[owner].append((type(obj).__name__, obj.metadata))
 
 
-def _lacks_pods(obj: Skipped, lineage: _Lineage, is_new: bool) -> bool:
+def _lacks_pods(obj: Skipped, lineage: Lineage, is_new: bool) -> bool:
     kind, spec = (obj.group, obj.kind), obj.spec
     if floor := pod_makers.least_replicas(obj.kind, spec):
         target_kind, target, least = floor

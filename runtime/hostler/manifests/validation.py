@@ -15,6 +15,7 @@ import msgspec.inspect
 from hostler import objects as o
 from hostler.errors import InputError, did_you_mean
 from hostler.manifests import limits
+from hostler.manifests.peer_rules import PEER_RULES
 from hostler.manifests.problems import FieldError
 from hostler.manifests.rules import RULES, check_labels, check_resource_name
 
@@ -160,7 +161,7 @@ def _plan(record: type) -> _Plan:
         if check is not None:
             default = {} if field.default_factory is dict else field.default
             fields.append((field.name, field.encode_name, default, check))
-    return fields, RULES.get(record)
+    return fields, RULES.get(record) or PEER_RULES.get(record)
 
 
 @cache

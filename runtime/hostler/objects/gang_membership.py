@@ -10,6 +10,7 @@ from hostler.objects.pod import Pod, PodSpec, SchedulingGroup
 from hostler.objects.pod_groups import KaiPodGroup, NativePodGroup, PodGroup, VolcanoPodGroup
 
 HOSTLER_GANG, KUEUE_GANG = "hostler/gang", "kueue.x-k8s.io/pod-group-name"
+HOSTLER_MIN_MEMBER = "hostler/gang-min-member"
 POD_GROUP_LABEL, VOLCANO_GANG = "scheduling.x-k8s.io/pod-group", "scheduling.k8s.io/group-name"
 
 _FORMS: tuple[tuple[Literal["labels", "annotations"], str, type[Object] | None], ...] = (

@@ -6,6 +6,7 @@ from itertools import islice, repeat
 from msgspec.structs import replace
 
 from hostler.objects import Condition, Job, JobStatus, Pod
+from hostler.objects.gang_membership import HOSTLER_MIN_MEMBER, gang_of
 from hostler.objects.workloads import PodFailureRule
 from hostler.workloads.actions import NOTHING, Actions, Observed
 from hostler.workloads.index_ranges import count_of, gaps, with_indexes
@@ -13,8 +14,10 @@ from hostler.workloads.metadata import number_in, owned_by
 from hostler.workloads.mutations import sample_of
 from hostler.workloads.ownership import address_of
 from hostler.workloads.pods import INDEX_ANNOTATION, SlottedPods, index_of, is_active
+from hostler.workloads.queued_jobs import gang_annotations, queue_labels, waits_for_kueue
 
 _FAILURE_COUNT = "batch.kubernetes.io/job-index-failure-count"
+_MIN_PARALLELISM = "kueue.x-k8s.io/job-min-parallelism"
 _ENDINGS = {
     "Complete": "Complete",
     "SuccessCriteriaMet": "Complete",
@@ -118,11 +121,22 @@ def _failure_count(pod: Pod) -> int:
     return number_in(pod.metadata.annotations, _FAILURE_COUNT)
 
 
+def _gang(job: Job, pods: SlottedPods, count: int) -> dict[str, str]:
+    """Kueue admits a Job whole. New pods are like those that it has, which in a dump are in no gang."""
+    if sibling := next(iter(pods.active.values()), None):
+        count = number_in(sibling.metadata.annotations, HOSTLER_MIN_MEMBER)
+    elif least := number_in(job.metadata.annotations, _MIN_PARALLELISM):
+        count = min(count, least)
+    return gang_annotations(f"job-{job.name}", count) if count else {}
+
+
 def _new_pods(job: Job, pods: SlottedPods, ended: Sequence[Pod], count: int) -> Iterator[Pod]:
     spec, template = job.spec, job.spec.template
     identity = {"job-name": job.name, "controller-uid": job.metadata.uid}
     identity |= {f"batch.kubernetes.io/{key}": value for key, value in identity.items()}
-    shared = owned_by(job, template.metadata, labels=identity)
+    shared = owned_by(job, template.metadata, labels=identity | queue_labels(job.metadata))
+    if waits_for_kueue(job.metadata) and not gang_of(Pod(shared, template.spec)):
+        shared = replace(shared, annotations=shared.annotations | _gang(job, pods, count))
     if spec.completion_mode != "Indexed":
         yield from repeat(Pod(shared, template.spec), count)
         return

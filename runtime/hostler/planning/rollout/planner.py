@@ -19,6 +19,7 @@ from hostler.planning.rollout import review
 from hostler.planning.rollout.absent_owners import restore_owners
 from hostler.planning.rollout.applying import restarted, stored, target_of
 from hostler.planning.rollout.hooks import Phases, phases_of
+from hostler.planning.rollout.operator_jobs import with_job_pods
 from hostler.planning.rollout.play import Outcome, Play
 from hostler.planning.rollout.status import WorkloadStatus
 from hostler.planning.rollout.timing import MIN_DRAWS, Timing
@@ -65,7 +66,8 @@ async def rollout(
     if not change.manifests:
         raise InputError("the change holds no objects")
     sandbox = await Sandbox.of(objects, profiles, settings, on_progress=on_progress)
-    manifests = [_named(each, at) for at, each in enumerate(change.manifests)]
+    jobs = with_job_pods(sandbox, change)
+    manifests = [_named(each, at) for at, each in enumerate(jobs.manifests)]
     with sandbox.question(on_progress):
         restored = await restore_owners(sandbox, manifests)
         await empty_departing(sandbox)
@@ -73,9 +75,9 @@ async def rollout(
         applied = [*phases.before, *phases.main, *phases.after]
         autoscalers = _autoscalers(sandbox, applied)
         result = await _play(sandbox, replace(phases, refused=review.refusals(sandbox, applied)), autoscalers)
-        warnings = [*change.warnings, *review.warnings(sandbox, applied, autoscalers)]
+        warnings = [*change.warnings, *jobs.warnings, *review.warnings(sandbox, applied, autoscalers)]
         makers, unknown = review.unchecked(sandbox, applied), list(unknown_rules(sandbox, applied))
-    unchecked = list(dict.fromkeys([*makers, *(subject for subject, _ in unknown)]))
+    unchecked = list(dict.fromkeys([*makers, *jobs.unchecked, *(subject for subject, _ in unknown)]))
     warnings += [f"{subject}: {what}" for subject, what in unknown]
     if restored:
         warnings.append(f"taken to get a new template, as the input has only their pods: {some(restored)}")
