@@ -147,7 +147,7 @@ def _reference(pod: PodTemplate) -> GangReference:
     return gang_reference(pod.labels, pod.annotations, pod.spec) or GangReference("", None)
 
 
-def succeeded(snapshot: SnapshotView, gang: str, pods: Sequence[PodInfo] = ()) -> int:
+def succeeded(snapshot: SnapshotView, gang: str, pods: Sequence[PodInfo]) -> int:
     """How many members have run to their end, and so count toward the minimum of these living ones.
 
     A name can be used again, as by each run of a CronJob. So those that share no controller with a living
