@@ -14,7 +14,7 @@ from hostler_plugins.queues.demands import Option, options_of, uncovered
 from hostler_plugins.queues.time_limits import limit_of
 from hostler_plugins.queues.tree import Queue
 
-_HEAD_START_S = 3600.0
+_HEAD_START_S = 86_400.0
 """Added to every wait, so that of two jobs that have just come, the shorter goes first."""
 _ASSUMED_LIMIT_S = 7 * 86_400.0
 """What the order takes a job with no limit to need, so that it moves up too."""

@@ -1,0 +1,89 @@
+from collections import Counter
+
+import pytest
+
+from hostler.planning import simulate
+from tests.plugins.queues.teams import batch, cohort, flavor, gang, kueue, nodes, pods
+
+CLUSTER = [*nodes(2), flavor()]
+
+
+def filling(team, counts=(8, 8), gpus=1, **fields):
+    on_nodes = enumerate(counts)
+    return [
+        pod
+        for n, count in on_nodes
+        for pod in pods(team, count, gpus, name=f"on{n}-", node_name=f"n{n}", **fields)
+    ]
+
+
+async def outcome(objects):
+    """By team, how many start and how many are evicted."""
+    result = await simulate(objects, [batch()])
+    return tuple(
+        dict(Counter(each.pod.partition("/")[0] for each in found))
+        for found in (result.placed, result.preempted)
+    )
+
+
+@pytest.mark.parametrize(
+    ("policy", "priority", "taken"),
+    [("Any", -1, 8), ("LowerPriority", 1, 8), ("LowerPriority", 0, 0), ("Never", 1, 0)],
+)
+async def test_a_queue_takes_back_its_guarantee_and_no_more(policy, priority, taken):
+    queues = [*kueue("a", 8), *kueue("b", 8, reclaim=policy)]
+    found = await outcome([*CLUSTER, *queues, *filling("a"), *pods("b", 12, priority=priority)])
+    assert found == (({"b": taken}, {"a": taken}) if taken else ({}, {}))
+
+
+async def test_a_queue_within_its_guarantee_loses_nothing_even_to_a_higher_priority():
+    queues = [*kueue("a", 16), *kueue("b", 8, reclaim="Any")]
+    assert await outcome([*CLUSTER, *queues, *filling("a"), *pods("b", priority=9)]) == ({}, {})
+
+
+async def test_quota_is_reclaimed_where_the_nodes_have_room():
+    queues = [*kueue("a", 2), *kueue("b", 6, reclaim="Any")]
+    assert await outcome([*CLUSTER, *queues, *filling("a", (4, 4)), *pods("b", 1, 6)]) == ({"b": 1}, {"a": 6})
+
+
+async def test_a_whole_node_is_cleared_within_what_is_borrowed():
+    queues = [*kueue("a", 8), *kueue("b", 8, reclaim="Any")]
+    assert await outcome([*CLUSTER, *queues, *filling("a"), *pods("b", 1, 8)]) == ({"b": 1}, {"a": 8})
+
+
+async def test_the_queue_that_borrows_most_loses_first():
+    queues = [*kueue("a", 2), *kueue("b", 7), *kueue("c", 7, reclaim="Any")]
+    running = [*filling("a", (8, 0)), *filling("b", (0, 8))]
+    assert await outcome([*CLUSTER, *queues, *running, *pods("c", 4)]) == ({"c": 4}, {"a": 4})
+
+
+async def test_a_gang_that_would_borrow_reclaims_nothing():
+    queues = [*kueue("a", 4), *kueue("b", 12, reclaim="Any")]
+    assert await outcome([*CLUSTER, *queues, *filling("a", (8, 0)), *gang("b", 2)]) == ({}, {})
+
+
+async def test_a_borrowing_gang_is_evicted_whole():
+    queues = [*kueue("a", 8), *kueue("b", 8, reclaim="Any")]
+    running = [gang("a", 2, node_name=f"n{n}")[n] for n in range(2)]
+    assert await outcome([*CLUSTER, *queues, *running, *pods("b")]) == ({"b": 1}, {"a": 2})
+
+
+async def test_a_queue_reclaims_its_cohorts_guarantee():
+    tree = [
+        cohort("x", "all", 8),
+        cohort("y", "all", 8),
+        *kueue("a", 0, "x"),
+        *kueue("b", 0, "y", reclaim="Any"),
+    ]
+    assert await outcome([*CLUSTER, *tree, *filling("a"), *pods("b", 12)]) == ({"b": 8}, {"a": 8})
+
+
+@pytest.mark.parametrize(("policy", "taken"), [("LowerPriority", 2), ("Never", 0)])
+async def test_a_higher_priority_takes_quota_within_its_queue(policy, taken):
+    objects = [*CLUSTER, *kueue("a", 4, within=policy), *filling("a", (2, 2)), *pods("a", 1, 2, priority=1)]
+    assert await outcome(objects) == (({"a": 1}, {"a": taken}) if taken else ({}, {}))
+
+
+async def test_nobody_is_evicted_for_room_that_the_queue_may_not_use():
+    others = filling("other", queue=None, priority=-1)
+    assert await outcome([*CLUSTER, *kueue("a", 2), *others, *pods("a", 5)]) == ({"a": 2}, {"other": 2})
