@@ -25,6 +25,10 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [deviceclasses, devicetaintrules, resourceclaims, resourceslices]
     verbs: [list, watch]
+  # The profile batch reads a Job's queue and time limit.
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [list, watch]
   # Gangs, and the queues of the profile batch. A cluster need not have any of these kinds.
   - apiGroups: [scheduling.k8s.io]
     resources: [podgroups]

@@ -212,6 +212,11 @@ def test_a_bad_job_is_an_error_unless_it_is_dumped(task, complaint):
     assert read(job("Job", {"tasks": [task]}, uid="u")).unchecked == ["Job default/j"]
 
 
+def test_a_label_that_is_no_string_does_not_lose_the_queue():
+    with pytest.raises(InputError, match=r"Job default/j: metadata.labels.*put the value in quotes"):
+        read(job("Job", labels=QUEUED | {"kueue.x-k8s.io/max-exec-time-seconds": 60}))
+
+
 def test_a_misspelt_field_of_a_template_gets_a_warning():
     template = {"spec": TEMPLATE["spec"] | {"nodeselector": {}}}
     [warning] = read(job("Job", {"tasks": [{"name": "w", "template": template}]})).warnings

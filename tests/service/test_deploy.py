@@ -2,10 +2,10 @@ from pathlib import Path
 
 from hostler import Profile
 from hostler.actors.scheduler import watched_kinds
-from hostler.cluster.follow import is_optional
+from hostler.framework.config import load_config
 from hostler.manifests.documents import read_documents
 from hostler.manifests.versions import group_of, versions_of
-from hostler.objects import KINDS, Node, Pod
+from hostler.objects import KINDS, Node, Pod, Topology
 from hostler.service.posted import POLICY_KINDS
 
 
@@ -20,10 +20,7 @@ def named(kinds):
 
 
 def test_the_role_lets_it_read_what_it_reads_and_no_more():
-    peers = [
-        kind for kind in KINDS.values() if is_optional(kind) and "resource.k8s.io" not in kind.api_version
-    ]
-    followed = [Node, Pod, *watched_kinds([Profile.default()]), *peers]
+    followed = [Node, Pod, Topology, *watched_kinds([Profile.default(), *load_config("batch").profiles])]
     assert granted("base/reading.yaml", "watch") == named(followed)
     assert granted("base/reading.yaml", "list") == named([*followed, *POLICY_KINDS])
 

@@ -13,6 +13,7 @@ from itertools import count
 import msgspec
 from msgspec.structs import replace
 
+from hostler.errors import InputError
 from hostler.manifests.job_kinds import JobKind
 from hostler.manifests.job_pods import JobPods
 from hostler.manifests.pod_makers import has_ended
@@ -122,6 +123,8 @@ class _Present:
 def _named(job: Skipped, position: int, present: _Present) -> Skipped:
     """One with only a ``generateName`` is a new job, whatever pods there are."""
     meta = job.metadata
+    if job.fault:
+        raise InputError(f"{job.place}: {job}: {job.fault}")
     if meta.name:
         return job
     if not meta.generate_name:

@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Raw
 
 from hostler.manifests import pod_makers
-from hostler.manifests.problems import printable
+from hostler.manifests.problems import FieldError, printable
 from hostler.manifests.versions import group_of
 from hostler.objects import (
     Document,
@@ -39,15 +39,18 @@ class Skipped(msgspec.Struct, frozen=True):
     metadata: ObjectMeta
     spec: Document
     status: Document
+    fault: str = ""
+    """Why all of its `metadata` but the name is lost, if it is."""
 
     @classmethod
     def decode(cls, place: str, version: str, kind: str, metadata: Raw, spec: Raw, status: Raw) -> "Skipped":
         """Nothing is refused, since this kind's schema is not known."""
         try:
-            meta = from_json(ObjectMeta, metadata)
-        except msgspec.ValidationError:
+            meta, fault = from_json(ObjectMeta, metadata), ""
+        except msgspec.ValidationError as error:
+            fault = str(FieldError.from_decoder(error).under("metadata").about(""))
             meta = ObjectMeta(str(_mapping(metadata).get("name", "")))
-        return cls(place, version, kind, meta, _mapping(spec), _mapping(status))
+        return cls(place, version, kind, meta, _mapping(spec), _mapping(status), fault)
 
     @property
     def group(self) -> str:
