@@ -5,10 +5,11 @@ then the job that leaves its queue with the lowest share. Jobs that plainly cann
 """
 
 import heapq
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from hostler import Backlog, Handle
 from hostler_plugins.queues.charges import Ledger
@@ -39,7 +40,7 @@ class Dispatcher:
         self._reservations, self._reclaim = reservations, reclaim
         self._told: dict[object, _Told] = {}
         self._hopeless: set[tuple[int, float]] = set()  # shapes and limits; room only shrinks in a pass
-        self._hopeful: set[tuple[int, float]] = set()
+        self._has_room: dict[Hashable, bool] = {}
         self._nominated: set[Job] = set()
 
     async def dispatch(self, backlog: Backlog) -> None:
@@ -58,7 +59,7 @@ class Dispatcher:
 
     async def _one_pass(self, backlog: Backlog) -> bool:
         """Returns whether to begin again, as a reservation that kept earlier jobs out has ended."""
-        self._hopeless, self._hopeful, now_s = set(), set(), self._handle.now_s
+        self._hopeless, self._has_room, now_s = set(), {}, self._handle.now_s
         offers: list[tuple[Any, int, Job, Iterator[Job]]] = []
 
         def offer(number: int, line: Iterator[Job]) -> None:
@@ -81,17 +82,19 @@ class Dispatcher:
                 and self._reservations.is_due(job, now_s)
             ):
                 await self._reservations.reserve(job, backlog)
-                self._hopeful.clear()
+                self._has_room.clear()
             offer(number, line)
         return False
 
     def _candidates(self, queue: Queue | None, backlog: Backlog, now_s: float) -> Iterator[Job]:
-        is_strict, hopeless = self._lines.is_strict(queue), self._hopeless
+        """The jobs that might start, or should reserve. A backlog may be long, so most are skipped at a glance."""
+        reservations, hopeless, is_strict = self._reservations, self._hopeless, self._lines.is_strict(queue)
+        overdue_before_s = now_s - reservations.after_s
         for job in list(self._lines.lines[queue]):
-            could_start = (job.shape, job.limit_s) not in hopeless or job in self._nominated
-            is_holder = self._reservations.of(job) is not None
-            if ((could_start or is_holder) and self._might_start(job, backlog)) or self._reservations.is_due(
-                job, now_s
+            held = reservations.held.get(queue)
+            is_open = (job.shape, job.limit_s) not in hopeless or job in self._nominated or (held and held.job is job)
+            if (is_open and self._might_start(job, backlog)) or (
+                job.created_s <= overdue_before_s and reservations.is_due(job, now_s)
             ):
                 yield job
             if is_strict and job.can_block and job.waiting in self._lines.jobs:
@@ -126,26 +129,19 @@ class Dispatcher:
         return False
 
     def _has_quota_and_room(self, job: Job) -> bool:
-        """Room is looked at once for a shape, and again only after a try has failed."""
-        reservations, nodes, key = self._reservations, self._handle.snapshot.nodes, (job.shape, job.limit_s)
-        is_simple = len(job.sizes) == 1 and not any(map(is_pinned, job.waiting.pods))
+        """Room is looked at once for each size, and again only after a try has failed."""
+        reservations, nodes = self._reservations, self._handle.snapshot.nodes
+        is_simple = len(job.sizes) == 1 and not is_pinned(job.waiting.pods[0])
         for number, option in enumerate(job.options):
-            binding = (
-                reservations.binding(job, job.queue, job.priority, job.limit_s, option.demand)
-                if is_simple
-                else []
-            )
-            if job.queue and not reservations.leaves_quota(job.queue, option.demand, binding):
-                continue
-            if key in self._hopeful:
-                return True
-            among = (
-                nodes_of(job.options, nodes)[number] if is_simple and option.selector.requirements else None
-            )
-            if reservations.first in binding:
-                among = ~reservations.nodes() if among is None else among & ~reservations.nodes()
-            if has_room(job, nodes.free, among):
-                self._hopeful.add(key)
+            binding = []
+            if is_simple and reservations.held:
+                binding = reservations.binding(job, job.queue, job.priority, job.limit_s, option.demand)
+            is_kept_off = reservations.first in binding
+            key = *(size[1:] for size in job.sizes), *(o.selector for o in job.options[: number + 1]), is_kept_off
+            if key not in self._has_room:
+                among = nodes_of(job.options, nodes)[number] if is_simple else np.ones(len(nodes), bool)
+                self._has_room[key] = has_room(job, nodes.free, among & ~reservations.nodes() if is_kept_off else among)
+            if self._has_room[key] and (not job.queue or reservations.leaves_quota(job.queue, option.demand, binding)):
                 return True
         return False
 
@@ -155,7 +151,7 @@ class Dispatcher:
         if has_started:
             self._lines.remove(job)
         else:
-            self._hopeful.clear()
+            self._has_room.clear()
             self._told[job.waiting] = _Told(self._handle.now_s, self._lines.place(job), self._news(job))
         return has_started
 

@@ -6,7 +6,8 @@ which the pods that end by then are gone.
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from functools import partial
+from functools import partial, reduce
+from operator import and_
 
 import msgspec
 import numpy as np
@@ -22,6 +23,7 @@ from hostler_plugins.queues.tree import Queue
 Times = NDArray[np.float64]
 
 _MAX_BISECTIONS = 6
+_INT64_SAFE = 2**62
 
 
 class Forecast(msgspec.Struct, frozen=True):
@@ -36,9 +38,12 @@ def has_room(job: Job, room: Callable[[str], Ints], among: Mask | None = None) -
     """False if the nodes have too little of this room for the job, whatever else is true."""
     for _, requests, count in job.sizes:
         if requests:
-            slots = np.minimum.reduce([room(name) // min(amount, 2**62) for name, amount in requests])
-            if np.maximum(slots if among is None else slots[among], 0).sum() < count:
-                return False
+            takes_one = reduce(and_, [room(name) >= min(amount, _INT64_SAFE) for name, amount in requests])
+            rows = (takes_one if among is None else takes_one & among).nonzero()[0]
+            if len(rows) < count:
+                slots = (room(name)[rows] // min(amount, _INT64_SAFE) for name, amount in requests)
+                if reduce(np.minimum, slots).sum() < count:
+                    return False
     return True
 
 

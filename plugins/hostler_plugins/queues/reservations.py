@@ -42,7 +42,7 @@ class Reservations:
 
     def __init__(self, handle: Handle, args: QueuesArgs, ledger: Ledger, lines: Lines) -> None:
         self._handle, self._ledger, self._lines = handle, ledger, lines
-        self._after_s = math.inf if args.reserve_after_s is None else args.reserve_after_s
+        self.after_s = math.inf if args.reserve_after_s is None else args.reserve_after_s
         self._retry_at: dict[str, float] = {}  # for jobs that would never fit, by name
         self._failures = 0
         self.forecaster = Forecaster(handle, ledger)
@@ -77,7 +77,7 @@ class Reservations:
 
     def is_due(self, job: Job, now_s: float) -> bool:
         """Whether it should reserve, if it cannot start."""
-        if now_s - job.created_s < self._after_s:
+        if now_s - job.created_s < self.after_s:
             return False
         if (current := self.held.get(job.queue)) and current.job.priority >= job.priority:
             return False
@@ -192,9 +192,11 @@ class Reservations:
                 found.append(each)
         return found
 
-    def leaves_quota(self, queue: Queue, demand: Demand, binding: Iterable[Reservation]) -> bool:
+    def leaves_quota(self, queue: Queue, demand: Demand, binding: list[Reservation]) -> bool:
         """Whether the demand fits beside what these have reserved."""
         usage = self._ledger.usage
+        if not binding:
+            return usage.fits(queue, demand)
         reserved = [(each.job.queue, each.forecast.option.demand) for each in binding if each.job.queue]
         reserved = [each for each in reserved if each[0] is queue or usage.borrows(queue, demand)]
         for owner, amounts in reserved:

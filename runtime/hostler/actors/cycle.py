@@ -27,6 +27,7 @@ from hostler.snapshot.pod_info import PodInfo
 
 _COSTLY_S = 0.5
 _MAX_SERIES = 128
+_WORK_PER_START = 8
 
 
 class Cycle:
@@ -86,13 +87,14 @@ class Cycle:
         return len(waiting)
 
     async def _dispatch(self, backlog: Dispatch, batch: Batch) -> None:
-        """The batch's time runs from the first try, since going through a long backlog takes time too."""
-        deadline: float | None = None
+        """Each batch has the plugin go through the backlog anew, so one that is slow to begin lasts longer."""
+        began, deadline = anyio.current_time(), 0.0
 
         def is_full() -> bool:
             nonlocal deadline
-            deadline = deadline or anyio.current_time() + self._settings.batch_time_s
-            return anyio.current_time() >= deadline
+            now = anyio.current_time()
+            deadline = deadline or now + max(self._settings.batch_time_s, min(_WORK_PER_START * (now - began), _COSTLY_S))
+            return now >= deadline
 
         async with lease(self._mail, is_query=False) as generation:
             dispatched = await dispatch(self._placer, backlog, batch, is_full)
