@@ -87,12 +87,16 @@ class Dispatcher:
         return False
 
     def _candidates(self, queue: Queue | None, backlog: Backlog, now_s: float) -> Iterator[Job]:
-        """The jobs that might start, or should reserve. A backlog may be long, so most are skipped at a glance."""
+        """The jobs that might start, or should reserve. Most others cost only a lookup."""
         reservations, hopeless, is_strict = self._reservations, self._hopeless, self._lines.is_strict(queue)
         overdue_before_s = now_s - reservations.after_s
         for job in list(self._lines.lines[queue]):
             held = reservations.held.get(queue)
-            is_open = (job.shape, job.limit_s) not in hopeless or job in self._nominated or (held and held.job is job)
+            is_open = (
+                (job.shape, job.limit_s) not in hopeless
+                or job in self._nominated
+                or (held and held.job is job)
+            )
             if (is_open and self._might_start(job, backlog)) or (
                 job.created_s <= overdue_before_s and reservations.is_due(job, now_s)
             ):
@@ -137,11 +141,19 @@ class Dispatcher:
             if is_simple and reservations.held:
                 binding = reservations.binding(job, job.queue, job.priority, job.limit_s, option.demand)
             is_kept_off = reservations.first in binding
-            key = *(size[1:] for size in job.sizes), *(o.selector for o in job.options[: number + 1]), is_kept_off
+            key = (
+                *(size[1:] for size in job.sizes),
+                *(o.selector for o in job.options[: number + 1]),
+                is_kept_off,
+            )
             if key not in self._has_room:
                 among = nodes_of(job.options, nodes)[number] if is_simple else np.ones(len(nodes), bool)
-                self._has_room[key] = has_room(job, nodes.free, among & ~reservations.nodes() if is_kept_off else among)
-            if self._has_room[key] and (not job.queue or reservations.leaves_quota(job.queue, option.demand, binding)):
+                self._has_room[key] = has_room(
+                    job, nodes.free, among & ~reservations.nodes() if is_kept_off else among
+                )
+            if self._has_room[key] and (
+                not job.queue or reservations.leaves_quota(job.queue, option.demand, binding)
+            ):
                 return True
         return False
 

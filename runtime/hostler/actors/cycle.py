@@ -87,13 +87,15 @@ class Cycle:
         return len(waiting)
 
     async def _dispatch(self, backlog: Dispatch, batch: Batch) -> None:
-        """Each batch has the plugin go through the backlog anew, so one that is slow to begin lasts longer."""
+        """Each batch has the plugin go through the backlog anew, so one that starts slowly lasts longer."""
         began, deadline = anyio.current_time(), 0.0
 
         def is_full() -> bool:
             nonlocal deadline
             now = anyio.current_time()
-            deadline = deadline or now + max(self._settings.batch_time_s, min(_WORK_PER_START * (now - began), _COSTLY_S))
+            deadline = deadline or now + max(
+                self._settings.batch_time_s, min(_WORK_PER_START * (now - began), _COSTLY_S)
+            )
             return now >= deadline
 
         async with lease(self._mail, is_query=False) as generation:
