@@ -24,7 +24,7 @@ from hostler.manifests.gaps import held_by_kueue, unfollowed
 from hostler.manifests.loading import load_each
 from hostler.manifests.unchecked import Skipped
 from hostler.manifests.validation import check_namespace
-from hostler.objects import KINDS, Node, Object, Pod
+from hostler.objects import KINDS, ClusterQueue, ElasticQuota, KaiQueue, Node, Object, Pod, VolcanoQueue
 from hostler.objects.features import Features, Release, newest_kubelet
 from hostler.wording import some
 
@@ -125,7 +125,9 @@ async def read_each(
         inputs.append(
             Inputs(objects if runs_controllers else settle(objects), profiles, settings, release, others)
         )
-    for warning in dict.fromkeys(filter(None, map(_dropped_fields, inputs))):
+    for warning in dict.fromkeys(
+        filter(None, chain(map(_dropped_fields, inputs), map(_unread_queues, inputs)))
+    ):
         say(f"warning: {warning}")
     return inputs
 
@@ -140,6 +142,14 @@ def _dropped_fields(inputs: Inputs) -> str | None:
         pods := [obj.key for obj in inputs.objects if isinstance(obj, Pod) and obj.spec.resources.requests]
     ):
         return f"without the gate PodLevelResources, spec.resources is ignored in {some(pods)}"
+    return None
+
+
+def _unread_queues(inputs: Inputs) -> str | None:
+    watched = {kind for profile in inputs.profiles for use in profile.plugins for kind in use.plugin.watches}
+    unread = {ClusterQueue, VolcanoQueue, KaiQueue, ElasticQuota} - watched
+    if queues := [obj.key for obj in inputs.objects if type(obj) in unread]:
+        return f"this profile does not follow the quotas of the queues {some(queues)}; --config batch does"
     return None
 
 
