@@ -6,7 +6,7 @@ import numpy as np
 
 from hostler import MAX_SCORE, Ints, Nodes, NodeView, PodInfo
 from hostler.objects import DeviceCandidate, ExactDeviceRequest
-from hostler_plugins.gpu_packing.requests import WHOLE, left_and_taken
+from hostler_plugins.gpu_packing.requests import left_and_taken
 from hostler_plugins.gpu_packing.scorer import GpuScorer
 
 
@@ -14,13 +14,8 @@ class GpuBestFit(GpuScorer):
     """Prefers the node that is left with the least CPU and GPU, and there the fullest GPU that fits."""
 
     def score_nodes(self, pod: PodInfo, nodes: Nodes) -> Ints:
-        node_gpus, ask = self._node_gpus(), self._ask(pod)
-        room = node_gpus.room(nodes)
-        asked_milli = ask.count * np.array([ask.size(model) for model in room.models], np.float64)
-        most_cpu_milli = int(self.handle.snapshot.nodes.allocatable("cpu").max(initial=1))
-        cpu_left = (room.cpu_milli - ask.cpu_milli) / most_cpu_milli
-        gpu_left = (room.gpu_milli() - asked_milli.take(room.model)) / (WHOLE * max(1, node_gpus.largest))
-        scores: Ints = (MAX_SCORE * (1 - (cpu_left + gpu_left) / 2)).clip(0, MAX_SCORE).astype(np.int64)
+        left = self._left_after(self._ask(pod), self._node_gpus().room(nodes))
+        scores: Ints = (MAX_SCORE * (1 - left)).clip(0, MAX_SCORE).astype(np.int64)
         return scores
 
     def order_devices(

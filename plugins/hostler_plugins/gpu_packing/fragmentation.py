@@ -24,6 +24,10 @@ _TOO_FEW_WEIGHT = 0.1
 _TOLL_WEIGHT = 0.05
 _RARE = 0.01
 """A gap that fits this share of the requests has an even chance of getting one."""
+_UNSEEN_WHOLE_GPU, _ENOUGH_WHOLE_GPUS = 15, 0.25
+_UNSEEN_WHOLE_NODE, _ENOUGH_MULTI_GPU = 400, 0.02
+"""What it costs to start on an untouched GPU, or node, if no request of the mix needs one. The cost fades
+out as such requests reach that share, since the waste then counts them."""
 _SMALLEST = 10
 """Smaller requests count as this size, which bounds the steps in working out leftovers."""
 
@@ -59,11 +63,14 @@ class Fragmentation:
         gpu_milli = counts * np.maximum((sizes * allowed * free).sum(axis=1) / reach, 1)
         demand = weights * gpu_milli / (weights * gpu_milli).sum()
         pressure = (allowed * (demand * free.sum() / reach)[:, None]).sum(axis=0)
-        self._tolls = _TOLL_WEIGHT * np.log(pressure + _RARE)
+        self.tolls = _TOLL_WEIGHT * np.log(pressure + _RARE)
         self._cpu = _shortfalls(np.array([ask.cpu_milli for ask in asks], np.float64) / gpu_milli, demand)
         self._memory = _shortfalls(np.array([a.memory_bytes for a in asks], np.float64) / gpu_milli, demand)
         self._counts = np.unique(counts)
         self._asks_more = np.array([*(demand[counts >= count].sum() for count in self._counts), 0])
+        whole_share = weights[(allowed & (sizes == WHOLE)).any(axis=1)].sum() / weights.sum()
+        self.opening_cost = _UNSEEN_WHOLE_GPU * max(0, 1 - whole_share / _ENOUGH_WHOLE_GPUS)
+        self._idle_node_cost = _UNSEEN_WHOLE_NODE * max(0, 1 - demand[counts > 1].sum() / _ENOUGH_MULTI_GPU)
 
     def costs(self, ask: GpuRequest, room: Room) -> Floats:
         """For each node, what it costs to put the pod on its best GPUs there."""
@@ -74,16 +81,17 @@ class Fragmentation:
         costs: Floats = -before
         whole = room.whole
         if ask.count:
-            size = np.array([ask.size(model) for model in self.models]).take(room.model)
+            size = room.sizes(ask)
             rest = room.parts - size
             # Where a part is too small, the position is that of some other entry, which goes unused.
             in_part = np.where(rest >= 0, leftovers.take(first + rest) - of_parts, np.inf).min(axis=0)
             in_whole = leftovers.take(first + WHOLE - size) - of_whole
-            opens = (in_part == np.inf) | ((in_whole < in_part) & (whole > 0))
+            opens = (in_part == np.inf) | ((in_whole + self.opening_cost < in_part) & (whole > 0))
             rise = ask.count * np.where(opens, in_whole, in_part)
             whole = np.maximum(whole - ask.count * opens, 0)
             usable = usable - ask.count * size - rise
-            costs += rise + ask.count * size * self._tolls.take(room.model)
+            costs += rise + ask.count * (size * self.tolls.take(room.model) + self.opening_cost * opens)
+            costs += self._idle_node_cost * (room.whole == room.installed)
         cpu_milli, memory_bytes = room.cpu_milli - ask.cpu_milli, room.memory_bytes - ask.memory_bytes
         return costs + self._waste(usable, whole, cpu_milli, memory_bytes)
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from hostler import Index, Ints, Nodes, NodeView, SnapshotView
 from hostler.objects import AllocatedDevice, Device, Object, ResourceClaim
-from hostler_plugins.gpu_packing.requests import WHOLE, GpuArgs, Model, thousandths
+from hostler_plugins.gpu_packing.requests import WHOLE, GpuArgs, GpuRequest, Model, thousandths
 
 Floats = NDArray[np.float64]
 _DeviceId = tuple[str, str, str]
@@ -19,12 +19,13 @@ _DeviceId = tuple[str, str, str]
 class Room(msgspec.Struct, frozen=True):
     """What some nodes have free. Each array has a column for each node.
 
-    `model` is a position in `models`. `whole` counts untouched GPUs. `parts` has what is left of each GPU
-    that is partly used, padded with zeros.
+    `model` is a position in `models`. Of its `installed` GPUs, `whole` are untouched. `parts` has what is
+    left of each GPU that is partly used, padded with zeros.
     """
 
     models: tuple[Model, ...]
     model: Ints
+    installed: Ints
     whole: Ints
     parts: Ints
     cpu_milli: Floats
@@ -33,6 +34,10 @@ class Room(msgspec.Struct, frozen=True):
     def gpu_milli(self) -> Ints:
         total: Ints = WHOLE * self.whole + self.parts.sum(axis=0)
         return total
+
+    def sizes(self, ask: GpuRequest) -> Ints:
+        """How much the request takes of each GPU that it gets."""
+        return np.array([ask.size(model) for model in self.models], np.int64).take(self.model)
 
 
 class GpuUse(Index):
@@ -120,7 +125,8 @@ class NodeGpus:
         self.models = tuple(_model_on(args, nodes[row]) for row in first_rows.tolist())
         counts = nodes.column((__name__, args.driver), lambda node: len(_devices_on(node, args.driver)))
         self._is_plain = (counts == 0) & (nodes.allocatable(args.resource) > 0)
-        self.largest = int(np.where(self._is_plain, nodes.allocatable(args.resource), counts).max(initial=0))
+        self._installed = np.where(self._is_plain, nodes.allocatable(args.resource), counts)
+        self.largest = int(self._installed.max(initial=0))
 
     def outdate(self, device: _DeviceId) -> None:
         if device in self._row_of:
@@ -138,7 +144,9 @@ class NodeGpus:
             whole = np.where(nodes.narrow(self._is_plain), plain, whole)
         parts = self._parts if nodes.rows is None else self._parts.take(nodes.rows, axis=1)
         cpu, memory = (nodes.free(resource).astype(np.float64) for resource in ("cpu", "memory"))
-        return Room(self.models, nodes.narrow(self._model), whole, parts, cpu, memory)
+        return Room(
+            self.models, nodes.narrow(self._model), nodes.narrow(self._installed), whole, parts, cpu, memory
+        )
 
     def _recount(self, row: int) -> None:
         free = [self._use.free(*each) for each in self._devices[row].items()]

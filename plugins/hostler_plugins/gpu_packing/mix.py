@@ -9,6 +9,8 @@ from hostler_plugins.gpu_packing.requests import GpuRequest, Model
 
 _MEMORY_PODS = 20_000
 """At this total, all weights are halved, so that the mix follows a workload that drifts."""
+_LEAST_PODS = 50
+"""Fewer say too little about the pods to come."""
 _MAX_KINDS = 2048
 _MAX_PODS_PER_SAMPLE = 200
 
@@ -34,6 +36,10 @@ class Mix:
         self._total, self._due = self._total + 1, self._due - 1
         if self._total >= _MEMORY_PODS or len(self._weights) > _MAX_KINDS:
             self._forget()
+
+    @property
+    def is_learnt(self) -> bool:
+        return self._total >= _LEAST_PODS
 
     @property
     def sample_is_due(self) -> bool:

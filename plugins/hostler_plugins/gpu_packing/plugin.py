@@ -6,9 +6,9 @@ import numpy as np
 
 from hostler import MAX_SCORE, CycleState, Handle, Ints, Nodes, NodeView, PodInfo, StateKey
 from hostler.objects import DeviceCandidate, ExactDeviceRequest
-from hostler_plugins.gpu_packing.gpus import Floats
+from hostler_plugins.gpu_packing.gpus import Floats, Room
 from hostler_plugins.gpu_packing.mix import Mix
-from hostler_plugins.gpu_packing.requests import GpuArgs, GpuRequest, Model, left_and_taken
+from hostler_plugins.gpu_packing.requests import WHOLE, GpuArgs, GpuRequest, Model, left_and_taken
 from hostler_plugins.gpu_packing.scorer import GpuScorer
 
 # Too small to outvote any real difference in waste: between equal nodes, the fuller one wins.
@@ -22,6 +22,7 @@ class GpuPacking(GpuScorer):
     """Prefers the node, and the GPU on it, that leaves the least GPU that no pod can use.
 
     It starts from the pods that are running, and learns at ``reserve``, which no dry run or fork reaches.
+    Until it has seen enough, it is best fit, with a cost for opening a GPU or an ill-suited node.
     """
 
     def __init__(self, args: GpuArgs, handle: Handle) -> None:
@@ -37,7 +38,10 @@ class GpuPacking(GpuScorer):
     def score_nodes(self, pod: PodInfo, nodes: Nodes, state: CycleState) -> Ints:
         room = self._node_gpus().room(nodes)
         state.write(_USABLE, [room.models[number] for number in np.bincount(room.model).nonzero()[0]])
-        costs = self._mix.fragmentation(room.models).costs(self._ask(pod), room)
+        ask, fragmentation = self._ask(pod), self._mix.fragmentation(room.models)
+        if ask.count and not self._mix.is_learnt:
+            return _scores(self._left_after(ask, room) + _opening_costs(ask, room, fragmentation.tolls))
+        costs = fragmentation.costs(ask, room)
         return _scores(costs + _PER_FREE_GPU_MILLI * room.gpu_milli() + _PER_FREE_CPU_MILLI * room.cpu_milli)
 
     def order_devices(
@@ -45,13 +49,16 @@ class GpuPacking(GpuScorer):
     ) -> Sequence[DeviceCandidate]:
         if request.device_class_name not in self.args.device_classes:
             return candidates
+        if not self._mix.is_learnt:
+            return sorted(candidates, key=left_and_taken)
         node_gpus = self._node_gpus()
         fragmentation = self._mix.fragmentation(node_gpus.models)
         leftovers = fragmentation.leftovers[node_gpus.models.index(node_gpus.model_of(node.name))]
 
         def cost(candidate: DeviceCandidate) -> tuple[float, int]:
             left, taken = left_and_taken(candidate)
-            return leftovers[max(0, left - taken)] - leftovers[left], left
+            opening_cost = fragmentation.opening_cost if left == WHOLE else 0
+            return leftovers[max(0, left - taken)] - leftovers[left] + opening_cost, left
 
         return sorted(candidates, key=cost)
 
@@ -71,6 +78,18 @@ class GpuPacking(GpuScorer):
                     mix.learn(ask, [node_gpus.model_of(node.name)])
         mix.take_sample(node_gpus.room(snapshot.nodes))
         return mix
+
+
+def _opening_costs(ask: GpuRequest, room: Room, tolls: Floats) -> Floats:
+    """What is added to best fit: 1 for opening a GPU. A node with no GPU in use also costs the share of its
+    GPUs that pods like this would leave for lack of CPU, and its model's toll above the lowest."""
+    sizes, of_idle = room.sizes(ask), (tolls - tolls.min()).take(room.model)
+    if ask.cpu_milli:
+        fed_milli = room.cpu_milli / ask.cpu_milli * ask.count * sizes
+        of_idle += (1 - fed_milli / np.maximum(room.gpu_milli(), 1)).clip(0)
+    opens_gpu = (room.parts >= sizes).sum(axis=0) < ask.count
+    costs: Floats = opens_gpu + of_idle * (room.whole == room.installed)
+    return costs
 
 
 def _scores(costs: Floats) -> Ints:

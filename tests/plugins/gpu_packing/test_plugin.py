@@ -1,7 +1,10 @@
+from itertools import cycle
+
 import pytest
 
 from hostler import ClusterSnapshot, PodInfo, Scheduler, load_config
 from hostler.cluster.embedded import EmbeddedCluster
+from hostler.load.replay import replay
 from hostler.load.trace_objects import cluster_objects, gpu_indexes, pod_objects
 from hostler.load.traces import Trace, TraceNode, TracePod
 from hostler.objects import ResourceClaim
@@ -106,3 +109,21 @@ async def test_only_placements_are_learnt(monkeypatch, autojump_clock):
     async with Scheduler(cluster, [profile()], every_pod=True, rounds=True) as scheduler:
         await scheduler.settle()
     assert learnt == [2]
+
+
+NARROW_MIXES = {
+    "quarters, before it has learnt": ([(250, 0)], 4, 1, 1),
+    "quarters": ([(250, 0)], 72, 18, 3),
+    "shares that leave a gap": ([(375, 0)], 64, 32, 4),
+    "whole GPUs with unlike CPU": ([(1000, 4000), (1000, 16_000)], 64, 64, 8),
+}
+
+
+@pytest.mark.parametrize("case", NARROW_MIXES)
+async def test_a_mix_with_no_large_request_keeps_gpus_and_nodes_whole(case):
+    sizes, count, gpus_used, nodes_used = NARROW_MIXES[case]
+    pods = [TracePod(f"p{n:02}", cpu, 0, 1, milli) for n, (milli, cpu) in zip(range(count), cycle(sizes))]
+    nodes = [TraceNode(f"n{n}", 96_000, 1024, 8) for n in range(12)]
+    placed = (await replay(Trace(nodes, pods), profile())).placed
+    assert len({(stay.node, *stay.gpus) for stay in placed}) == gpus_used
+    assert len({stay.node for stay in placed}) == nodes_used
