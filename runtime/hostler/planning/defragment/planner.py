@@ -93,11 +93,11 @@ class _Planner:
         self._kinds = {pod.key: unit.kind for unit in waiting for pod in unit.pods}
         self._plan = _Plan([], [])
         self._refused: set[tuple[Hashable, int]] = set()
-        self._pinned: set[Unit] = set()
         self._gave_up: dict[Hashable, str] = {}
 
     async def plan(self) -> list[Step]:
-        parts = [each for unit in self._waiting if (each := startable_parts(self._sandbox, unit))]
+        hopeful = [unit for unit in self._waiting if await self._search.could_help(unit)]
+        parts = [each for unit in hopeful if (each := startable_parts(self._sandbox, unit))]
         await self._add(parts)
         if self._plan.served:  # A pod that took the room meant for another now has its own.
             self._refused.clear()
@@ -131,7 +131,7 @@ class _Planner:
         if (self._packer.total(pod for unit in served for pod in unit.pods) > self._free).any():
             return False  # Moves make no new room.
         while len(failed) < _MAX_PROPOSALS and self._sandbox.tries < _MAX_TRIES:
-            if (proposal := await self._search.run(served, self._pinned, failed)) is None:
+            if (proposal := await self._search.run(served, failed)) is None:
                 is_exhaustive = self._search.is_exhaustive
                 break
             stuck: dict[str, str] = {}
@@ -143,7 +143,7 @@ class _Planner:
                     return True
                 stuck = failure.stuck
             failed.add(proposal.moved)
-            self._pinned.update(unit for unit in proposal.moves if any(pod.key in stuck for pod in unit.pods))
+            self._search.pin({unit for unit in proposal.moves if any(pod.key in stuck for pod in unit.pods)})
         if not is_exhaustive and len(more) == 1:
             self._gave_up[more[0].kind] = more[0].pods[0].key
         return False
@@ -166,5 +166,6 @@ class _Planner:
             if fails(first := await play()):
                 return first
         wanted |= started(first)
-        draws = max(1, draw_count(len(first.moves) + len(steps) + len(self._kinds)))
+        # Each step has the waiting pods tried again, which costs less than placing them.
+        draws = max(1, draw_count(len(first.moves) + len(steps) * (1 + len(self._kinds) // 8)))
         return await other_outcome(sandbox, play, fails, draws)

@@ -66,25 +66,36 @@ class Search:
     """It leaves the sandbox as it was. `is_exhaustive` is false once a budget has cut a run short."""
 
     def __init__(self, sandbox: Sandbox, packer: Packer, movable: Sequence[Unit]) -> None:
-        self._sandbox, self._store, self._packer, self._movable = sandbox, sandbox.store, packer, movable
+        self._sandbox, self._store, self._packer = sandbox, sandbox.store, packer
         self._masks, self.is_exhaustive = label_domains(sandbox), True
         self._usable = ~self._store.nodes.names().is_in([*sandbox.departing, *sandbox.evicting])
+        self._use(movable)
 
-    async def run(
-        self, waiting: Sequence[Unit], pinned: Collection[Unit], failed: Collection[frozenset[Unit]]
-    ) -> Proposal | None:
-        """The best that moves no `pinned` unit, and not exactly the units of a proposal that has `failed`."""
+    def pin(self, units: Collection[Unit]) -> None:
+        """From now on these do not move."""
+        if units:
+            self._use([unit for unit in self._movable if unit not in units])
+
+    def _use(self, movable: Sequence[Unit]) -> None:
+        sandbox, packer, self._movable = self._sandbox, self._packer, movable
+        direct = Occupancy(sandbox, packer, self._with_room_elsewhere(movable))
+        self._direct_ways = Ways(sandbox, packer, direct, needs_homes=True)
+        self._all_ways = Ways(sandbox, packer, Occupancy(sandbox, packer, movable), needs_homes=False)
+
+    async def could_help(self, unit: Unit) -> bool:
+        """False if moves plainly cannot let it start."""
+        return await self._all_ways.could_help(self._packer.largest_first(unit.pods)[0])
+
+    async def run(self, waiting: Sequence[Unit], failed: Collection[frozenset[Unit]]) -> Proposal | None:
+        """The best that does not move exactly the units of a proposal that has `failed`."""
         self._best: Proposal | None = None
         self._failed, self._bound, self.is_exhaustive = failed, math.inf, True
-        movable = [unit for unit in self._movable if unit not in pinned]
+        self._direct_ways.forget_homes()
         for chain in range(_MAX_CHAIN + 1):
-            self._chain = chain
-            if chain < 2:
-                units = movable if chain else self._with_room_elsewhere(movable)
-                self._occupancy = Occupancy(self._sandbox, self._packer, units)
-                self._ways = Ways(self._sandbox, self._packer, self._occupancy, needs_homes=not chain)
-            budget = _TRIES + _TRIES_PER_POD * move_count(waiting) // (1 + 3 * bool(self._best))
-            self._last_try = self._sandbox.tries + budget
+            self._chain, self._ways = chain, self._all_ways if chain else self._direct_ways
+            self._occupancy = self._ways.occupancy
+            tries_per_pod = _TRIES_PER_POD // 4 if self._best else _TRIES_PER_POD
+            self._last_try = self._sandbox.tries + _TRIES + tries_per_pod * move_count(waiting)
             await self._descend(_State(self._tasks(waiting, 0)))
         return self._best
 

@@ -22,7 +22,7 @@ class Ways:
     """If it `needs_homes`, only pods that fit another node as it is are lifted."""
 
     def __init__(self, sandbox: Sandbox, packer: Packer, occupancy: Occupancy, *, needs_homes: bool) -> None:
-        self._sandbox, self._packer, self._occupancy = sandbox, packer, occupancy
+        self._sandbox, self._packer, self.occupancy = sandbox, packer, occupancy
         self._victim_sets, self._needs_homes = VictimSets(sandbox, packer, occupancy), needs_homes
         self._homes: dict[PodTemplate, Mask] = {}
 
@@ -33,12 +33,10 @@ class Ways:
 
         The store must be the same whenever the next is asked for.
         """
-        occupancy, size, weights = self._occupancy, self._packer.size(pod), self._packer.weights
-        outcome = await self._sandbox.feasibility(pod)
-        passing, floor = self._sandbox.passed(outcome) & nodes, 0.0
+        occupancy, size, weights = self.occupancy, self._packer.size(pod), self._packer.weights
+        passing, crowded = (mask & nodes for mask in await self._passing_and_crowded(pod))
+        floor = 0.0
         if may_evict:
-            # A node that lacks devices may be called unresolvable, since kube-scheduler never frees them.
-            crowded = (outcome.resolvable() | (occupancy.device_holders > 0)) & nodes & ~passing
             least_moves = np.maximum(occupancy.least_moves(size, like_count), ~passing[:, None])
             floor = least_total(least_moves[passing | crowded], like_count)
         rows = passing.nonzero()[0]
@@ -72,6 +70,25 @@ class Ways:
                 for victims in await self._victim_sets.on(row, pod, units) if units else ():
                     price = prices[row] + move_count(victims) - least[row]
                     heapq.heappush(known, (price, next(turns), row, victims))
+
+    def forget_homes(self) -> None:
+        """They were found with the waiting pods of one search in place."""
+        self._homes.clear()
+
+    async def could_help(self, pod: PodInfo) -> bool:
+        """False if no moves could make room for it anywhere."""
+        passing, crowded = await self._passing_and_crowded(pod)
+        least_moves = self.occupancy.least_moves(self._packer.size(pod), 1)
+        return bool(np.isfinite(least_moves[passing | crowded]).any())
+
+    async def _passing_and_crowded(self, pod: PodInfo) -> tuple[Mask, Mask]:
+        """The nodes that pass the filters, and those that might if some of their pods left."""
+        outcome = await self._sandbox.feasibility(pod)
+        passing, crowded = self._sandbox.passed(outcome), outcome.resolvable()
+        if pod.spec.resource_claims or not pod.requests.keys() <= set(self._packer.resources):
+            # A lack of devices may be called unresolvable, since kube-scheduler never frees them.
+            crowded = crowded | (self.occupancy.device_holders > 0)
+        return passing, crowded & ~passing
 
     async def _may_lift(self, unit: Unit, row: int) -> bool:
         if unit.gang or not self._needs_homes:
