@@ -1,5 +1,7 @@
 import pytest
 
+from tests.cli.test_report import data_of
+
 COLUMNS = "name,cpu_milli,memory_mib,num_gpu,gpu_milli"
 
 
@@ -44,3 +46,32 @@ def test_files_in_the_wrong_order(hostler, files):
 def test_a_model_that_no_node_has_gets_a_warning(hostler, files):
     files[1].write_text(f"{COLUMNS},gpu_spec\np,1,1,1,500,t4\nq,1,1,1,500,A10|T4\n")
     assert "no node has a model in the gpu_spec of 1 pod: t4" in hostler("replay", *files).err
+
+
+JOBS = "job_id,submission_time,duration,num_gpu,time_limit\na,0,600,2,300\nb,60,60,1,\n"
+
+
+@pytest.mark.parametrize(
+    ("flags", "start_s"), [((), 300), (("--scale-limits", 1.5), 450), (("--no-limits",), 600)]
+)
+def test_a_trace_of_jobs(hostler, files, flags, start_s):
+    files[1].write_text(JOBS)
+    ran = hostler("replay", *files, *flags, "-o", "json")
+    assert [(job["job"], job["start_s"], job["nodes"]) for job in ran.json["jobs"]] == [
+        ("a", 0, ["a"]),
+        ("b", start_s, ["a"]),
+    ]
+
+
+def test_a_report_of_jobs(hostler, files, tmp_path):
+    files[1].write_text(JOBS)
+    assert hostler("replay", *files, "--report", tmp_path / "page.html").status == 0
+    data = data_of(tmp_path / "page.html")
+    assert data["verdict"] == "With default, jobs wait 2.0 min on average."
+    assert data["nodes"]["requested"]["nvidia.com/gpu"] == [2]
+
+
+def test_flags_for_the_other_kind_of_trace(hostler, files):
+    assert "is a trace of pods" in hostler("replay", *files, "--no-limits").err
+    files[1].write_text(JOBS)
+    assert "is a trace of jobs" in hostler("replay", *files, "--no-departures").err

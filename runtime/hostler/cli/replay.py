@@ -1,8 +1,11 @@
 """``hostler replay``."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from time import perf_counter
 from typing import Annotated, Literal
 
@@ -13,16 +16,17 @@ from trio.testing import MockClock
 from hostler.cli.inputs import Inputs, calm_collector, read_config
 from hostler.cli.options import FileName, ProfileOptions
 from hostler.cli.output import counted, print_json, print_line, print_table, progress, say, time_span
-from hostler.cli.replay_jobs import print_job_json, print_job_tables, run_jobs
+from hostler.cli.replay_jobs import replay_job_trace
 from hostler.cli.report import Report, ReportFile, Tables, scene_of
 from hostler.errors import InputError
 from hostler.framework.profile import Profile
 from hostler.framework.settings import Settings
 from hostler.load import replay_scene, traces
-from hostler.load.jobs import traces as job_traces
+from hostler.load.jobs.traces import JobTrace, has_jobs, read_job_trace, with_limits_scaled, without_limits
 from hostler.load.replay import Replay
 from hostler.load.replay import replay as run_replay
 from hostler.load.replay_summary import Summary, summarize
+from hostler.manifests.text import read_utf8, source_name
 from hostler.wording import some
 
 
@@ -73,19 +77,21 @@ def replay(
     options = partial(
         ProfileOptions, seed=seed, kubernetes_version=kubernetes_version, feature_gates=feature_gates
     )
-    configs = [(name, read_config(options(config=name))) for name in config or [None]]
-    if job_traces.has_jobs(pods):
-        if no_departures or inflate is not None:
+    configs = [(name or "default", read_config(options(config=name))) for name in config or [None]]
+    with_times = not no_departures and inflate is None
+    with _rereadable(pods) as path:
+        trace = (
+            read_job_trace(nodes, path)
+            if has_jobs(path)
+            else traces.read_trace(nodes, path, with_times=with_times)
+        )
+    if isinstance(trace, JobTrace):
+        if not with_times:
             raise InputError(f"{pods} is a trace of jobs; --no-departures and --inflate are for one of pods")
-        job_trace = _job_trace(nodes, pods, scale_limits, no_limits)
-        calm_collector()
-        job_runs = [run_jobs(name or "default", job_trace, each[0], its) for name, (each, its) in configs]
-        print_job_json(job_runs) if output == "json" else print_job_tables(job_trace, job_runs)
+        replay_job_trace(_with_limits(trace, scale_limits, no_limits), configs, output, report)
         return
     if scale_limits is not None or no_limits:
         raise InputError(f"{pods} is a trace of pods; --scale-limits and --no-limits are for one of jobs")
-    with_times = not no_departures and inflate is None
-    trace = traces.read_trace(nodes, pods, with_times=with_times)
     if with_times and not trace.timed:
         say(f"note: {pods} has no times, so each pod gets one try and stays, as with --no-departures")
     models = {node.model for node in trace.nodes}
@@ -95,7 +101,7 @@ def replay(
     if inflate is not None:
         trace = traces.inflate(trace, inflate, configs[0][1][1].seed)
     calm_collector()
-    runs = [_run(name or "default", trace, profiles[0], settings) for name, (profiles, settings) in configs]
+    runs = [_run(name, trace, profiles[0], settings) for name, (profiles, settings) in configs]
     if output == "json":
         documents = [
             {"config": r.config, "placed": r.result.placed, "pending": r.result.pending, "summary": r.summary}
@@ -109,13 +115,26 @@ def replay(
         _report(trace, runs).write(report, trio.run(scene_of, Inputs(objects, *configs[0][1]), pending))
 
 
-def _job_trace(nodes: str, jobs: str, scale: float | None, no_limits: bool) -> job_traces.JobTrace:
+@contextmanager
+def _rereadable(path: str) -> Iterator[str]:
+    """The file itself, or a copy of what a pipe holds. Errors name the original."""
+    if path != "-" and Path(path).is_file():
+        yield path
+        return
+    with TemporaryDirectory() as folder:
+        (copy := Path(folder, "trace.csv")).write_bytes(read_utf8(path))
+        try:
+            yield str(copy)
+        except InputError as error:
+            raise InputError(str(error).replace(source_name(copy), source_name(path))) from None
+
+
+def _with_limits(trace: JobTrace, scale: float | None, no_limits: bool) -> JobTrace:
     if scale is not None and no_limits:
         raise InputError("give either --scale-limits or --no-limits")
-    trace = job_traces.read_job_trace(nodes, jobs)
     if scale is not None:
-        return job_traces.with_limits_scaled(trace, scale)
-    return job_traces.without_limits(trace) if no_limits else trace
+        return with_limits_scaled(trace, scale)
+    return without_limits(trace) if no_limits else trace
 
 
 def _run(config: str, trace: traces.Trace, profile: Profile, settings: Settings) -> _Run:

@@ -7,38 +7,52 @@ from functools import partial
 import trio
 from trio.testing import MockClock
 
+from hostler.cli.inputs import Inputs, calm_collector
 from hostler.cli.output import MAX_ROWS, counted, print_json, print_line, print_table, progress, time_span
+from hostler.cli.report import Report, scene_of
 from hostler.framework.profile import Profile
 from hostler.framework.settings import Settings
+from hostler.load.jobs import scene
+from hostler.load.jobs.objects import GPU
 from hostler.load.jobs.replay import JobRecord, replay_jobs
 from hostler.load.jobs.summary import JobClass, JobSummary, summarize_jobs
 from hostler.load.jobs.traces import JobTrace
 
-_WAIT_HEADINGS = ["CONFIG", "COUNT", "NEVER STARTED", "MEAN WAIT", "MEDIAN", "P99", "LONGEST"]
+_WAIT_HEADINGS = ["CONFIG", "COUNT", "NEVER STARTED", "MEAN WAIT", "P50", "P99", "LONGEST"]
 _RUN_HEADINGS = ["CONFIG", "GPU USE", "STARTED", "NEVER STARTED", "TIMED OUT", "PREEMPTIONS"]
 
 _Rows = list[list[str | int]]
+_Config = tuple[str, tuple[list[Profile], Settings]]
 
 
 @dataclass(frozen=True)
-class JobRun:
+class _Run:
     config: str
     jobs: list[JobRecord]
     summary: JobSummary
 
 
-def run_jobs(config: str, trace: JobTrace, profile: Profile, settings: Settings) -> JobRun:
+def replay_job_trace(trace: JobTrace, configs: Sequence[_Config], output: str, report: str | None) -> None:
+    """Of each configuration, the first profile runs."""
+    calm_collector()
+    runs = [_run(name, trace, profiles[0], settings) for name, (profiles, settings) in configs]
+    if output == "json":
+        print_json(vars(runs[0]) | {"others": runs[1:]})
+    else:
+        _print_tables(trace, runs)
+    if report is not None:
+        peak = Inputs(scene.at_peak(trace, runs[0].jobs), *configs[0][1])
+        _report(trace, runs).write(report, trio.run(scene_of, peak, ()))
+
+
+def _run(config: str, trace: JobTrace, profile: Profile, settings: Settings) -> _Run:
     with progress("Replaying", len(trace.jobs)) as advance:
         main = partial(replay_jobs, trace, profile, settings, on_progress=advance)
         records = trio.run(main, clock=MockClock(autojump_threshold=0))
-    return JobRun(config, records, summarize_jobs(trace, records))
+    return _Run(config, records, summarize_jobs(trace, records))
 
 
-def print_job_json(runs: Sequence[JobRun]) -> None:
-    print_json(vars(runs[0]) | {"others": runs[1:]})
-
-
-def print_job_tables(trace: JobTrace, runs: Sequence[JobRun]) -> None:
+def _print_tables(trace: JobTrace, runs: Sequence[_Run]) -> None:
     print_line(
         f"{counted(len(trace.jobs), 'job')} of {counted(len(runs[0].summary.by_team), 'team')}, on"
         f" {counted(len(trace.nodes), 'node')} with {counted(trace.gpu_count, 'GPU')}.",
@@ -60,7 +74,19 @@ def print_job_tables(trace: JobTrace, runs: Sequence[JobRun]) -> None:
             )
 
 
-def _tables(runs: Sequence[JobRun]) -> dict[str, tuple[list[str], _Rows]]:
+def _report(trace: JobTrace, runs: Sequence[_Run]) -> Report:
+    """The map and the charts are of the first run."""
+    first, waits = runs[0], runs[0].summary.wait_s
+    outcome = f"jobs wait {time_span(waits.mean)} on average" if waits else "no job starts"
+    tables = {
+        title: [dict(zip(map(str.lower, headings), row, strict=True)) for row in rows]
+        for title, (headings, rows) in _tables(runs).items()
+    }
+    verdict, charts = f"With {first.config}, {outcome}.", scene.charts(trace, first.jobs)
+    return Report("replay", verdict, "at the peak", tables=tables, charts=charts, resource=GPU)
+
+
+def _tables(runs: Sequence[_Run]) -> dict[str, tuple[list[str], _Rows]]:
     """By title, those that have rows."""
     never: _Rows = [
         [job.job, run.config, job.message or ""] for run in runs for job in run.jobs if job.start_s is None
@@ -74,7 +100,7 @@ def _tables(runs: Sequence[JobRun]) -> dict[str, tuple[list[str], _Rows]]:
     return {title: table for title, table in tables.items() if table[1]}
 
 
-def _run_row(run: JobRun) -> list[str | int]:
+def _run_row(run: _Run) -> list[str | int]:
     summary = run.summary
     started = summary.job_count - summary.never_started_count
     counts = started, summary.never_started_count, summary.timed_out_count, summary.preemption_count
@@ -86,7 +112,7 @@ def _by_size(summary: JobSummary) -> list[JobClass]:
     return [each for each in (everything, summary.multi_node, *summary.by_size) if each.job_count]
 
 
-def _wait_rows(runs: Sequence[JobRun], classes: Sequence[Sequence[JobClass]]) -> _Rows:
+def _wait_rows(runs: Sequence[_Run], classes: Sequence[Sequence[JobClass]]) -> _Rows:
     """Each run has the same classes. The rows of one class follow each other."""
     rows: _Rows = []
     for side_by_side in zip(*classes, strict=True):

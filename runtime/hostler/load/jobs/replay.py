@@ -27,8 +27,8 @@ _MAX_RESTARTS_AT_ONCE = 100
 """Jobs that preempt each other without end would stop the clock."""
 
 
-class LostRun(msgspec.Struct, frozen=True, gc=False):
-    """A run that a preemption ended."""
+class Run(msgspec.Struct, frozen=True, gc=False):
+    """A time for which all of a job's pods had their nodes."""
 
     start_s: float
     end_s: float
@@ -47,8 +47,14 @@ class JobRecord(msgspec.Struct):
     end_s: float | None = None
     nodes: list[str] = []
     timed_out: bool = False
-    preempted: list[LostRun] = []
+    preempted: list[Run] = []
     message: str | None = None
+
+    def runs(self) -> list[Run]:
+        """Preempted or not."""
+        if self.start_s is None or self.end_s is None:
+            return self.preempted
+        return [*self.preempted, Run(self.start_s, self.end_s, self.nodes)]
 
 
 async def replay_jobs(
@@ -62,13 +68,13 @@ async def replay_jobs(
 
     It sleeps until each event, so run it on a virtual clock, in an event loop of its own.
     """
-    run = _Run(trace, on_progress)
-    async with World.with_actors(run.cluster, [profile], settings, run.hear) as world:
-        await run.play(world)
-    return run.records
+    replay = _Replay(trace, on_progress)
+    async with World.with_actors(replay.cluster, [profile], settings, replay.hear) as world:
+        await replay.play(world)
+    return replay.records
 
 
-class _Run:
+class _Replay:
     """Jobs go by their index in the trace."""
 
     def __init__(self, trace: JobTrace, on_progress: Callable[[int], None]) -> None:
@@ -154,7 +160,7 @@ class _Run:
     def _restart(self, index: int) -> None:
         record = self.records[index]
         if record.start_s is not None:
-            record.preempted.append(LostRun(record.start_s, self._now_s, record.nodes))
+            record.preempted.append(Run(record.start_s, self._now_s, record.nodes))
         record.start_s, record.end_s, record.nodes, record.timed_out = None, None, [], False
         self._delete_pods(index)
         self._waiting.pop(index, None)

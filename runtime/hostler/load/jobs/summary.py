@@ -1,7 +1,7 @@
 """A replay of jobs in a few figures. A job waits from its submission to the start of its last run."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import msgspec
@@ -57,17 +57,9 @@ def summarize_jobs(trace: JobTrace, records: Sequence[JobRecord]) -> JobSummary:
     )
 
 
-def runs(records: Sequence[JobRecord]) -> Iterator[tuple[float, float, int]]:
-    """The start, the end and the GPUs of each, preempted or not."""
-    for each in records:
-        yield from ((run.start_s, run.end_s, each.gpus) for run in each.preempted)
-        if each.start_s is not None and each.end_s is not None:
-            yield each.start_s, each.end_s, each.gpus
-
-
 def _allocation(records: Sequence[JobRecord]) -> float:
     """The long tail after the last submission would say little. If all come at once, it is all there is."""
-    if not (spans := list(runs(records))):
+    if not (spans := [(run.start_s, run.end_s, each.gpus) for each in records for run in each.runs()]):
         return 0.0
     starts_s, ends_s, gpus = np.array(spans).T
     first_s, last_s = min(each.submit_s for each in records), max(each.submit_s for each in records)

@@ -57,8 +57,6 @@ class JobTrace(msgspec.Struct, frozen=True):
 
 def has_jobs(path: str | Path) -> bool:
     """Whether the file lacks fewer of the columns of jobs than of pods. Raises `InputError`."""
-    if not Path(path).is_file():
-        return False
     head = re.sub(r"(?<=\w)[ -]+(?=\w)", "_", read_text(path)[:_HEAD_CHARACTERS].casefold())
     words = set(re.findall(r"\w+", head))
     return len(set(_COLUMNS) - words) < len(set(POD_COLUMNS) - words) and len(words & set(_COLUMNS)) > 1
