@@ -22,7 +22,9 @@ def node(whole=0, part=0, cpu=100, memory=100, model=0):
 
 def room(*nodes):
     model, whole, part, cpu, memory = np.array(nodes).T
-    return Room((A, B), model, np.full(len(nodes), 16), whole, part[None], cpu.astype(float), memory.astype(float))
+    return Room(
+        (A, B), model, np.full(len(nodes), 16), whole, part[None], cpu.astype(float), memory.astype(float)
+    )
 
 
 def fragmentation(*kinds):
