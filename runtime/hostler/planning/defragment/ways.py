@@ -6,6 +6,7 @@ from itertools import count
 
 import numpy as np
 
+from hostler.engine.engine import Fit
 from hostler.planning.defragment.occupancy import Occupancy, least_total, place_prices
 from hostler.planning.defragment.units import Unit
 from hostler.planning.defragment.victims import Victims, VictimSets, move_count
@@ -24,7 +25,8 @@ class Ways:
     def __init__(self, sandbox: Sandbox, packer: Packer, occupancy: Occupancy, *, needs_homes: bool) -> None:
         self._sandbox, self._packer, self.occupancy = sandbox, packer, occupancy
         self._victim_sets, self._needs_homes = VictimSets(sandbox, packer, occupancy), needs_homes
-        self._homes: dict[PodTemplate, Mask] = {}
+        self._homes: dict[PodTemplate, tuple[Mask, int]] = {}
+        """The nodes that fit the first pod of a template, and its own, of which that says nothing."""
 
     async def of(
         self, pod: PodInfo, like_count: int, nodes: Mask, allowance: Callable[[], float], may_evict: bool
@@ -96,6 +98,11 @@ class Ways:
         pod, store = unit.pods[0], self._sandbox.store
         if pod.template not in self._homes:
             with store.forked():
-                self._homes[pod.template] = await self._sandbox.passing(lift(store, pod))
-        homes = self._homes[pod.template]
-        return bool(np.count_nonzero(homes) > int(homes[row]))
+                passing = await self._sandbox.passing(lift(store, pod))
+            passing[row] = False
+            self._homes[pod.template] = passing, row
+        homes, unknown_row = self._homes[pod.template]
+        if (has_home := np.count_nonzero(homes) > int(homes[row])) or row == unknown_row:
+            return bool(has_home)
+        with store.forked():
+            return isinstance(await self._sandbox.fit(lift(store, pod), [unknown_row]), Fit)
