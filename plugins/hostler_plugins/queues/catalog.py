@@ -8,7 +8,7 @@ import msgspec
 
 from hostler import Nodes, PodTemplate, SnapshotView
 from hostler.objects import ClusterQueue, Job, KaiPodGroup, LocalQueue, Namespace, Selector, VolcanoPodGroup
-from hostler_plugins.gangs import gang_of
+from hostler_plugins.gangs.declarations import group_object
 from hostler_plugins.queues import kueue, sources
 from hostler_plugins.queues.args import QueuesArgs
 from hostler_plugins.queues.tree import NO_QUOTA, FlavorResource, Queue, Quota
@@ -105,13 +105,10 @@ class Catalog:
             return self._in_profile(name, namespace)
         if name := labels.get(KUEUE_QUEUE):
             return self._in_kueue(name, pod)
-        gang = gang_of(pod) or ""
-        kai, volcano = (
-            (snapshot.get(KaiPodGroup, gang), snapshot.get(VolcanoPodGroup, gang)) if gang else (None, None)
-        )
-        if name := labels.get(KAI_QUEUE) or (kai.spec.queue if kai else ""):
+        group = group_object(snapshot, pod)
+        if name := labels.get(KAI_QUEUE) or (group.spec.queue if isinstance(group, KaiPodGroup) else ""):
             return _member(self._kai.get(name), f"KAI's Queue {name}")
-        name = volcano.spec.queue if volcano else pod.annotations.get(VOLCANO_QUEUE)
+        name = group.spec.queue if isinstance(group, VolcanoPodGroup) else pod.annotations.get(VOLCANO_QUEUE)
         if name and (name != "default" or name in self._volcano):
             return _member(self._volcano.get(name), f"Volcano's Queue {name}")
         if queue := self._by_namespace.get(namespace) or self._elastic.get(namespace):

@@ -13,6 +13,7 @@ from hostler.errors import InputError
 from hostler.manifests.documents import split_documents
 from hostler.manifests.text import read_utf8, source_name
 from hostler.manifests.unrendered import rendered_files
+from hostler.manifests.versions import kind_in
 from hostler.objects import KINDS, Document
 
 
@@ -38,6 +39,7 @@ def with_pod_specs(documents: Iterable[Any]) -> list[Document]:
         for each in documents
         if isinstance(each, dict)
         and str(each.get("kind")) in SPEC_PATHS
+        and kind_in(str(each.get("apiVersion") or ""), each["kind"]) is KINDS[each["kind"]]
         and isinstance(each.get("metadata"), dict)
     ]
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from hostler import objects as o
 from hostler.engine.engine import Engines
+from hostler.objects.gang_membership import GROUP_KINDS
 from hostler.planning.explain.report import Explanation
 from hostler.snapshot.store import SnapshotStore
 
@@ -15,7 +16,7 @@ _KINDS_BY_REASON: dict[str, tuple[type[o.Object], ...]] = {
     "persistent ?volume|volume node affinity|volume zone": _VOLUMES,
     "allocate all claims|resourceclaim": (o.ResourceSlice, o.ResourceClaim, o.DeviceClass, o.DeviceTaintRule),
     "affinity rules": (o.Namespace,),
-    "pod ?group|gang": (o.PodGroup,),
+    "pod ?group|gang": GROUP_KINDS,
 }
 """By a pattern in the scheduler's message, the kinds that such a refusal rests on."""
 _CAUSED_BY_PODS = re.compile("Insufficient |Too many pods|free ports|anti-affinity rules")
@@ -48,8 +49,10 @@ def notes(pod: o.Pod, found: Explanation, engines: Engines) -> Iterator[str]:
 def _gaps(message: str, store: SnapshotStore) -> Iterator[str]:
     """What the input lacks that could lie behind the message."""
     causes = (kinds for pattern, kinds in _KINDS_BY_REASON.items() if re.search(pattern, message, re.I))
-    if lacking := [kind for kind in dict.fromkeys(sum(causes, ())) if not store.all(kind)]:
-        names, plurals = " or ".join(k.__name__ for k in lacking), ",".join(k.plural for k in lacking)
+    absent = (kind for kind in sum(causes, ()) if not store.all(kind))
+    has_groups = any(store.all(kind) for kind in GROUP_KINDS)  # one of those kinds is enough
+    if lacking := {kind.kind: kind.plural for kind in absent if not (has_groups and kind in GROUP_KINDS)}:
+        names, plurals = " or ".join(lacking), ",".join(lacking.values())
         yield f"The input has no {names}, which could be why. Add: kubectl get {plurals} -A -o yaml"
     if _CAUSED_BY_PODS.search(message) and len({each.pod.namespace for each in store.placements}) <= 1:
         yield "The input may lack the pods of other namespaces. Add: kubectl get pods -A -o yaml"
