@@ -197,7 +197,7 @@ def test_racks_that_are_too_small_are_not_all_tried():
     objects = [*racks(*[6] * 20, 4), *gang("g", 3, cpu=2, topology="rack")]
     decisions = schedule(objects, Profile.default().with_plugin(Watch))
     assert "needs 3 pods within one rack and only 2 fit" in decisions["default/g-0"].message
-    assert len(tried) == 4
+    assert len(tried) == 1
 
 
 SHUNNED = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": "g"}}}
@@ -220,7 +220,7 @@ def test_racks_that_other_filters_rule_out_are_not_all_tried(limit, monkeypatch)
     small = [make_node(f"n{n}", labels={"rack": f"r{n}"}, taints=taints) for n in range(20)]
     members = gang("g", 2, cpu=None, topology="rack", **LIMITS[limit])
     assert set(placed([*small, *nodes(2, "z", labels={"rack": "z"}), *members]).values()) <= {"z0", "z1"}
-    assert len(tries) == 4
+    assert len(tries) == 1
 
 
 async def test_a_rack_that_preemption_can_clear_is_tried():

@@ -2,18 +2,18 @@
 
 from hostler import Index, PodInfo, SnapshotView
 
-from .declarations import gang_of
+from .pod_sets import group_of
 
 
 class Members(Index):
-    """For each gang, the node of each member by its UID. Those that are terminating do not count."""
+    """For each group, the node of each member by its UID. Those that are terminating do not count."""
 
     def __init__(self, snapshot: SnapshotView) -> None:
         super().__init__(snapshot)
         self.of: dict[str, dict[str, str]] = {}
 
     def pod_changed(self, pod: PodInfo, node_name: str, sign: int) -> None:
-        if (gang := gang_of(pod.template)) and not pod.terminating:
+        if (gang := group_of(pod.template)) and not pod.terminating:
             if sign > 0:
                 self.of.setdefault(gang, {})[pod.uid] = node_name
             else:

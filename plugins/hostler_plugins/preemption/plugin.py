@@ -6,7 +6,7 @@ gangs, and pods that preempt for devices or under another plugin's policy, are f
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import cached_property
 from operator import itemgetter
 from typing import Annotated, Any
@@ -27,13 +27,13 @@ from hostler import (
     awaits_victims,
 )
 from hostler.objects import DeviceClass, PodDisruptionBudget
+from hostler_plugins.preemption.group_victims import GroupVictims
 from hostler_plugins.preemption.lower_bounds import LowerBounds, Priorities, freed
 from hostler_plugins.preemption.nominees import Nominees
 from hostler_plugins.preemption.pod_search import search_pods
 from hostler_plugins.preemption.policy import Policy
 from hostler_plugins.preemption.preemptor import Preemptor
 from hostler_plugins.preemption.unit_search import UnitSearch
-from hostler_plugins.preemption.units import UnitCost, Units
 from hostler_plugins.preemption.victims import (
     NO_VICTIMS,
     Eviction,
@@ -74,10 +74,8 @@ class DefaultPreemption(Plugin):
             each.gang_of(pod.template) for each in self.handle.plugins("running_gang")
         )
 
-    def cost_of(self, pod: PodInfo, victims: Sequence[PodInfo]) -> UnitCost:
-        """What evicting these running pods for that one would cost. A gang compares domains by it."""
-        units = Units(self.handle, pod, Policy(self.handle, pod))
-        return units.cost(*units.of(victims))
+    def group_victims(self, pod: PodInfo) -> GroupVictims:
+        return GroupVictims(self.handle, pod)
 
     async def post_filter(self, pod: PodInfo, diagnosis: Diagnosis, state: CycleState) -> Nomination | Status:
         if pod.spec.preemption_policy == "Never":
@@ -90,8 +88,7 @@ class DefaultPreemption(Plugin):
         potential, policy = int(np.count_nonzero(resolvable)), Policy(self.handle, pod)
         preemptor = Preemptor(self.handle, pod, state, policy, devices, reasons := Counter[str]())
         reasons[NOT_HELPFUL], reasons[NO_VICTIMS.message] = len(resolvable) - potential, potential
-        ceiling = pod.priority if policy.is_by_priority else math.inf
-        levels = snapshot.index(Priorities).below(ceiling) if potential and policy.could_evict() else []
+        levels = policy.levels() if potential else []
         if levels and (nomination := await self._search(preemptor, resolvable, levels)):
             return nomination
         listed = ", ".join(sorted(f"{count} {reason}" for reason, count in reasons.items() if count))

@@ -1,9 +1,11 @@
 """Whom a pod may evict: those of lower priority, unless other plugins have a say."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
 from hostler import Handle, NodeView, PodInfo
+from hostler_plugins.preemption.lower_bounds import Priorities
 
 
 class Policy:
@@ -13,14 +15,17 @@ class Policy:
     """
 
     def __init__(self, handle: Handle, pod: PodInfo) -> None:
-        self._pod = pod
+        self._snapshot, self._pod = handle.snapshot, pod
         self._plugins = [
             each for each in handle.plugins("may_evict") if not hasattr(each, "governs") or each.governs(pod)
         ]
         self.is_by_priority = not self._plugins
 
-    def could_evict(self) -> bool:
-        return all(each.could_evict(self._pod) for each in self._offering("could_evict"))
+    def levels(self) -> list[int]:
+        """The priorities that victims might have, the lowest first."""
+        if not all(each.could_evict(self._pod) for each in self._offering("could_evict")):
+            return []
+        return self._snapshot.index(Priorities).below(self._pod.priority if self.is_by_priority else math.inf)
 
     def may_evict(self, victim: PodInfo) -> bool:
         if self.is_by_priority:

@@ -13,8 +13,8 @@ from hostler_plugins.preemption.victims import PRIORITY_OFFSET, Budgets, importa
 class UnitCost(NamedTuple):
     """Without gangs or a policy, it orders evictions as kube-scheduler does.
 
-    `weight` is the victims' summed priority times the number of gangs that they are from, so that one gang
-    is cheaper than parts of two, unless it is much larger. `youth` is minus the start of the top victim.
+    `weight` is the victims' summed priority, doubled if they are from several gangs. So one gang is cheaper
+    than parts of two, unless it is twice as large. `youth` is minus the start of the top victim.
     """
 
     violations: int
@@ -22,11 +22,12 @@ class UnitCost(NamedTuple):
     top_priority: int
     weight: int
     victim_count: int
-    whole_gangs: int
+    gang_count: int
+    whole_gang_count: int
     youth: float
 
 
-FREE = UnitCost(-1, (), 0, 0, 0, 0, 0)
+FREE = UnitCost(-1, (), 0, 0, 0, 0, 0, 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,8 +122,9 @@ class Units:
             len(self._snapshot.index(Budgets).protected(pods)),
             max([self._policy.rank(unit.pods[0]) for unit in units]),
             top.priority,
-            sum([pod.template.priority + PRIORITY_OFFSET for pod in pods]) * max(len(gangs), 1),
+            sum([pod.template.priority + PRIORITY_OFFSET for pod in pods]) * (2 if len(gangs) > 1 else 1),
             len(pods),
+            len(gangs),
             sum([unit.is_whole for unit in units]),
             -start_time(top),
         )

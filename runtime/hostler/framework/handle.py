@@ -1,6 +1,6 @@
 """What a plugin can reach beyond its arguments."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
@@ -70,11 +70,21 @@ class Trial(Protocol):
 class GroupTrial(Protocol):
     """A group's fork. Its placements are all kept if ``place_group`` succeeds, and all reverted if not."""
 
+    @property
+    def may_preempt(self) -> bool:
+        """False where nothing may be evicted, as while the group's earlier victims are still leaving."""
+
     async def place(self, pod: PodInfo, among: Mask | None = None, *, preempt: bool = False) -> str | None:
         """Put the pod on its best node of those in the mask. Returns why it does not fit, or None if it does.
 
         With `preempt`, the profile's ``post_filter`` may make room. Then the group is nominated, not bound.
         """
+
+    def evict(self, unit: Sequence[PodInfo]) -> None:
+        """Take these running pods off, as victims that go together. Only if it `may_preempt`, and first."""
+
+    def undo(self) -> None:
+        """Take back the last placement, and the evictions that ``place`` made for it."""
 
     def evicted(self) -> list[PodInfo]:
         """The pods that must go for the placements so far."""

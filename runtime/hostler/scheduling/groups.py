@@ -2,6 +2,8 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 
+from msgspec.structs import replace
+
 from hostler.engine.claim_release import ClaimRelease
 from hostler.engine.engine import Engine, Fit
 from hostler.engine.errors import PluginError
@@ -31,7 +33,7 @@ class GroupFork:
     def __init__(
         self, engine: Engine, *, dry_run: bool, preempt: bool = True, steer: Steer | None = None
     ) -> None:
-        self._may_preempt, self._steer = preempt, steer
+        self.may_preempt, self._steer = preempt, steer
         self._engine, self._store, self._dry_run = engine, engine.store, dry_run
         self.placed: dict[str, tuple[Fit, CycleState]] = {}
         self.nominations: dict[str, Nomination] = {}
@@ -40,6 +42,8 @@ class GroupFork:
         self.plugins: set[str] = set()
         self._nominated: dict[str, Placement] = {}  # those nominations
         self._is_fresh = True
+        self._units: list[tuple[tuple[PodInfo, ...], set[str]]] = []  # from `evict`, with their nodes
+        self._depth = 0  # of the fork that it was given. Each placement opens one more.
 
     async def run(self, plugin: str | None, pods: Sequence[PodInfo]) -> Status | None:
         """Have the plugin place its group here. Returns its refusal, if any. Raises `PluginError`.
@@ -48,6 +52,14 @@ class GroupFork:
         """
         records = (self._store.placement(pod.uid) for pod in pods)
         self._nominated = {each.pod.uid: each for each in records if each and each.nominated}
+        self._depth = self._store.fork_depth
+        status = await self._run(plugin, pods)
+        while self._store.fork_depth > self._depth:
+            self._store.commit()
+        self._share_out_units()
+        return status
+
+    async def _run(self, plugin: str | None, pods: Sequence[PodInfo]) -> Status | None:
         if plugin is None:
             for pod in pods:
                 if refusal := await self.place(pod):
@@ -66,11 +78,11 @@ class GroupFork:
         for uid in self._nominated if self._is_fresh else ():
             self._store.release(uid)
         self._is_fresh = False
-        if (own := self._nominated.get(pod.uid)) is None:
-            return await self._place(pod, among, preempt)
-        self._store.place(own)
+        self._store.fork()
+        if own := self._nominated.get(pod.uid):
+            self._store.place(own)
         if refusal := await self._place(pod, among, preempt):
-            self._store.release(pod.uid)
+            self._store.revert()
         return refusal
 
     async def _place(self, pod: PodInfo, among: Mask | None, preempt: bool) -> str | None:
@@ -88,7 +100,7 @@ class GroupFork:
             self._keep(pod, fit, state)
             return None
         self.plugins |= fit.plugins
-        if preempt and self._may_preempt:
+        if preempt and self.may_preempt:
             fit.among = among
             message, nomination = await self._engine.post_filter(pod, fit, state)
             if nomination and await self._place_by_evicting(pod, nomination, among):
@@ -126,8 +138,35 @@ class GroupFork:
             self._keep(pod, fit, state)
         return isinstance(fit, Fit)
 
+    def evict(self, unit: Sequence[PodInfo]) -> None:
+        if not self.may_preempt or self.placed:
+            raise RuntimeError("a group may evict only if it may preempt, and before it places a member")
+        claims, records = ClaimRelease(self._store), [self._store.placement(pod.uid) for pod in unit]
+        if not all(each and not each.nominated for each in records):
+            raise ValueError("a victim must be on a node")
+        for victim in unit:
+            self._store.release(victim.uid)
+            claims.release(victim)
+        self._units.append((tuple(unit), {each.node_name for each in records if each}))
+
+    def _share_out_units(self) -> None:
+        """Each goes to a member that is on one of its nodes, or else to the first."""
+        members = {fit.node_name: uid for uid, (fit, _) in reversed(self.placed.items())}
+        for unit, nodes in self._units if self.placed else ():
+            uid = min((members[name] for name in nodes if name in members), default=next(iter(self.placed)))
+            own = self.nominations.get(uid) or Nomination(self.placed[uid][0].node_name)
+            units = (*own.units, unit) if unit[1:] else own.units
+            self.nominations[uid] = replace(own, victims=(*own.victims, *unit), units=units)
+        self._units = []
+
     def evicted(self) -> list[PodInfo]:
-        return [victim for nomination in self.nominations.values() for victim in nomination.victims]
+        units = *(unit for unit, _ in self._units), *(each.victims for each in self.nominations.values())
+        return [victim for unit in units for victim in unit]
+
+    def undo(self) -> None:
+        uid, _ = self.placed.popitem()
+        self.nominations.pop(uid, None)
+        self._store.revert()
 
     def _keep(self, pod: PodInfo, fit: Fit, state: CycleState) -> None:
         self._store.place(Placement(pod, fit.node_name, held=fit.held))
@@ -137,6 +176,8 @@ class GroupFork:
         return CycleState(dry_run=self._dry_run)
 
     def clear(self) -> None:
-        self._store.revert()
+        while self._store.fork_depth >= self._depth > 0:
+            self._store.revert()
         self._store.fork()
+        self._units = []
         self.placed, self.nominations, self.refusals, self._is_fresh = {}, {}, {}, True
