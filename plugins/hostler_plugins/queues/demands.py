@@ -103,6 +103,8 @@ def nodes_of(options: Iterable[Option], nodes: Nodes) -> list[Mask]:
         for selector in selectors:
             masks.append(nodes.matching(selector) & rest)
             rest = rest & ~masks[-1]
-        return [*masks, rest]
+        for mask in (masks := [*masks, rest]):
+            mask.flags.writeable = False
+        return masks
 
     return nodes.derived(("Queues", selectors), divide)

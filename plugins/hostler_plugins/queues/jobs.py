@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from hostler import Handle, PodInfo, WaitingJob
 from hostler.objects import seconds_of
 from hostler_plugins.queues.args import QueuesArgs
-from hostler_plugins.queues.catalog import Catalog
+from hostler_plugins.queues.catalog import Catalog, Membership
 from hostler_plugins.queues.charges import Ledger, sources_of
 from hostler_plugins.queues.demands import Option, options_of, uncovered
 from hostler_plugins.queues.time_limits import limit_of
@@ -166,7 +166,7 @@ class Lines:
         return Job(
             waiting,
             queue,
-            problem_of(pods[0], ledger),
+            problem_of(pods[0], member, ledger),
             priority,
             seconds_of(created) if created else now_s,
             max(limit_of(handle.snapshot, pod) for pod in pods),
@@ -189,9 +189,8 @@ class Lines:
         return [(pods[0], tuple(_least([dict(each) for each in alike]).items()), count)]
 
 
-def problem_of(pod: PodInfo, ledger: Ledger) -> str:
+def problem_of(pod: PodInfo, member: Membership, ledger: Ledger) -> str:
     """Why its queue will not take the pod, however much is free."""
-    member = ledger.catalog.membership(pod.template)
     if not member.problem and (queue := member.waits_in) and (name := uncovered(queue, ledger.amounts(pod))):
         return f"{queue} has no quota for {name}"
     return member.problem

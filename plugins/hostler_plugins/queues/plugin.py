@@ -73,13 +73,20 @@ class Queues(Plugin):
     def pre_filter(self, pod: PodInfo) -> Status | None:
         if self._reservations.forecaster.trying:
             return None
-        queue = self._queue_of(pod)
-        if problem := problem_of(pod, self._ledger):
+        self._ledger.catch_up()
+        member = self._ledger.catalog.membership(pod.template)
+        if problem := problem_of(pod, member, self._ledger):
             return Status.unresolvable(problem)
-        is_nominated = self.handle.snapshot.placement(pod.uid) is not None
-        if not (is_nominated or is_pinned(pod)) and (blocker := self._lines.blocker(pod, queue)):
+        if self.handle.snapshot.placement(pod.uid):  # It is nominated, and so has had its turn.
+            return None
+        queue = member.waits_in
+        if (blocker := self._lines.blocker(pod, queue)) and not is_pinned(pod):
             return Status.unresolvable(f"{blocker} is ahead in a strict queue")
-        return None if queue or self._reservations.first else Status.SKIP
+        options = self._ledger.options(pod, queue) if queue else _UNCHARGED
+        is_same_everywhere = len(options) == 1 and not options[0].selector.requirements
+        return (
+            Status.SKIP if is_same_everywhere and not any(self._obstacles(pod, queue, options[0])) else None
+        )
 
     def filter_nodes(self, pod: PodInfo, nodes: Nodes) -> Rejections:
         queue, everywhere = self._queue_of(pod), self.handle.snapshot.nodes
@@ -97,19 +104,20 @@ class Queues(Plugin):
     def _obstacles(
         self, pod: PodInfo, queue: Queue | None, option: Option
     ) -> Iterator[tuple[Status, Mask | None]]:
-        """None stands for all of the option's nodes. A nominated pod has been promised its room."""
+        """None stands for all of the option's nodes. A nominated pod has been promised its quota and node."""
         snapshot, ledger, reservations = self.handle.snapshot, self._ledger, self._reservations
-        binding, job = [], self._lines.by_uid.get(pod.uid)
-        if reservations.held and not (is_pinned(pod) or snapshot.placement(pod.uid)):
+        binding, nomination = [], snapshot.placement(pod.uid)
+        if reservations.held and not is_pinned(pod):
+            job = self._lines.by_uid.get(pod.uid)
             limit_s = job.limit_s if job else limit_of(snapshot, pod)
             binding = reservations.binding(job, queue, pod.priority, limit_s, option.demand)
         if reservations.first in binding:
-            yield NODE_RESERVED, reservations.nodes()
+            yield NODE_RESERVED, reservations.nodes(but=nomination.node_name if nomination else "")
         if queue is None:
             return
         if not ledger.usage.fits(queue, option.demand):
             yield OVER_QUOTA, None
-        elif binding and not reservations.leaves_quota(queue, option.demand, binding):
+        elif binding and not nomination and not reservations.leaves_quota(queue, option.demand, binding):
             yield QUOTA_RESERVED, None
         if snapshot.nominations and ledger.usage.borrows(queue, option.demand):
             # A nomination holds no room against a higher priority, but a borrower must not take it back.

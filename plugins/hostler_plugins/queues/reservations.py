@@ -206,9 +206,11 @@ class Reservations:
             usage.add(owner, amounts, -1)
         return fits
 
-    def nodes(self) -> Mask:
+    def nodes(self, but: str = "") -> Mask:
         """Those that are reserved."""
-        return self._handle.snapshot.nodes.names().is_in(self.first.forecast.nodes if self.first else ())
+        return self._handle.snapshot.nodes.names().is_in(
+            self.first.forecast.nodes - {but} if self.first else ()
+        )
 
 
 def is_pinned(pod: PodInfo) -> bool:

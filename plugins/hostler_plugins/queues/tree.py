@@ -111,19 +111,23 @@ class Usage:
                 used, unlent = self._used[queue], queue.quotas.get(key, NO_QUOTA).unlent
                 before = used[key]
                 used[key] = after = before + change
-                change, queue = max(after, unlent) - max(before, unlent), queue.parent
+                if unlent:
+                    change = max(after, unlent) - max(before, unlent)
+                queue = queue.parent
 
     def shortages(self, of: Queue, demand: Demand) -> Iterator[tuple[Queue, FlavorResource]]:
         """For each resource that does not fit, the lowest queue that it would take over its limit."""
         for key, amount in demand.items():
             queue: Queue | None = of
             change: float = amount
-            while queue and change:
+            while queue and change > 0:
                 before, quota = self._used[queue][key], queue.quotas.get(key, NO_QUOTA)
                 if before + change > quota.limit:
                     yield queue, key
                     break
-                change, queue = max(before + change, quota.unlent) - max(before, quota.unlent), queue.parent
+                if before < quota.unlent:
+                    change -= quota.unlent - before
+                queue = queue.parent
 
     def fits(self, queue: Queue, demand: Demand) -> bool:
         return next(self.shortages(queue, demand), None) is None

@@ -45,12 +45,17 @@ def _resource_group(group: o.ResourceGroup) -> None:
             raise FieldError(f"flavors[{at}].resources", f"must be the coveredResources: {covered}")
 
 
-def _flavor_resource(quota: o.FlavorResource) -> None:
-    check_resource_name(quota.name)
-    if quota.lending_limit is not None and quota.lending_limit > quota.nominal_quota:
-        raise FieldError(
-            "lendingLimit", f"{quota.lending_limit} is above the nominalQuota of {quota.nominal_quota}"
-        )
+def _cluster_queue(spec: o.ClusterQueueSpec) -> None:
+    """Only a cohort may lend more than its own quota, as it also has its children's."""
+    _resource_groups(spec)
+    for in_spec, group in enumerate(spec.resource_groups):
+        for in_group, flavor in enumerate(group.flavors):
+            for at, quota in enumerate(flavor.resources):
+                if quota.lending_limit is not None and quota.lending_limit > quota.nominal_quota:
+                    raise FieldError(
+                        f"resourceGroups[{in_spec}].flavors[{in_group}].resources[{at}].lendingLimit",
+                        f"{quota.lending_limit} is above the nominalQuota of {quota.nominal_quota}",
+                    )
 
 
 def _local_queue(queue: o.LocalQueue) -> None:
@@ -71,10 +76,10 @@ PEER_RULES: dict[type, Callable[[Any], None]] = {
     o.TopologyConstraint: lambda constraint: check_key(constraint.key, "key"),
     o.Topology: _topology,
     o.TopologyLevel: lambda level: check_key(level.node_label, "nodeLabel"),
-    o.ClusterQueueSpec: _resource_groups,
+    o.ClusterQueueSpec: _cluster_queue,
     o.CohortSpec: _resource_groups,
     o.ResourceGroup: _resource_group,
-    o.FlavorResource: _flavor_resource,
+    o.FlavorResource: lambda quota: check_resource_name(quota.name),
     o.LocalQueue: _local_queue,
     o.ResourceFlavorSpec: lambda spec: check_labels(spec.node_labels, "nodeLabels"),
     o.KaiQueueResource: _kai_resource,
