@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Sequence
 from decimal import Decimal
 from pathlib import Path
@@ -88,7 +89,7 @@ def without_limits(trace: JobTrace) -> JobTrace:
 
 def _job(name: str, row: Row) -> Job:
     times_s = float(row.number("submission_time")), float(row.number("duration", _MAX_SECONDS))
-    team = row.text("team") or DEFAULT_TEAM
+    team = unicodedata.normalize("NFC", row.text("team")) or DEFAULT_TEAM
     return Job(name, *times_s, row.whole("num_gpu"), team, _limit_s(row), _priority(row))
 
 
