@@ -191,7 +191,9 @@ class Forecaster:
         return nodes.column(key, suits, bool)
 
     def _times(self, pod: PodInfo, requests: Requests) -> Times:
-        unchecked = frozenset(name for name, amount in pod.requests.items() if amount) - dict(requests).keys()
+        unchecked = frozenset(name for name, amount in pod.requests.items() if amount).difference(
+            dict(requests)
+        )
         devices = unchecked if unchecked or pod.spec.resource_claims else None
         read = partial(self._free_at, requests, devices)
         times = self._snapshot.nodes.column(("Queues", requests, devices), read, float, reads_pods=True)

@@ -43,7 +43,7 @@ class Reservations:
     def __init__(self, handle: Handle, args: QueuesArgs, ledger: Ledger, lines: Lines) -> None:
         self._handle, self._ledger, self._lines = handle, ledger, lines
         self.after_s = math.inf if args.reserve_after_s is None else args.reserve_after_s
-        self._retry_at: dict[str, float] = {}  # for jobs that would never fit, by name
+        self._retry_at: dict[str, tuple[float, str]] = {}  # for jobs that would never fit, by name
         self._failures = 0
         self.forecaster = Forecaster(handle, ledger)
         self.held: dict[Queue | None, Reservation] = {}
@@ -81,10 +81,13 @@ class Reservations:
             return False
         if (current := self.held.get(job.queue)) and current.job.priority >= job.priority:
             return False
-        is_resting = (
-            self._failures >= _MAX_FAILURES_AT_ONCE or self._retry_at.get(job.waiting.name, 0) > now_s
-        )
-        return job.can_block and bool(job.options) and not is_resting
+        return job.can_block and bool(job.options) and not self._is_resting(job, now_s)
+
+    def _is_resting(self, job: Job, now_s: float) -> bool:
+        until_s, nominee = self._retry_at.get(job.waiting.name, (0, ""))
+        if nominee and not ((record := self._handle.snapshot.placement(nominee)) and record.nominated):
+            until_s = 0
+        return self._failures >= _MAX_FAILURES_AT_ONCE or until_s > now_s
 
     async def reserve(self, job: Job, backlog: Backlog) -> None:
         could_fit = (o for o in job.options if job.queue is None or _within_limits(job.queue, o.demand))
@@ -151,16 +154,17 @@ class Reservations:
         best = old if old and (new is None or old.start_s < new.start_s) else new
         if best is None:
             self.release(job)
-            self._give_up(job)
+            self._give_up(job, next((each.pod.uid for each in self._handle.snapshot.nominations), ""))
             return
         reservation.forecast, reservation.basis = best, self._basis(job)
         reservation.times = forecaster.times_on(job, best)
         reservation.rests_until = self._handle.now_s + forecaster.work * _REST_PER_POD_S
 
-    def _give_up(self, job: Job) -> None:
-        """It is looked at again when it has waited twice as long."""
+    def _give_up(self, job: Job, nominee: str = "") -> None:
+        """It is looked at again when it has waited twice as long, or once that pod is no longer nominated, as
+        a forecast leaves out the nodes that have nominees."""
         now_s = self._handle.now_s
-        self._retry_at[job.waiting.name] = now_s + max(now_s - job.created_s, _MIN_RETRY_S)
+        self._retry_at[job.waiting.name] = now_s + max(now_s - job.created_s, _MIN_RETRY_S), nominee
         self._failures += 1
 
     def start_of(self, reservation: Reservation) -> float:
