@@ -4,6 +4,7 @@ import numpy as np
 
 from hostler import Ints, Mask
 from hostler_plugins.dynamic_resources.demand import Demand, Refusal, preference
+from hostler_plugins.dynamic_resources.eviction import DeviceNeed
 from hostler_plugins.dynamic_resources.search import CANNOT_ALLOCATE, TIMED_OUT, Budget, Pick, Search
 from hostler_plugins.dynamic_resources.sites import Site
 from hostler_plugins.dynamic_resources.supply import Supply
@@ -20,6 +21,7 @@ class Answers:
 
     def __init__(self, demand: Demand, timeout_s: float) -> None:
         self.demand, self._timeout_s = demand, timeout_s
+        self.need = DeviceNeed(demand)
         self._supply = Supply.of(demand)
         self._start_over([])
 

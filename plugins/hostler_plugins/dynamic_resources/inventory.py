@@ -4,6 +4,7 @@ A change to a claim updates its own devices and outdates the nodes that reach th
 """
 
 from collections import Counter, defaultdict
+from collections.abc import Callable
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from hostler.objects import (
     ResourceClaim,
     ResourceSlice,
 )
-from hostler_plugins.dynamic_resources.pools import Pool, PoolId, Use
+from hostler_plugins.dynamic_resources.pools import DeviceState, Pool, PoolId, Use
 from hostler_plugins.dynamic_resources.reach import PoolReach, Reach
 from hostler_plugins.dynamic_resources.sites import ReachablePools, Site
 from hostler_plugins.dynamic_resources.taint_rules import TaintRules
@@ -85,16 +86,20 @@ class Inventory(Index):
         """As of the last call of `site_numbers`."""
         return self._reach.at(row)
 
-    def claims_near(self, row: int) -> list[ResourceClaim]:
-        """The claims that keep devices from a node: those that it reaches, or that draw on their counters."""
-        keys: dict[str, None] = {}
+    def claims_near(self, row: int, suits: Callable[[DeviceState], bool]) -> list[tuple[ResourceClaim, int]]:
+        """The claims that keep suitable devices from a node, each with the number that it has. Any device of
+        a pool counts if a suitable one draws on its counters."""
+        held = Counter[str]()
         for pool, positions in self.reach(row):
-            names = {pool.devices[position].name for position in positions}
-            has_counters = any(pool.state.states[position].draws for position in positions)
+            suitable = [position for position in positions if suits(pool.state.states[position])]
+            names = {pool.devices[position].name for position in suitable}
+            has_counters = any(pool.state.states[position].draws for position in suitable)
             for key, device in sorted(self._claims.get((pool.driver, pool.name), ())):
                 if has_counters or device in names:
-                    keys[key] = None
-        return [claim for key in keys if (claim := self.snapshot.get(ResourceClaim, key))]
+                    held[key] += 1
+        return [
+            (claim, count) for key, count in held.items() if (claim := self.snapshot.get(ResourceClaim, key))
+        ]
 
     def _note_owner(self, old: Object | None, new: Object | None) -> None:
         for claim in old, new:

@@ -62,6 +62,13 @@ class Needs(msgspec.Struct, frozen=True):
             rejections[NOT_AVAILABLE] = elsewhere
         return rejections
 
+    def freeable(self, inventory: Inventory, nodes: Nodes) -> Mask:
+        """The nodes on which evictions might free enough devices."""
+        mask = np.zeros(len(nodes), bool)
+        for wanted, here, numbers in self._sites(inventory, nodes):
+            mask[here] = wanted.answers.need.could_help(inventory.sites, numbers)
+        return mask
+
     def preferences(self, inventory: Inventory, nodes: Nodes) -> Ints:
         """For each node, the sum of `preference` over all claims; or 0 where there is none to allocate."""
         settled = sum(

@@ -49,6 +49,7 @@ from hostler_plugins.dynamic_resources.claims import (
 )
 from hostler_plugins.dynamic_resources.conditions import is_given_up, wait_until_ready
 from hostler_plugins.dynamic_resources.demand import Demand, Refusal
+from hostler_plugins.dynamic_resources.eviction import Shortage
 from hostler_plugins.dynamic_resources.extended import (
     Backed,
     ClassCounts,
@@ -175,31 +176,27 @@ class DynamicResources(Plugin):
         return None if claims or backed else Status.SKIP
 
     def filter_nodes(self, pod: PodInfo, nodes: Nodes, state: CycleState) -> Rejections:
-        needs = state.read(_NEEDS)
-        if state.on_trial and needs.wanted:
-            needs = self._beside_nominees(pod, needs, nodes[0])
-        rejections = needs.rejections(self.handle.snapshot.index(Inventory), nodes)
+        needs = own = state.read(_NEEDS)
+        inventory = self.handle.snapshot.index(Inventory)
+        if state.on_trial and own.wanted:
+            needs = self._beside_nominees(pod, own, nodes[0])
+        rejections = needs.rejections(inventory, nodes)
         if TOO_FEW in rejections and self._may_preempt(pod):
-            rejections[IN_USE] = rejections.pop(TOO_FEW)
+            lacking, freeable = rejections[TOO_FEW], own.freeable(inventory, nodes)
+            rejections[TOO_FEW], rejections[IN_USE] = lacking & ~freeable, lacking & freeable
         return rejections
 
-    def device_users(self, pod: PodInfo, node: NodeView, state: CycleState) -> list[list[PodInfo]] | None:
-        """For preemption: the users, on any node, of each claim that keeps devices from this node.
-
-        None if the pod lacks no device there.
-        """
-        snapshot, inventory = self.handle.snapshot, self.handle.snapshot.index(Inventory)
-        row = snapshot.row(node.name)
-        if row is None or _NEEDS not in state or not state.read(_NEEDS).wanted:
+    def device_shortage(self, pod: PodInfo, node: NodeView, state: CycleState) -> Shortage | None:
+        """For preemption. None if the pod lacks no device on that node."""
+        snapshot, row = self.handle.snapshot, self.handle.snapshot.row(node.name)
+        if row is None or _NEEDS not in state or not (wanted := state.read(_NEEDS).at(row)):
             return None
-        lacks = state.read(_NEEDS).rejections(inventory, snapshot.nodes.take([row])).get(TOO_FEW)
-        if lacks is None or not lacks[0]:
-            return None
-        users = (
-            [snapshot.placement(u.uid) for u in each.status.reserved_for]
-            for each in inventory.claims_near(row)
+        rejections = state.read(_NEEDS).rejections(snapshot.index(Inventory), snapshot.nodes.take([row]))
+        return (
+            wanted.answers.need.shortage(snapshot, row)
+            if TOO_FEW in rejections and rejections[TOO_FEW][0]
+            else None
         )
-        return [[each.pod for each in records if each and not each.nominated] for records in users]
 
     def _may_preempt(self, pod: PodInfo) -> bool:
         return any(each.frees_devices(pod) for each in self.handle.plugins("frees_devices", at="post_filter"))

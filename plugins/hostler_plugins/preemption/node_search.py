@@ -5,6 +5,7 @@ fits. A gang can go in part or whole, so this is done for a few lists of units, 
 Arithmetic on requests gives an estimate, which a trial mostly only has to confirm.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from operator import add, gt, sub
 
@@ -26,26 +27,27 @@ class NodeSearch:
         self._node, self._shortfall = node, shortfall
         self._sizes: dict[Unit, list[int]] = {}
         self._needs = list(shortfall.values())
-        self._device_users: dict[str, PodInfo] = {}
+        self._nearby = {other.uid: other for other in node.pods}
+        self._devices = Counter[str]()  # how many each pod might free, by its UID
         self._sharers: dict[Unit, list[Unit]] = {}  # all of whom must go to free a device
-        for plugin in handle.plugins("device_users") if preemptor.frees_devices else ():
-            if (claims := plugin.device_users(preemptor.pod, node, preemptor.state)) is not None:
-                self._needs[len(shortfall) :] = [1]  # at least one user must go
-                for users in claims:
-                    self._note_claim(users)
-        self._nearby = {other.uid: other for other in node.pods} | self._device_users
+        for plugin in handle.plugins("device_shortage") if preemptor.frees_devices else ():
+            if shortage := plugin.device_shortage(preemptor.pod, node, preemptor.state):
+                self._needs[len(shortfall) :] = [shortage.lacking]
+                for users, count in shortage.claims:
+                    self._note_claim(users, count)
         self._singles = [
             unit
             for other in self._nearby.values()
             if policy.may_evict(other) and (unit := units.alone(other))
         ]
 
-    def _note_claim(self, users: list[PodInfo]) -> None:
+    def _note_claim(self, users: list[PodInfo], count: int) -> None:
         sharers = [
             unit for user in users if self._policy.may_evict(user) and (unit := self._units.alone(user))
         ]
         if len(sharers) == len(users):
-            self._device_users |= {user.uid: user for user in users}
+            self._nearby |= {user.uid: user for user in users}
+            self._devices.update({user.uid: count for user in users})
             self._sharers |= dict.fromkeys(sharers, sharers)
 
     def estimate(self) -> list[Unit] | Status:
@@ -125,10 +127,10 @@ class NodeSearch:
             if unit.is_whole:
                 alone = filter(None, map(self._units.alone, self._nearby.values()))
                 near = tuple(each.pods[0] for each in alone if each.gang is unit.gang)
-            local = [pod for pod in near if pod.uid not in self._device_users or pod in self._node.pods]
+            local = [pod for pod in near if pod.uid not in self._devices or pod in self._node.pods]
             sizes = [sum([size_of(pod, name) for pod in local]) for name in self._shortfall]
-            users = sum([pod.uid in self._device_users for pod in near])
-            self._sizes[unit] = [*sizes, users][: len(self._needs)]
+            devices = sum([self._devices[pod.uid] for pod in near])
+            self._sizes[unit] = [*sizes, devices][: len(self._needs)]
         return self._sizes[unit]
 
     async def _try(self, units: Sequence[Unit]) -> list[Unit] | Status:

@@ -81,7 +81,9 @@ class DefaultPreemption(Plugin):
         if pod.spec.preemption_policy == "Never":
             return NEVER
         snapshot, resolvable = self.handle.snapshot, diagnosis.resolvable()
-        devices = any(each.applies(pod.template) for each in self.handle.plugins("device_users", at="filter"))
+        devices = any(
+            each.applies(pod.template) for each in self.handle.plugins("device_shortage", at="filter")
+        )
         devices = devices and bool(snapshot.all(DeviceClass)) and self.frees_devices(pod)
         if self._awaits_victims(pod, resolvable, devices):
             return UNDER_WAY
@@ -112,6 +114,7 @@ class DefaultPreemption(Plugin):
         reasons[NO_VICTIMS.message] -= int(np.count_nonzero(candidates))
         self._drop_hopeless(preemptor, bounds, candidates)
         share = potential * self.args.min_candidate_nodes_percentage // 100
+        share = share if preemptor.policy.is_by_priority else 0  # asking a policy takes far longer
         sample = max(share, self.args.min_candidate_nodes_absolute, 1)
         by_units = self._with_gangs(candidates) if is_plain else candidates
         by_pods = candidates if by_units is None else candidates & ~by_units

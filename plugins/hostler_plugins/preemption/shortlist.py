@@ -14,6 +14,8 @@ from hostler_plugins.preemption.victims import Cost
 
 FEW_NODES = 32
 """Among so few, every node is estimated, and the victims' age decides ties."""
+_PATIENCE = 8
+"""Among more, so many trials in a row may find nothing cheaper."""
 
 
 class Shortlist:
@@ -41,6 +43,7 @@ class Shortlist:
         most_failures = math.inf if preemptor.policy.is_by_priority else self._sample  # nothing foresees them
         found, tried = dict[int, list[Unit]](), set[int]()
         lowest: UnitCost | None = None
+        improved_at = 0
 
         def at(row: int) -> NodeSearch:
             return NodeSearch(preemptor, handle.snapshot.nodes[row], bounds.shortfall_at(row))
@@ -70,7 +73,10 @@ class Shortlist:
                     preemptor.reasons.update(victims.reasons)
                 else:
                     found[row] = victims
-                    lowest = min(cost_of(*victims), lowest or cost_of(*victims))
+                    if lowest is None or cost_of(*victims)[:criteria] < lowest[:criteria]:
+                        lowest, improved_at = cost_of(*victims), len(found)
+                    elif is_large and not wants_all and len(found) - improved_at >= _PATIENCE:
+                        break
         for row, victims in found.items():
             heappush(heap, (cost_of(*victims), next(self._turns), row))
         return found

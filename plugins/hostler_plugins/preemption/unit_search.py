@@ -11,7 +11,7 @@ from hostler_plugins.preemption.preemptor import Preemptor
 from hostler_plugins.preemption.shortlist import FEW_NODES, Shortlist
 from hostler_plugins.preemption.victims import Eviction
 
-_MAX_FOUND, _MAX_FOUND_BY_NEXT_MEMBER = 100, 3
+_MAX_FOUND, _MAX_FOUND_BY_NEXT_MEMBER = 100, 2
 
 
 class UnitSearch:
@@ -26,8 +26,8 @@ class UnitSearch:
     ) -> list[Eviction]:
         """Evictions that would do, among which is the cheapest of the sample."""
         pod, units = preemptor.pod, preemptor.units
-        found, is_shared = {}, units.is_for_a_gang and candidates.sum() > FEW_NODES
-        if is_shared and (shortlist := self._left_for(pod)):
+        found, is_shared = {}, units.own_gang is not None and candidates.sum() > FEW_NODES
+        if is_shared and (shortlist := self._left_for(preemptor)):
             next_member = replace(preemptor, reasons=Counter())  # a fresh search gives the reasons
             found = await shortlist.search(next_member, bounds, candidates, _MAX_FOUND_BY_NEXT_MEMBER)
             units = next_member.units
@@ -50,10 +50,11 @@ class UnitSearch:
             rows = {self._snapshot.row(record.node_name) for record in records}
             self._last[1].changed = sorted(row for row in rows if row is not None)
 
-    def _left_for(self, pod: PodInfo) -> Shortlist | None:
+    def _left_for(self, preemptor: Preemptor) -> Shortlist | None:
         """The list of a like member that is placed on this fork, where records have no attempt number."""
-        if self._last is None or self._last[0].template.spec is not pod.template.spec:
+        if self._last is None or self._last[0].requests != preemptor.pod.requests:
             return None
-        record = self._snapshot.placement(self._last[0].uid)
+        is_sibling = preemptor.units.gang_of(self._last[0]) == preemptor.units.own_gang
+        record = self._snapshot.placement(self._last[0].uid) if is_sibling else None
         is_on_fork = record and not (record.attempt or record.nominated or record.pod.spec.node_name)
         return self._last[1] if is_on_fork else None

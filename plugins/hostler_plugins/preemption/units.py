@@ -60,26 +60,22 @@ class Units:
 
     def __init__(self, handle: Handle, pod: PodInfo, policy: Policy) -> None:
         self._snapshot, self._policy, self._groupers = handle.snapshot, policy, handle.plugins("running_gang")
-        self._own = self._name(pod)
+        self.own_gang = self.gang_of(pod)
         self._gangs: dict[tuple[Any, str], Gang | None] = {}
         self._alone: dict[str, Unit] = {}
         self._costs: dict[tuple[Unit, ...], UnitCost] = {}
 
-    def _name(self, pod: PodInfo) -> tuple[Any, str] | None:
+    def gang_of(self, pod: PodInfo) -> tuple[Any, str] | None:
         for plugin in self._groupers:
             if name := plugin.gang_of(pod.template):
                 return plugin, name
         return None
 
-    @property
-    def is_for_a_gang(self) -> bool:
-        return self._own is not None
-
     def alone(self, pod: PodInfo) -> Unit | None:
         """The pod by itself, or None if it is of the preemptor's own gang."""
         if pod.uid not in self._alone:
-            name = self._name(pod)
-            if name and name == self._own:
+            name = self.gang_of(pod)
+            if name and name == self.own_gang:
                 return None
             self._alone[pod.uid] = Unit((pod,), self._gang(name) if name and not pod.terminating else None)
         return self._alone[pod.uid]

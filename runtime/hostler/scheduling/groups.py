@@ -80,7 +80,7 @@ class GroupFork:
         self._is_fresh = False
         self._store.fork()
         if own := self._nominated.get(pod.uid):
-            self._store.place(own)
+            self._store.place(replace(own, victims=()))
         if refusal := await self._place(pod, among, preempt):
             self._store.revert()
         return refusal

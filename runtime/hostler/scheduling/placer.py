@@ -148,20 +148,36 @@ class Placer:
         if refusal:
             fork.plugins.add(refusal[0])
         plugins = frozenset([*fork.plugins, group.plugin])
-        awaited = fork.evicted()
+        awaited, outcomes = fork.evicted(), list[tuple[PodInfo, str, Nomination | None]]()
         for pod in pods:
-            attempt, number = attempts.get(pod.uid), numbers[pod.uid]
-            if refusal or attempt is None:
+            if refusal or (attempt := attempts.get(pod.uid)) is None:
                 message = refusal[1] if refusal else fork.why_left_out(pod)
-                nomination = None if is_under_way else _DROP_NOMINATION
-                self._reject(batch, pod, number, started, message, plugins, nomination, grouped=True)
+                outcomes.append((pod, message, None if is_under_way else _DROP_NOMINATION))
             elif awaited:
-                nomination = fork.nominations.get(pod.uid) or Nomination(attempt.placement.node_name)
-                message = "its group waits for other pods to be evicted"
-                self._reject(batch, pod, number, started, message, plugins, nomination, awaited, grouped=True)
+                own = fork.nominations.get(pod.uid) or Nomination(attempt.placement.node_name)
+                outcomes.append((pod, "its group waits for other pods to be evicted", own))
             else:
                 batch.events += set_record(self._store, pod.uid, attempt.placement)
                 batch.add(attempt)
+        for pod, _, nomination in outcomes:  # all first, so that each message is about the same snapshot
+            self._nominate(batch, pod, numbers[pod.uid], nomination, awaited)
+        for pod, message, nomination in outcomes:
+            self._reject(batch, pod, numbers[pod.uid], started, message, plugins, nomination, grouped=True)
+
+    def _nominate(
+        self,
+        batch: Batch,
+        pod: PodInfo,
+        number: int,
+        nomination: Nomination | None,
+        awaited: Sequence[PodInfo],
+    ) -> None:
+        """Record it, or drop the pod's earlier one. A group's member has `awaited` victims beyond its own."""
+        if nomination and nomination.node_name:
+            batch.events += nominate(self._store, pod, nomination.node_name, number, awaited)
+            batch.nominated = True
+        elif nomination:
+            batch.events += set_record(self._store, pod.uid, None)
 
     def fail(self, pods: Sequence[PodInfo], error: PluginError, batch: Batch) -> None:
         if self._raises:
@@ -196,18 +212,14 @@ class Placer:
         message: str,
         plugins: frozenset[str] | None,
         nomination: Nomination | None = None,
-        awaited: Sequence[PodInfo] = (),
         timings: Sequence[tuple[str, str, float]] = (),
         grouped: bool = False,
     ) -> None:
-        """`plugins` is None after an error. A group's member has `awaited` victims beyond its own."""
+        """`plugins` is None after an error. A `grouped` pod's nomination is recorded already."""
         victims = nomination.victims if nomination else ()
         anew = bool(nomination and nomination.node_name)
-        if nomination and anew:
-            batch.events += nominate(self._store, pod, nomination.node_name, number, awaited or victims)
-            batch.nominated = True
-        elif nomination:
-            batch.events += set_record(self._store, pod.uid, None)
+        if nomination and not grouped:
+            self._nominate(batch, pod, number, nomination, victims)
         record, took_s = self._store.placement(pod.uid), perf_counter() - started
         engine = self.engines.of(pod)
         decision = Decision(
@@ -224,11 +236,9 @@ class Placer:
             error=plugins is None,
             grouped=grouped,
         )
-        is_in_doubt, units = (
-            self._tolerance.rejections > self._rejections_before,
-            nomination and nomination.units,
-        )
-        batch.events.append(Rejection(pod, decision, victims, anew, is_in_doubt, units or ()))
+        is_in_doubt = self._tolerance.rejections > self._rejections_before
+        units = nomination.units if nomination else ()
+        batch.events.append(Rejection(pod, decision, victims, anew, is_in_doubt, units))
 
     def _with_its_node(self, victim: PodInfo) -> Pod:
         """One that is only assumed does not name it yet."""
