@@ -44,6 +44,8 @@ class QueuesArgs(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     strict: bool = False
     """Whether, in every queue, no job passes one that is ahead of it."""
     reserve_after_s: Annotated[float, msgspec.Meta(ge=0)] | None = None
+    defer_to_kueue: bool = True
+    """Whether what Kueue seems to have admitted is left unchecked."""
     queues: dict[str, QueueArgs] = {}
     flavors: dict[str, dict[str, str]] = {}
     """The node labels of each flavor. A node is of the first that it matches."""

@@ -51,7 +51,8 @@ def job_key(pod: PodTemplate) -> str | None:
 
 
 class Catalog:
-    """On a cluster that `is_live`, a ClusterQueue with a status is one that a running Kueue admits to."""
+    """On a cluster that `is_live`, Kueue admits to the ClusterQueues that it has given a status. Offline
+    there may be pods that it has not seen, so only those with its marks count as admitted."""
 
     def __init__(self, snapshot: SnapshotView, args: QueuesArgs, *, is_live: bool) -> None:
         self._snapshot, self._args, self._is_live = snapshot, args, is_live
@@ -126,7 +127,8 @@ class Catalog:
     def _in_kueue(self, name: str, pod: PodTemplate) -> Membership:
         key = f"{pod.namespace}/{name}"
         found = self._local.get(key) or self._local.setdefault(key, self._through_local_queue(key))
-        if _KUEUE_WORKLOAD in pod.annotations or not _KUEUE_LABELS.isdisjoint(pod.labels):
+        is_marked = _KUEUE_WORKLOAD in pod.annotations or not _KUEUE_LABELS.isdisjoint(pod.labels)
+        if is_marked and self._args.defer_to_kueue and not (self._is_live and found.queue):
             return Membership(found.queue, is_admitted=True)
         return found
 
@@ -140,7 +142,7 @@ class Catalog:
         found = _member(self._kueue.get(name), f"ClusterQueue {name}")
         if (obj := snapshot.get(ClusterQueue, name)) is None:
             return found
-        if self._is_live and obj.status.conditions:
+        if self._is_live and obj.status.conditions and self._args.defer_to_kueue:
             return Membership(found.queue, is_admitted=True)
         known = snapshot.get(Namespace, namespace)
         labels = {"kubernetes.io/metadata.name": namespace, **(known.metadata.labels if known else {})}

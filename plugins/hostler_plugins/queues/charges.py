@@ -5,7 +5,7 @@ changes it as any event does, and a new leader works out the same.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager
 from weakref import WeakSet
 
@@ -88,8 +88,8 @@ class Ledger:
     """Call `catch_up` before reading it.
 
     `usage` counts every pod, so that no limit is passed while pods leave. `staying` leaves those out, so that
-    nothing is reclaimed twice. Pods in no queue are filed under None. `changed_sources` piles up for whoever
-    else reads such objects, and has the gangs whose members have come or gone too.
+    nothing is reclaimed twice. Pods in no queue are filed under None. `changed_sources` gathers those of the
+    `awaited_sources` that change, and the gangs among them whose members come or go.
     """
 
     def __init__(self, handle: Handle, args: QueuesArgs) -> None:
@@ -97,6 +97,7 @@ class Ledger:
         self._unread, self._node_version = _Unread(), -1
         self._nominations: tuple[object, ...] = ()
         self._in_nominations, self._victims = set[str](), set[str]()
+        self.awaited_sources: Container[str] = ()
         self.changed_sources: set[str] = set()
 
     def catch_up(self) -> None:
@@ -116,10 +117,14 @@ class Ledger:
             unread.uids |= involved | self._in_nominations
             self._in_nominations = involved
         while unread.sources:
-            self.changed_sources.add(key := unread.sources.pop())
+            self._note(key := unread.sources.pop())
             unread.uids.update(self.by_source.get(key, ()))
         while unread.uids:
             self._recharge(unread.uids.pop())
+
+    def _note(self, source: str) -> None:
+        if source in self.awaited_sources:
+            self.changed_sources.add(source)
 
     def _start_over(self) -> None:
         try:
@@ -185,7 +190,7 @@ class Ledger:
         if not priorities[charge.pod.priority]:
             del priorities[charge.pod.priority]
         for key in charge.sources:
-            self.changed_sources.add(key)
+            self._note(key)
             uids = self.by_source.setdefault(key, set())
             (uids.add if sign > 0 else uids.discard)(uid)
             if not uids:

@@ -71,6 +71,7 @@ class Lines:
         self._handle, self._args, self._ledger = handle, args, ledger
         self._catalog: Catalog | None = None
         self._by_source: dict[str, set[WaitingJob]] = {}
+        ledger.awaited_sources = self._by_source
         self._shapes: dict[Hashable, int] = {}
         self._places: dict[Queue | None, dict[Job, int]] = {}
         self._unsorted, self._sorted_at = set[Queue | None](), -math.inf

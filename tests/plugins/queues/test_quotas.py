@@ -146,6 +146,7 @@ def test_what_kueue_has_admitted_is_charged_and_not_admitted_again():
     admitted = pods("a", 3, name="in", annotations={"kueue.x-k8s.io/workload": "w"})
     decisions = schedule([*CLUSTER, *kueue("a", 2), *admitted, *pods("a")], batch())
     assert [key for key, each in decisions.items() if each.node_name] == ["a/in0", "a/in1", "a/in2"]
+    assert started([*CLUSTER, *kueue("a", 2), *admitted], defer_to_kueue=False) == {"a": 2}
 
 
 def test_a_job_names_the_queue_of_its_pods():
