@@ -17,7 +17,7 @@ from hostler_plugins.queues.demands import nodes_of
 from hostler_plugins.queues.forecast import has_room
 from hostler_plugins.queues.jobs import Job, Lines
 from hostler_plugins.queues.reclaim import Reclaim
-from hostler_plugins.queues.reservations import Reservations, is_pinned
+from hostler_plugins.queues.reservations import Reservations, is_pinned, option_when_idle
 from hostler_plugins.queues.tree import Queue
 
 _MIN_SILENCE_S = 300.0
@@ -126,7 +126,9 @@ class Dispatcher:
         may_preempt = any(pod.spec.preemption_policy != "Never" for pod, _, _ in job.sizes)
         demands = [each.demand for each in job.options]
         if self._has_quota_and_room(job) or (
-            may_preempt and self._reclaim.could_evict(job.queue, job.priority, demands)
+            may_preempt
+            and self._reclaim.could_evict(job.queue, job.priority, demands)
+            and option_when_idle(job, self._handle.snapshot.nodes) is not None
         ):
             return True
         self._hopeless.add(key)

@@ -7,8 +7,10 @@ that the pod lacks.
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import chain
 
 from hostler import NodeView, PodInfo, SnapshotView
+from hostler_plugins.gangs import gang_of
 from hostler_plugins.queues.args import Policy
 from hostler_plugins.queues.charges import Charge, Ledger
 from hostler_plugins.queues.demands import option_on
@@ -59,9 +61,13 @@ class Reclaim:
         if other is None or charge.is_leaving:
             return charge.is_leaving
         if other is queue:
-            return _outranks(queue.preempt, pod, charge.pod)
+            return self._outranks(queue.preempt, pod, charge.pod)
         option = option_on(self._ledger.options(pod, queue), node.labels if node else {})
-        if option is None or other.root is not queue.root or not _outranks(queue.reclaim, pod, charge.pod):
+        if (
+            option is None
+            or other.root is not queue.root
+            or not self._outranks(queue.reclaim, pod, charge.pod)
+        ):
             return False
         own_side, other_side = [*queue.path()], [*other.path()]
         while own_side and other_side and own_side[-1] is other_side[-1]:
@@ -79,15 +85,16 @@ class Reclaim:
     def _with_rest_of_gang(self, pod: PodInfo, queue: Queue, demand: Demand) -> Demand:
         """What is yet to be charged before the pod's job can start."""
         job, ledger = self._lines.by_uid.get(pod.uid), self._ledger
+        own = ledger.charges[pod.uid].demand if pod.uid in ledger.charges else {}  # maybe of another flavor
+        least = {key: max(amount - own.get(key, 0), 0) for key, amount in demand.items()}
         if job is None or len(job.waiting.pods) == 1:
-            return dict.fromkeys(demand, 0) if pod.uid in ledger.charges else demand
+            return least
         if self._charged is None or self._charged[:2] != (job, ledger.versions[queue]):
             charged = Counter[FlavorResource]()
             for charge in filter(None, (ledger.charges.get(each.uid) for each in job.waiting.pods)):
                 charged.update(charge.demand)
             self._charged = job, ledger.versions[queue], charged
         whole = next((each.demand for each in job.options if demand.keys() <= each.demand.keys()), demand)
-        least = {} if pod.uid in ledger.charges else demand
         return {key: max(amount - self._charged[2][key], least.get(key, 0)) for key, amount in whole.items()}
 
     def rank(self, queue: Queue | None, victim: PodInfo) -> tuple[int, tuple[float, ...]]:
@@ -137,10 +144,14 @@ class Reclaim:
         placement = self._snapshot.placement(charge.pod.uid)
         return placement is None or placement.nominated
 
-
-def _outranks(policy: Policy, pod: PodInfo, victim: PodInfo) -> bool:
-    if policy in ("never", "any"):
-        return policy == "any"
-    if policy == "lower_or_newer" and victim.priority == pod.priority:
-        return victim.pod.metadata.creation_timestamp > pod.pod.metadata.creation_timestamp
-    return victim.priority < pod.priority
+    def _outranks(self, policy: Policy, pod: PodInfo, victim: PodInfo) -> bool:
+        """A gang is as old as its oldest member, as in the order. Else two could evict each other in turn."""
+        if policy in ("never", "any"):
+            return policy == "any"
+        if policy != "lower_or_newer" or victim.priority != pod.priority:
+            return victim.priority < pod.priority
+        ledger, created = self._ledger, pod.pod.metadata.creation_timestamp
+        fellows = (
+            ledger.charges[uid].pod for uid in ledger.by_source.get(gang_of(victim.template) or "", ())
+        )
+        return all(each.pod.metadata.creation_timestamp > created for each in chain([victim], fellows))

@@ -9,9 +9,10 @@ import math
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 
-from hostler import Backlog, Handle, Mask, PodInfo
+from hostler import Backlog, Handle, Mask, Nodes, PodInfo
 from hostler_plugins.queues.args import QueuesArgs
 from hostler_plugins.queues.charges import Ledger
+from hostler_plugins.queues.demands import Option
 from hostler_plugins.queues.forecast import Forecast, Forecaster, has_room
 from hostler_plugins.queues.jobs import Job, Lines
 from hostler_plugins.queues.time_limits import OVERRUN_S, UNKNOWN
@@ -90,10 +91,7 @@ class Reservations:
         return self._failures >= _MAX_FAILURES_AT_ONCE or until_s > now_s
 
     async def reserve(self, job: Job, backlog: Backlog) -> None:
-        could_fit = (o for o in job.options if job.queue is None or _within_limits(job.queue, o.demand))
-        if (option := next(could_fit, None)) is None or not has_room(
-            job, self._handle.snapshot.nodes.allocatable
-        ):
+        if (option := option_when_idle(job, self._handle.snapshot.nodes)) is None:
             self._give_up(job)
             return
         if self.held.get(job.queue) is self.first:
@@ -226,6 +224,13 @@ def is_pinned(pod: PodInfo) -> bool:
 def _had_nodes(pod: PodInfo) -> bool:
     condition = pod.pod.status.condition("PodScheduled")
     return condition is not None and RESERVED in condition.message
+
+
+def option_when_idle(job: Job, nodes: Nodes) -> Option | None:
+    """The first that it could have if nothing else ran."""
+    could_fit = (each for each in job.options if job.queue is None or _within_limits(job.queue, each.demand))
+    option = next(could_fit, None)
+    return option if option is not None and has_room(job, nodes.allocatable) else None
 
 
 def _within_limits(queue: Queue, demand: Demand) -> bool:
