@@ -4,14 +4,28 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hostler import MAX_SCORE, Ints, Nodes, NodeView, PodInfo
+from hostler import MAX_SCORE, Ints, Nodes, NodeView, PodInfo, PodTemplate
 from hostler.objects import DeviceCandidate, ExactDeviceRequest
-from hostler_plugins.gpu_packing.requests import left_and_taken
+from hostler_plugins.gpu_packing.requests import GpuArgs, left_and_taken
 from hostler_plugins.gpu_packing.scorer import GpuScorer
+
+
+class BestFitArgs(GpuArgs, frozen=True):
+    scores_resource: bool = True
+    """False leaves pods that ask for `resource` to NodeResourcesFit, whose scores are cached."""
 
 
 class GpuBestFit(GpuScorer):
     """Prefers the node that is left with the least CPU and GPU, and there the fullest GPU that fits."""
+
+    args: BestFitArgs
+
+    def applies(self, pod: PodTemplate) -> bool:
+        return (
+            self.args.scores_resource
+            or bool(pod.spec.resource_claims)
+            or not pod.requests.get(self.args.resource)
+        )
 
     def score_nodes(self, pod: PodInfo, nodes: Nodes) -> Ints:
         left = self._left_after(self._ask(pod), self._node_gpus().room(nodes))
