@@ -21,7 +21,7 @@ from hostler_plugins.queues.reservations import Reservations, is_pinned, option_
 from hostler_plugins.queues.tree import Queue
 
 _MIN_SILENCE_S = 300.0
-_NO_NEWS = "", None, None
+_NO_NEWS = "", None, None, False
 
 
 class _Told(msgspec.Struct, frozen=True, gc=False):
@@ -53,9 +53,8 @@ class Dispatcher:
             by_uid[n.pod.uid] for n in self._handle.snapshot.nominations if n.pod.uid in by_uid
         }
         await self._reservations.renew(added, backlog)
-        while await self._one_pass(backlog):
+        while await self._one_pass(backlog) or await self._tell(backlog):
             await self._reservations.renew((), backlog)
-        await self._tell(backlog)
 
     async def _one_pass(self, backlog: Backlog) -> bool:
         """Returns whether to begin again, as a reservation that kept earlier jobs out has ended."""
@@ -172,24 +171,35 @@ class Dispatcher:
     def _news(self, job: Job) -> object:
         reservation = self._reservations.of(job)
         start_s = self._reservations.start_of(reservation) if reservation else None
-        return job.problem, start_s and start_s // 60, reservation and reservation is self._reservations.first
+        has_nodes = reservation and reservation is self._reservations.first
+        is_nominated = any(self._handle.snapshot.placement(pod.uid) for pod in job.waiting.pods)
+        return job.problem, start_s and start_s // 60, has_nodes, is_nominated
 
-    async def _tell(self, backlog: Backlog) -> None:
-        """Only a try gives a pod its message. That costs a write, so new places are told ever less often."""
+    async def _tell(self, backlog: Backlog) -> bool:
+        """Only a try gives a pod its message. That costs a write, so new places are told ever less often.
+
+        Returns whether to begin again, as a pass does.
+        """
         now_s, lines, held = self._handle.now_s, self._lines, self._reservations.held
         for queue, line in list(lines.lines.items()):
             holder = held[queue].job if queue in held else None
             for job in list(line):
                 if backlog.must_return:
-                    return
+                    return False
                 told = self._told.get(job.waiting)
-                if told is None or (
-                    (job is holder or job.problem or told.news != _NO_NEWS) and told.news != self._news(job)
+                if (
+                    told is None
+                    or job.waiting in backlog.failed
+                    or (
+                        (job is holder or job.problem or told.news != _NO_NEWS)
+                        and told.news != self._news(job)
+                    )
                 ):
                     is_due = True
                 else:
                     silence_s = now_s - told.at_s
                     is_time = not silence_s or silence_s >= max(told.at_s - job.created_s, _MIN_SILENCE_S)
                     is_due = is_time and told.place != lines.place(job)
-                if is_due and await self._attempt(job, backlog):
-                    self._reservations.release(job)
+                if is_due and await self._attempt(job, backlog) and self._reservations.release(job):
+                    return True
+        return False

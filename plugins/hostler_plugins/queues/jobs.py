@@ -40,6 +40,7 @@ class Job:
     sizes: list[tuple[PodInfo, Requests, int]]
     options: Sequence[Option]
     shape: int
+    goes_first: bool = False
 
     def __str__(self) -> str:
         pods = self.waiting.pods
@@ -93,17 +94,27 @@ class Lines:
         if self._args.order != "fifo" and now_s >= self._sorted_at + 1:
             self._unsorted, self._sorted_at = set(self.lines), now_s
         for queue in self._unsorted & self.lines.keys():
-            self.lines[queue] = dict.fromkeys(sorted(self.lines[queue], key=self.order))
-            self._places.pop(queue, None)
+            self._sort(queue)
         self._unsorted = set()
         return added
 
-    def order(self, job: Job) -> tuple[int, float, float, int]:
+    def order(self, job: Job) -> tuple[int, bool, float, float, int]:
         ratio = 0.0
         if self._args.order != "fifo":
             waited_s = max(self._sorted_at - job.created_s, 0) + _HEAD_START_S
             ratio = waited_s / (_ASSUMED_LIMIT_S if job.limit_s == math.inf else job.limit_s)
-        return -job.priority, -ratio, job.created_s, job.waiting.turn
+        return -job.priority, not job.goes_first, -ratio, job.created_s, job.waiting.turn
+
+    def keep_ahead(self, job: Job) -> None:
+        """In a strict queue, only a higher priority may get ahead of a job that has reserved. Any other would
+        wait for that reservation, while the job waited for it."""
+        if self.is_strict(job.queue) and not job.goes_first:
+            job.goes_first = True
+            self._sort(job.queue)
+
+    def _sort(self, queue: Queue | None) -> None:
+        self.lines[queue] = dict.fromkeys(sorted(self.lines[queue], key=self.order))
+        self._places.pop(queue, None)
 
     def place(self, job: Job) -> int:
         """From 1."""

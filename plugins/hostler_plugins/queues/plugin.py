@@ -5,6 +5,7 @@ their fork, and planners meet the same rules. Dispatching adds only the order.
 """
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from hostler import (
@@ -110,7 +111,11 @@ class Queues(Plugin):
         if reservations.held and not is_pinned(pod):
             job = self._lines.by_uid.get(pod.uid)
             limit_s = job.limit_s if job else limit_of(snapshot, pod)
-            binding = reservations.binding(job, queue, pod.priority, limit_s, option.demand)
+            demand = option.demand
+            if queue and job and len(job.waiting.pods) > 1:  # A gang is within its guarantee only as a whole.
+                demand = Counter(self._reclaim.with_rest_of_gang(pod, queue, demand))
+                demand.update(ledger.charges[pod.uid].demand if nomination else {})
+            binding = reservations.binding(job, queue, pod.priority, limit_s, demand)
         if reservations.first in binding:
             yield NODE_RESERVED, reservations.nodes(but=nomination.node_name if nomination else "")
         if queue is None:

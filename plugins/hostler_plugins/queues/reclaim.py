@@ -72,7 +72,7 @@ class Reclaim:
         own_side, other_side = [*queue.path()], [*other.path()]
         while own_side and other_side and own_side[-1] is other_side[-1]:
             own_side.pop(), other_side.pop()
-        demand = self._with_rest_of_gang(pod, queue, option.demand)
+        demand = self.with_rest_of_gang(pod, queue, option.demand)
         if all(staying.borrows(each, demand) for each in own_side or [queue]):
             return False
         short = {key for _, key in self._ledger.usage.shortages(queue, option.demand)}
@@ -82,7 +82,7 @@ class Reclaim:
             for key in short & charge.demand.keys()
         )
 
-    def _with_rest_of_gang(self, pod: PodInfo, queue: Queue, demand: Demand) -> Demand:
+    def with_rest_of_gang(self, pod: PodInfo, queue: Queue, demand: Demand) -> Demand:
         """What is yet to be charged before the pod's job can start."""
         job, ledger = self._lines.by_uid.get(pod.uid), self._ledger
         own = ledger.charges[pod.uid].demand if pod.uid in ledger.charges else {}  # maybe of another flavor

@@ -69,6 +69,10 @@ class Reservations:
         for job in by_name.values() if self.first is None else ():
             if _had_nodes(job.waiting.pods[0]) and self.is_due(job, self._handle.now_s):
                 self.held = {job.queue: Reservation(job, Forecast(0, job.options[0])), **self.held}
+        for job in [each.job for each in self.held.values()]:
+            self._lines.keep_ahead(job)
+            if self._lines.blocker(job.waiting.pods[0], job.queue):
+                self.release(job)
         if len(self._retry_at) > 2 * len(self._lines.jobs):
             names = {each.name for each in self._lines.jobs}
             self._retry_at = {name: at for name, at in self._retry_at.items() if name in names}
@@ -97,6 +101,7 @@ class Reservations:
         if self.held.get(job.queue) is self.first:
             self.first = None
         self.held[job.queue] = Reservation(job, Forecast(0, option))
+        self._lines.keep_ahead(job)
         await self._pass_on_nodes(backlog)
 
     def release(self, job: Job) -> bool:
@@ -152,6 +157,7 @@ class Reservations:
         best = old if old and (new is None or old.start_s < new.start_s) else new
         if best is None:
             self.release(job)
+            self._failures += 1
             self._give_up(job, next((each.pod.uid for each in self._handle.snapshot.nominations), ""))
             return
         reservation.forecast, reservation.basis = best, self._basis(job)
@@ -163,7 +169,6 @@ class Reservations:
         a forecast leaves out the nodes that have nominees."""
         now_s = self._handle.now_s
         self._retry_at[job.waiting.name] = now_s + max(now_s - job.created_s, _MIN_RETRY_S), nominee
-        self._failures += 1
 
     def start_of(self, reservation: Reservation) -> float:
         """One that has no nodes yet does not count on starting before the one that has."""

@@ -34,6 +34,10 @@ class Backlog(Protocol):
         """Those that are new, or for which something has happened since their last try that could help."""
 
     @property
+    def failed(self) -> Set[WaitingJob]:
+        """The ready ones whose last try ended in an error. Their pods say only that until the next."""
+
+    @property
     def must_return(self) -> bool:
         """Whether it is time for other work. Nothing more is tried then, and another call follows."""
 

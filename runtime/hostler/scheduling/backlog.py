@@ -26,6 +26,7 @@ class Dispatch(msgspec.Struct, frozen=True):
     ready: Set[WaitingJob]
     backing_off: Set[WaitingJob]
     groups: dict[WaitingJob, GroupKey]
+    failed: Set[WaitingJob]
 
 
 class Dispatched(msgspec.Struct, frozen=True):
@@ -54,6 +55,7 @@ class ProfileBacklog:
             set[WaitingJob](),
             set[WaitingJob](),
         )
+        self._failed: set[WaitingJob] = set()
         self._groups: dict[WaitingJob, GroupKey] = {}
         self._has_news = self._has_news_next_round = self.is_due = False
         self._taken_at = 0.0
@@ -116,12 +118,13 @@ class ProfileBacklog:
             frozenset(self._ready),
             frozenset(self._backing_off),
             dict(self._groups),
+            frozenset(self._failed),
         )
 
     def _update(self, key: GroupKey | str) -> None:
         entries = [each for each in self._members.get(key, {}).values() if each.stage is not Stage.IN_FLIGHT]
         if job := self._jobs.pop(key, None):
-            for jobs in self._waiting, self._ready, self._backing_off:
+            for jobs in self._waiting, self._ready, self._backing_off, self._failed:
                 jobs.discard(job)
             self._groups.pop(job, None)
         if not entries:
@@ -138,6 +141,8 @@ class ProfileBacklog:
             self._backing_off.add(job)
         elif any(entry.stage is Stage.BACKLOG and entry.pod.uid not in self._refused for entry in entries):
             self._ready.add(job)
+            if any(entry.failures and (entry.refusal is None or entry.refusal.error) for entry in entries):
+                self._failed.add(job)
 
 
 def _key(entry: Entry) -> GroupKey | str:

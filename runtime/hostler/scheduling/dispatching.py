@@ -39,6 +39,7 @@ class _Call:
     def __init__(self, placer: Placer, backlog: Dispatch, batch: Batch, is_full: Callable[[], bool]) -> None:
         self._placer, self._backlog, self._batch, self._is_full = placer, backlog, batch, is_full
         self.waiting, self.ready, self.must_return = backlog.waiting, backlog.ready, False
+        self.failed = backlog.failed
         self.tried: dict[WaitingJob, None] = {}
 
     async def attempt(self, job: WaitingJob) -> bool:
