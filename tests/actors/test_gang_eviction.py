@@ -80,3 +80,35 @@ async def test_two_preemptors_do_not_both_take_the_one_spare_member(autojump_clo
     async with Scheduler(cluster):
         await anyio.sleep(20)
     assert cluster.terminating() == ALL
+
+
+async def test_a_spare_member_is_deleted_only_once_the_watch_shows_its_mark(autojump_clock):
+    cluster = three_members(size=2, watch_lag_s=3)
+    async with Scheduler(cluster):
+        await anyio.sleep(2)
+        assert any(each.status.condition("DisruptionTarget") for each in cluster.objects(Pod))
+        assert cluster.terminating() == []
+        await anyio.sleep(10)
+        assert len(cluster.terminating()) == 1
+
+
+async def test_a_replacement_does_not_join_members_that_are_about_to_go(autojump_clock):
+    async def stall(key):
+        if key == "default/g1":
+            cluster.add([make_node("new"), pod("g3", annotations=cluster.pod("g1").metadata.annotations)])
+            await anyio.sleep(5)
+
+    async with Scheduler(cluster := three_members(delete=stall)):
+        await anyio.sleep(10)
+    assert "g3" not in cluster.bound()
+
+
+async def test_nor_does_a_spare_member_while_the_marks_are_on_their_way(autojump_clock):
+    async def stall(subject):
+        if subject.name == "g0":
+            cluster.add([make_node("new", cpu=1), pod("g3", annotations=subject.metadata.annotations)])
+            await anyio.sleep(5)
+
+    async with Scheduler(cluster := three_members(set_pod_condition=stall)):
+        await anyio.sleep(10)
+    assert (cluster.terminating(), "g3" in cluster.bound()) == (ALL, False)

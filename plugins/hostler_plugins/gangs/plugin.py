@@ -28,7 +28,7 @@ class Gangs(Plugin):
 
     def __init__(self, args: Any, handle: Handle) -> None:
         super().__init__(args, handle)
-        self._lack_room = WeakSet[PodTemplate]()  # some domains were skipped for these
+        self._lack_room = WeakSet[PodTemplate]()  # any room may help these, whoever rejected them
 
     def group_of(self, pod: PodTemplate) -> str | None:
         return group_of(pod)
@@ -47,13 +47,14 @@ class Gangs(Plugin):
         rules = rules_of(snapshot, gang, pods)
         if isinstance(rules, Status):
             return len(pods) + 1
-        running = len(snapshot.index(Members).of.get(gang, ()))
+        running = len(snapshot.index(Members).staying(gang))
         return max(rules.minimum - running - succeeded(snapshot, gang, pods), 0)
 
     gang_of = staticmethod(gang_of)
 
-    def running_gang(self, gang: str) -> tuple[list[PodInfo], int] | None:
-        """For preemption: the members that have a node, and how many may go without taking the rest along.
+    def running_gang(self, gang: str) -> tuple[list[PodInfo], int, set[str]] | None:
+        """For preemption: the members that have a node, how many may go without taking the rest along, and
+        the UIDs of those that are about to go.
 
         None if its declaration is missing or bad, as then nothing says that they need each other.
         """
@@ -62,7 +63,8 @@ class Gangs(Plugin):
         if not members or isinstance(rules := rules_of(snapshot, gang, members), Status):
             return None
         spare = len(members) + succeeded(snapshot, gang, members) - rules.minimum
-        return members, 0 if rules.disrupted_whole else max(spare, 0)
+        leaving = snapshot.index(Members).leaving(gang)
+        return members, 0 if rules.disrupted_whole else max(spare, 0), leaving
 
     def nodes_with_members(self) -> Mask | None:
         """None stands for no node."""
@@ -78,6 +80,8 @@ class Gangs(Plugin):
         if isinstance(rules, Status):
             return rules
         needed = self.members_needed(pods)
+        if gang and snapshot.index(Members).leaving(gang):  # they may be spared yet
+            self._lack_room.update(pod.template for pod in pods)
         if len(pods) < needed:
             has = len(pods) + rules.minimum - needed
             return Status.unresolvable(f"gang {gang} has {has} of the {rules.minimum} pods that it needs")
@@ -103,7 +107,7 @@ class Gangs(Plugin):
         self, pods: Sequence[PodInfo], trial: GroupTrial, rules: Rules, needed: int
     ) -> tuple[int, str, str] | None:
         """Within the first alternative that takes most of them. If none does, `Search.shortfall`."""
-        running = self.handle.snapshot.index(Members).pods(group_of(pods[0].template) or "")
+        running = self.handle.snapshot.index(Members).staying(group_of(pods[0].template) or "")
         searches = [
             Search(self.handle, trial, pods, masks, rules, running, needed) for masks in self._masks(pods)
         ]

@@ -84,15 +84,9 @@ class Units:
         if name not in self._gangs:
             self._gangs[name] = None
             if running := name[0].running_gang(name[1]):
-                members, spare = running
-                leaving = self._chosen_earlier.intersection([member.uid for member in members])
+                members, spare, leaving = running
                 self._gangs[name] = Gang(members, spare - len(leaving), leaving)
         return self._gangs[name]
-
-    @cached_property
-    def _chosen_earlier(self) -> set[str]:
-        """The victims of other preemptions, which the cluster may not show as terminating yet."""
-        return set().union(*{nomination.victims for nomination in self._snapshot.nominations})
 
     def of(self, victims: Iterable[PodInfo]) -> list[Unit]:
         """The units that these pods amount to: the whole of each gang that cannot spare them."""

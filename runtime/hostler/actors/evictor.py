@@ -20,14 +20,16 @@ from hostler.actors.informer import Informer
 from hostler.actors.messages import Mailboxes
 from hostler.actors.reporter import Reporter
 from hostler.actors.snapshot import SnapshotActor
+from hostler.actors.victim_writes import VictimWrites, notice_of
 from hostler.cluster.errors import ClusterError, Conflict, NotFound, OutcomeUnknown, Refused, Unavailable
-from hostler.cluster.protocol import Cluster, Notice
+from hostler.cluster.protocol import Cluster
 from hostler.cluster.shares import Shares
 from hostler.objects import Pod
+from hostler.objects.gang_membership import gang_of
 from hostler.scheduling.nominations import is_still_on, stands
 from hostler.scheduling.outcomes import Rejection
 from hostler.scheduling.updates import Released
-from hostler.scheduling.victim_marks import SPARED, left_behind, mark
+from hostler.scheduling.victim_marks import left_behind
 from hostler.snapshot.pod_info import PodInfo
 from hostler.snapshot.store import SnapshotStore
 
@@ -36,10 +38,6 @@ _log = structlog.get_logger()
 _MAX_PREEMPTIONS = 8
 """At once, for the victims of one namespace. That leaves it connections for other writes."""
 _RETRIES, _RETRY_S = 4, 1.0
-_FINISHING_PAUSES_S = (1, 2, 4, 8, 15, 30, 60)
-"""Between tries to delete the rest of a gang."""
-
-_Deletion = tuple[Pod, Notice | None]
 
 
 class _NotNeeded(Exception):
@@ -64,6 +62,7 @@ class Evictor:
     ) -> None:
         self._informer, self._snapshot, self._reporter = informer, snapshot, reporter
         self._cluster, self._mail, self._binder = cluster, mail, binder
+        self._victims = VictimWrites(cluster, mail, informer)
         self._shares = Shares(_MAX_PREEMPTIONS)
 
     async def run(self) -> None:
@@ -73,7 +72,7 @@ class Evictor:
 
     async def take_over(self) -> None:
         """Finish evicting the gangs that the last leader began on."""
-        await self._finish([(pod, None) for pod in left_behind(self._informer.known(Pod).values())])
+        await self._victims.finish([(pod, None) for pod in left_behind(self._informer.known(Pod).values())])
 
     async def _in_order(self, preemptions: list[list[Rejection]]) -> None:
         for nominated in preemptions:
@@ -131,77 +130,39 @@ class Evictor:
             return
         if self._binder.preempt(victim, f"preempted by pod {rejection.pod.key}"):
             return
-        with suppress(NotFound, Conflict):
-            await self._mark(victim, rejection, None)
-            if await self._is_needed(victim, rejection, nominated):
-                await self._delete(victim.pod, _notice(victim, rejection))
+        in_gang = gang_of(victim.pod) is not None
+        async with self._victims.unmarking_on_failure([victim] if in_gang else []):
+            with suppress(NotFound, Conflict):
+                await self._victims.mark(victim, rejection, None)
+                if in_gang:
+                    await self._victims.until_mark_is_seen(victim)
+                if await self._is_needed(victim, rejection, nominated):
+                    await self._victims.delete(victim.pod, notice_of(victim, rejection))
 
     async def _evict_whole(
         self, unit: Sequence[PodInfo], rejection: Rejection, nominated: list[Rejection]
     ) -> None:
         members = [victim for victim in unit if await self._is_needed(victim, rejection, nominated)]
         marked: list[PodInfo] = []
-        try:
+        async with self._victims.unmarking_on_failure(marked):
             for victim in members:
                 with suppress(NotFound, Conflict):
-                    await _until_answered(partial(self._mark, victim, rejection, members[0]))
+                    await _until_answered(partial(self._victims.mark, victim, rejection, members[0]))
                     marked.append(victim)
             if not marked:
                 return
             await self._is_needed(marked[0], rejection, nominated)
             with suppress(OutcomeUnknown):  # then it may have gone, and so all must
-                await self._delete(marked[0].pod, _notice(marked[0], rejection))
+                await self._victims.delete(marked[0].pod, notice_of(marked[0], rejection))
                 del marked[0]
-        except (_NotNeeded, ClusterError):
-            for victim in marked:
-                with suppress(ClusterError):
-                    await self._cluster.set_pod_condition(victim.pod, SPARED)
-            raise
         rest = (
             each for each in marked if not self._binder.preempt(each, f"preempted by pod {rejection.pod.key}")
         )
-        if failed := await self._delete_each([(each.pod, _notice(each, rejection)) for each in rest]):
-            self._tasks.start_soon(self._finish, failed)
+        if failed := await self._victims.delete_each(
+            [(each.pod, notice_of(each, rejection)) for each in rest]
+        ):
+            self._tasks.start_soon(self._victims.finish, failed)
             raise Unavailable(f"{failed[0][0].key} could not be deleted")
-
-    async def _finish(self, members: list[_Deletion]) -> None:
-        for pause_s in _FINISHING_PAUSES_S:
-            if not (members := await self._delete_each(members)):
-                return
-            await anyio.sleep(pause_s)
-        for pod, _ in await self._delete_each(members):
-            _log.warning("a member of an evicted gang could not be deleted", pod=pod.key)
-
-    async def _delete_each(self, members: list[_Deletion]) -> list[_Deletion]:
-        """Returns those that failed."""
-        failed = []
-        for member in members:
-            try:
-                await self._delete(*member)
-            except ClusterError:
-                failed.append(member)
-        return failed
-
-    async def _delete(self, victim: Pod, notice: Notice | None) -> None:
-        with suppress(NotFound, Conflict):
-            await self._cluster.delete(Pod, victim.key, uid=victim.metadata.uid)
-            if notice:
-                self._cluster.notify(notice)
-
-    async def _mark(self, victim: PodInfo, rejection: Rejection, first_of_gang: PodInfo | None) -> None:
-        pod, decision = rejection.pod, rejection.decision
-        is_plain = victim.priority < pod.priority and victim.spec.node_name in (
-            "",
-            decision.nominated_node_name,
-        )
-        condition = mark(decision.profile, None if is_plain else pod, first_of_gang)
-        await self._cluster.set_pod_condition(victim.pod, condition)
-
-
-def _notice(victim: PodInfo, rejection: Rejection) -> Notice:
-    decision = rejection.decision
-    note = f"Preempted by pod {rejection.pod.uid} on node {decision.nominated_node_name}"
-    return Notice(victim.pod, "Normal", "Preempted", "Preempting", note, decision.profile, decision.pod)
 
 
 async def _until_answered(write: Callable[[], Awaitable[None]]) -> None:

@@ -28,10 +28,14 @@ def mark(profile: str, preemptor: PodInfo | None, first_of_gang: PodInfo | None)
     return Condition(_TYPE, "True", PREEMPTED, message)
 
 
+def is_marked(pod: Pod) -> bool:
+    found = pod.status.condition(_TYPE)
+    return found is not None and (found.status, found.reason) == ("True", PREEMPTED)
+
+
 def _named(pod: Pod, role: re.Pattern[str]) -> str | None:
     found = pod.status.condition(_TYPE)
-    is_ours = found is not None and (found.status, found.reason) == ("True", PREEMPTED)
-    return match[1] if found and is_ours and (match := role.search(found.message)) else None
+    return match[1] if found and is_marked(pod) and (match := role.search(found.message)) else None
 
 
 def left_behind(pods: Collection[Pod]) -> Iterator[Pod]:
