@@ -1,8 +1,10 @@
 """The members of each gang that have a node."""
 
-from hostler import Index, PodInfo, SnapshotView
+from hostler import Index, PodInfo, SnapshotView, per_template
 
 from .pod_sets import group_of
+
+_group_of = per_template(group_of)
 
 
 class Members(Index):
@@ -15,7 +17,7 @@ class Members(Index):
         self._victims: set[str] = set()
 
     def pod_changed(self, pod: PodInfo, node_name: str, sign: int) -> None:
-        if (gang := group_of(pod.template)) and not pod.terminating:
+        if (gang := _group_of(pod.template)) and not pod.terminating:
             if sign > 0:
                 self.of.setdefault(gang, {})[pod.uid] = node_name
             else:

@@ -78,6 +78,8 @@ class Packing:
         placed = len(self._chosen) - self._chosen.count(_LEFT_OUT)
         if placed + sum(min(self._waiting[s], int(each.sum())) for s, each in slots.items()) < self._target:
             return
+        if placed + self._waiting.total() == self._target and self._wastes_too_much(slots):
+            return
         shape = self._members[len(self._chosen)][1]
         fitting, taken = np.flatnonzero(slots[shape]), set[tuple[int, ...]]()
         if shape.main_resource:
@@ -91,6 +93,15 @@ class Packing:
                     taken.add(looks)
         if placed + self._waiting.total() > self._target:
             yield _LEFT_OUT
+
+    def _wastes_too_much(self, slots: dict[Shape, Ints]) -> bool:
+        """Whether the waiting members ask for more than is free on the nodes that could still take one."""
+        usable = np.flatnonzero(sum(slots.values()))
+        return any(
+            sum(shape.asks.get(name, 0) * self._waiting[shape] for shape in slots)
+            > sum(free[usable].tolist())
+            for name, free in self._free.items()
+        )
 
     def _slots(self, shape: Shape) -> Ints:
         slots = self._limits[shape]

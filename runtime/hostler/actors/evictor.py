@@ -9,7 +9,7 @@ whatever becomes of the nomination, and by the next leader if need be.
 """
 
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 
 import anyio
@@ -131,7 +131,7 @@ class Evictor:
         if self._binder.preempt(victim, f"preempted by pod {rejection.pod.key}"):
             return
         in_gang = gang_of(victim.pod) is not None
-        async with self._victims.unmarking_on_failure([victim] if in_gang else []):
+        async with self._victims.unmarking_on_failure([victim]) if in_gang else nullcontext():
             with suppress(NotFound, Conflict):
                 await self._victims.mark(victim, rejection, None)
                 if in_gang:
