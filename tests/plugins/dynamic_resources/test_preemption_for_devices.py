@@ -4,9 +4,10 @@ import anyio
 import pytest
 from msgspec.structs import replace
 
-from hostler import Profile, Scheduler, Settings
+from hostler import PodInfo, Profile, Scheduler, Settings, SnapshotStore
 from hostler.objects import ResourceClaim, ResourceClaimStatus
 from hostler.planning.simulate import simulate
+from hostler.scheduling.updates import evict
 from hostler.testing import make_node, make_pod
 from tests.actors.stage import Stage
 from tests.plugins.dynamic_resources.builders import (
@@ -148,3 +149,12 @@ async def test_each_leader_waits_for_the_claims_and_keeps_their_devices_from_oth
         release(cluster, "y")
         await anyio.sleep(20)
         assert cluster.bound() == {"z": "a", "urgent": "a"}
+
+
+def test_where_no_controller_runs_the_last_victim_to_go_frees_the_claim():
+    claim, *users = holder("x", "y")
+    store = SnapshotStore([*node_with(devices(1)), claim, *users])
+    evict(store, PodInfo(users[0]))
+    assert [each.name for each in store.get(ResourceClaim, claim.key).status.reserved_for] == ["y"]
+    changes = evict(store, PodInfo(users[1]))
+    assert changes[-1].new.status.allocation is None
