@@ -94,7 +94,10 @@ class Queues(Plugin):
         options = self._ledger.options(pod, queue) if queue else _UNCHARGED
         *masks, of_no_flavor = nodes_of(options, everywhere)
         rejections: dict[Status, Mask] = {NO_FLAVOR: of_no_flavor} if queue else {}
-        if not self._reservations.forecaster.trying:  # A forecast has seen to quota itself.
+        if trying := self._reservations.forecaster.trying:  # It has seen to the quota of one option itself.
+            if len(trying[0].waiting.pods) == 1:
+                rejections[NO_FLAVOR] = ~masks[trying[1]]
+        else:
             with self._ledger.without(pod.uid):
                 for option, mask in zip(options, masks, strict=True):
                     for status, where in self._obstacles(pod, queue, option):

@@ -98,6 +98,9 @@ class Reservations:
         if (option := option_when_idle(job, self._handle.snapshot.nodes)) is None:
             self._give_up(job)
             return
+        if job.queue in self.held and await self._new_forecast(job, backlog) is None:
+            self._fail(job)  # and so the job that it outranks keeps its turn
+            return
         if self.held.get(job.queue) is self.first:
             self.first = None
         self.held[job.queue] = Reservation(job, Forecast(0, option))
@@ -151,18 +154,25 @@ class Reservations:
         self, reservation: Reservation, backlog: Backlog, old: Forecast | None = None
     ) -> None:
         job, forecaster = reservation.job, self.forecaster
-        forecaster.work = 0
-        new = await forecaster.forecast(job, backlog)
-        self._ledger.catch_up()
+        new = await self._new_forecast(job, backlog)
         best = old if old and (new is None or old.start_s < new.start_s) else new
         if best is None:
             self.release(job)
-            self._failures += 1
-            self._give_up(job, next((each.pod.uid for each in self._handle.snapshot.nominations), ""))
+            self._fail(job)
             return
         reservation.forecast, reservation.basis = best, self._basis(job)
         reservation.times = forecaster.times_on(job, best)
         reservation.rests_until = self._handle.now_s + forecaster.work * _REST_PER_POD_S
+
+    async def _new_forecast(self, job: Job, backlog: Backlog) -> Forecast | None:
+        self.forecaster.work = 0
+        forecast = await self.forecaster.forecast(job, backlog)
+        self._ledger.catch_up()
+        return forecast
+
+    def _fail(self, job: Job) -> None:
+        self._failures += 1
+        self._give_up(job, next((each.pod.uid for each in self._handle.snapshot.nominations), ""))
 
     def _give_up(self, job: Job, nominee: str = "") -> None:
         """It is looked at again when it has waited twice as long, or once that pod is no longer nominated, as
