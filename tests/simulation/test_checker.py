@@ -65,7 +65,7 @@ async def test_a_bad_binding(complaint, autojump_clock):
     ("event", "complaint"),
     [
         (
-            lambda checker: checker.decided([Decision(make_pod("a"), "", victims=(make_pod("b"),))]),
+            lambda checker: checker.decided([Decision(make_pod("a"), "", victims=(make_pod("b"),))], NOW),
             "no lower",
         ),
         (lambda checker: checker.eviction_requested("p", "uid", NOW), "nobody's victim"),

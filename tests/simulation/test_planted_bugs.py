@@ -1,5 +1,7 @@
 """The checker can fail: each of these bugs is caught by the seeds that CI runs."""
 
+from functools import partial
+
 import pytest
 from msgspec.structs import replace
 
@@ -13,9 +15,12 @@ from hostler.engine.cache import Cached
 from hostler.scheduling import updates
 from hostler.scheduling.parking import Parking
 from hostler.testing import Violation, run_simulation
+from hostler_plugins.gangs.plugin import Gangs
+from hostler_plugins.queues.reservations import Reservations
+from hostler_plugins.queues.tree import Usage
 from hostler_plugins.volumes.prebind import ClaimBinding
 from tests.actors.stage import hang
-from tests.simulation.test_seeds import SEEDS
+from tests.simulation.test_seeds import SEEDS, TEAM_SEEDS
 
 outdated, bind, resume = Cached.outdated, PluginCluster.bind, Scheduler.resume
 set_nomination = updates._set_nomination
@@ -97,3 +102,45 @@ def test_a_planted_bug_is_caught(owner, name, bug, complaint, monkeypatch):
     monkeypatch.setattr(owner, name, bug)
     with pytest.raises(Violation, match=complaint):
         list(map(run_simulation, SEEDS))
+
+
+shortages, borrows, binding = Usage.shortages, Usage.borrows, Reservations.binding
+
+
+def without_own_limit(self, queue, demand):
+    return (shortage for shortage in shortages(self, queue, demand) if shortage[0] is not queue)
+
+
+def borrows_if_it_runs_anything(self, queue, demand):
+    return borrows(self, queue, demand) if any(demand.values()) else any(self.of(queue).values())
+
+
+def by_a_quarter_of_the_limit(self, job, queue, priority, limit_s, demand):
+    return binding(self, job, queue, priority, limit_s / 4, demand)
+
+
+TEAM_BUGS = {
+    "a queue's own limit is ignored": (Usage, "shortages", without_own_limit, "over its limit"),
+    "any queue may be reclaimed from": (
+        Usage,
+        "borrows",
+        borrows_if_it_runs_anything,
+        "within its guarantee",
+    ),
+    "members are evicted one by one": (Gangs, "running_gang", nothing, "a preemption has left"),
+    "a new leader leaves a gang half evicted": (
+        evictor,
+        "left_behind",
+        lambda pods: (),
+        "a preemption has left",
+    ),
+    "a job that ends too late backfills": (Reservations, "binding", by_a_quarter_of_the_limit, "it delays"),
+    "nobody reserves": (Reservations, "is_due", nothing, "a job starves"),
+}
+
+
+@pytest.mark.parametrize(("owner", "name", "bug", "complaint"), TEAM_BUGS.values(), ids=TEAM_BUGS)
+def test_a_bug_that_is_planted_among_teams_is_caught(owner, name, bug, complaint, monkeypatch):
+    monkeypatch.setattr(owner, name, bug)
+    with pytest.raises(Violation, match=complaint):
+        list(map(partial(run_simulation, teams=True), TEAM_SEEDS))

@@ -11,7 +11,7 @@ from hostler.testing import Violation, run_simulation
 from hostler.testing.simulation.__main__ import main
 from hostler.testing.simulation.faults import FAULTS
 
-SEEDS = range(200)
+SEEDS, TEAM_SEEDS = range(200), range(12)
 
 
 def test_no_seed_breaks_a_guarantee_and_together_they_meet_every_fault():
@@ -24,6 +24,11 @@ def test_no_seed_breaks_a_guarantee_and_together_they_meet_every_fault():
         "the standby leads",
         "a new process leads",
     }
+
+
+def test_no_seed_with_teams_breaks_a_guarantee_and_together_they_put_every_rule_to_use():
+    happened = {what for seed in TEAM_SEEDS for _, what, _ in run_simulation(seed, teams=True)}
+    assert happened >= {"reclaimed", "evicted from a gang", "reserved", "backfilled", "started as promised"}
 
 
 def test_a_seed_gives_the_same_run_in_every_process():

@@ -1,5 +1,6 @@
 """``python -m hostler.testing.simulation SEED``"""
 
+import gc
 import sys
 from collections import Counter
 from hashlib import sha256
@@ -14,7 +15,9 @@ from hostler.testing.simulation.run import run_simulation
 from hostler.testing.simulation.scenario import PluginChoice
 
 
-def main(seed: int = 0, *, count: int = 1, plugin: tuple[str, ...] = (), verbose: bool = False) -> None:
+def main(
+    seed: int = 0, *, count: int = 1, plugin: tuple[str, ...] = (), teams: bool = False, verbose: bool = False
+) -> None:
     """Run the scheduler through the faults that seeds pick. The exit status is 1 if a guarantee is broken.
 
     Parameters
@@ -26,6 +29,8 @@ def main(seed: int = 0, *, count: int = 1, plugin: tuple[str, ...] = (), verbose
     plugin
         A plugin to add to the default profile, by entry point or as module:Class. Repeatable.
         Its arguments follow as JSON: module:Class='{"limit": 4}'.
+    teams
+        Run the profile batch, with queues and their jobs.
     verbose
         Print all that happens, and a failure's traceback.
     """
@@ -33,7 +38,7 @@ def main(seed: int = 0, *, count: int = 1, plugin: tuple[str, ...] = (), verbose
     for done, each in enumerate(range(seed, seed + count), 1):
         log: Log = []
         try:
-            run_simulation(each, [_choice(text) for text in plugin], log=log)
+            run_simulation(each, [_choice(text) for text in plugin], log=log, teams=teams)
         except InputError as error:
             print(error, file=sys.stderr)
             sys.exit(2)
@@ -63,4 +68,5 @@ def _choice(text: str) -> PluginChoice:
 
 
 if __name__ == "__main__":
+    gc.set_threshold(50_000)  # A run makes many short-lived objects.
     cyclopts.run(main)

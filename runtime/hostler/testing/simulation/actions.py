@@ -16,6 +16,8 @@ from hostler.testing.simulation import scenario
 from hostler.testing.simulation.environment import Environment
 from hostler.testing.simulation.rules import is_running
 
+_Weights = dict[Callable[[], Awaitable[None]], float]
+
 _START_S = 120.0
 """Enough for a process to list every kind, though requests fail and hang."""
 
@@ -24,7 +26,7 @@ class Actions:
     def __init__(self, environment: Environment) -> None:
         self._environment, self._random = environment, environment.random
         self._cluster, self._faults = environment.cluster, environment.faults
-        weights: dict[Callable[[], Awaitable[None]], float] = {
+        weights: _Weights = {
             self._gang_arrives: 1,
             self._rivals_arrive: 1,
             self._pod_is_deleted: 2,
@@ -44,18 +46,35 @@ class Actions:
         }
         self._weights = {action: weight for action, weight in weights.items() if self._random.random() < 0.7}
         self._weights[self._pods_arrive] = 6
+        self._last_weights: _Weights = {self._volume_is_slow: 1, self._preemption_is_disturbed: 1}
+        if environment.teams:
+            self._last_weights = {self._reclaim_is_disturbed: 1}
+            self._weights |= {self._pods_arrive: 1, self._jobs_arrive: 10, self._reclaim_is_disturbed: 1.5}
 
     async def act(self, *, is_last: bool) -> None:
         """The last action is one that a later crash would hide, as that ends every wait."""
-        weights = {self._volume_is_slow: 1.0, self._preemption_is_disturbed: 1} if is_last else self._weights
+        weights = self._last_weights if is_last else self._weights
         (action,) = self._random.choices(list(weights), list(weights.values()))
         self._faults.note(action.__name__.strip("_").replace("_", " "))
         with suppress(NotFound, Conflict):  # what it was to change has gone meanwhile
             await action()
 
+    async def _work_arrives(self) -> None:
+        await (self._jobs_arrive() if self._environment.teams else self._pods_arrive())
+
     async def _pods_arrive(self) -> None:
         kind = self._random.choice(self._environment.kinds)
         self._environment.add_replicas(kind, self._random.choice((1, 1, 2, 4)))
+
+    async def _jobs_arrive(self) -> None:
+        for _ in range(self._random.randint(1, 2)):
+            self._environment.add_job()
+
+    async def _reclaim_is_disturbed(self) -> None:
+        """The leader crashes just after an eviction, which may be the first of a gang's."""
+        await self._jobs_arrive()
+        if await self._faults.happens("evicted", within_s=10):
+            await self._environment.change_leader()
 
     async def _gang_arrives(self) -> None:
         size = self._random.randint(2, 3)
@@ -118,13 +137,14 @@ class Actions:
         """It may grow or shrink, and gain or lose taints and labels, but it stays in its zone."""
         for node in self._random.sample(nodes := self._cluster.objects(Node), min(1, len(nodes))):
             other = random_node(self._random, node.name)
+            other = teams.equipped(other) if (teams := self._environment.teams) else other
             labels = {key: value for key, value in other.metadata.labels.items() if key != ZONE_LABEL}
             self._cluster.add(
                 [replace(other, metadata=replace(node.metadata, labels=node.metadata.labels | labels))]
             )
 
     async def _node_goes_in_mid_binding(self) -> None:
-        await self._pods_arrive()
+        await self._work_arrives()
         if await self._faults.happens("chosen", within_s=2):
             await self._last_chosen_node_goes()
 
@@ -177,7 +197,7 @@ class Actions:
 
     async def _leader_crashes(self) -> None:
         """It does so any number of steps into scheduling some pods."""
-        await self._pods_arrive()
+        await self._work_arrives()
         for _ in range(self._random.randrange(30)):
             await anyio.lowlevel.checkpoint()
         await self._environment.change_leader()

@@ -5,7 +5,7 @@ the cluster changed beyond that, the decision has the benefit of the doubt. Ther
 schedulers in the simulation have bound: those must be counted however late the watch is.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import anyio
@@ -14,8 +14,11 @@ from hostler.cluster.embedded import EmbeddedCluster
 from hostler.objects import Node, Pod
 from hostler.scheduling.outcomes import Decision
 from hostler.testing.simulation import claim_rules, rules
+from hostler.testing.simulation.gang_rules import GangEvictions
 from hostler.testing.simulation.history import History, Horizon
 from hostler.testing.simulation.preemptions import Preemptions
+from hostler.testing.simulation.team_checker import TeamChecker
+from hostler.testing.simulation.teams import Teams
 
 _MAX_DECISIONS_IN_INSTANT = 10_000
 
@@ -39,10 +42,18 @@ def demand_none(subject: str, faults: Iterable[str]) -> None:
 class Checker:
     """`bound` has the node of every pod that was ever bound, by UID."""
 
-    def __init__(self, cluster: EmbeddedCluster) -> None:
+    def __init__(
+        self,
+        cluster: EmbeddedCluster,
+        teams: Teams | None = None,
+        note: Callable[[str, str], None] = lambda *_: None,
+    ) -> None:
         self._cluster = cluster
         self.history = History()
-        self.preemptions = Preemptions(self.history)
+        self.preemptions = Preemptions(self.history, by_priority=teams is None)
+        self.teams = TeamChecker(teams, cluster, note) if teams else None
+        self._gangs = GangEvictions(self.history, note)
+        self._victim_since: dict[str, Horizon] = {}
         self._bound_by_others: dict[str, int] = {}  # at which version
         self._chosen: dict[tuple[str, str], Pod] = {}
         self._alarm = anyio.Event()
@@ -55,7 +66,7 @@ class Checker:
         await self._alarm.wait()
         demand_none(*self._faults[0])
 
-    def _demand_none(self, subject: str, faults: Iterable[str]) -> None:
+    def report(self, subject: str, faults: Iterable[str]) -> None:
         if found := list(faults):
             self._faults.append((subject, found))
             self._alarm.set()
@@ -85,16 +96,14 @@ class Checker:
 
     def binding_requested(self, pod: Pod, node_name: str, horizon: Horizon) -> None:
         if not self.history.node_versions(node_name, horizon):
-            self._demand_none(f"{pod.name} was bound to {node_name}", ["that node was known to be gone"])
+            self.report(f"{pod.name} was bound to {node_name}", ["that node was known to be gone"])
 
     def binding(self, pod: Pod, choice: Choice | None) -> None:
         """A scheduler has just bound the pod."""
         name, uid = pod.spec.node_name, pod.metadata.uid
         subject, self.bound[uid] = f"{pod.metadata.name} was bound to {name}", name
         if choice is None or choice.faults:
-            self._demand_none(
-                subject, choice.faults if choice else ["no such decision was made for this pod"]
-            )
+            self.report(subject, choice.faults if choice else ["no such decision was made for this pod"])
             return
         others = [other for other in self._must_know(choice.horizon) if other.metadata.uid != uid]
         neighbours = [other for other in others if other.spec.node_name == name]
@@ -104,29 +113,47 @@ class Checker:
         )
         # A neighbour may have been decided later than the pod, by a later version of the node.
         shortages = set.intersection(*(set(rules.room(pod, node, neighbours)) for node in versions))
-        self._demand_none(subject, sorted(shortages))
-        self._demand_none(subject, claim_rules.held(self._cluster, pod, versions[0], others))
+        self.report(subject, sorted(shortages))
+        self.report(subject, claim_rules.held(self._cluster, pod, versions[0], others))
+        if self.teams:
+            nodes = [
+                v for each in self.history.nodes for v in self.history.node_versions(each, choice.horizon)[:1]
+            ]
+            self.report(subject, self.teams.bound(pod, others, steady, nodes))
         if name in steady:
             placed = [
                 (other, steady[other.spec.node_name]) for other in others if other.spec.node_name in steady
             ]
-            self._demand_none(subject, rules.anti_affinity(pod, steady[name], placed))
+            self.report(subject, rules.anti_affinity(pod, steady[name], placed))
 
     def written(self) -> None:
         """A scheduler has just changed a claim or a volume."""
-        self._demand_none("a claim was written", claim_rules.given_twice(self._cluster))
+        self.report("a claim was written", claim_rules.given_twice(self._cluster))
 
-    def decided(self, decisions: Sequence[Decision]) -> None:
+    def decided(self, decisions: Sequence[Decision], horizon: Horizon) -> None:
+        """`horizon` is what the scheduler had been told before it began on these."""
         if anyio.current_time() != self._instant_s:
             self._instant_s, self._decisions_in_instant = anyio.current_time(), 0
         self._decisions_in_instant += len(decisions)
         if self._decisions_in_instant > _MAX_DECISIONS_IN_INSTANT:
-            self._demand_none("the scheduler spins", ["it tries pods without end, and no time passes"])
+            self.report("the scheduler spins", ["it tries pods without end, and no time passes"])
         for decision in decisions:
-            self._demand_none(f"{decision.pod.key} preempts", self.preemptions.decided(decision))
+            self.report(f"{decision.pod.key} preempts", self.preemptions.decided(decision))
+            self._victim_since |= {victim.metadata.uid: horizon for victim in decision.victims}
+            if self.teams:
+                self.teams.told(decision.pod, decision.message)
 
     def eviction_requested(self, key: str, uid: str, horizon: Horizon) -> None:
-        self._demand_none(f"{key} was evicted", self.preemptions.requested(uid, horizon))
+        self.report(f"{key} was evicted", self.preemptions.requested(uid, horizon))
+
+    def evicted(self, victim: Pod) -> None:
+        self.preemptions.evicted(victim)
+        if horizon := self._victim_since.get(victim.metadata.uid):
+            self._gangs.evicted(victim, horizon)
+
+    def gangs_left_short(self) -> Iterator[str]:
+        given_nodes = {*self.bound, *(uid for uid, _ in self._chosen)}
+        return self._gangs.left_short(self._cluster.objects(Pod), given_nodes, self._bound_by_others)
 
     def _must_know(self, horizon: Horizon) -> list[Pod]:
         return [

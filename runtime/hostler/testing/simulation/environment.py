@@ -9,29 +9,41 @@ import anyio
 from anyio.abc import TaskGroup
 
 from hostler.cluster.embedded import EmbeddedCluster
-from hostler.cluster.errors import NotFound
+from hostler.cluster.errors import Conflict, NotFound
+from hostler.cluster.protocol import WatchEvent
 from hostler.controllers import run_controllers
-from hostler.objects import Pod
+from hostler.objects import Pod, seconds_of
 from hostler.testing.random_cluster import random_node, renamed
 from hostler.testing.simulation.checker import Checker
 from hostler.testing.simulation.faults import FaultInjector, Log
 from hostler.testing.simulation.process import Process
 from hostler.testing.simulation.scenario import PluginChoice, equipment, pod_kinds
+from hostler.testing.simulation.teams import Teams
 
 
 class Environment:
     """`nodes` are those that it began with, and `kinds` the pods to make replicas of."""
 
-    def __init__(self, random: Random, plugins: Sequence[PluginChoice], tasks: TaskGroup, log: Log) -> None:
+    def __init__(
+        self, random: Random, plugins: Sequence[PluginChoice], tasks: TaskGroup, log: Log, *, has_teams: bool
+    ) -> None:
         self.random, self.numbers, self._plugins, self._tasks = random, count(), plugins, tasks
-        self.nodes = [random_node(random, f"node-{n}") for n in range(random.choice((2, 3, 4, 6, 12)))]
+        self.teams = teams = Teams(random) if has_teams else None
+        if teams:
+            self.nodes = teams.nodes()
+        else:
+            self.nodes = [random_node(random, f"node-{n}") for n in range(random.choice((2, 3, 4, 6, 12)))]
         self.kinds = pod_kinds(random)
         self.cluster = EmbeddedCluster(
-            [*self.nodes, *equipment(random, self.nodes)], instant_pods=random.random() < 0.3, offline=True
+            [*self.nodes, *equipment(random, self.nodes), *(teams.objects() if teams else ())],
+            instant_pods=random.random() < 0.3,
+            offline=True,
         )
-        self.faults, self.checker = FaultInjector(random, log), Checker(self.cluster)
+        self.faults = FaultInjector(random, log)
+        self.checker = Checker(self.cluster, teams, self.faults.note)
         self._controllers, self._down_s = anyio.CancelScope(), 0.0
         tasks.start_soon(self._run_controllers, random.choice((0, 10, 30)))
+        self._ending: set[str] = set()
         self._standby: Process | None = None
         self.leader = self._start_process()
         self.leader.lead()
@@ -50,9 +62,39 @@ class Environment:
 
     def add_replicas(self, pod: Pod, replicas: int) -> list[str]:
         """Returns their keys."""
+        pod = self.teams.limited(pod) if self.teams else pod
         pods = [renamed(pod, f"pod-{next(self.numbers)}") for _ in range(replicas)]
         self.cluster.add(pods)
         return [each.key for each in pods]
+
+    def add_job(self, team: str = "", *, is_small: bool = False) -> None:
+        assert self.teams
+        self.add_replicas(*self.teams.job(f"gang-{next(self.numbers)}", team, is_small=is_small))
+
+    async def run_jobs(self) -> None:
+        """A pod that has a time limit ends at it, or sooner. Time passes though the controllers are down."""
+        with self.cluster.clock.running():
+            for _ in range(3):  # One team comes first, and borrows.
+                self.add_job("team-0")
+            await self.cluster.watch(Pod, "0", self._plan_ends)
+
+    async def _plan_ends(self, events: Sequence[WatchEvent[Pod]]) -> None:
+        for pod in (event.object for event in events):
+            if (
+                pod.status.start_time
+                and pod.spec.active_deadline_seconds
+                and pod.metadata.uid not in self._ending
+            ):
+                self._ending.add(pod.metadata.uid)
+                run_s = pod.spec.active_deadline_seconds * self.random.choice((0.4, 1, 1))
+                self._tasks.start_soon(self._end, pod, seconds_of(pod.status.start_time) + run_s)
+
+    async def _end(self, pod: Pod, end_s: float) -> None:
+        await anyio.sleep(max(end_s - self.cluster.clock.now_s, 0))
+        ended = {"metadata": {"uid": pod.metadata.uid}, "status": {"phase": "Succeeded"}}
+        with suppress(NotFound, Conflict):
+            if not (await self.cluster.get(Pod, pod.key)).metadata.deletion_timestamp:
+                await self.cluster.patch(Pod, pod.key, ended, status=True)
 
     async def replace_pod(self, pod: Pod) -> None:
         """Delete the pod at once, and mostly make an unlike one under its name."""

@@ -142,11 +142,13 @@ class FaultyCluster:
             await self._cluster.delete(kind, key, uid=uid, grace_period_s=grace_period_s)
             if isinstance(doomed, Pod):
                 self._faults.note("evicted", key)
-                self._checker.preemptions.evicted(doomed)
+                self._checker.evicted(doomed)
 
         if kind is Pod:
             self._checker.eviction_requested(key, uid, self.horizon())
         await self._write(f"delete {key}", delete)
+        if self._checker.teams:  # so that a crash can fall between two members of a gang
+            await anyio.sleep(0.01)
 
     async def bind(self, pod: Pod, node_name: str) -> None:
         async def bind() -> None:

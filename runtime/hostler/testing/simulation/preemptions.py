@@ -7,6 +7,7 @@ from typing import NamedTuple
 from hostler.objects import Pod
 from hostler.scheduling.outcomes import Decision
 from hostler.testing.simulation.history import History, Horizon
+from hostler.testing.simulation.rules import job_of, priority_of
 
 
 class _UnderWay(NamedTuple):
@@ -16,12 +17,13 @@ class _UnderWay(NamedTuple):
 
 
 class Preemptions:
-    """`term` counts the changes of leader."""
+    """`term` counts the changes of leader. Unless `by_priority`, other rules say who may be a victim."""
 
-    def __init__(self, history: History) -> None:
-        self._history, self.term = history, 0
+    def __init__(self, history: History, *, by_priority: bool) -> None:
+        self._history, self._by_priority, self.term = history, by_priority, 0
         self._claims: dict[str, list[Decision]] = defaultdict(list)  # by victim
         self._under_way: dict[str, _UnderWay] = {}  # by preemptor
+        self._requested: set[str] = set()
         self._evicted: dict[str, int] = {}  # in which term
 
     def decided(self, decision: Decision) -> Iterator[str]:
@@ -31,16 +33,21 @@ class Preemptions:
             if earlier and earlier.decision.nominated_node_name == node_name:
                 self._under_way[uid] = earlier
         else:
-            if earlier and self._must_be_taken_up(earlier, decision.pod):
+            # In a queue, a job that is ahead may have taken its place, and then it can wait for others.
+            may_wait = not self._by_priority and all(map(self._is_leaving, decision.victims))
+            if earlier and not may_wait and self._must_be_taken_up(earlier, decision.pod):
                 yield "the last leader's victims are still terminating"
             self._under_way[uid] = _UnderWay(decision, self.term, len(self._history.nodes[node_name]))
         for victim in decision.victims:
-            if _priority(victim) >= _priority(decision.pod):
+            if self._by_priority and priority_of(victim) >= priority_of(decision.pod):
                 yield f"the priority of {victim.key} is no lower"
             self._claims[victim.metadata.uid].append(decision)
         for other, (claim, *_) in list(self._under_way.items()):
-            if claim.nominated_node_name == node_name and _priority(claim.pod) < _priority(decision.pod):
+            if claim.nominated_node_name == node_name and priority_of(claim.pod) < priority_of(decision.pod):
                 del self._under_way[other]
+
+    def _is_leaving(self, pod: Pod) -> bool:
+        return bool(pod.metadata.deletion_timestamp or self._claims[pod.metadata.uid])
 
     def _must_be_taken_up(self, earlier: _UnderWay, pod: Pod) -> bool:
         """Only for a pod that nothing but a change to its node could keep from that node."""
@@ -59,20 +66,25 @@ class Preemptions:
 
     def requested(self, victim_uid: str, horizon: Horizon) -> Iterator[str]:
         """A scheduler is about to ask for an eviction."""
-        if not self._claims[victim_uid]:
+        self._requested.add(victim_uid)
+        if not (claims := self._claims[victim_uid]):
             yield "it is nobody's victim"
-        elif not any(self._may_stand(claim, horizon) for claim in self._claims[victim_uid]):
+        elif not any(self._may_stand(each, horizon) or self._has_begun(each, victim_uid) for each in claims):
             yield "no pending pod needs its room"
 
     def evicted(self, victim: Pod) -> None:
         self._evicted.setdefault(victim.metadata.uid, self.term)
+
+    def _has_begun(self, claim: Decision, victim_uid: str) -> bool:
+        """Once one of a gang's victims may have gone, so must the rest, needed or not."""
+        jobs = {each.metadata.uid: job_of(each) for each in claim.victims}
+        fellows = [uid for uid, job in jobs.items() if job == jobs[victim_uid] and uid != victim_uid]
+        latest = (self._history.pods[uid][-1] for uid in fellows)
+        has_lost_one = any(last.deleted or last.object.metadata.deletion_timestamp for last in latest)
+        return has_lost_one or not self._requested.isdisjoint(fellows)
 
     def _may_stand(self, claim: Decision, horizon: Horizon) -> bool:
         return bool(self._history.node_versions(claim.nominated_node_name, horizon)) and not any(
             event.deleted or event.object.spec.node_name or event.object.metadata.deletion_timestamp
             for event in self._history.told_of(claim.pod.metadata.uid, horizon)
         )
-
-
-def _priority(pod: Pod) -> int:
-    return pod.spec.priority or 0

@@ -14,7 +14,9 @@ from hostler.objects import Pod, ResourceClaim
 from hostler.snapshot.pod_info import PodInfo, PodTemplate
 from hostler.testing.simulation.checker import Checker
 from hostler.testing.simulation.faults import FaultInjector, FaultyCluster
+from hostler.testing.simulation.history import Horizon
 from hostler.testing.simulation.scenario import PluginChoice, random_profile, random_settings
+from hostler.testing.simulation.team_witness import batch_profile
 
 
 class Process:
@@ -36,9 +38,10 @@ class Process:
         self._life, self._leads, self._ended = anyio.CancelScope(), anyio.Event(), anyio.Event()
         self._reload, self.listed, self.resumed = anyio.Event(), anyio.Event(), anyio.Event()
         self.reserved: list[tuple[str, str]] = []
+        self._cycle_began_s = 0.0
         settings = random_settings(faults.random)
         self.scheduler = Scheduler(self._view, [self._profile()], settings, every_pod=True, paused=True)
-        self.scheduler.observe(checker.decided)
+        self.scheduler.observe(lambda decisions: checker.decided(decisions, self._horizon()))
 
     async def run(self) -> None:
         with self._life:
@@ -70,21 +73,32 @@ class Process:
         await self._ended.wait()
 
     def _profile(self) -> Profile:
-        profile = random_profile(self._faults.random)
+        teams = self._checker.teams
+        profile = (
+            batch_profile(self._checker, teams, self._cluster)
+            if teams
+            else random_profile(self._faults.random)
+        )
         for plugin in self._plugins:
             profile = (
                 profile.with_plugin(*plugin) if isinstance(plugin, tuple) else profile.with_plugin(plugin)
             )
         return profile
 
+    def _horizon(self) -> Horizon:
+        """What it had been told when it took the lease for its latest try."""
+        return self._view.horizon(anyio.current_time() - self._cycle_began_s)
+
     def _witness(self) -> type[Plugin]:
         process = self
 
         class Witness(Plugin):
+            def pre_filter(self, pod: PodInfo) -> None:
+                process._cycle_began_s = process.scheduler._snapshot.lent_since or 0
+
             def reserve(self, pod: PodInfo, node_name: str) -> None:
-                horizon = process._view.horizon(process.scheduler.statistics().lease_age_s)
                 process._view.choices[pod.uid, node_name] = process._checker.chosen(
-                    pod.pod, node_name, horizon
+                    pod.pod, node_name, process._horizon()
                 )
                 process._faults.note("chosen", f"{node_name} for {pod.key}")
                 process.reserved.append((pod.uid, node_name))

@@ -1,5 +1,6 @@
 """What must hold once the faults have stopped and the scheduler has had time to recover."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
@@ -10,7 +11,9 @@ from hostler.objects import Node, PersistentVolume, PersistentVolumeClaim, Pod, 
 from hostler.scheduling.outcomes import Decision
 from hostler.testing.simulation import claim_rules, rules
 from hostler.testing.simulation.rules import is_running
-from hostler.testing.simulation.scenario import GANG, GANG_SIZE
+from hostler.testing.simulation.scenario import GANG_SIZE
+
+_INJECTED = re.compile("plugin (FaultyPlugin|DefaultBinder) failed")
 
 
 async def differences(scheduler: Scheduler, cluster: EmbeddedCluster) -> list[str]:
@@ -52,39 +55,54 @@ def misreported(cluster: EmbeddedCluster, refusals: Mapping[str, Decision]) -> I
             true = ("False", refusal.message), ""
         else:
             continue
+        if condition and condition.reason == "SchedulerError" and _INJECTED.search(condition.message):
+            yield f"the status of {pod.key} still shows an injected fault"
         if shown != true:
             yield f"the status of {pod.key} says {shown}, and should say {true}"
 
 
 def overlooked(cluster: EmbeddedCluster, excused: Collection[str]) -> Iterator[str]:
     """The pending pods that fit. `excused` are the UIDs of those that an unknown plugin keeps waiting."""
-    pods, nodes = cluster.objects(Pod), {node.name: node for node in cluster.objects(Node)}
-    running, gangs = [pod for pod in pods if is_running(pod)], defaultdict(list)
+    running = [pod for pod in cluster.objects(Pod) if is_running(pod)]
+    for job in waiting_jobs(cluster):
+        if job[0].metadata.uid not in excused and fits(cluster, job, running, cluster.objects(Node)):
+            yield f"{rules.job_of(job[0])} is pending, and fits"
+
+
+def waiting_jobs(cluster: EmbeddedCluster) -> list[list[Pod]]:
+    """Each pending pod by itself, but the members of a gang together."""
+    jobs = defaultdict(list)
+    for pod in pending(cluster.objects(Pod)):
+        if not pod.spec.scheduling_gates:
+            jobs[rules.job_of(pod)].append(pod)
+    return list(jobs.values())
+
+
+def needed_of(cluster: EmbeddedCluster, job: Sequence[Pod]) -> int:
+    """How many of its waiting pods must start together. It is 0 or less for a gang that has its minimum."""
+    if GANG_SIZE not in job[0].metadata.annotations:
+        return 1
+    minimum, name = int(job[0].metadata.annotations[GANG_SIZE]), rules.job_of(job[0])
+    fellows = [pod for pod in cluster.objects(Pod) if rules.job_of(pod) == name]
+    done = sum(pod.status.phase == "Succeeded" for pod in fellows)
+    was_another_run = done >= minimum and not job[0].metadata.owner_references
+    running = sum(is_running(pod) and not pod.metadata.deletion_timestamp for pod in fellows)
+    return minimum - running - (0 if was_another_run else done)
+
+
+def fits(cluster: EmbeddedCluster, job: Sequence[Pod], running: Sequence[Pod], among: Sequence[Node]) -> bool:
+    """Whether enough of its pods would find room on these nodes, beside those pods."""
+    nodes = {node.name: node for node in cluster.objects(Node)}
     placed = [(pod, nodes[pod.spec.node_name]) for pod in running if pod.spec.node_name in nodes]
-
-    def home(pod: Pod, others: rules.Placed) -> Node | None:
-        fitting = (n for n in nodes.values() if not any(_objections(pod, n, list(nodes.values()), others)))
+    needed = max(needed_of(cluster, job), 1)
+    for pod in job[:needed]:  # they are alike and ask only for room, so the first fit is as good as any
+        fitting = (n for n in among if not any(_objections(pod, n, list(nodes.values()), placed)))
         in_reach = (n for n in fitting if not claim_rules.is_tied_elsewhere(cluster, pod, n))
-        return next((n for n in in_reach if not any(claim_rules.obtainable(cluster, pod, n, running))), None)
-
-    for pod in pending(pods):
-        if pod.metadata.uid in excused or pod.spec.scheduling_gates:
-            continue
-        if gang := pod.metadata.annotations.get(GANG):
-            gangs[gang].append(pod)
-        elif node := home(pod, placed):
-            yield f"{pod.key} is pending, and fits {node.name}"
-    for gang, members in gangs.items():
-        joining: list[tuple[Pod, Node]] = []
-        for pod in members:  # they are alike and ask only for room, so the first fit is as good as any
-            joining += [(pod, node)] if (node := home(pod, placed + joining)) else []
-        there = [
-            p
-            for p in running
-            if p.metadata.annotations.get(GANG) == gang and not p.metadata.deletion_timestamp
-        ]
-        if joining and len(there) + len(joining) >= int(members[0].metadata.annotations[GANG_SIZE]):
-            yield f"gang {gang} is pending, and fits"
+        home = next((n for n in in_reach if not any(claim_rules.obtainable(cluster, pod, n, running))), None)
+        if home is None:
+            return False
+        placed.append((pod, home))
+    return len(job) >= needed
 
 
 def _objections(pod: Pod, node: Node, nodes: Sequence[Node], placed: rules.Placed) -> Iterator[str]:

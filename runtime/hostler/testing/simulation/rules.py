@@ -4,16 +4,31 @@ Nothing here calls the engine, the plugins or the objects' own methods, so a mis
 itself. It covers what the scenarios use, not all of Kubernetes. Each function yields what is broken.
 """
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from hostler.objects import LabelSelector, Node, NodeSelector, Pod
+from hostler.testing.simulation.scenario import GANG
 
 Placed = Sequence[tuple[Pod, Node]]
 
 
 def is_running(pod: Pod) -> bool:
     return bool(pod.spec.node_name) and pod.status.phase not in ("Succeeded", "Failed")
+
+
+def priority_of(pod: Pod) -> int:
+    return pod.spec.priority or 0
+
+
+def limit_of(pod: Pod) -> float:
+    return pod.spec.active_deadline_seconds or math.inf
+
+
+def job_of(pod: Pod) -> str:
+    """The key of its gang, or else its own."""
+    return f"{pod.metadata.namespace}/{pod.metadata.annotations.get(GANG, pod.metadata.name)}"
 
 
 def on_node(pod: Pod, node: Node) -> Iterator[str]:

@@ -9,7 +9,22 @@ from msgspec.structs import replace
 from hostler.framework.plugin import Plugin
 from hostler.framework.profile import Profile
 from hostler.framework.settings import Settings
-from hostler.objects import HOSTNAME_LABEL, KINDS, Document, Node, Object, Pod, PodSpec, from_data
+from hostler.objects import (
+    HOSTNAME_LABEL,
+    DeviceClass,
+    Document,
+    Node,
+    Object,
+    PersistentVolume,
+    PersistentVolumeClaim,
+    Pod,
+    PodSpec,
+    ResourceClaim,
+    ResourceClaimTemplate,
+    ResourceSlice,
+    StorageClass,
+    from_data,
+)
 from hostler.testing.builders import make_pod
 from hostler.testing.random_cluster import random_pod
 
@@ -88,7 +103,7 @@ def storage(name: str, node_name: str | None) -> list[Object]:
 def _volume_claim(name: str, storage_class: str, mode: str) -> Object:
     size = {"requests": {"storage": "1Gi"}}
     spec = {"storageClassName": storage_class, "accessModes": [mode], "resources": size}
-    return _make("PersistentVolumeClaim", name, spec=spec)
+    return make_object(PersistentVolumeClaim, name, spec=spec)
 
 
 def _local_volume(name: str, node_name: str) -> Object:
@@ -99,30 +114,32 @@ def _local_volume(name: str, node_name: str) -> Object:
         "local": {"path": "/data"},
         "nodeAffinity": {"required": _among([node_name])},
     }
-    return _make("PersistentVolume", name, spec=spec, status={"phase": "Available"})
+    return make_object(PersistentVolume, name, spec=spec, status={"phase": "Available"})
 
 
-def _make(kind: str, name: str, **fields: object) -> Object:
-    metadata = {"name": name, "namespace": "default" if KINDS[kind].namespaced else ""}
-    return from_data(KINDS[kind], {"metadata": metadata, **fields})
+def make_object(kind: type[Object], name: str, **fields: object) -> Object:
+    metadata = {"name": name, "namespace": "default" if kind.namespaced else ""}
+    return from_data(kind, {"metadata": metadata, **fields})
 
 
 def equipment(random: Random, nodes: list[Node]) -> Iterator[Object]:
     """Local volumes and devices on some of the nodes, and the claims that pods may name."""
     for name, provisioner in ("local", "kubernetes.io/no-provisioner"), (PROVISIONED, "disk.example.com"):
-        yield _make("StorageClass", name, provisioner=provisioner, volumeBindingMode="WaitForFirstConsumer")
+        yield make_object(
+            StorageClass, name, provisioner=provisioner, volumeBindingMode="WaitForFirstConsumer"
+        )
     for name, (storage_class, mode) in _VOLUME_CLAIMS.items():
         yield _volume_claim(name, storage_class, mode)
     for number in range(random.randint(1, 3)):
         yield _local_volume(f"disk-{number}", random.choice(nodes).name)
     request = {"name": "gpu", "exactly": {"deviceClassName": "gpu", "count": random.randint(1, 2)}}
-    yield _make("DeviceClass", "gpu")
-    yield _make("ResourceClaim", "gpus", spec={"devices": {"requests": [request]}})
-    yield _make("ResourceClaimTemplate", "gpus", spec={"spec": {"devices": {"requests": [request]}}})
+    yield make_object(DeviceClass, "gpu")
+    yield make_object(ResourceClaim, "gpus", spec={"devices": {"requests": [request]}})
+    yield make_object(ResourceClaimTemplate, "gpus", spec={"spec": {"devices": {"requests": [request]}}})
     for node in random.sample(nodes, 2):
         devices = [{"name": f"gpu-{number}"} for number in range(random.randint(1, 4))]
         pool = {"driver": _DRIVER, "pool": {"name": node.name}, "nodeName": node.name, "devices": devices}
-        yield _make("ResourceSlice", node.name, spec=pool)
+        yield make_object(ResourceSlice, node.name, spec=pool)
 
 
 def random_profile(random: Random) -> Profile:
