@@ -42,13 +42,14 @@ class Dispatcher:
         self._hopeless: set[tuple[int, float]] = set()  # shapes and limits; room only shrinks in a pass
         self._has_room: dict[Hashable, bool] = {}
         self._nominated: set[Job] = set()
+        self._tried: set[Job] = set()
 
     async def dispatch(self, backlog: Backlog) -> None:
         self._ledger.catch_up()
         added = self._lines.update(backlog.waiting, self._handle.now_s)
         if len(self._told) > 2 * len(backlog.waiting):
             self._told = {each: told for each, told in self._told.items() if each in backlog.waiting}
-        by_uid = self._lines.by_uid
+        by_uid, self._tried = self._lines.by_uid, set()
         self._nominated = {
             by_uid[n.pod.uid] for n in self._handle.snapshot.nominations if n.pod.uid in by_uid
         }
@@ -57,7 +58,7 @@ class Dispatcher:
             await self._reservations.renew((), backlog)
 
     async def _one_pass(self, backlog: Backlog) -> bool:
-        """Returns whether to begin again, as a reservation that kept earlier jobs out has ended."""
+        """Returns whether to begin again, as a reservation that kept earlier jobs out has ended or moved."""
         self._hopeless, self._has_room, now_s = set(), {}, self._handle.now_s
         offers: list[tuple[Any, int, Job, Iterator[Job]]] = []
 
@@ -73,7 +74,7 @@ class Dispatcher:
                 heapq.heappush(offers, (current, number, job, line))
                 continue
             if self._might_start(job, backlog) and await self._attempt(job, backlog):
-                if self._reservations.release(job):
+                if self._reservations.release(job) or self._reservations.is_delayed_by(job):
                     return True
             elif (
                 job not in self._nominated
@@ -159,6 +160,9 @@ class Dispatcher:
         return False
 
     async def _attempt(self, job: Job, backlog: Backlog) -> bool:
+        if job in self._tried:  # A call has one try for each job, so its news waits for the next.
+            return False
+        self._tried.add(job)
         has_started = await backlog.attempt(job.waiting)
         self._ledger.catch_up()
         if has_started:

@@ -114,6 +114,13 @@ class Reservations:
             self.first = None if self.first is reservation else self.first
         return reservation is not None
 
+    def is_delayed_by(self, job: Job) -> bool:
+        """Whether this job, which has just started, has passed the one with nodes and stays in its way."""
+        if self.first is None or self._handle.now_s + job.limit_s <= self.first.forecast.start_s:
+            return False
+        records = (self._handle.snapshot.placement(pod.uid) for pod in job.waiting.pods)
+        return any(each and each.node_name in self.first.forecast.nodes for each in records)
+
     def of(self, job: Job) -> Reservation | None:
         reservation = self.held.get(job.queue)
         return reservation if reservation and reservation.job is job else None
