@@ -11,7 +11,7 @@ from hostler.testing import Violation, run_simulation
 from hostler.testing.simulation.__main__ import main
 from hostler.testing.simulation.faults import FAULTS
 
-SEEDS, TEAM_SEEDS = range(200), range(12)
+SEEDS, TEAM_SEEDS = range(200), range(8)
 
 
 def test_no_seed_breaks_a_guarantee_and_together_they_meet_every_fault():

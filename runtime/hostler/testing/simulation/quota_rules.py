@@ -8,8 +8,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from hostler.objects import Node, Pod
-from hostler.testing.simulation.rules import priority_of
-from hostler.testing.simulation.scenario import GANG
+from hostler.testing.simulation.rules import job_of, priority_of
 from hostler.testing.simulation.teams import GPU, Team, Teams
 
 
@@ -70,9 +69,16 @@ def against_policy(pod: Charge, victim: Charge) -> Iterator[str]:
 
 
 def unjust_reclaim(
-    job: Sequence[Charge], victims: Sequence[Charge], surely: Sequence[Charge], maybe: Sequence[Charge]
+    job: Sequence[Charge],
+    victims: Sequence[Charge],
+    surely: Sequence[Charge],
+    maybe: Sequence[Charge],
+    lasting: Collection[str],
 ) -> Iterator[str]:
-    """Beside the victims, `surely` are the charges that must be counted, and `maybe` all that may."""
+    """Beside the victims, `surely` are the charges that must be counted, and `maybe` all that may.
+
+    The `lasting` jobs keep some pods with a node.
+    """
     if (team := job[0].team) is None:
         return
     for other in dict.fromkeys(each.team for each in victims if each.team and each.team is not team):
@@ -80,17 +86,15 @@ def unjust_reclaim(
         if all(borrows(each, job[0].flavor, [*surely, *job]) for each in own_side):
             yield f"queue {team.name} would borrow, and reclaims from {other.name}"
         for level in (each for each in other.lineage() if each not in team.lineage()):
-            units = _units([each for each in victims if each.team and level in each.team.lineage()], maybe)
+            units = _units([each for each in victims if each.team and level in each.team.lineage()], lasting)
             # Some unit must be able to go last, from a queue that still borrows.
             if not any(borrows(level, each.flavor, [*maybe, *unit]) for unit in units for each in unit):
                 yield f"it reclaims from queue {level.name}, which is within its guarantee"
 
 
-def _units(victims: Sequence[Charge], staying: Sequence[Charge]) -> list[list[Charge]]:
+def _units(victims: Sequence[Charge], lasting: Collection[str]) -> list[list[Charge]]:
     """A gang of which nothing stays goes in one step, and other pods one by one."""
-    lasting = {None, *(each.pod.metadata.annotations.get(GANG) for each in staying)}
     units = defaultdict(list)
     for each in victims:
-        gang = each.pod.metadata.annotations.get(GANG)
-        units[each.pod.key if gang in lasting else gang].append(each)
+        units[each.pod.key if job_of(each.pod) in lasting else job_of(each.pod)].append(each)
     return list(units.values())

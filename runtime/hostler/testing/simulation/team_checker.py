@@ -13,7 +13,7 @@ from hostler.objects import Node, Pod, ResourceClaimTemplate, seconds_of
 from hostler.snapshot.placement import Placement
 from hostler.testing.simulation.promises import HAS_NODES, HAS_QUOTA, Promises, Reservation
 from hostler.testing.simulation.quota_rules import Charge, Quotas, against_policy, borrows, unjust_reclaim
-from hostler.testing.simulation.rules import is_running, limit_of, priority_of
+from hostler.testing.simulation.rules import is_running, job_of, limit_of, priority_of
 from hostler.testing.simulation.scenario import GANG, GANG_SIZE
 from hostler.testing.simulation.teams import Teams
 
@@ -36,6 +36,7 @@ class TeamChecker:
         (request,) = cluster.objects(ResourceClaimTemplate)[0].spec.spec.devices.requests
         self.quotas = Quotas(teams, request.exactly.count if request.exactly else 0)
         self.promises = Promises(note)
+        self._passing: set[str] = set()  # A forecast counts a job that was nominated only once it starts.
 
     def bound(
         self, pod: Pod, others: Sequence[Pod], steady: Mapping[str, Node], nodes: list[Node]
@@ -53,6 +54,8 @@ class TeamChecker:
 
     def tried(self, attempt: Try) -> Iterator[str]:
         self.promises.started(attempt.new[0].pod.pod, attempt.now_s)
+        if job_of(attempt.new[0].pod.pod) in self._passing:
+            self.promises.void(attempt.now_s)
         if attempt.new[0].victims:
             yield from self._preemption(attempt)
         if attempt.reservation:
@@ -67,7 +70,10 @@ class TeamChecker:
         oldest = min(self._charges(attempt.new), key=lambda each: each.pod.metadata.creation_timestamp)
         for victim in victims:
             yield from against_policy(oldest, victim)
-        yield from unjust_reclaim(job, victims, self._surely(attempt, rest), self._maybe(attempt, rest))
+        lasting = {job_of(each.pod.pod) for each in rest if not each.nominated}
+        yield from unjust_reclaim(
+            job, victims, self._surely(attempt, rest), self._maybe(attempt, rest), lasting
+        )
         if job[0].team and any(each.team not in (None, job[0].team) for each in victims):
             self._note("reclaimed", f"for {job[0].pod.key}")
 
@@ -96,6 +102,7 @@ class TeamChecker:
         reserved = [self.quotas.charge(each, flavor) for each in reservation.pods[: reservation.needed]]
         if priority_of(pod) > priority_of(holder) or self._is_owed(attempt, reserved):
             self.promises.void(attempt.now_s)
+            self._passing.add(job_of(pod))
         elif takes_nodes:
             yield f"it delays {holder.name}, whose reserved node it takes"
         elif start_s < math.inf:
