@@ -49,7 +49,9 @@ class Gang:
 
     @cached_property
     def whole(self) -> Unit:
-        return Unit(tuple(sorted(self.members, key=importance)), self, is_whole=True)
+        """A policy is asked about its first pod, so that is one that would otherwise stay."""
+        members = sorted(self.members, key=lambda pod: (pod.uid in self.leaving, importance(pod)))
+        return Unit(tuple(members), self, is_whole=True)
 
     def can_spare(self, members: Iterable[PodInfo]) -> bool:
         return sum(member.uid not in self.leaving for member in members) <= self.spare

@@ -102,6 +102,8 @@ class Dispatcher:
             ):
                 yield job
             if is_strict and job.can_block and job.waiting in self._lines.jobs:
+                behind = (each for each in self._nominated if each.queue is queue and each is not job)
+                yield from sorted(behind, key=self._lines.order)  # They have had their turn.
                 return
 
     def _rank(self, job: Job) -> Any:
@@ -163,7 +165,8 @@ class Dispatcher:
         if job in self._tried:  # A call has one try for each job, so its news waits for the next.
             return False
         self._tried.add(job)
-        has_started = await backlog.attempt(job.waiting)
+        with self._reclaim.trying(job):
+            has_started = await backlog.attempt(job.waiting)
         self._ledger.catch_up()
         if has_started:
             self._lines.remove(job)

@@ -123,9 +123,10 @@ class Queues(Plugin):
             yield NODE_RESERVED, reservations.nodes(but=nomination.node_name if nomination else "")
         if queue is None:
             return
+        is_promised = nomination and ledger.charges[pod.uid].demand == option.demand
         if not ledger.usage.fits(queue, option.demand):
             yield OVER_QUOTA, None
-        elif binding and not nomination and not reservations.leaves_quota(queue, option.demand, binding):
+        elif binding and not is_promised and not reservations.leaves_quota(queue, option.demand, binding):
             yield QUOTA_RESERVED, None
         if snapshot.nominations and ledger.usage.borrows(queue, option.demand):
             # A nomination holds no room against a higher priority, but a borrower must not take it back.
@@ -146,11 +147,14 @@ class Queues(Plugin):
         if len(options) < 2:
             return ()
         choices = list(zip(options, nodes_of(options, self.handle.snapshot.nodes), strict=False))
-        if trying := self._reservations.forecaster.trying:
-            choices = [each for each in choices if each[0].selector == trying[0].options[trying[1]].selector]
         running = ledger.by_source.get(gang_of(pods[0].template) or "", set()) - {pod.uid for pod in pods}
         demands = [ledger.charges[uid].demand for uid in running]
         choices = [each for each in choices if each[0].demand in demands] or choices
+        if trying := self._reservations.forecaster.trying:
+            tried = trying[0].options[trying[1]].selector
+            choices = [(o, mask) for o, mask in choices if o.selector == tried] or [
+                (options[0], choices[0][1] & False)
+            ]
         return [dict.fromkeys((pod.template for pod in largest), mask) for _, mask in choices]
 
     # What preemption asks.

@@ -7,6 +7,7 @@ that the pod lacks.
 
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import chain
 
 from hostler import NodeView, PodInfo, SnapshotView
@@ -24,6 +25,26 @@ class Reclaim:
     def __init__(self, snapshot: SnapshotView, ledger: Ledger, lines: Lines) -> None:
         self._snapshot, self._ledger, self._lines = snapshot, ledger, lines
         self._charged: tuple[Job, int, Counter[FlavorResource]] | None = None  # by its queue's version
+        self._borrowing: set[tuple[Queue, FlavorResource]] = set()
+
+    @contextmanager
+    def trying(self, job: Job) -> Iterator[None]:
+        """Whether a job would borrow is settled before its search for victims. That takes pods off which it
+        may then spare, and without them its queue could seem to be within its guarantee."""
+        ledger, charged = self._ledger, Counter[FlavorResource]()
+        for charge in filter(None, (ledger.charges.get(each.uid) for each in job.waiting.pods)):
+            charged.update(charge.demand)
+        self._borrowing = {
+            (level, key)
+            for level in (job.queue.path() if job.queue else ())
+            for option in job.options
+            for key, amount in option.demand.items()
+            if ledger.staying.borrows(level, {key: max(amount - charged[key], 0)})
+        }
+        try:
+            yield
+        finally:
+            self._borrowing = set()
 
     def could_evict(self, queue: Queue | None, priority: int, demands: list[Demand]) -> bool:
         ledger = self._ledger
@@ -73,7 +94,10 @@ class Reclaim:
         while own_side and other_side and own_side[-1] is other_side[-1]:
             own_side.pop(), other_side.pop()
         demand = self.with_rest_of_gang(pod, queue, option.demand)
-        if all(staying.borrows(each, demand) for each in own_side or [queue]):
+        if all(
+            staying.borrows(each, demand) or any((each, key) in self._borrowing for key in demand)
+            for each in own_side or [queue]
+        ):
             return False
         short = {key for _, key in self._ledger.usage.shortages(queue, option.demand)}
         short.update(key for key, amount in option.demand.items() if node and node.free(key[1]) < amount)

@@ -162,6 +162,9 @@ class Reservations:
     ) -> None:
         job, forecaster = reservation.job, self.forecaster
         new = await self._new_forecast(job, backlog)
+        if old and (new is None or old.start_s < new.start_s):  # A job that passed may have taken its quota.
+            quota_s = forecaster.quota_free_at(job.queue, old.option, counting_others=True)
+            old = old if quota_s <= max(old.start_s, self._handle.now_s) else None
         best = old if old and (new is None or old.start_s < new.start_s) else new
         if best is None:
             self.release(job)

@@ -138,7 +138,7 @@ class Checker:
         if self._decisions_in_instant > _MAX_DECISIONS_IN_INSTANT:
             self.report("the scheduler spins", ["it tries pods without end, and no time passes"])
         for decision in decisions:
-            self.report(f"{decision.pod.key} preempts", self.preemptions.decided(decision))
+            self.report(f"{decision.pod.key} preempts", self.preemptions.decided(decision, horizon))
             self._victim_since |= {victim.metadata.uid: horizon for victim in decision.victims}
             if self.teams:
                 self.teams.told(decision.pod, decision.message)

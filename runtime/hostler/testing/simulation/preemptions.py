@@ -13,7 +13,7 @@ from hostler.testing.simulation.rules import job_of, priority_of
 class _UnderWay(NamedTuple):
     decision: Decision
     term: int
-    node_events: int
+    horizon: Horizon
 
 
 class Preemptions:
@@ -26,7 +26,7 @@ class Preemptions:
         self._requested: set[str] = set()
         self._evicted: dict[str, int] = {}  # in which term
 
-    def decided(self, decision: Decision) -> Iterator[str]:
+    def decided(self, decision: Decision, horizon: Horizon) -> Iterator[str]:
         uid, node_name = decision.pod.metadata.uid, decision.nominated_node_name
         earlier = self._under_way.pop(uid, None)
         if not decision.victims:
@@ -37,7 +37,7 @@ class Preemptions:
             may_wait = not self._by_priority and all(map(self._is_leaving, decision.victims))
             if earlier and not may_wait and self._must_be_taken_up(earlier, decision.pod):
                 yield "the last leader's victims are still terminating"
-            self._under_way[uid] = _UnderWay(decision, self.term, len(self._history.nodes[node_name]))
+            self._under_way[uid] = _UnderWay(decision, self.term, horizon)
         for victim in decision.victims:
             if self._by_priority and priority_of(victim) >= priority_of(decision.pod):
                 yield f"the priority of {victim.key} is no lower"
@@ -60,7 +60,7 @@ class Preemptions:
             earlier.term < self.term
             and not (any(ties) or spec.affinity.pod_affinity.required)
             and pod.status.nominated_node_name == name
-            and len(self._history.nodes[name]) == earlier.node_events
+            and name in self._history.steady_nodes(earlier.horizon)
             and any(not (last.deleted or last.object.finished) for last in latest)
         )
 
