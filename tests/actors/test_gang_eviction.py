@@ -58,8 +58,8 @@ async def test_the_next_leader_finishes(autojump_clock):
     assert cluster.terminating() == ["g0"]
     cluster.before.clear()
     await drop_preemptor(cluster)
-    async with Scheduler(cluster) as scheduler:
-        await scheduler._evictor.take_over()
+    async with Scheduler(cluster):
+        await anyio.sleep(5)
     assert cluster.terminating() == ALL
 
 

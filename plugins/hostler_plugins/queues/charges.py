@@ -5,14 +5,16 @@ changes it as any event does, and a new leader works out the same.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 from weakref import WeakSet
 
 import msgspec
+from sortedcontainers import SortedKeyList
 
 from hostler import Handle, Index, PodInfo, SnapshotView
-from hostler.objects import DeviceClass, Job, Object, ResourceClaim
+from hostler.objects import DeviceClass, Job, Object, ResourceClaim, seconds_of
 from hostler_plugins.gangs import gang_of
 from hostler_plugins.gangs.declarations import KINDS as GANG_KINDS
 from hostler_plugins.queues import catalog
@@ -43,6 +45,11 @@ class Charge(msgspec.Struct, frozen=True):
     demand: Demand
     is_leaving: bool
     sources: tuple[str, ...]
+
+
+def _eviction_order(charge: Charge) -> tuple[bool, int, float, str]:
+    pod = charge.pod
+    return not charge.is_leaving, pod.priority, -seconds_of(pod.pod.metadata.creation_timestamp), pod.uid
 
 
 class _Unread:
@@ -95,8 +102,8 @@ class Ledger:
     def __init__(self, handle: Handle, args: QueuesArgs) -> None:
         self._handle, self._snapshot, self._args = handle, handle.snapshot, args
         self._unread, self._node_version = _Unread(), -1
-        self._nominations: tuple[object, ...] = ()
-        self._in_nominations, self._victims = set[str](), set[str]()
+        self._nominations: tuple[Any, ...] = ()
+        self._victims: set[str] = set()
         self.awaited_sources: Container[str] = ()
         self.changed_sources: set[str] = set()
 
@@ -112,10 +119,13 @@ class Ledger:
             if self.catalog.queues:
                 unread.uids.update(pod.uid for row in rows for pod in snapshot.nodes[row].pods)
         if (nominations := tuple(snapshot.nominations)) != self._nominations:
-            self._nominations, self._victims = nominations, {uid for n in nominations for uid in n.victims}
-            involved = self._victims.union(each.pod.uid for each in nominations)
-            unread.uids |= involved | self._in_nominations
-            self._in_nominations = involved
+            before, after = ({id(each): each for each in found} for found in (self._nominations, nominations))
+            victims = set().union(*{id(each.victims): each.victims for each in nominations}.values())
+            unread.uids.update(
+                (before.get(key) or after[key]).pod.uid for key in before.keys() ^ after.keys()
+            )
+            unread.uids |= victims ^ self._victims
+            self._nominations, self._victims = nominations, victims
         while unread.sources:
             self._note(key := unread.sources.pop())
             unread.uids.update(self.by_source.get(key, ()))
@@ -139,7 +149,8 @@ class Ledger:
         self.priorities: defaultdict[Queue | None, Counter[int]] = defaultdict(Counter)
         self.versions = Counter[Queue | None]()
         self._node_version, self._nominations = -1, ()
-        self._in_nominations, self._victims = set(), set()
+        self._victims = set()
+        self._in_order: dict[Queue | None, SortedKeyList[Charge, Any]] = {}
         self._unread.uids = {placement.pod.uid for placement in self._snapshot.placements}
         self._unread.sources, self._unread.needs_rebuild = set(), False
 
@@ -155,6 +166,12 @@ class Ledger:
         finally:
             if queue:
                 self.usage.add(queue, demand)
+
+    def in_eviction_order(self, queue: Queue) -> Iterable[Charge]:
+        """Those that are leaving, then by priority, and then the newest first."""
+        if queue not in self._in_order:
+            self._in_order[queue] = SortedKeyList(self.by_queue[queue].values(), key=_eviction_order)
+        return self._in_order[queue]
 
     def amounts(self, pod: PodInfo) -> Mapping[str, int]:
         return amounts_asked(self._snapshot, pod, self._args.device_classes)
@@ -185,6 +202,8 @@ class Ledger:
             self.charges[uid] = self.by_queue[queue][uid] = charge
         else:
             del self.charges[uid], self.by_queue[queue][uid]
+        if (in_order := self._in_order.get(queue)) is not None:
+            (in_order.add if sign > 0 else in_order.remove)(charge)
         self.versions[queue] += 1
         priorities[charge.pod.priority] += sign
         if not priorities[charge.pod.priority]:

@@ -8,7 +8,7 @@ that the pod lacks.
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import chain
+from itertools import chain, islice
 
 from hostler import NodeView, PodInfo, SnapshotView
 from hostler_plugins.gangs import gang_of
@@ -152,15 +152,18 @@ class Reclaim:
     ) -> PodInfo | None:
         """Below the queue that is `full`: of the best rank, the lowest priority and then the newest."""
         ledger, best = self._ledger, []
-        for other, charges in ledger.by_queue.items():
+        for other in ledger.by_queue:
             if other and full in other.path() and (other is queue or ledger.usage.borrows(other, {key: 0})):
-                useful = [each for uid, each in charges.items() if key in each.demand and uid not in offered]
-                useful.sort(
-                    key=lambda each: (each.pod.pod.status.start_time or "~", each.pod.key), reverse=True
+                useful = (
+                    each
+                    for each in ledger.in_eviction_order(other)
+                    if key in each.demand and each.pod.uid not in offered and not self._is_nominee(each)
                 )
-                useful.sort(key=lambda each: (not each.is_leaving, each.pod.priority))
-                placed = (each for each in useful if not self._is_nominee(each))
-                if charge := next((each for each in placed if self._allows(pod, queue, each, node)), None):
+                # If the first may not go, no later one may, unless that depends on the age of its gang.
+                count = None if other is queue and queue.preempt == "lower_or_newer" else 1
+                if charge := next(
+                    (c for c in islice(useful, count) if self._allows(pod, queue, c, node)), None
+                ):
                     best.append(charge.pod)
         return min(best, key=lambda each: (self.rank(queue, each), each.priority, each.key), default=None)
 

@@ -215,6 +215,7 @@ class Scheduler(anyio.AsyncContextManagerMixin):
         # A new leader names the resource versions that include the last leader's bindings.
         for kind, version in (seen or {}).items():
             await self._informer.catch_up(kind, version)
+        self._tasks.start_soon(self._evictor.take_over)
         await self._admit()
 
     async def pause(self) -> None:

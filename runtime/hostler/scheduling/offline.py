@@ -17,7 +17,7 @@ from hostler.scheduling.outcomes import Decision
 from hostler.scheduling.placer import Batch, Placer
 from hostler.scheduling.queue import SchedulingQueue
 from hostler.scheduling.rules import QueueRules
-from hostler.scheduling.updates import set_record
+from hostler.scheduling.updates import evict
 from hostler.snapshot.pod_info import PodInfo
 
 _SETTINGS = Settings()
@@ -82,7 +82,7 @@ class OfflineLoop:
         """Take a turn, in a new round if need be. Victims leave at once. None when no pod can be tried."""
         batch = await self.take_turn() or (await self.take_turn() if self.queue.admit(0) else None)
         for victim in batch.victims() if batch else ():
-            self.notice(set_record(self.placer.engines.first.store, victim.uid, None))
+            self.notice(evict(self.placer.engines.first.store, victim))
         return batch
 
 

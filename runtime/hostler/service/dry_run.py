@@ -13,6 +13,7 @@ from hostler.objects import Object, Pod
 from hostler.planning.simulate import Pending, Placed, Preempted
 from hostler.scheduling.offline import OfflineLoop
 from hostler.scheduling.outcomes import Decision
+from hostler.scheduling.updates import evict
 from hostler.service.editing import UNCHANGEABLE
 from hostler.snapshot.placement import Placement
 from hostler.snapshot.pod_info import PodInfo
@@ -59,8 +60,8 @@ class DryRun:
         for obj in self._others:
             if not (isinstance(obj, UNCHANGEABLE) and store.get(type(obj), obj.key)):
                 store.put(obj)
-        for uid in self._preempted:
-            store.release(uid)
+        for record in filter(None, map(store.placement, self._preempted)):
+            evict(store, record.pod)
         for placement in self._placed.values():
             store.place(placement)
 
@@ -71,6 +72,6 @@ class DryRun:
             else:
                 self._refused[decision.pod.metadata.uid] = decision.message
             for victim in decision.victims:
-                uid, node_name = victim.metadata.uid, decision.nominated_node_name
-                self._preempted[uid] = Preempted(victim.key, node_name, decision.pod.key)
+                uid = victim.metadata.uid
+                self._preempted[uid] = Preempted(victim.key, victim.spec.node_name, decision.pod.key)
                 self._placed.pop(uid, None)

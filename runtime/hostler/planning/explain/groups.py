@@ -20,6 +20,7 @@ class Groups:
         self._engines, self._rules, self._pods = engines, QueueRules(engines), pods
         self._members: dict[GroupKey, list[PodInfo]] | None = None
         self._decisions: dict[str, Decision] = {}
+        self._victims: dict[str, list[str]] = {}  # for each member, those of its whole group
 
     async def amend(self, found: Explanation, pod: PodInfo) -> Explanation:
         """The explanation of a pending pod, with the outcome that its group would have."""
@@ -31,7 +32,7 @@ class Groups:
             return found
         if decision.node_name:
             return replace(found, node=decision.node_name)
-        node, victims = decision.nominated_node_name, [victim.key for victim in decision.victims]
+        node, victims = decision.nominated_node_name, self._victims[pod.uid]
         message = " ".join(dict.fromkeys(filter(None, [found.message, decision.message])))
         preemption = Preemption(node, victims) if node else None
         return replace(found, node=None, message=message, preemption=preemption)
@@ -56,3 +57,5 @@ class Groups:
         with self._engines.first.store.forked():
             await loop.take_turn()
         self._decisions |= {each.pod.metadata.uid or each.pod.key: each for each in decisions}
+        victims = list(dict.fromkeys(victim.key for each in decisions for victim in each.victims))
+        self._victims |= dict.fromkeys((member.uid for member in members), victims)
