@@ -1,7 +1,9 @@
 """Reservations, reclaim and messages stay right while jobs, nominations and nodes come and go."""
 
+import anyio
+
 from hostler import Plugin
-from hostler.objects import Node, Pod
+from hostler.objects import HOSTNAME_LABEL, Node, Pod
 from hostler.testing import make_node
 from tests.plugins.queues.teams import GPU, Live, flavor, gang, kueue, nodes, pods
 from tests.plugins.queues.test_reclaim import outcome
@@ -24,6 +26,11 @@ def slow_to_stop(live):
     """Deleted pods stay, as no kubelet runs."""
     live.cluster.storage.instant_pods = False
     return live
+
+
+def reserved_nodes(live):
+    (uses,) = live.scheduler.inspection.queue_use().values()
+    return [name for use in uses for name in use.reserved_nodes]
 
 
 def nominated_to(node_name):
@@ -54,7 +61,7 @@ async def test_a_job_that_can_never_start_takes_no_turn_from_a_lower_priority(au
         await live.add([*free("short", 1, 8, limit_h=4), *free("lost", priority=9, node_selector={"a": "b"})])
         await live.wait(1.1)
         assert RESERVED in live.message("big/g0")
-        assert RESERVED not in live.message("short/p0")
+        assert live.running().keys() == {"old/p0"}
 
 
 async def test_a_job_hears_at_once_that_a_higher_priority_has_put_off_its_start(autojump_clock):
@@ -103,8 +110,7 @@ async def test_a_pod_reserves_a_node_of_a_flavor_that_it_may_have(autojump_clock
         [*of_model("a"), *of_model("b"), *teams, *holding, *pods("t", 1, 8)]
     ).scheduling() as live:
         await live.wait(2)
-        (uses,) = live.scheduler.inspection.queue_use().values()
-        assert [name for use in uses for name in use.reserved_nodes] == ["b0"]
+        assert reserved_nodes(live) == ["b0"]
 
 
 async def test_a_nomination_on_one_flavor_gives_no_right_to_reclaim_another():
@@ -147,3 +153,53 @@ async def test_an_error_leaves_the_message_of_a_job_that_could_not_start_anyway(
     async with live.scheduling():
         assert not failures
         assert "Insufficient" in live.message("huge/p0")
+
+
+async def test_a_job_does_not_reclaim_on_the_strength_of_own_pods_that_it_spares():
+    teams = [flavor(), *kueue("t", 3, reclaim="Any", within="LowerPriority"), *kueue("u", 1), *kueue("v", 9)]
+    running = [*pods("t", 1, 1, name="own", node_name="n0"), *gang("u", 3, 1, node_name="n0")]
+    node = make_node("n0", allocatable={GPU: 4})
+    assert await outcome([node, *teams, *running, *gang("t", 3, 1, priority=9)]) == ({}, {})
+
+
+async def test_a_gang_does_not_go_whole_because_one_member_is_a_victim_already(autojump_clock):
+    teams = [flavor(), *kueue("t", 2, reclaim="Any"), *kueue("u", 3), *kueue("v", 99, reclaim="Any")]
+    _, stays, ends = gang("u", 3, 2, size=2, node_name="n0")
+    small = [make_node(name, allocatable={GPU: gpus}) for name, gpus in (("n0", 4), ("n1", 2))]
+    on_n1 = {"node_selector": {HOSTNAME_LABEL: "n1"}}
+    elastic = [*gang("u", 1, 2, size=2, node_name="n1"), stays, ends]
+    live = Live([*small, *teams, *elastic, *pods("t", 1, 2, **on_n1)])
+    live.cluster.delete = lambda *_, **__: anyio.sleep_forever()
+    async with live.scheduling():
+        live.cluster.remove(await live.cluster.get(Pod, ends.key))
+        await live.add(pods("v", 1, 2, priority=9, **on_n1))
+        assert not (await live.cluster.get(Pod, stays.key)).status.condition("DisruptionTarget")
+
+
+async def test_a_nominee_starts_though_another_job_has_come_to_the_head_of_its_strict_queue(autojump_clock):
+    objects = [*nodes(1), *free("old", 1, 8, node_name="n0"), *free("nominee", 1, 8, priority=5)]
+    async with slow_to_stop(Live(objects, strict=True)).scheduling() as live:
+        await live.add(free("huge", 1, 9, priority=9))
+        live.cluster.remove(await live.cluster.get(Pod, "old/p0"))
+        await live.wait(0)
+        assert live.running().keys() == {"nominee/p0"}
+
+
+async def test_an_expected_start_moves_when_a_higher_priority_takes_the_quota(autojump_clock):
+    objects = [*nodes(2), flavor(), *kueue("t", 9), *free("old", 1, 8, node_name="n0", limit_h=5)]
+    big = pods("t", 1, 8, name="big", node_selector={HOSTNAME_LABEL: "n0"})
+    async with Live([*objects, *big]).scheduling() as live:
+        await live.wait(2)
+        await live.add(pods("t", 1, 2, priority=9))
+        await live.wait(0.02)
+        assert "Its start is unknown" in live.message("t/big0")
+
+
+async def test_a_running_gangs_last_member_reserves_a_node_of_its_flavor(autojump_clock):
+    there, _ = gang("t", 2, 4, node_name="b0")
+    _, last = gang("t", 2, 4)
+    running = [there, *free("old", 1, 4, node_name="b0", limit_h=5)]
+    teams = [*MODELS, *kueue("t", {"a": 8, "b": 8})]
+    async with Live([*of_model("a"), *of_model("b"), *teams, *running, last]).scheduling() as live:
+        await live.wait(2)
+        assert reserved_nodes(live) == ["b0"]
