@@ -95,6 +95,13 @@ class Forecaster:
         rows = [row for name in sorted(forecast.nodes) if (row := self._snapshot.row(name)) is not None]
         return [self._times(pod, requests)[rows].tolist() for pod, requests, _ in job.sizes]
 
+    def staying_on(self, forecast: Forecast) -> set[str]:
+        """The UIDs of the pods that will still be on its nodes at its start."""
+        snapshot, now_s = self._snapshot, self._handle.now_s
+        rows = (row for row in map(snapshot.row, forecast.nodes) if row is not None)
+        pods = (pod for row in rows for pod in snapshot.nodes[row].pods)
+        return {pod.uid for pod in pods if self._end(pod, now_s) > max(forecast.start_s, now_s)}
+
     async def forecast(self, job: Job, backlog: Backlog) -> Forecast | None:
         found = []
         for number, option in enumerate(job.options):

@@ -29,12 +29,13 @@ _MIN_RETRY_S = 300.0
 
 @dataclass(eq=False, slots=True)
 class Reservation:
-    """`basis` is what its forecast was made from, and `times` how its nodes stood then."""
+    """`basis` is what its forecast was made from, and `times` and `staying` how its nodes stood then."""
 
     job: Job
     forecast: Forecast
     basis: Hashable = None
     times: list[list[float]] = field(default_factory=list)
+    staying: set[str] = field(default_factory=set)
     rests_until: float = 0.0
 
 
@@ -144,6 +145,8 @@ class Reservations:
         times = self.forecaster.times_on(job, old)
         is_intact = reservation.basis is not None and not _any_later(times, reservation.times)
         is_intact = is_intact and not 0 < old.start_s <= now_s - OVERRUN_S and self._are_usable(job, old)
+        # The times are for one member, and so miss a pod that takes the room of a second on the same node.
+        is_intact = is_intact and self.forecaster.staying_on(old) <= reservation.staying
         if not is_intact or (now_s >= reservation.rests_until and self._basis(job) != reservation.basis):
             await self._forecast(reservation, backlog, old if is_intact else None)
 
@@ -171,7 +174,7 @@ class Reservations:
             self._fail(job)
             return
         reservation.forecast, reservation.basis = best, self._basis(job)
-        reservation.times = forecaster.times_on(job, best)
+        reservation.times, reservation.staying = forecaster.times_on(job, best), forecaster.staying_on(best)
         reservation.rests_until = self._handle.now_s + forecaster.work * _REST_PER_POD_S
 
     async def _new_forecast(self, job: Job, backlog: Backlog) -> Forecast | None:

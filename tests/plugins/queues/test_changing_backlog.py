@@ -203,3 +203,13 @@ async def test_a_running_gangs_last_member_reserves_a_node_of_its_flavor(autojum
     async with Live([*of_model("a"), *of_model("b"), *teams, *running, last]).scheduling() as live:
         await live.wait(2)
         assert reserved_nodes(live) == ["b0"]
+
+
+async def test_an_expected_start_moves_when_a_higher_priority_takes_the_room_of_a_second_member(
+    autojump_clock,
+):
+    objects = [*nodes(1), *free("old", 1, 5, node_name="n0", limit_h=5), *gang("big", 2, 4, queue=None)]
+    async with Live(objects).scheduling() as live:
+        await live.wait(2)
+        await live.add(free("urgent", priority=9))
+        assert "Its start is unknown" in live.message("big/g0")
