@@ -274,3 +274,53 @@ async def test_a_rollout_does_not_check_a_change_to_a_running_job(tmp_path):
     (file := tmp_path / "job.json").write_bytes(to_json(job("Job", {"minAvailable": 1})))
     result = await rollout([*nodes(9), *read(job("Job")).objects], load_change([file]))
     assert result.unchecked == ["Job default/j"]
+
+
+KAI_RACK = {"kai.scheduler/topology-required-placement": "rack"}
+KUEUE_RACK = {"kueue.x-k8s.io/podset-required-topology": "rack"}
+
+
+def plain_job(**metadata):
+    return job("JobSet", **metadata) | {"apiVersion": "batch/v1", "kind": "Job", "spec": role(parallelism=4)}
+
+
+@pytest.mark.parametrize(
+    "document", [job("PyTorchJob", annotations=KAI_RACK), plain_job(annotations=KAI_RACK)]
+)
+async def test_a_job_keeps_to_the_level_that_it_asks_of_kai(document):
+    racks = [make_node(f"n{i}", labels={"rack": f"r{i // 3}"}) for i in range(4)]
+    result = await simulate([*racks, *read(document).objects])
+    assert sorted(each.node for each in result.placed) == ["n0", "n1", "n2"]
+
+
+def test_a_ray_group_has_at_least_one_host():
+    assert len(pods(read(job("RayCluster", {"workerGroupSpecs": [role(replicas=2, numOfHosts=0)]})))) == 3
+
+
+@pytest.mark.parametrize(
+    ("document", "warning"),
+    [
+        (job("PyTorchJob", {"pytorchReplicaSpecs": {"Worker": role(replica=9)}}), "Worker.replica is not"),
+        (job("MPIJob", {"mpiReplicaSpecs": {"Launcher": role(), "worker": role()}}), "mean 'Worker'?"),
+        (job("JobSet", {"replicatedJobs": [{"template": {"spec": role(paralelism=2)}}]}), "'parallelism'?"),
+        (job("Job", {"minAvailble": 2}), "did you mean 'minAvailable'?"),
+        (job("JobSet", annotations=KUEUE_RACK), "counts only in the pod template's"),
+        (plain_job(annotations=KUEUE_RACK), "counts only in the pod template's"),
+        (plain_job(annotations={"scheduling.k8s.io/group-name": "g"}), "makes a gang only in"),
+        (plain_job(annotations={"scheduling.volcano.sh/group-min-member": "4"}), "is not followed"),
+        (
+            job(
+                "JobSet",
+                {"replicatedJobs": [{"template": {"metadata": {"annotations": KUEUE_RACK}, "spec": role()}}]},
+            ),
+            "counts only in the pod template's",
+        ),
+        (
+            stored_pod("p", uid="", labels={"scheduling.k8s.io/group-name": "g"}),
+            "the label scheduling.k8s.io/group-name, which puts it in no gang",
+        ),
+    ],
+)
+def test_a_setting_that_misses_its_aim_gets_a_warning(document, warning):
+    [given] = read(document).warnings
+    assert warning in given

@@ -40,7 +40,7 @@ FORMS = {
 every_form = pytest.mark.parametrize("version", FORMS)
 
 
-def declared(version, group=(), marks=None):
+def declared(version, group=(), marks=None, warning=""):
     """A PodGroup, unless `group` is None, and three pods that each fill a node."""
     group, marks = FORMS[version][0] if group == () else group, dict(marks or FORMS[version][1])
     spec = {"containers": [{"name": "c", "image": "i", "resources": {"requests": {"cpu": 4}}}]}
@@ -51,7 +51,7 @@ def declared(version, group=(), marks=None):
             {"apiVersion": version, "kind": "PodGroup", "metadata": {"name": "g"}, "spec": group}
         )
     loaded = loads(to_json(documents), "gang.json")
-    assert not loaded.warnings
+    assert [warning in each for each in loaded.warnings] == [True] * bool(warning)
     return loaded.objects
 
 
@@ -190,3 +190,51 @@ async def test_a_gang_wakes_when_a_member_is_seen_to_have_succeeded(autojump_clo
         cluster.add([succeeded(first)])
         await anyio.sleep(15)
     assert bound(cluster) == ["g-0", "g-1", "g-2"]
+
+
+VOLCANO, FORMER = "scheduling.volcano.sh/v1beta1", "pod-group.scheduling.sigs.k8s.io"
+
+
+def test_labels_alone_declare_a_gang():
+    pods = declared("kueue", None, {"labels": {f"{FORMER}/name": "g", f"{FORMER}/min-available": "3"}})
+    assert [len(placed([*nodes(count), *pods])) for count in (2, 3)] == [0, 3]
+
+
+def test_volcano_counts_every_member_that_has_succeeded():
+    first, second, *rest = declared(VOLCANO, {"minMember": 2})
+    assert len(placed([*nodes(1), succeeded(first), succeeded(second), *rest])) == 1
+
+
+def test_two_schedulers_gangs_of_one_name_do_not_make_up_each_other():
+    decisions = schedule([*nodes(3), *declared("kueue")[:1], *declared(VOLCANO)[1:]])
+    assert all("different schedulers' forms" in each.message for each in decisions.values())
+
+
+@pytest.mark.parametrize(
+    "notes",
+    [
+        {"volcano.sh/network-topology-mode": "hard"},
+        {"kai.scheduler/segment-topology-required-placement": "rack"},
+        {"kai.scheduler/topology-required-placement": "a", "kueue.x-k8s.io/podset-required-topology": "b"},
+    ],
+)
+def test_a_topology_demand_that_is_not_followed_keeps_the_gang_pending(notes):
+    pods = declared("kueue", None, KUEUE | {"annotations": KUEUE["annotations"] | notes})
+    assert (
+        f"does not follow the annotation {min(notes)}" in schedule([*nodes(3), *pods])["default/p0"].message
+    )
+
+
+@pytest.mark.parametrize(
+    ("version", "fields", "warning"),
+    [
+        (VOLCANO, {"minResources": {"cpu": 12, "count/pods": 3}}, ""),
+        (VOLCANO, {"minResources": {"cpu": 13}}, "minResources is not followed"),
+        ("scheduling.x-k8s.io/v1alpha1", {"minResources": {"cpu": 13}}, "minResources is not followed"),
+        (VOLCANO, {"minMember": 1, "minTaskMember": {"ps": 1, "w": 0}}, "minTaskMember is not followed"),
+        ("scheduling.k8s.io/v1beta1", {"preemptionPolicy": "Never"}, "preemptionPolicy is not followed"),
+        ("scheduling.k8s.io/v1beta1", {"priority": 5}, "priority is not followed"),
+    ],
+)
+def test_a_field_that_would_change_the_answer_gets_a_warning(version, fields, warning):
+    assert len(placed([*nodes(3), *declared(version, FORMS[version][0] | fields, warning=warning)])) == 3

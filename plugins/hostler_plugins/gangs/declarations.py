@@ -26,6 +26,7 @@ KINDS = (PodGroup, NativePodGroup, VolcanoPodGroup, KaiPodGroup)
 _KUEUE_COUNT = "kueue.x-k8s.io/pod-group-total-count"
 _KUEUE_STARTS_EARLY = "kueue.x-k8s.io/pod-group-fast-admission"
 _VOLCANO_COUNT = "scheduling.volcano.sh/group-min-member"
+_COUNT_LABEL = "pod-group.scheduling.sigs.k8s.io/min-available"
 _UNREADABLE = "hostler/unreadable"
 _is_made_by_volcano = re.compile(r"podgroup-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}").match
 
@@ -109,7 +110,8 @@ def rules_of(snapshot: SnapshotView, gang: str, pods: Sequence[PodInfo]) -> Rule
 def _size_without_group(gang: str, pods: Sequence[PodInfo]) -> int | Status:
     name, kind = _reference(pods[0].template) if pods else GangReference("", PodGroup)
     if kind is PodGroup:
-        return _size(gang, pods, MIN_MEMBER) or Status.unresolvable(
+        size = _size(gang, pods, MIN_MEMBER) or _size(gang, pods, _COUNT_LABEL)
+        return size or Status.unresolvable(
             f"gang {gang} has neither a PodGroup nor the annotation {MIN_MEMBER}"
         )
     if kind is None:
@@ -126,21 +128,27 @@ def _size_without_group(gang: str, pods: Sequence[PodInfo]) -> int | Status:
     return Status.unresolvable(f"gang {gang} has no PodGroup in {kind.api_version.partition('/')[0]}")
 
 
-def _size(gang: str, pods: Sequence[PodInfo], annotation: str) -> int | Status | None:
-    sizes = _values(pods, annotation)
+def _size(gang: str, pods: Sequence[PodInfo], key: str) -> int | Status | None:
+    sizes, place = _values(pods, key), "label" if key == _COUNT_LABEL else "annotation"
     if len(sizes) > 1:
-        return Status.unresolvable(f"the pods of gang {gang} disagree on {annotation}")
+        return Status.unresolvable(f"the pods of gang {gang} disagree on {key}")
     for size in sizes:
         if size.isascii() and size.isdigit() and len(size) < 10 and int(size) > 0:
             return int(size)
-        return Status.unresolvable(
-            f"the annotation {annotation} must be a whole number from 1 up, not {size!r}"
-        )
+        return Status.unresolvable(f"the {place} {key} must be a whole number from 1 up, not {size!r}")
     return None
 
 
-def _values(pods: Sequence[PodInfo], annotation: str) -> set[str]:
-    return {pod.annotations[annotation] for pod in pods if annotation in pod.annotations}
+def _values(pods: Sequence[PodInfo], key: str) -> set[str]:
+    marks = (pod.labels if key == _COUNT_LABEL else pod.annotations for pod in pods)
+    return {each[key] for each in marks if key in each}
+
+
+def check_forms(gang: str, pods: Sequence[PodInfo]) -> Status | None:
+    """Refuses two schedulers' gangs of one name, as each would count the other's members."""
+    if len({_reference(template).kind for template in {pod.template for pod in pods}}) > 1:
+        return Status.unresolvable(f"the pods of gang {gang} declare it in different schedulers' forms")
+    return None
 
 
 def _reference(pod: PodTemplate) -> GangReference:
@@ -151,10 +159,10 @@ def succeeded(snapshot: SnapshotView, gang: str, pods: Sequence[PodInfo]) -> int
     """How many members have run to their end, and so count toward the minimum of these living ones.
 
     A name can be used again, as by each run of a CronJob. So those that share no controller with a living
-    member are taken for an earlier run, if they are enough to have been one.
+    member are taken for an earlier run, if they are enough to have been one. Volcano counts them all.
     """
     done = snapshot.succeeded_members(gang)
-    if not (done and pods):
+    if not (done and pods) or _reference(pods[0].template).kind is VolcanoPodGroup:
         return len(done)
     owners = {pod.template.controller for pod in pods} - {None}
     own_count = sum(pod.metadata.controller in owners for pod in done)

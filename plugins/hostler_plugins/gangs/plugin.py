@@ -13,7 +13,7 @@ from weakref import WeakSet
 from hostler import Change, Event, GroupTrial, Handle, Mask, NodeView, Plugin, PodInfo, PodTemplate, Status
 from hostler.objects import Pod, Topology
 
-from .declarations import KINDS, Rules, bears_on, check, gang_of, rules_of, succeeded
+from .declarations import KINDS, Rules, bears_on, check, check_forms, gang_of, rules_of, succeeded
 from .members import Members
 from .pod_sets import check_topology, group_of, is_of_a_job, pod_set_of
 from .search import Search
@@ -79,6 +79,8 @@ class Gangs(Plugin):
         rules = rules_of(snapshot, gang, pods) if gang else Rules(0)
         if isinstance(rules, Status):
             return rules
+        if gang and (refusal := check_forms(gang, [*pods, *snapshot.index(Members).pods(gang)])):
+            return refusal
         needed = self.members_needed(pods)
         if gang and snapshot.index(Members).leaving(gang):  # they may be spared yet
             self._lack_room.update(pod.template for pod in pods)

@@ -8,7 +8,7 @@ from hostler.errors import InputError
 from hostler.manifests import limits
 from hostler.manifests.admission import Admission
 from hostler.manifests.expansion import missing_objects
-from hostler.manifests.gaps import gaps
+from hostler.manifests.gaps import gaps, idle_gang_mark
 from hostler.manifests.inventory import Inventory
 from hostler.manifests.jobs import JobPlan
 from hostler.manifests.problems import FieldError, describe
@@ -80,10 +80,10 @@ class Assembly:
                 objects += (made for plan in jobs.pop(id(as_written), ()) for made in self._expand_job(plan))
             if applied and id(obj) in applied and not self._is_within_quota(place, obj):
                 continue
-            if type(obj) is Pod and not may_need_claims(obj.spec):
+            typed = not as_written.metadata.uid
+            if type(obj) is Pod and not typed:
                 objects.append(obj)
                 continue
-            typed = not as_written.metadata.uid
             objects += self._with_claims(place, obj) if typed else (obj,)
             if isinstance(obj, WORKLOADS) and (expand_stateful_sets or type(obj) is not StatefulSet):
                 objects += self._expand(place, obj, typed, earlier.get(address_of(obj)))
@@ -190,6 +190,8 @@ class Assembly:
         """A new object, after the claims that controllers would make for it."""
         claims: list[Object] = []
         if isinstance(obj, Pod):
+            if warning := idle_gang_mark(obj):
+                self._warnings.append(f"{place}: {warning}")
             if not may_need_claims(obj.spec):
                 return (obj,)
             obj, wanted = claims_for(obj, self._inventory.of(ResourceClaimTemplate))

@@ -5,6 +5,7 @@
 
 import re
 from collections.abc import Iterator
+from difflib import get_close_matches
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
@@ -37,6 +38,18 @@ class Field(NamedTuple):
         for name, quoted in _STEP.findall(path):
             found = [inner for each in found for inner in each._step(name, quoted) if inner.value is not None]
         return found
+
+    def near_misses(self, path: str) -> Iterator[tuple[str, str]]:
+        """The path of each key that stands where a like one on the way is absent, and that one."""
+        found = [self]
+        for name, quoted in _STEP.findall(path):
+            for each in found if name not in ("", "*") else ():
+                if isinstance(each.value, dict) and name not in each.value:
+                    keys = {key.lower(): key for key in each.value}
+                    for close in get_close_matches(name.lower(), keys, n=1, cutoff=0.88):
+                        yield f"{each.path}.{keys[close]}", name
+            maps = (each for each in found if isinstance(each.value, list | dict if name == "*" else dict))
+            found = [inner for each in maps for inner in each._step(name, quoted)]
 
     def get(self, path: str, shape: type[T]) -> T | None:
         return next((each.as_a(shape) for each in self.find(path)), None)

@@ -22,10 +22,14 @@ from hostler.objects import (
     StorageClass,
     from_data,
 )
-from hostler.objects.gang_membership import HOSTLER_GANG, POD_GROUP_LABEL, gang_of
+from hostler.objects.gang_membership import GANG_KEYS, gang_of
 from hostler.objects.unfollowed import KINDS_WITH_UNFOLLOWED, unfollowed_fields
 from hostler.wording import some
 from hostler.workloads.queued_jobs import waits_for_kueue
+
+_FOR_PODS = GANG_KEYS | {f"kueue.x-k8s.io/podset-{each}-topology" for each in ("required", "preferred")}
+_VOLCANO_SIZE = "scheduling.volcano.sh/group-min-member"
+_LIKE_GANG_KEYS = GANG_KEYS | {"scheduling.volcano.sh/group-name", "gang.scheduling.koordinator.sh/name"}
 
 
 def gaps(obj: Object, inventory: Inventory) -> Iterator[str]:
@@ -52,8 +56,28 @@ def gaps(obj: Object, inventory: Inventory) -> Iterator[str]:
             elif spec.node_name and (nodes := inventory.of(Node)) and spec.node_name not in nodes:
                 yield f"{describe(obj)}: spec.nodeName is {spec.node_name!r}, which the input lacks"
         case Deployment() | StatefulSet() | Job() | CronJob():
-            if keys := _gang_keys(obj.metadata) - _for_pods(obj):
-                yield f"{describe(obj)}: {min(keys)} makes a gang only in the pod template's metadata"
+            if warning := misplaced(obj.metadata, [_for_pods(obj)]):
+                yield f"{describe(obj)}: {warning}"
+
+
+def idle_gang_mark(pod: Pod) -> str | None:
+    """The warning for a label that should be an annotation, the reverse, or a form that is not read."""
+    for place, marks in ("label", pod.metadata.labels), ("annotation", pod.metadata.annotations):
+        if marks and not (_LIKE_GANG_KEYS.isdisjoint(marks) or gang_of(pod)):
+            return (
+                f"a pod has the {place} {min(_LIKE_GANG_KEYS.intersection(marks))}, which puts it in no gang"
+            )
+    return None
+
+
+def misplaced(workload: ObjectMeta, templates: Sequence[ObjectMeta]) -> str | None:
+    """The warning for a mark that none of the workload's pods will get."""
+    if keys := _marks(workload).difference(*map(_marks, templates)):
+        does = "makes a gang" if min(keys) in GANG_KEYS else "counts"
+        return f"{min(keys)} {does} only in the pod template's metadata"
+    return (
+        f"the annotation {_VOLCANO_SIZE} is not followed" if _VOLCANO_SIZE in workload.annotations else None
+    )
 
 
 def unfollowed(objects: Sequence[Object]) -> Iterator[str]:
@@ -79,12 +103,12 @@ def held_by_kueue(objects: Sequence[Object]) -> Iterator[str]:
         yield f"Jobs that wait for Kueue to admit them make no pods: {some(held)}"
 
 
-def _gang_keys(metadata: ObjectMeta) -> set[str]:
-    return {HOSTLER_GANG, POD_GROUP_LABEL} & {*metadata.annotations, *metadata.labels}
+def _marks(metadata: ObjectMeta) -> frozenset[str]:
+    return _FOR_PODS & {*metadata.annotations, *metadata.labels}
 
 
-def _for_pods(workload: Deployment | StatefulSet | Job | CronJob) -> set[str]:
+def _for_pods(workload: Deployment | StatefulSet | Job | CronJob) -> ObjectMeta:
     if isinstance(workload, StatefulSet):
-        return _gang_keys(from_data(PodTemplateSpec, workload.spec.template).metadata)
+        return from_data(PodTemplateSpec, workload.spec.template).metadata
     spec = workload.spec.job_template.spec if isinstance(workload, CronJob) else workload.spec
-    return _gang_keys(spec.template.metadata)
+    return spec.template.metadata

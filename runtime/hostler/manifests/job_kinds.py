@@ -22,15 +22,19 @@ class _Row(msgspec.Struct, frozen=True, kw_only=True, rename="camel", forbid_unk
 
 
 class Count(_Row, frozen=True, kw_only=True):
-    """The number at `path`, kept within those at `min` and `max`."""
+    """The number at `path`, kept within those at `min` and `max`. `min` may be a number itself."""
 
     path: str
     default: int = 1
-    min: str = ""
+    min: str | int = ""
     max: str = ""
 
     def __post_init__(self) -> None:
-        check_paths(self.path, self.min, self.max)
+        check_paths(*self.paths)
+
+    @property
+    def paths(self) -> list[str]:
+        return [each for each in (self.path, self.min, self.max) if isinstance(each, str)]
 
 
 class Role(_Row, frozen=True, kw_only=True):
@@ -49,11 +53,17 @@ class Role(_Row, frozen=True, kw_only=True):
     labels: dict[str, str] = {}
 
     def __post_init__(self) -> None:
-        counts = (each for each in (self.replicas, self.size) if isinstance(each, str))
-        check_paths(self.at, self.name, *self.templates, *counts, self.minimum, self.suspend, self.deadline)
+        check_paths(self.at, *self.paths)
         _check_placeholders([self.pod_name, *self.labels.values()], _PLACEHOLDERS)
         if not self.templates or self.first_index < 0:
             raise ValueError("it needs a template, and a firstIndex from 0 up")
+
+    @property
+    def paths(self) -> list[str]:
+        """All that it reads."""
+        counts = (Count(path=each) if isinstance(each, str) else each for each in (self.replicas, self.size))
+        own = self.name, *self.templates, self.minimum, self.suspend, self.deadline
+        return list(filter(None, [*own, *(path for count in counts for path in count.paths)]))
 
     @property
     def templates(self) -> tuple[str, ...]:

@@ -30,6 +30,7 @@ kinds:
   unchecked:
     - metadata.annotations[leaderworkerset.sigs.k8s.io/exclusive-topology]
     - metadata.annotations[leaderworkerset.sigs.k8s.io/subgroup-exclusive-topology]
+    - metadata.annotations[volcano.sh/network-topology-mode]
     - spec.leaderWorkerTemplate.volumeClaimTemplates
   roles:
     - at: spec
@@ -89,6 +90,7 @@ kinds:
       - metadata.labels[ray.io/scheduler-name]
       - metadata.labels[volcano.sh/queue-name]
     queue: metadata.labels[volcano.sh/queue-name]
+  unchecked: ["metadata.labels[volcano.sh/network-topology-mode]"]
   roles:
     - at: headGroupSpec
       podName: "{job}-head-"
@@ -97,7 +99,7 @@ kinds:
       name: groupName
       suspend: suspend
       replicas: {path: replicas, default: 0, min: minReplicas, max: maxReplicas}
-      size: numOfHosts
+      size: {path: numOfHosts, min: 1}
       podName: "{job}-{role}-worker-"
       labels: {ray.io/node-type: worker, ray.io/group: "{role}"}
 - {<<: *ray, kind: RayJob, under: spec.rayClusterSpec, deadline: spec.activeDeadlineSeconds}

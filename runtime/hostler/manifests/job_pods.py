@@ -12,8 +12,9 @@ from msgspec.structs import replace
 
 from hostler.manifests import limits
 from hostler.manifests.field_paths import Field
+from hostler.manifests.gaps import misplaced
 from hostler.manifests.job_kinds import PLACEHOLDER, Count, JobKind, Role
-from hostler.manifests.problems import FieldError
+from hostler.manifests.problems import FieldError, printable
 from hostler.manifests.spelling import unknown_fields
 from hostler.manifests.unchecked import Skipped
 from hostler.objects import (
@@ -28,7 +29,16 @@ from hostler.objects import (
     to_data,
 )
 from hostler.objects.gang_membership import VOLCANO_GANG
-from hostler.workloads.queued_jobs import KAI_QUEUE, KUEUE_QUEUE, TIME_LIMIT, gang_annotations, queue_labels
+from hostler.workloads.queued_jobs import (
+    KAI_QUEUE,
+    KUEUE_QUEUE,
+    TIME_LIMIT,
+    gang_annotations,
+    queue_labels,
+    topology_annotations,
+)
+
+_IN_A_JOB = ".spec.template"
 
 
 @dataclass(frozen=True)
@@ -40,6 +50,8 @@ class _PodSet:
     replicas: int
     indexes: range
     minimum: int | None
+    between: list[ObjectMeta]
+    """That of a template around its own, such as a Job's."""
 
     @property
     def count(self) -> int:
@@ -61,6 +73,7 @@ class JobPods:
         """The fields that it sets, and that constrain its pods in ways that are not followed."""
         paths = [(role, f"{row.under}.{role.at}".lstrip(".")) for role in row.roles]
         self._sets = [self._pod_set(role, found) for role, path in paths for found in root.find(path)]
+        self._read = [f"{path}.{each}" for role, path in paths for each in role.paths]
         self.lacking = "" if self._sets else paths[0][1].removesuffix(".*")
         """Where its first template should be, if it has none."""
         self.count = sum(each.count for each in self._sets)
@@ -70,6 +83,14 @@ class JobPods:
             raise FieldError(row.gang.minimum, f"{self._minimum} is more than the job's {self.count} pods")
 
     def misspellings(self) -> Iterator[str]:
+        """Also of marks that are on the job, or on a template of Jobs, and count only on pods."""
+        paths = *self._read, self._row.suspend, self._row.gang.minimum, *self._row.gang.when
+        misses = dict(miss for each in paths for miss in self._root.near_misses(each))
+        for path, meant in misses.items():
+            yield f"{printable(path)} is not a field, and is ignored; did you mean {meant!r}?"
+        templates = [each.template.metadata for each in self._sets]
+        between = [meta for each in self._sets for meta in each.between]
+        yield from dict.fromkeys(filter(None, (misplaced(m, templates) for m in (self._metadata, *between))))
         for written in (each.written for each in self._sets):
             for field in unknown_fields(PodTemplateSpec, written.value, f"{written.path}."):
                 yield f"{field.path} is not a field, and is ignored{field.advice}"
@@ -104,7 +125,12 @@ class JobPods:
             spec = replace(spec, priority_class_name=class_name)
         if spec.scheduler_name == "default-scheduler" and (scheduler := root.get(row.scheduler_name, str)):
             spec = replace(spec, scheduler_name=scheduler)
-        metadata = replace(template.metadata, labels=template.metadata.labels | labels | self.labels)
+        metadata = replace(
+            template.metadata,
+            labels=template.metadata.labels | labels | self.labels,
+            annotations=template.metadata.annotations | topology_annotations(self._metadata),
+        )
+        around = (path.removesuffix(_IN_A_JOB) for path in role.templates if path.endswith(_IN_A_JOB))
         return _PodSet(
             role,
             at.get(role.name, str) or at.key.lower(),
@@ -113,6 +139,7 @@ class JobPods:
             0 if at.is_set(role.suspend) else _count(at, role.replicas),
             range(role.first_index, _count(at, role.size)),
             _number(at, role.minimum),
+            [each.as_a(ObjectMeta) for path in around for each in at.find(f"{path}.metadata")],
         )
 
     def _gangs(self) -> Counter[str]:
@@ -149,7 +176,9 @@ class JobPods:
 
 def _count(at: Field, count: str | Count) -> int:
     count = Count(path=count) if isinstance(count, str) else count
-    number, least, most = (_number(at, path) for path in (count.path, count.min, count.max))
+    number, least, most = (
+        each if isinstance(each, int) else _number(at, each) for each in (count.path, count.min, count.max)
+    )
     number = max(count.default if number is None else number, least or 0)
     number = number if most is None else min(number, most)
     if number > limits.MAX_MADE_OBJECTS:

@@ -16,6 +16,7 @@ POD_GROUP_LABEL, VOLCANO_GANG = "scheduling.x-k8s.io/pod-group", "scheduling.k8s
 _FORMS: tuple[tuple[Literal["labels", "annotations"], str, type[Object] | None], ...] = (
     ("labels", POD_GROUP_LABEL, PodGroup),
     ("labels", "pod-group.scheduling.sigs.k8s.io", PodGroup),
+    ("labels", "pod-group.scheduling.sigs.k8s.io/name", PodGroup),
     ("annotations", HOSTLER_GANG, PodGroup),
     ("labels", KUEUE_GANG, None),
     ("annotations", KUEUE_GANG, None),
@@ -26,6 +27,7 @@ _FORMS: tuple[tuple[Literal["labels", "annotations"], str, type[Object] | None],
 _LABELS, _ANNOTATIONS = (
     frozenset(key for place, key, _ in _FORMS if place == each) for each in ("labels", "annotations")
 )
+GANG_KEYS = _LABELS | _ANNOTATIONS
 GROUP_KINDS = (PodGroup, NativePodGroup, VolcanoPodGroup, KaiPodGroup)
 
 

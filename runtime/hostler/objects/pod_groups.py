@@ -6,6 +6,7 @@ A field of the type `Any` is decoded only so that `unfollowed_fields` can name i
 from typing import Any
 
 from hostler.objects.meta import Object, Record
+from hostler.objects.quantity import ResourceList
 
 SCHEDULER_PLUGINS, FORMER_SCHEDULER_PLUGINS = (
     "scheduling.x-k8s.io/v1alpha1",
@@ -16,6 +17,7 @@ VOLCANO = "scheduling.volcano.sh/v1beta1"
 
 class PodGroupSpec(Record, frozen=True):
     min_member: int = 1
+    min_resources: ResourceList = {}
 
 
 class PodGroup(Object, frozen=True):
@@ -61,6 +63,8 @@ class NativePodGroupSpec(Record, frozen=True):
     priority_class_name: str = ""
     resource_claims: Any = None
     parent_composite_pod_group_name: Any = None
+    priority: int | None = None
+    preemption_policy: str = ""
 
 
 class NativePodGroup(Object, frozen=True):
@@ -81,6 +85,7 @@ class VolcanoPodGroupSpec(Record, frozen=True):
     min_task_member: dict[str, int] = {}
     network_topology: Any = None
     sub_group_policy: Any = None
+    min_resources: ResourceList = {}
 
 
 class VolcanoPodGroup(Object, frozen=True):

@@ -14,7 +14,12 @@ from hostler.workloads.metadata import number_in, owned_by
 from hostler.workloads.mutations import sample_of
 from hostler.workloads.ownership import address_of
 from hostler.workloads.pods import INDEX_ANNOTATION, SlottedPods, index_of, is_active
-from hostler.workloads.queued_jobs import gang_annotations, queue_labels, waits_for_kueue
+from hostler.workloads.queued_jobs import (
+    gang_annotations,
+    queue_labels,
+    topology_annotations,
+    waits_for_kueue,
+)
 
 _FAILURE_COUNT = "batch.kubernetes.io/job-index-failure-count"
 _MIN_PARALLELISM = "kueue.x-k8s.io/job-min-parallelism"
@@ -135,6 +140,8 @@ def _new_pods(job: Job, pods: SlottedPods, ended: Sequence[Pod], count: int) -> 
     identity = {"job-name": job.name, "controller-uid": job.metadata.uid}
     identity |= {f"batch.kubernetes.io/{key}": value for key, value in identity.items()}
     shared = owned_by(job, template.metadata, labels=identity | queue_labels(job.metadata))
+    if levels := topology_annotations(job.metadata):
+        shared = replace(shared, annotations=shared.annotations | levels)
     if waits_for_kueue(job.metadata) and not gang_of(Pod(shared, template.spec)):
         shared = replace(shared, annotations=shared.annotations | _gang(job, pods, count))
     if spec.completion_mode != "Indexed":
