@@ -90,6 +90,15 @@ CASES = {
         {"west": 3},
         [],
     ),
+    "a gang in one zone, with room in two": (
+        [
+            *(make_node(zone, zone=zone) for zone in ("east", "west")),
+            *pods(3, cpu=4, **gang("g", 3, ZONE_LABEL)),
+        ],
+        [group("west", 1, zone="west")],
+        {"west": 2},
+        [],
+    ),
     "nothing is bought for half a gang": (
         pods(3, cpu=2, **gang("g", 3)) + pods(1, "solo", cpu=1),
         [group("s", 1, 2, cpu=2)],

@@ -50,7 +50,10 @@ class PartialPlan:
 
     async def place_at_hand(self, kind: int, rule: Rule) -> bool:
         """Place one pod on a node that is already there."""
-        return self._take(kind, await self._packer.best(self._next(kind), self._sandbox.everywhere(), rule))
+        pod, among = self._next(kind), self._sandbox.everywhere()
+        if pod.template in self.problem.on_new_nodes:
+            among = self._sandbox.store.nodes.names().is_in(list(self._nodes))
+        return self._take(kind, await self._packer.best(pod, among, rule))
 
     async def add_first(self, groups: Iterable[NodeGroup], kind: int) -> bool:
         """Add a node of the first group that takes the pod, with the pod on it."""

@@ -48,6 +48,7 @@ class Problem:
     """The `pods` that need nodes, and the `groups` that offer them.
 
     After `survey`, `rooms` has what a new node of each group leaves free beside its DaemonSet pods.
+    The heuristics give the pods of the templates in `on_new_nodes` none of the room that the cluster has.
     """
 
     def __init__(self, sandbox: Sandbox, groups: list[NodeGroup], pods: list[PodInfo]) -> None:
@@ -55,6 +56,7 @@ class Problem:
         self.groups = [group for group in groups if group.max_count]
         self.packer = Packer(sandbox, pods, (group.allocatable for group in groups))
         self.rooms = {group: self.packer.vector(group.allocatable) for group in self.groups}
+        self.on_new_nodes: set[PodTemplate] = set()
         self._worths: dict[PodTemplate, float] = {}
 
     async def survey(self) -> None:

@@ -33,7 +33,8 @@ async def propose(
 ) -> tuple[Proposal, dict[PodInfo, str]]:
     """For the pods that are pending in the world now. Also says why no group helps the others.
 
-    The searches take a group's members one by one, so a group that fails as a whole is given up.
+    The searches take a group's members one by one, and may spread them over the room of several domains.
+    So a group that fails is tried on new nodes alone, and given up if it still fails as a whole.
     """
     pending = sandbox.unplaced
     if not groups:
@@ -52,6 +53,9 @@ async def propose(
         problem = Problem(sandbox, [group for group in chosen if not misfits[group]], pods)
         await problem.survey()
         proposal = await _first_proposal(problem)
+        if short := [gang for gang in gangs if any(pod in proposal.left_out for pod in gang)]:
+            problem.on_new_nodes = {pod.template for gang in short for pod in gang}
+            proposal = min(proposal, await _first_proposal(problem), key=lambda each: each.rank)
         failed = [gang for gang in gangs if all(pod in proposal.left_out for pod in gang)]
         if not failed:
             proposal = await improve(problem, proposal, sandbox.tries + effort)
