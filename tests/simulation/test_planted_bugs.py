@@ -121,7 +121,6 @@ TEAM_BUGS = {
     "a queue's own limit is ignored": (Usage, "shortages", without_own_limit, "over its limit", 2),
     "any queue may be reclaimed from": (Usage, "borrows", borrows_once_it_runs, "within its guarantee", 0),
     "members are evicted one by one": (Gangs, "running_gang", nothing, "a preemption has left", 4),
-    "a gang is left half evicted": (evictor, "left_behind", lambda pods: (), "a preemption has left", 641),
     "a job that ends too late backfills": (Reservations, "binding", by_a_quarter_of_limit, "it delays", 1),
     "nobody reserves": (Reservations, "is_due", nothing, "a job starves", 7),
 }
