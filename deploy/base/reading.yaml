@@ -14,7 +14,7 @@ rules:
       [namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods, replicationcontrollers, services]
     verbs: [list, watch]
   - apiGroups: [apps]
-    resources: [replicasets, statefulsets]
+    resources: [deployments, replicasets, statefulsets]
     verbs: [list, watch]
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
@@ -40,7 +40,7 @@ rules:
     resources: [podgroups, queues]
     verbs: [list, watch]
   - apiGroups: [kueue.x-k8s.io]
-    resources: [clusterqueues, cohorts, localqueues, resourceflavors, topologies]
+    resources: [clusterqueues, cohorts, localqueues, resourceflavors, topologies, workloadpriorityclasses]
     verbs: [list, watch]
   # The defaults and quotas of a dry run's pods.
   - apiGroups: [""]

@@ -49,7 +49,7 @@ rules:
     resources: [podgroups, queues]
     verbs: [list]
   - apiGroups: [kueue.x-k8s.io]
-    resources: [clusterqueues, cohorts, localqueues, resourceflavors, topologies]
+    resources: [clusterqueues, cohorts, localqueues, resourceflavors, topologies, workloadpriorityclasses]
     verbs: [list]
   - apiGroups: [storage.k8s.io]
     resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]

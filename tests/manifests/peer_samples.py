@@ -37,3 +37,10 @@ SAMPLES = {
     kind: {"apiVersion": kind.api_version, "kind": kind.kind, "metadata": {"name": "sample"}, "spec": spec}
     for kind, spec in _SPECS.items()
 }
+SAMPLES[o.WorkloadPriorityClass] = {
+    "apiVersion": o.WorkloadPriorityClass.api_version,
+    "kind": "WorkloadPriorityClass",
+    "metadata": {"name": "sample"},
+    "value": 100,
+    "description": "Urgent work",
+}

@@ -1,5 +1,6 @@
 """The plugin's arguments, with the queues that a profile defines itself."""
 
+import re
 from typing import Annotated, Literal
 
 import msgspec
@@ -11,6 +12,9 @@ Policy = Literal["never", "lower_priority", "lower_or_newer", "any"]
 
 GPU = "nvidia.com/gpu"
 
+_RESOURCE = r"cpu|memory|pods|ephemeral-storage|hugepages-\w+|[\w.-]+/[\w.-]+"
+_NAMESPACE = r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"
+
 
 class QuotaArgs(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     resource: str = GPU
@@ -20,6 +24,8 @@ class QuotaArgs(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     lending_limit: Quantity | None = None
 
     def __post_init__(self) -> None:
+        if not re.fullmatch(_RESOURCE, self.resource):
+            raise ValueError(f"{self.resource!r} is not a resource such as cpu, memory or {GPU}")
         zero = Quantity(0)
         if any(each is not None and each < zero for each in (self.guarantee, self.limit, self.lending_limit)):
             raise ValueError("an amount cannot be negative")
@@ -58,6 +64,8 @@ class QueuesArgs(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         for name, queue in self.queues.items():
             self._check_parents(name)
             for namespace in queue.namespaces:
+                if not re.fullmatch(_NAMESPACE, namespace):
+                    raise ValueError(f"queue {name} lists {namespace!r}, which is not a namespace's name")
                 if owners.setdefault(namespace, name) != name:
                     raise ValueError(f"the queues {owners[namespace]} and {name} both list {namespace}")
             if len({(each.flavor, each.resource) for each in queue.quotas}) < len(queue.quotas):

@@ -11,20 +11,23 @@ from typing import Any
 from weakref import WeakSet
 
 import msgspec
+from msgspec.structs import replace
 from sortedcontainers import SortedKeyList
 
 from hostler import Handle, Index, PodInfo, SnapshotView
-from hostler.objects import DeviceClass, Job, Object, ResourceClaim, seconds_of
+from hostler.objects import Deployment, DeviceClass, Job, Object, ResourceClaim, StatefulSet, seconds_of
 from hostler_plugins.gangs import gang_of
 from hostler_plugins.gangs.declarations import KINDS as GANG_KINDS
 from hostler_plugins.queues import catalog
 from hostler_plugins.queues.args import QueuesArgs
-from hostler_plugins.queues.catalog import Catalog, job_key
+from hostler_plugins.queues.catalog import Catalog, workload_of
 from hostler_plugins.queues.demands import Option, amounts_asked, option_on, options_of
+from hostler_plugins.queues.sources import NON_PREEMPTIBLE
 from hostler_plugins.queues.tree import Demand, Queue, Usage
 
+_WORKLOADS = Job, Deployment, StatefulSet
 KINDS: tuple[type[Object], ...] = tuple(
-    dict.fromkeys((*catalog.KINDS, DeviceClass, Job, ResourceClaim, *GANG_KINDS))
+    dict.fromkeys((*catalog.KINDS, DeviceClass, *_WORKLOADS, ResourceClaim, *GANG_KINDS))
 )
 
 _MAX_UNREAD = 200_000
@@ -32,7 +35,8 @@ _MAX_UNREAD = 200_000
 
 def sources_of(pod: PodInfo) -> Iterator[str]:
     """The keys of the objects that bear on its queue, its demand and its limit."""
-    yield from filter(None, (job_key(pod.template), gang_of(pod.template)))
+    workload = workload_of(pod.template)
+    yield from filter(None, (workload and workload[1], gang_of(pod.template)))
     if pod.spec.resource_claims:
         yield from map(pod.pod.sibling_key, pod.pod.claim_names())
 
@@ -45,11 +49,13 @@ class Charge(msgspec.Struct, frozen=True):
     demand: Demand
     is_leaving: bool
     sources: tuple[str, ...]
+    priority: int
+    is_protected: bool
 
 
 def _eviction_order(charge: Charge) -> tuple[bool, int, float, str]:
     pod = charge.pod
-    return not charge.is_leaving, pod.priority, -seconds_of(pod.pod.metadata.creation_timestamp), pod.uid
+    return not charge.is_leaving, charge.priority, -seconds_of(pod.pod.metadata.creation_timestamp), pod.uid
 
 
 class _Unread:
@@ -87,8 +93,9 @@ class _Changes(Index):
 
 
 def _essence(obj: Object) -> object:
-    status = None if isinstance(obj, Job) else getattr(obj, "status", None)
-    return obj.metadata.labels, obj.metadata.annotations, getattr(obj, "spec", None), status
+    if isinstance(obj, _WORKLOADS):
+        return obj.metadata.labels, isinstance(obj, Job) and obj.spec.active_deadline_seconds
+    return replace(obj, metadata=replace(obj.metadata, resource_version=""))
 
 
 class Ledger:
@@ -101,7 +108,7 @@ class Ledger:
 
     def __init__(self, handle: Handle, args: QueuesArgs) -> None:
         self._handle, self._snapshot, self._args = handle, handle.snapshot, args
-        self._unread, self._node_version = _Unread(), -1
+        self._unread, self._node_version, self.version = _Unread(), -1, 0
         self._nominations: tuple[Any, ...] = ()
         self._victims: set[str] = set()
         self.awaited_sources: Container[str] = ()
@@ -174,7 +181,15 @@ class Ledger:
         return self._in_order[queue]
 
     def amounts(self, pod: PodInfo) -> Mapping[str, int]:
-        return amounts_asked(self._snapshot, pod, self._args.device_classes)
+        amounts = amounts_asked(self._snapshot, pod, self._args.device_classes)
+        if self.catalog.has_kai_queues:
+            member = self.catalog.membership(pod.template)
+            if member.queue and member.queue.source == "KAI" and member.protects(pod):
+                return {**amounts, **{NON_PREEMPTIBLE + name: amount for name, amount in amounts.items()}}
+        return amounts
+
+    def priority(self, pod: PodInfo) -> int:
+        return self.catalog.membership(pod.template).priority_of(pod)
 
     def options(self, pod: PodInfo, queue: Queue) -> tuple[Option, ...]:
         return options_of(queue, self.amounts(pod), pod.spec.tolerations)
@@ -183,12 +198,17 @@ class Ledger:
         """A pod on a node of none of its flavors is charged to the first."""
         old, new = self.charges.get(uid), None
         if placement := self._snapshot.placement(uid):
-            pod, option = placement.pod, None
-            if queue := self.catalog.membership(pod.template).queue:
-                options, node = self.options(pod, queue), self._snapshot.find_node(placement.node_name)
-                option = option_on(options, node.metadata.labels if node else {}) or next(iter(options), None)
-            is_leaving = pod.terminating or uid in self._victims
-            new = Charge(pod, queue, option.demand if option else {}, is_leaving, tuple(sources_of(pod)))
+            pod, node = placement.pod, self._snapshot.find_node(placement.node_name)
+            member, labels = self.catalog.membership(pod.template), node.metadata.labels if node else {}
+            if member.queue:
+                options = self.options(pod, member.queue)
+                demand = (option_on(options, labels) or next(iter(options), Option({}))).demand
+            else:
+                demand = self.catalog.taken_outside(pod.requests, labels)
+            is_leaving, sources = pod.terminating or uid in self._victims, tuple(sources_of(pod))
+            new = Charge(
+                pod, member.queue, demand, is_leaving, sources, member.priority_of(pod), member.protects(pod)
+            )
         if old is not None and new is not None and old.pod is new.pod and old == new:
             return
         if old is not None:
@@ -205,9 +225,10 @@ class Ledger:
         if (in_order := self._in_order.get(queue)) is not None:
             (in_order.add if sign > 0 else in_order.remove)(charge)
         self.versions[queue] += 1
-        priorities[charge.pod.priority] += sign
-        if not priorities[charge.pod.priority]:
-            del priorities[charge.pod.priority]
+        self.version += 1
+        priorities[charge.priority] += sign
+        if not priorities[charge.priority]:
+            del priorities[charge.priority]
         for key in charge.sources:
             self._note(key)
             uids = self.by_source.setdefault(key, set())
@@ -218,3 +239,5 @@ class Ledger:
             self.usage.add(queue, charge.demand, sign)
             if not charge.is_leaving:
                 self.staying.add(queue, charge.demand, sign)
+        elif charge.demand:
+            self.catalog.count_outside(charge.demand, sign)

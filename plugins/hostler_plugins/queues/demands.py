@@ -15,10 +15,12 @@ _MOST_IN_CLAIM = 32
 
 
 class Option(msgspec.Struct, frozen=True):
-    """A node stands for the first of a pod's options whose `selector` it matches."""
+    """A node stands for the first of a pod's options whose `selector` it matches. Those with more labels
+    come first, or they could never be had. Of the options that would do, the lowest `choice` is wanted."""
 
     demand: Demand
     selector: Selector = Selector()
+    choice: tuple[int, ...] = ()
 
 
 def amounts_asked(
@@ -74,12 +76,13 @@ def _options(
                 Option(
                     {**option.demand, **{(flavor.name, name): amount for name, amount in asked}},
                     option.selector & flavor.selector,
+                    (*option.choice, position),
                 )
                 for option in options
-                for flavor in group.flavors
+                for position, flavor in enumerate(group.flavors)
                 if not any(taint.blocks(tolerations) for taint in flavor.taints)
             ]
-    return tuple(options)
+    return tuple(sorted(options, key=lambda option: -len(option.selector.requirements)))
 
 
 def uncovered(queue: Queue, amounts: Mapping[str, int]) -> str | None:

@@ -13,11 +13,10 @@ import numpy as np
 
 from hostler import Backlog, Handle
 from hostler_plugins.queues.charges import Ledger
-from hostler_plugins.queues.demands import nodes_of
-from hostler_plugins.queues.forecast import has_room
 from hostler_plugins.queues.jobs import Job, Lines
 from hostler_plugins.queues.reclaim import Reclaim
 from hostler_plugins.queues.reservations import Reservations, is_pinned, option_when_idle
+from hostler_plugins.queues.room import has_room, nodes_for, usable_options
 from hostler_plugins.queues.tree import Queue
 
 _MIN_SILENCE_S = 300.0
@@ -73,14 +72,17 @@ class Dispatcher:
             if offers and (current := self._rank(job)) > rank:  # a queue beside it has borrowed since
                 heapq.heappush(offers, (current, number, job, line))
                 continue
-            if self._might_start(job, backlog) and await self._attempt(job, backlog):
+            is_due = job not in self._nominated and self._reservations.is_due(job, now_s)
+            is_worth_a_try = self._might_start(job, backlog)
+            if (
+                is_worth_a_try and is_due and not self._could_preempt(job)
+            ):  # Its one try must tell it the news.
+                is_worth_a_try = bool(await backlog.would_fit(job.waiting, ()))
+                self._ledger.catch_up()
+            if is_worth_a_try and await self._attempt(job, backlog):
                 if self._reservations.release(job) or self._reservations.is_delayed_by(job):
                     return True
-            elif (
-                job not in self._nominated
-                and not backlog.must_return
-                and self._reservations.is_due(job, now_s)
-            ):
+            elif is_due and not backlog.must_return:
                 await self._reservations.reserve(job, backlog)
                 self._has_room.clear()
             offer(number, line)
@@ -107,14 +109,20 @@ class Dispatcher:
                 return
 
     def _rank(self, job: Job) -> Any:
+        """By the option that it would get. If it must preempt, that may be any that it could use."""
         queue, usage, order = job.queue, self._ledger.usage, self._lines.order(job)
-        if queue is None or not job.options:
+        numbers = [0] if len(job.options) == 1 else self._open_options(job)
+        numbers = numbers or self._best_first(job, usable_options(job, self._handle.snapshot.nodes))
+        if queue is None or not numbers or not usage.borrows(queue, demand := job.options[numbers[0]].demand):
             return False, (), order
-        demands = [each.demand for each in job.options]
-        if any(not usage.borrows(queue, demand) for demand in demands):
-            return False, (), order
-        demand = next((each for each in demands if usage.fits(queue, each)), demands[0])
         return True, usage.shares(queue, demand, self._ledger.catalog.totals[queue.root]), order
+
+    def _best_first(self, job: Job, numbers: list[int]) -> list[int]:
+        def cost(number: int) -> tuple[object, ...]:
+            option = job.options[number]
+            return bool(job.queue and self._ledger.usage.borrows(job.queue, option.demand)), option.choice
+
+        return sorted(numbers, key=cost) if numbers[1:] else numbers
 
     def _might_start(self, job: Job, backlog: Backlog) -> bool:
         """An incomplete gang is tried, so that it is parked until it changes."""
@@ -125,48 +133,56 @@ class Dispatcher:
         key, is_holder = (job.shape, job.limit_s), self._reservations.of(job) is not None
         if key in self._hopeless and not is_holder:
             return False
-        may_preempt = any(pod.spec.preemption_policy != "Never" for pod, _, _ in job.sizes)
-        demands = [each.demand for each in job.options]
-        if self._has_quota_and_room(job) or (
-            may_preempt
-            and self._reclaim.could_evict(job.queue, job.priority, demands)
-            and option_when_idle(job, self._handle.snapshot.nodes) is not None
-        ):
+        if self._open_options(job) or self._could_preempt(job):
             return True
         self._hopeless.add(key)
         return False
 
-    def _has_quota_and_room(self, job: Job) -> bool:
-        """Room is looked at once for each size, and again only after a try has failed."""
-        reservations, nodes = self._reservations, self._handle.snapshot.nodes
+    def _could_preempt(self, job: Job) -> bool:
+        return (
+            any(pod.spec.preemption_policy != "Never" for pod, _, _ in job.sizes)
+            and self._reclaim.could_evict(job.queue, job.priority, [each.demand for each in job.options])
+            and option_when_idle(job, self._handle.snapshot.nodes) is not None
+        )
+
+    def _open_options(self, job: Job) -> list[int]:
+        """Those that have quota and room, best first. A try finds out if the last room has gone, but the rank
+        of a job with a choice cannot wait for that."""
+        reservations, nodes, found = self._reservations, self._handle.snapshot.nodes, []
         is_simple = len(job.sizes) == 1 and not is_pinned(job.waiting.pods[0])
         for number, option in enumerate(job.options):
             binding = []
             if is_simple and reservations.held:
                 binding = reservations.binding(job, job.queue, job.priority, job.limit_s, option.demand)
-            is_kept_off = reservations.first in binding
-            key = (
-                *(size[1:] for size in job.sizes),
-                *(o.selector for o in job.options[: number + 1]),
-                is_kept_off,
-            )
-            if key not in self._has_room:
-                among = nodes_of(job.options, nodes)[number] if is_simple else np.ones(len(nodes), bool)
-                self._has_room[key] = has_room(
-                    job, nodes.free, among & ~reservations.nodes() if is_kept_off else among
-                )
-            if self._has_room[key] and (
-                not job.queue or reservations.leaves_quota(job.queue, option.demand, binding)
-            ):
-                return True
-        return False
+            key = job.node_needs, number, (is_kept_off := reservations.first in binding)
+            if (is_free := self._has_room.get(key)) is None or (is_free and job.options[1:]):
+                among = nodes_for(job, number, nodes) if job.options[1:] else np.ones(len(nodes), bool)
+                among = among & ~reservations.nodes() if is_kept_off else among
+                is_free = self._has_room[key] = has_room(job, nodes.free, among)
+            if is_free and (not job.queue or reservations.leaves_quota(job.queue, option.demand, binding)):
+                found.append(number)
+        return self._best_first(job, found)
+
+    async def _choose(self, job: Job, backlog: Backlog) -> None:
+        """The best option on which it fits, if it has a choice. Scores alone would pick any."""
+        numbers = self._open_options(job) if job.options[1:] and job not in self._nominated else []
+        for job.chosen in numbers if numbers[1:] else ():
+            if await backlog.would_fit(job.waiting, ()):
+                break
+        else:
+            job.chosen = None
+        self._ledger.catch_up()
 
     async def _attempt(self, job: Job, backlog: Backlog) -> bool:
         if job in self._tried:  # A call has one try for each job, so its news waits for the next.
             return False
         self._tried.add(job)
-        with self._reclaim.trying(job):
-            has_started = await backlog.attempt(job.waiting)
+        try:
+            await self._choose(job, backlog)
+            with self._reclaim.trying(job):
+                has_started = await backlog.attempt(job.waiting)
+        finally:
+            job.chosen = None
         self._ledger.catch_up()
         if has_started:
             self._lines.remove(job)

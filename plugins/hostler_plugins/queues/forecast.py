@@ -5,25 +5,24 @@ which the pods that end by then are gone.
 """
 
 import math
-from collections.abc import Callable, Hashable, Iterable, Mapping
-from functools import partial, reduce
-from operator import and_
+from collections.abc import Hashable, Iterable, Mapping
+from functools import partial
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from hostler import Backlog, Handle, Ints, Mask, NodeView, PodInfo
+from hostler import Backlog, Handle, Ints, NodeView, PodInfo
 from hostler_plugins.queues.charges import Charge, Ledger
 from hostler_plugins.queues.demands import Option, nodes_of
 from hostler_plugins.queues.jobs import Job, Requests
+from hostler_plugins.queues.room import suitable
 from hostler_plugins.queues.time_limits import OVERRUN_S, UNKNOWN, end_of
 from hostler_plugins.queues.tree import Queue
 
 Times = NDArray[np.float64]
 
 _MAX_BISECTIONS = 6
-_INT64_SAFE = 2**62
 
 
 class Forecast(msgspec.Struct, frozen=True):
@@ -34,26 +33,12 @@ class Forecast(msgspec.Struct, frozen=True):
     nodes: frozenset[str] = frozenset()
 
 
-def has_room(job: Job, room: Callable[[str], Ints], among: Mask | None = None) -> bool:
-    """False if the nodes have too little of this room for the job, whatever else is true."""
-    for _, requests, count in job.sizes:
-        if requests:
-            takes_one = reduce(and_, [room(name) >= min(amount, _INT64_SAFE) for name, amount in requests])
-            rows = (takes_one if among is None else takes_one & among).nonzero()[0]
-            if len(rows) < count:
-                slots = (room(name)[rows] // min(amount, _INT64_SAFE) for name, amount in requests)
-                if reduce(np.minimum, slots).sum() < count:
-                    return False
-    return True
-
-
 class Forecaster:
-    """While a fork is tried, `trying` has the job and its option. `work` counts the pods looked at."""
+    """It `is_trying` while a job is on its fork. `work` counts the pods looked at."""
 
     def __init__(self, handle: Handle, ledger: Ledger) -> None:
         self._handle, self._snapshot, self._ledger = handle, handle.snapshot, ledger
-        self.trying: tuple[Job, int] | None = None
-        self.work = 0
+        self.is_trying, self.work = False, 0
 
     def quota_free_at(self, queue: Queue | None, option: Option, *, counting_others: bool) -> float:
         """When enough has ended in the queue, or anywhere in its tree. It is 0 if that is so now."""
@@ -106,12 +91,12 @@ class Forecaster:
         found = []
         for number, option in enumerate(job.options):
             quota_s = self.quota_free_at(job.queue, option, counting_others=True)
-            self.trying = job, number
+            self.is_trying, job.chosen = True, number
             try:
                 if quota_s < math.inf and (nodes := await self._search(job, number, quota_s, backlog)):
                     found.append(Forecast(max(quota_s, *nodes.values()), option, frozenset(nodes)))
             finally:
-                self.trying = None
+                self.is_trying, job.chosen = False, None
         return min(found, key=lambda each: each.start_s, default=None)
 
     async def _search(self, job: Job, option: int, quota_s: float, backlog: Backlog) -> Mapping[str, float]:
@@ -163,7 +148,7 @@ class Forecaster:
         for size in job.sizes:
             pod, requests, count = size
             times = self._times(pod, requests)
-            usable = self.suitable(pod) & (times < math.inf)
+            usable = suitable(nodes, [pod]) & (times < math.inf)
             if size is largest:
                 usable &= nodes_of(job.options, nodes)[option]
             usable[
@@ -181,21 +166,6 @@ class Forecaster:
                 (rows[np.lexsort((-nodes.free(main)[rows].astype(float), times[rows]))], times, count)
             )
         return found
-
-    def suitable(self, pod: PodInfo) -> Mask:
-        nodes, spec = self._snapshot.nodes, pod.spec
-
-        def suits(node: NodeView) -> bool:
-            is_open = not any(taint.blocks(spec.tolerations) for taint in node.taints)
-            is_cordoned = node.node is not None and node.node.spec.unschedulable
-            return is_open and not is_cordoned and spec.accepts_node(node.name, node.labels)
-
-        key = (
-            "Queues",
-            "suits",
-            repr((spec.node_selector, spec.affinity.node_affinity.required, spec.tolerations)),
-        )
-        return nodes.column(key, suits, bool)
 
     def _times(self, pod: PodInfo, requests: Requests) -> Times:
         unchecked = frozenset(name for name, amount in pod.requests.items() if amount).difference(

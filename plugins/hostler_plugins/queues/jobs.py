@@ -5,14 +5,16 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping, Sequence, Set
 from dataclasses import dataclass
 
-from hostler import Handle, PodInfo, WaitingJob
-from hostler.objects import seconds_of
+from msgspec.structs import replace
+
+from hostler import Handle, PodInfo, PodTemplate, WaitingJob, per_spec
+from hostler.objects import seconds_of, to_json
 from hostler_plugins.queues.args import QueuesArgs
 from hostler_plugins.queues.catalog import Catalog, Membership
 from hostler_plugins.queues.charges import Ledger, sources_of
 from hostler_plugins.queues.demands import Option, options_of, uncovered
 from hostler_plugins.queues.time_limits import limit_of
-from hostler_plugins.queues.tree import Queue
+from hostler_plugins.queues.tree import Queue, is_device
 
 _HEAD_START_S = 86_400.0
 """Added to every wait, so that of two jobs that have just come, the shorter goes first."""
@@ -27,7 +29,9 @@ class Job:
     """`needed` of its pods must start together, and `sizes` and `options` are the least that those ask for:
     the requests of some members with their number, and the demand on each choice of flavors.
 
-    Jobs of one `shape` agree on their queue, priority, sizes and options.
+    `unlike_pods` has a pod for each set of selectors and tolerations. Jobs with the same `node_needs` have
+    room on the same nodes, and those of one `shape` also agree on their queue, priority and demands. While a
+    job is tried on one option alone, that is `chosen`.
     """
 
     waiting: WaitingJob
@@ -39,8 +43,10 @@ class Job:
     needed: int
     sizes: list[tuple[PodInfo, Requests, int]]
     options: Sequence[Option]
+    unlike_pods: list[PodInfo]
+    node_needs: Hashable
     shape: int
-    goes_first: bool = False
+    chosen: int | None = None
 
     def __str__(self) -> str:
         pods = self.waiting.pods
@@ -56,11 +62,17 @@ class Job:
         return self.needed > 0 and self.is_complete and not self.problem
 
 
+@per_spec
+def node_rules(pod: PodTemplate) -> bytes:
+    """Equal for pods to which the same nodes are open."""
+    return to_json((pod.spec.node_selector, pod.spec.affinity.node_affinity.required, pod.spec.tolerations))
+
+
 def largest_of(pods: Sequence[PodInfo], ledger: Ledger) -> Mapping[str, int]:
     """The amounts of the member that asks for most devices, or else for most CPU."""
 
     def size(amounts: Mapping[str, int]) -> tuple[int, int]:
-        return sum(amount for name, amount in amounts.items() if "/" in name), amounts.get("cpu", 0)
+        return sum(amount for name, amount in amounts.items() if is_device(name)), amounts.get("cpu", 0)
 
     return max(map(ledger.amounts, pods), key=size)
 
@@ -98,19 +110,12 @@ class Lines:
         self._unsorted = set()
         return added
 
-    def order(self, job: Job) -> tuple[int, bool, float, float, int]:
+    def order(self, job: Job) -> tuple[int, float, float, int]:
         ratio = 0.0
-        if self._args.order != "fifo":
+        if self._args.order != "fifo" and not self.is_strict(job.queue):
             waited_s = max(self._sorted_at - job.created_s, 0) + _HEAD_START_S
             ratio = waited_s / (_ASSUMED_LIMIT_S if job.limit_s == math.inf else job.limit_s)
-        return -job.priority, not job.goes_first, -ratio, job.created_s, job.waiting.turn
-
-    def keep_ahead(self, job: Job) -> None:
-        """In a strict queue, only a higher priority may get ahead of a job that has reserved. Any other would
-        wait for that reservation, while the job waited for it."""
-        if self.is_strict(job.queue) and not job.goes_first:
-            job.goes_first = True
-            self._sort(job.queue)
+        return -job.priority, -ratio, job.created_s, job.waiting.turn
 
     def _sort(self, queue: Queue | None) -> None:
         self.lines[queue] = dict.fromkeys(sorted(self.lines[queue], key=self.order))
@@ -129,9 +134,9 @@ class Lines:
         """The job that this pod may not pass. A pod that is in no line yet would join at the back."""
         if not self.is_strict(queue):
             return None
-        own = self.by_uid.get(pod.uid)
+        own, priority = self.by_uid.get(pod.uid), self._ledger.priority(pod)
         for job in self.lines.get(queue, ()):
-            if job is own or job.priority < pod.priority:
+            if job is own or job.priority < priority:
                 break
             if job.can_block:
                 return job
@@ -166,15 +171,12 @@ class Lines:
         for plugin in handle.plugins("members_needed", at="group") if waiting.name != pods[0].uid else ():
             needed = plugin.members_needed(pods)
         queue, count = member.waits_in, min(max(needed, 1), len(pods))
-        sizes, options = (
-            self._sizes(pods, count),
-            _options(pods, count, queue, ledger) if queue else [Option({})],
-        )
-        priority, created = (
-            max(pod.priority for pod in pods),
-            min(p.pod.metadata.creation_timestamp for p in pods),
-        )
-        likeness = queue, priority, *(size[1:] for size in sizes), *(tuple(o.demand.items()) for o in options)
+        sizes, unlike = self._sizes(pods, count), {node_rules(pod.template): pod for pod in pods}
+        options = _options(pods, count, queue, ledger) if queue else [Option({})]
+        priority = max(map(member.priority_of, pods))
+        created = min(pod.pod.metadata.creation_timestamp for pod in pods)
+        needs = *(size[1:] for size in sizes), *unlike, *(each.selector for each in options)
+        likeness = queue, priority, needs, *(tuple(each.demand.items()) for each in options)
         return Job(
             waiting,
             queue,
@@ -185,6 +187,8 @@ class Lines:
             needed,
             sizes,
             options,
+            list(unlike.values()),
+            needs,
             self._shapes.setdefault(likeness, len(self._shapes)),
         )
 
@@ -227,6 +231,6 @@ def _options(pods: Sequence[PodInfo], count: int, queue: Queue, ledger: Ledger) 
                 others.update(own[0].demand)
     tolerations = tuple(dict.fromkeys(each for pod in pods for each in pod.spec.tolerations))
     return [
-        Option(others + Counter({key: count * amount for key, amount in each.demand.items()}), each.selector)
+        replace(each, demand=others + Counter({key: count * amount for key, amount in each.demand.items()}))
         for each in options_of(queue, amounts, tolerations)
     ]

@@ -1,7 +1,10 @@
 """Kueue's ClusterQueues and Cohorts as queues."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
+
+from msgspec.structs import replace
 
 from hostler import SnapshotView
 from hostler.objects import (
@@ -35,14 +38,17 @@ _POLICIES: dict[str, Policy] = {
 
 def kueue_queues(snapshot: SnapshotView) -> tuple[dict[str, Queue], list[Queue]]:
     """The ClusterQueues by name, and the cohorts. A cohort exists once it is named, even with no object."""
-    flavors, cohorts = _flavors(snapshot.all(ResourceFlavor)), dict[str, Queue]()
+    flavors, cohorts = _flavors(snapshot), dict[str, Queue]()
     terms: dict[Queue, tuple[ResourceGroup, ...]] = {}
 
     def cohort(name: str) -> Queue | None:
-        return cohorts.setdefault(name, Queue(name, "cohort")) if name else None
+        return cohorts.setdefault(name, Queue(name, "cohort", "Kueue")) if name else None
 
     for name, each in sorted(snapshot.all(Cohort).items()):
-        queue, parent = cohorts.setdefault(name, Queue(name, "cohort")), cohort(each.spec.parent_name)
+        queue, parent = (
+            cohorts.setdefault(name, Queue(name, "cohort", "Kueue")),
+            cohort(each.spec.parent_name),
+        )
         queue.weight, terms[queue] = each.spec.fair_sharing.weight.milli / 1000, each.spec.resource_groups
         if parent and queue in parent.path():
             queue.problem = f"{queue} is its own ancestor"
@@ -57,18 +63,27 @@ def kueue_queues(snapshot: SnapshotView) -> tuple[dict[str, Queue], list[Queue]]
     return queues, list(cohorts.values())
 
 
-def _flavors(objects: Mapping[str, ResourceFlavor]) -> dict[str, Flavor]:
-    """A pod's flavor is told from its node, so those that cannot be told apart become one."""
-    names: dict[Flavor, list[str]] = {}
-    for name, obj in sorted(objects.items()):
-        names.setdefault(Flavor("", Selector.of(obj.spec.node_labels), obj.spec.node_taints), []).append(name)
-    return {name: Flavor("+".join(same), f.selector, f.taints) for f, same in names.items() for name in same}
+def _flavors(snapshot: SnapshotView) -> dict[str, Flavor]:
+    """A pod's flavor is told from its node. So those become one that have the same nodes and users."""
+    users: defaultdict[str, set[str]] = defaultdict(set)
+    for queue in snapshot.all(ClusterQueue).values():
+        for listed in (each for group in queue.spec.resource_groups for each in group.flavors):
+            users[listed.name].add(queue.name)
+    names: defaultdict[tuple[Flavor, frozenset[str]], list[str]] = defaultdict(list)
+    for name, obj in sorted(snapshot.all(ResourceFlavor).items()):
+        names[
+            Flavor("", Selector.of(obj.spec.node_labels), obj.spec.node_taints), frozenset(users[name])
+        ].append(name)
+    return {
+        name: replace(flavor, name="+".join(same)) for (flavor, _), same in names.items() for name in same
+    }
 
 
 def _cluster_queue(obj: ClusterQueue, flavors: Mapping[str, Flavor]) -> Queue:
     spec = obj.spec
     queue = Queue(
         obj.name,
+        source="Kueue",
         covers_all=True,
         weight=spec.fair_sharing.weight.milli / 1000,
         reclaim=_POLICIES.get(spec.preemption.reclaim_within_cohort, "never"),

@@ -72,7 +72,7 @@ class Queues(Plugin):
         return self._waits.use(self.handle.now_s)
 
     def pre_filter(self, pod: PodInfo) -> Status | None:
-        if self._reservations.forecaster.trying:
+        if self._reservations.forecaster.is_trying:
             return None
         self._ledger.catch_up()
         member = self._ledger.catalog.membership(pod.template)
@@ -94,10 +94,9 @@ class Queues(Plugin):
         options = self._ledger.options(pod, queue) if queue else _UNCHARGED
         *masks, of_no_flavor = nodes_of(options, everywhere)
         rejections: dict[Status, Mask] = {NO_FLAVOR: of_no_flavor} if queue else {}
-        if trying := self._reservations.forecaster.trying:  # It has seen to the quota of one option itself.
-            if len(trying[0].waiting.pods) == 1:
-                rejections[NO_FLAVOR] = ~masks[trying[1]]
-        else:
+        if (job := self._lines.by_uid.get(pod.uid)) and job.chosen is not None and len(job.waiting.pods) == 1:
+            rejections[NO_FLAVOR] = ~masks[job.chosen]
+        if not self._reservations.forecaster.is_trying:  # A forecast has seen to quota itself.
             with self._ledger.without(pod.uid):
                 for option, mask in zip(options, masks, strict=True):
                     for status, where in self._obstacles(pod, queue, option):
@@ -118,7 +117,7 @@ class Queues(Plugin):
             if queue and job and len(job.waiting.pods) > 1:  # A gang is within its guarantee only as a whole.
                 demand = Counter(self._reclaim.with_rest_of_gang(pod, queue, demand))
                 demand.update(ledger.charges[pod.uid].demand if nomination else {})
-            binding = reservations.binding(job, queue, pod.priority, limit_s, demand)
+            binding = reservations.binding(job, queue, ledger.priority(pod), limit_s, demand)
         if reservations.first in binding:
             yield NODE_RESERVED, reservations.nodes(but=nomination.node_name if nomination else "")
         if queue is None:
@@ -150,8 +149,9 @@ class Queues(Plugin):
         running = ledger.by_source.get(gang_of(pods[0].template) or "", set()) - {pod.uid for pod in pods}
         demands = [ledger.charges[uid].demand for uid in running]
         choices = [each for each in choices if each[0].demand in demands] or choices
-        if trying := self._reservations.forecaster.trying:
-            tried = trying[0].options[trying[1]].selector
+        choices.sort(key=lambda each: each[0].choice)
+        if (job := self._lines.by_uid.get(pods[0].uid)) and job.chosen is not None:
+            tried = job.options[job.chosen].selector
             choices = [(o, mask) for o, mask in choices if o.selector == tried] or [
                 (options[0], choices[0][1] & False)
             ]
@@ -165,7 +165,9 @@ class Queues(Plugin):
     def could_evict(self, pod: PodInfo) -> bool:
         queue = self._queue_of(pod)
         demands = [option.demand for option in self._ledger.options(pod, queue)] if queue else []
-        return pod.uid in self._ledger.charges or self._reclaim.could_evict(queue, pod.priority, demands)
+        return pod.uid in self._ledger.charges or self._reclaim.could_evict(
+            queue, self._ledger.priority(pod), demands
+        )
 
     def may_evict(self, pod: PodInfo, victim: PodInfo) -> bool:
         queue = self._queue_of(pod)

@@ -13,8 +13,9 @@ from hostler import Backlog, Handle, Mask, Nodes, PodInfo
 from hostler_plugins.queues.args import QueuesArgs
 from hostler_plugins.queues.charges import Ledger
 from hostler_plugins.queues.demands import Option
-from hostler_plugins.queues.forecast import Forecast, Forecaster, has_room
+from hostler_plugins.queues.forecast import Forecast, Forecaster
 from hostler_plugins.queues.jobs import Job, Lines
+from hostler_plugins.queues.room import suitable, usable_options
 from hostler_plugins.queues.time_limits import OVERRUN_S, UNKNOWN
 from hostler_plugins.queues.tree import Demand, Queue
 
@@ -71,7 +72,6 @@ class Reservations:
             if _had_nodes(job.waiting.pods[0]) and self.is_due(job, self._handle.now_s):
                 self.held = {job.queue: Reservation(job, Forecast(0, job.options[0])), **self.held}
         for job in [each.job for each in self.held.values()]:
-            self._lines.keep_ahead(job)
             if self._lines.blocker(job.waiting.pods[0], job.queue):
                 self.release(job)
         if len(self._retry_at) > 2 * len(self._lines.jobs):
@@ -105,7 +105,6 @@ class Reservations:
         if self.held.get(job.queue) is self.first:
             self.first = None
         self.held[job.queue] = Reservation(job, Forecast(0, option))
-        self._lines.keep_ahead(job)
         await self._pass_on_nodes(backlog)
 
     def release(self, job: Job) -> bool:
@@ -136,8 +135,10 @@ class Reservations:
     def _is_at_own_limit(self, job: Job) -> bool:
         queue, usage = job.queue, self._ledger.usage
         return queue is not None and all(
-            any(full is queue or full.parent for full, _ in usage.shortages(queue, option.demand))
-            for option in job.options
+            any(
+                full is queue or full.parent for full, _ in usage.shortages(queue, job.options[number].demand)
+            )
+            for number in usable_options(job, self._handle.snapshot.nodes)
         )
 
     async def _review(self, reservation: Reservation, backlog: Backlog) -> None:
@@ -152,13 +153,13 @@ class Reservations:
 
     def _are_usable(self, job: Job, forecast: Forecast) -> bool:
         rows = [self._handle.snapshot.row(name) for name in forecast.nodes]
-        suitable = [self.forecaster.suitable(pod) for pod, _, _ in job.sizes]
-        return all(row is not None and any(mask[row] for mask in suitable) for row in rows)
+        is_open = suitable(self._handle.snapshot.nodes, job.unlike_pods)
+        return all(row is not None and is_open[row] for row in rows)
 
     def _basis(self, job: Job) -> Hashable:
         queue, ledger = job.queue, self._ledger
         is_short = queue and not all(ledger.usage.fits(queue, option.demand) for option in job.options)
-        return self.forecaster.outline(job), is_short and ledger.versions.total()
+        return self.forecaster.outline(job), is_short and ledger.version
 
     async def _forecast(
         self, reservation: Reservation, backlog: Backlog, old: Forecast | None = None
@@ -198,10 +199,11 @@ class Reservations:
         if reservation is not self.first:
             job, version = reservation.job, self._ledger.versions[reservation.job.queue]
             if reservation.basis != version:
-                ends = (
-                    self.forecaster.quota_free_at(job.queue, o, counting_others=False) for o in job.options
-                )
-                start_s, option = min(zip(ends, job.options, strict=True), key=lambda each: each[0])
+                usable = [
+                    job.options[n] for n in usable_options(job, self._handle.snapshot.nodes)
+                ] or job.options
+                ends = (self.forecaster.quota_free_at(job.queue, o, counting_others=False) for o in usable)
+                start_s, option = min(zip(ends, usable, strict=True), key=lambda each: each[0])
                 reservation.forecast, reservation.basis = Forecast(min(start_s, UNKNOWN), option), version
         return max(reservation.forecast.start_s, self.first.forecast.start_s if self.first else 0)
 
@@ -256,9 +258,10 @@ def _had_nodes(pod: PodInfo) -> bool:
 
 def option_when_idle(job: Job, nodes: Nodes) -> Option | None:
     """The first that it could have if nothing else ran."""
-    could_fit = (each for each in job.options if job.queue is None or _within_limits(job.queue, each.demand))
-    option = next(could_fit, None)
-    return option if option is not None and has_room(job, nodes.allocatable) else None
+    usable = (job.options[number] for number in usable_options(job, nodes))
+    return next(
+        (each for each in usable if job.queue is None or _within_limits(job.queue, each.demand)), None
+    )
 
 
 def _within_limits(queue: Queue, demand: Demand) -> bool:

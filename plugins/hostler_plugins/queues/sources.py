@@ -5,17 +5,19 @@ lend whatever the nodes have.
 """
 
 import math
+from collections import Counter
 from collections.abc import Mapping
 
 from hostler import SnapshotView
 from hostler.objects import ElasticQuota, KaiQueue, Quantity, ResourceList, Selector, VolcanoQueue, amounts_of
 from hostler_plugins.queues.args import GPU, QueuesArgs, QuotaArgs
-from hostler_plugins.queues.tree import NO_QUOTA, Flavor, FlavorGroup, Queue, Quota, deepest_first
+from hostler_plugins.queues.tree import NO_QUOTA, Flavor, FlavorGroup, Queue, Quota, deepest_first, is_device
 
 KINDS = VolcanoQueue, KaiQueue, ElasticQuota
 
-_SHARED_BY_DEFAULT = "cpu", "memory", GPU
-"""What is shared by weight where no queue has a guarantee."""
+NON_PREEMPTIBLE = "non-preemptible "
+"""Before a resource's name: KAI keeps what such pods use within the guarantee, so they are charged it too."""
+
 _ANY_NODE = Flavor()
 
 
@@ -49,6 +51,7 @@ def volcano_queues(snapshot: SnapshotView) -> dict[str, Queue]:
         spec, is_open = obj.spec, obj.status.state in ("", "Open")
         queues[name] = Queue(
             name,
+            source="Volcano",
             quotas=_quotas(spec.deserved, spec.capability, spec.guarantee.resource),
             weight=spec.weight,
             is_reclaimable=spec.reclaimable,
@@ -75,7 +78,10 @@ def kai_queues(snapshot: SnapshotView) -> dict[str, Queue]:
                 ("memory", given.memory, 10**6),
             )
         }
-        queues[name] = Queue(name, quotas=quotas, weight=given.gpu.over_quota_weight)
+        quotas |= {
+            ("", NON_PREEMPTIBLE + key[1]): Quota(math.inf, each.guarantee) for key, each in quotas.items()
+        }
+        queues[name] = Queue(name, source="KAI", quotas=quotas, weight=given.gpu.over_quota_weight)
     return _as_tree(queues, {name: obj.spec.parent_queue for name, obj in objects.items()})
 
 
@@ -83,12 +89,15 @@ def elastic_quotas(snapshot: SnapshotView) -> dict[str, Queue]:
     """By namespace. Together they may use no more than the sum of their minimums."""
     queues: dict[str, Queue] = {}
     for key, obj in sorted(snapshot.all(ElasticQuota).items()):
-        queue = Queue(key, quotas=_quotas(obj.spec.min, obj.spec.max, {}))
+        queue = Queue(key, source="scheduler-plugins", quotas=_quotas(obj.spec.min, obj.spec.max, {}))
         if (first := queues.setdefault(namespace := key.partition("/")[0], queue)) is not queue:
             first.problem = f"namespace {namespace} has more than one ElasticQuota"
+    minimums = Counter[str]()
+    for obj in snapshot.all(ElasticQuota).values():
+        minimums.update(amounts_of(obj.spec.min))
     for root in {queue.root for queue in _as_tree(queues, {}).values()}:
         root.term = "the pool of all ElasticQuotas"
-        root.quotas = {key: Quota(each.guarantee, each.guarantee) for key, each in root.quotas.items()}
+        root.quotas = {("", name): Quota(amount, amount) for name, amount in minimums.items()}
     return queues
 
 
@@ -115,17 +124,18 @@ def _as_tree(
             fault = "does not exist" if parent is None else "is below it"
             parent, queue.problem = root, f"{queue} names the parent {parent_name}, which {fault}"
         queue.parent = parent
+    for queue in queues.values():
+        if queue.parent and queue.source in ("Volcano", "KAI"):
+            queue.parent.takes_pods = False
     keys = {key for queue in queues.values() for key in queue.quotas}
     guaranteed = {
-        key[1] for queue in queues.values() for key, quota in queue.quotas.items() if quota.guarantee
+        key[1] for q in queues.values() for key, each in q.quotas.items() if 0 < each.guarantee < math.inf
     }
+    shared = (GPU,) if guaranteed else (GPU, "cpu", "memory")  # by weight, even if no quota names them
     by_flavor = frozenset(resource for flavor, resource in keys if flavor)
-    plain = (
-        frozenset([*(resource for _, resource in keys), *(() if guaranteed else _SHARED_BY_DEFAULT)])
-        - by_flavor
-    )
+    plain = frozenset([*(resource for _, resource in keys), *shared]) - by_flavor
     groups = FlavorGroup(plain, (_ANY_NODE,)), FlavorGroup(by_flavor, (*flavors, _ANY_NODE))
-    only_limited = [key for key in keys if guaranteed and key[1] not in guaranteed]
+    only_limited = [key for key in keys if guaranteed and key[1] not in guaranteed and not is_device(key[1])]
     stated = {
         queue: {key for key, quota in queue.quotas.items() if quota.guarantee} for queue in queues.values()
     }

@@ -3,8 +3,8 @@
 import math
 
 from hostler import PodInfo, SnapshotView
-from hostler.objects import seconds_of
-from hostler_plugins.queues.catalog import job_of
+from hostler.objects import Job, seconds_of
+from hostler_plugins.queues.catalog import workload_of
 
 MAX_EXEC_TIME = "kueue.x-k8s.io/max-exec-time-seconds"
 
@@ -20,7 +20,7 @@ _RUN_FOR_GOOD = frozenset(["ReplicaSet", "ReplicationController", "StatefulSet",
 def limit_of(snapshot: SnapshotView, pod: PodInfo) -> float:
     """The shortest of those that the pod and its Job state, in seconds, or else infinity."""
     limits, labelled = [pod.spec.active_deadline_seconds], [pod.labels]
-    if job := job_of(snapshot, pod.template):
+    if (workload := workload_of(pod.template)) and isinstance(job := snapshot.get(*workload), Job):
         limits.append(job.spec.active_deadline_seconds)
         labelled.append(job.metadata.labels)
     for labels in labelled:

@@ -8,6 +8,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import Literal
 
 import msgspec
 
@@ -28,7 +29,7 @@ class Flavor(msgspec.Struct, frozen=True, cache_hash=True):
 
 
 class FlavorGroup(msgspec.Struct, frozen=True):
-    """Resources that a pod takes from one flavor: the first of these that its node matches."""
+    """Resources that a pod takes from one flavor. `flavors` are in the order of preference."""
 
     resources: frozenset[str]
     flavors: tuple[Flavor, ...]
@@ -52,11 +53,13 @@ NO_QUOTA = Quota()
 class Queue:
     """One that `covers_all` takes no pod with a resource outside its `groups`; in others those are free.
 
-    It `is_strict` if no job may pass another. With a `problem`, it takes no more pods.
+    It `is_strict` if no job may pass another. With a `problem`, it takes no more pods. `source` names the
+    scheduler whose object it is.
     """
 
     name: str
     term: str = "queue"
+    source: Literal["profile", "Kueue", "Volcano", "KAI", "scheduler-plugins"] = "profile"
     parent: "Queue | None" = field(default=None, repr=False)
     quotas: dict[FlavorResource, Quota] = field(default_factory=dict)
     groups: tuple[FlavorGroup, ...] = ()
@@ -66,10 +69,18 @@ class Queue:
     preempt: Policy = "lower_priority"
     is_reclaimable: bool = True
     is_strict: bool = False
+    takes_pods: bool = True
     problem: str = ""
 
     def __str__(self) -> str:
         return f"{self.term} {self.name}".strip()
+
+    def counted(self, demand: Demand) -> Demand:
+        """The part by which a job is within the guarantee or not. Kueue's queues must state every resource.
+        Others may have a guarantee of devices alone, and then a job's CPU and memory follow its devices."""
+        if self.source == "Kueue" or len(demand) < 2 or not any(is_device(name) for _, name in demand):
+            return demand
+        return {k: n for k, n in demand.items() if is_device(k[1]) or self.quotas.get(k, NO_QUOTA).guarantee}
 
     def path(self) -> Iterator["Queue"]:
         """Itself and its ancestors."""
@@ -81,6 +92,10 @@ class Queue:
     @property
     def root(self) -> "Queue":
         return self.parent.root if self.parent else self
+
+
+def is_device(resource: str) -> bool:
+    return "/" in resource
 
 
 def deepest_first(queues: Iterable[Queue]) -> list[Queue]:
@@ -135,7 +150,10 @@ class Usage:
     def borrows(self, queue: Queue, demand: Demand) -> bool:
         """Whether the queue, given this much more, would be over its guarantee of any of these resources."""
         used, quotas = self._used[queue], queue.quotas
-        return any(used[key] + amount > quotas.get(key, NO_QUOTA).guarantee for key, amount in demand.items())
+        return any(
+            used[key] + amount > quotas.get(key, NO_QUOTA).guarantee
+            for key, amount in queue.counted(demand).items()
+        )
 
     def shares(self, of: Queue, demand: Demand, totals: Mapping[str, float]) -> tuple[float, ...]:
         """The weighted dominant share of what is borrowed, given this much more, at each level of the tree

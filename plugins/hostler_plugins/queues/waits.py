@@ -9,9 +9,9 @@ from hostler import PodInfo, QueueUse, QuotaUse, SnapshotView
 from hostler.objects import format_amount, timestamp_of
 from hostler_plugins.queues.charges import Ledger
 from hostler_plugins.queues.demands import Option
-from hostler_plugins.queues.forecast import has_room
 from hostler_plugins.queues.jobs import Job, Lines
 from hostler_plugins.queues.reservations import RESERVED, Reservation, Reservations
+from hostler_plugins.queues.room import has_room, usable_options
 from hostler_plugins.queues.time_limits import UNKNOWN
 from hostler_plugins.queues.tree import NO_QUOTA, Queue
 
@@ -51,7 +51,8 @@ class Waits:
             return "members", "the rest of its gang"
         if blocker := self._lines.blocker(pod, job.queue):
             return "turn", f"{blocker} to start"
-        if job.queue and (shortage := self._shortage(job.queue, job.options)):
+        options = [job.options[number] for number in usable_options(job, self._snapshot.nodes)]
+        if job.queue and (shortage := self._shortage(job.queue, options or job.options)):
             return "quota", f"quota: {shortage}"
         if (reservation := self._in_the_way(job)) is None:
             return "room", "room"
@@ -123,7 +124,11 @@ class Waits:
                 option.demand[shortage[1]],
             )
             used, limit, needed = (format_amount(resource, math.floor(each)) for each in amounts)
-            of_flavor = f" of flavor {flavor}" if len(options) > 1 and flavor else ""
+            of_flavor = (
+                f" of flavor {flavor}"
+                if any(each.selector.requirements for each in options) and flavor
+                else ""
+            )
             state = "used" if full is queue else "used or not lent"
             taken = f"{used} of the {limit} that {full} may have are {state}"
             found.append(f"it needs {needed} {resource}{of_flavor}, and {taken}")

@@ -49,6 +49,7 @@ _UNMODELLED: dict[type, str] = {
     o.PersistentVolumeSpec: f"{_VOLUME_SOURCES} persistentVolumeReclaimPolicy mountOptions",
     o.StorageClass: "parameters reclaimPolicy mountOptions allowVolumeExpansion",
     o.PriorityClass: "description",
+    o.WorkloadPriorityClass: "description",
     o.Namespace: "spec",
     o.Device: "nodeAllocatableResourceMappings nodeAllocatableResources",
     o.DeviceAttribute: "bools ints strings versions",

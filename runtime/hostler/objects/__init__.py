@@ -74,6 +74,7 @@ from hostler.objects.kueue import (
     Topology,
     TopologyLevel,
     TopologySpec,
+    WorkloadPriorityClass,
 )
 from hostler.objects.meta import Condition, Document, Object, ObjectMeta, OwnerReference
 from hostler.objects.node import (
@@ -428,6 +429,7 @@ __all__ = [
     "VolumeNodeAffinity",
     "VolumeResources",
     "WeightedPodAffinityTerm",
+    "WorkloadPriorityClass",
     "amounts_of",
     "backing_class",
     "format_amount",

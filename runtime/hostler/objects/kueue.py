@@ -136,6 +136,15 @@ class ResourceFlavor(Object, frozen=True):
     spec: ResourceFlavorSpec = ResourceFlavorSpec()
 
 
+class WorkloadPriorityClass(Object, frozen=True):
+    api_version = V1BETA2
+    other_versions = (V1BETA1,)
+    plural = "workloadpriorityclasses"
+    namespaced = False
+
+    value: int = 0
+
+
 class TopologyLevel(Record, frozen=True):
     node_label: str
 

@@ -2,6 +2,7 @@ import pytest
 
 from hostler import InputError
 from hostler.objects import (
+    Deployment,
     DeviceClass,
     ElasticQuota,
     Job,
@@ -10,6 +11,7 @@ from hostler.objects import (
     ObjectMeta,
     ResourceClaim,
     ResourceSlice,
+    StatefulSet,
     VolcanoPodGroup,
     VolcanoQueue,
     from_data,
@@ -149,12 +151,15 @@ def test_what_kueue_has_admitted_is_charged_and_not_admitted_again():
     assert started([*CLUSTER, *kueue("a", 2), *admitted], defer_to_kueue=False) == {"a": 2}
 
 
-def test_a_job_names_the_queue_of_its_pods():
-    template = {"spec": {"containers": [{"name": "main", "resources": {"requests": {GPU: 1}}}]}}
-    metadata = {"name": "j", "namespace": "a", "labels": {"kueue.x-k8s.io/queue-name": "main"}}
-    job = from_data(Job, {"metadata": metadata, "spec": {"template": template}})
-    assert started([*CLUSTER, *kueue("a", 1), job]) == {"a": 1}
-    assert started([*CLUSTER, *kueue("a", 0), job]) == {}
+@pytest.mark.parametrize("kind", [Job, Deployment, StatefulSet])
+def test_a_workload_names_the_queue_of_its_pods(kind):
+    spec = {"containers": [{"name": "main", "resources": {"requests": {GPU: 1}}}]}
+    template = {"metadata": {"labels": {"app": "w"}}, "spec": spec}
+    metadata = {"name": "w", "namespace": "a", "labels": {"kueue.x-k8s.io/queue-name": "main"}}
+    selector = {"matchLabels": {"app": "w"}}
+    workload = from_data(kind, {"metadata": metadata, "spec": {"selector": selector, "template": template}})
+    assert started([*CLUSTER, *kueue("a", 1), workload]) == {"a": 1}
+    assert started([*CLUSTER, *kueue("a", 0), workload]) == {}
 
 
 def test_devices_of_claims_are_charged():
@@ -229,6 +234,8 @@ def test_the_profiles_own_queues_by_model():
         ({"a": {"quotas": [{"guarantee": -1}]}}, "negative"),
         ({"a": {"quotas": [{"flavor": "x"}]}}, "names the flavor 'x'"),
         ({"a": {"quotas": [{}, {}]}}, "two quotas"),
+        ({"a": {"quotas": [{"resource": "gpu"}]}}, "'gpu' is not a resource"),
+        ({"a": {"namespaces": ["Vision Lab"]}}, "not a namespace's name"),
         ({"a": {"wieght": 2}}, "did you mean 'weight'"),
     ],
 )
@@ -257,3 +264,82 @@ async def test_a_change_of_quota_or_of_a_nodes_model_takes_effect(autojump_clock
 
 def test_pods_in_no_queue_are_placed_as_ever():
     assert started([*CLUSTER, *kueue("a", 0), make_pod(namespace="a", requests={GPU: 8})]) == {"a": 1}
+
+
+@pytest.mark.parametrize(
+    ("queues", "expected"),
+    [
+        pytest.param([*kueue("a", {"any": 4}), *kueue("b", {"same": 12})], 4, id="one that it does not list"),
+        pytest.param(kueue("a", {"any": 4, "same": 3}), 7, id="both of its own"),
+        pytest.param(kueue("a", {"any": 4, "h": 5}), 9, id="one with labels behind one with none"),
+    ],
+)
+def test_flavors_whose_nodes_overlap(queues, expected):
+    assert started([*MODELS, flavor(), flavor("same"), *queues, *pods("a", 12)]) == {"a": expected}
+
+
+def test_a_pod_gets_the_flavor_that_needs_no_borrowing_and_then_the_first():
+    def models(quotas):
+        objects = [*MODELS, *kueue("a", quotas), *kueue("b", {"a": 8, "h": 8}), *pods("a", 4)]
+        return {each.node_name[0] for each in schedule(objects, batch()).values()}
+
+    assert [models(each) for each in ({"a": 0, "h": 4}, {"h": 4, "a": 4}, {"a": 4, "h": 4})] == [
+        {"h"},
+        {"h"},
+        {"a"},
+    ]
+
+
+def test_a_quota_that_a_job_cannot_use_does_not_put_it_ahead_or_hide_what_it_waits_for():
+    queues = [*kueue("a", {"a": 8, "h": 0}), *kueue("b", {"a": 0, "h": 4})]
+    objects = [
+        *MODELS,
+        *queues,
+        *(pod for team in "ab" for pod in pods(team, 4, node_selector={"model": "h"})),
+    ]
+    assert started(objects) == {"b": 4}
+    assert "waits for quota: it needs 1 nvidia.com/gpu of flavor h" in message(objects, "a/p0")
+
+
+def test_a_strict_queue_goes_by_age_whatever_the_limits():
+    waiting = [*pods("a", 1, 9, name="big"), *pods("a", limit_h=1)]
+    assert started([*CLUSTER, *kueue("a", 8, queueingStrategy="StrictFIFO"), *waiting]) == {}
+
+
+def test_gpus_are_shared_by_weight_where_only_cpu_is_guaranteed():
+    queues = {
+        "a": {"namespaces": ["a"], "quotas": [{"resource": "cpu", "guarantee": 64}]},
+        "b": {"namespaces": ["b"], "weight": 3},
+    }
+    waiting = [pod for team in "ab" for pod in pods(team, 16, queue=None)]
+    assert started([*nodes(2), *waiting], queues=queues) == {"a": 4, "b": 12}
+
+
+@pytest.mark.parametrize(
+    ("labels", "expected"),
+    [
+        ({"kueue.x-k8s.io/queue-name": "other", "kueue.x-k8s.io/managed": "true"}, {"a": 2}),
+        ({"hostler/queue": "org"}, {}),
+        ({"hostler/queue": "tests"}, {"a": 1}),
+    ],
+)
+def test_no_label_gets_a_pod_out_of_its_namespaces_queue(labels, expected):
+    queues = {
+        "org": {},
+        "a": {"parent": "org", "namespaces": ["a"], "quotas": [{"limit": 2}]},
+        "tests": {"parent": "a", "quotas": [{"limit": 1}]},
+    }
+    assert started([*nodes(1), *pods("a", 4, queue=None, labels=labels)], queues=queues) == expected
+
+
+def test_what_is_not_lent_stays_free_beside_pods_in_no_queue_and_cordoned_nodes():
+    queues = {"a": {"namespaces": ["a"]}, "b": {"quotas": [{"guarantee": 4, "lending_limit": 0}]}}
+    others = [*nodes(1, "off", unschedulable=True), *pods("other", 1, 8, queue=None, node_name="n0")]
+    assert started([*nodes(2), *others, *pods("a", 8, queue=None)], queues=queues) == {"a": 4}
+
+
+def test_kai_keeps_what_cannot_be_preempted_within_the_guarantee():
+    free = {"quota": -1, "limit": -1}
+    queue = made(KaiQueue, "a", resources={"gpu": {"quota": 3, "limit": -1}, "cpu": free, "memory": free})
+    waiting = pods("a", 8, queue=None, labels={"kai.scheduler/queue": "a"}, priority=100)
+    assert started([*nodes(1), queue, *waiting]) == {"a": 3}

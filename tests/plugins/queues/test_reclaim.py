@@ -2,8 +2,10 @@ from collections import Counter
 
 import pytest
 
+from hostler.objects import ObjectMeta, VolcanoQueue, WorkloadPriorityClass
 from hostler.planning import simulate
-from tests.plugins.queues.teams import batch, cohort, flavor, gang, kueue, nodes, pods
+from hostler.planning.explain import explain
+from tests.plugins.queues.teams import GPU, batch, cohort, flavor, gang, kueue, made, nodes, pods
 
 CLUSTER = [*nodes(2), flavor()]
 
@@ -17,9 +19,9 @@ def filling(team, counts=(8, 8), gpus=1, **fields):
     ]
 
 
-async def outcome(objects):
+async def outcome(objects, **args):
     """By team, how many start and how many are evicted."""
-    result = await simulate(objects, [batch()])
+    result = await simulate(objects, [batch(**args)])
     return tuple(
         dict(Counter(each.pod.partition("/")[0] for each in found))
         for found in (result.placed, result.preempted)
@@ -87,3 +89,53 @@ async def test_a_higher_priority_takes_quota_within_its_queue(policy, taken):
 async def test_nobody_is_evicted_for_room_that_the_queue_may_not_use():
     others = filling("other", queue=None, priority=-1)
     assert await outcome([*CLUSTER, *kueue("a", 2), *others, *pods("a", 5)]) == ({"a": 2}, {"other": 2})
+
+
+TEAMS = {
+    "a": {"namespaces": ["a"], "quotas": [{"guarantee": 8}, {"resource": "cpu", "guarantee": 128}]},
+    "b": {"namespaces": ["b"], "quotas": [{"guarantee": 8}]},
+}
+
+
+async def test_a_guarantee_of_gpus_alone_reclaims_the_cpu_that_goes_with_them():
+    objects = [*nodes(2), *filling("a", queue=None, cpu=8), *pods("b", 1, 2, queue=None, cpu=40)]
+    assert await outcome(objects, queues=TEAMS) == ({"b": 1}, {"a": 5})
+
+
+async def test_a_borrower_is_not_taken_below_its_guarantee_where_smaller_victims_do():
+    queues = [*kueue("a", 14), *kueue("b", 2, reclaim="Any")]
+    running = [*filling("a", (1, 0), 8), *filling("a", (0, 8))]
+    assert await outcome([*CLUSTER, *queues, *running, *pods("b", 1, 2)]) == ({"b": 1}, {"a": 2})
+
+
+async def test_a_nominee_does_not_keep_the_next_pod_from_reclaiming_on_its_node():
+    nominee = pods("b", name="first", queue=None, status={"nominatedNodeName": "n0"})
+    queues = {team: {"namespaces": [team], "quotas": [{"guarantee": 4}]} for team in "ab"}
+    objects = [*nodes(1), *filling("a", (7,), queue=None), *nominee, *pods("b", queue=None)]
+    (found,) = await explain(objects, [batch(queues=queues)], pods=["b/p0"])
+    assert len(found.preemption.victims) == 1
+
+
+@pytest.mark.parametrize(
+    ("fields", "marks", "taken"),
+    [({}, {}, 1), ({}, {"volcano.sh/preemptable": "false"}, 0), ({"priority": 2_000_000_000}, {}, 0)],
+)
+async def test_protected_pods_are_not_reclaimed(fields, marks, taken):
+    queues = [made(VolcanoQueue, team, deserved={GPU: 8}) for team in "ab"]
+    running = filling(
+        "a", queue=None, annotations={"scheduling.volcano.sh/queue-name": "a", **marks}, **fields
+    )
+    waiting = pods("b", queue=None, annotations={"scheduling.volcano.sh/queue-name": "b"})
+    assert await outcome([*nodes(2), *queues, *running, *waiting]) == (
+        ({"b": 1}, {"a": 1}) if taken else ({}, {})
+    )
+
+
+async def test_a_workloads_priority_takes_the_place_of_its_pods():
+    high, label = WorkloadPriorityClass(ObjectMeta("high"), 100), {"kueue.x-k8s.io/priority-class": "high"}
+    objects = [*CLUSTER, high, *kueue("a", 1, within="LowerPriority")]
+    assert await outcome([*objects, *filling("a", (1,), labels=label), *pods("a", priority=9)]) == ({}, {})
+    assert await outcome([*objects, *filling("a", (1,), priority=9), *pods("a", labels=label)]) == (
+        {"a": 1},
+        {"a": 1},
+    )

@@ -3,7 +3,7 @@ import pytest
 from hostler import Scheduler
 from hostler.objects import Pod, seconds_of
 from hostler.planning.explain import explain
-from tests.plugins.queues.teams import HOUR_S, Live, flavor, gang, kueue, nodes, pods
+from tests.plugins.queues.teams import HOUR_S, Live, flavor, gang, kueue, message, nodes, pods
 
 
 def free(team, count=1, gpus=1, **fields):
@@ -137,3 +137,22 @@ async def test_explain_finds_the_reservation_in_a_dump(autojump_clock):
     (found,) = await explain(live.cluster.objects(), [live.profile], pods=["endless/p0"])
     assert found.node is None
     assert "waits for room that is reserved for gang big/g" in found.message
+
+
+async def test_a_job_that_no_node_suits_keeps_no_quota(autojump_clock):
+    lost = pods("a", 1, 4, name="lost", node_selector={"no": "such"})
+    async with Live(
+        [*nodes(1), flavor(), *kueue("a", 4), *pods("a", name="old"), *lost]
+    ).scheduling() as live:
+        await live.wait(2)
+        await live.add(pods("a"))
+        assert "a/p0" in live.running()
+
+
+def test_a_job_is_told_of_its_reservation_though_other_nodes_have_room():
+    old = {"creationTimestamp": "2026-01-01T00:00:00Z"}
+    running = free("on", 1, 8, node_name="a0", metadata={"creationTimestamp": "2026-01-02T00:00:00Z"})
+    big = free("big", 1, 8, node_selector={"rack": "a"}, metadata=old)
+    assert "It has reserved 1 node" in message(
+        [*nodes(1, "a", labels={"rack": "a"}), *nodes(1), *running, *big], "big/p0"
+    )
