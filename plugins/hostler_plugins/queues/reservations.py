@@ -225,12 +225,16 @@ class Reservations:
         return found
 
     def leaves_quota(self, queue: Queue, demand: Demand, binding: list[Reservation]) -> bool:
-        """Whether the demand fits beside what these have reserved."""
+        """Whether the demand fits beside what these have reserved.
+
+        A guarantee does not wait for another queue's job whose start is unknown, as that could be for good.
+        """
         usage = self._ledger.usage
         if not binding:
             return usage.fits(queue, demand)
+        if not usage.borrows(queue, demand):
+            binding = [each for each in binding if each.job.queue is queue or self.start_of(each) < UNKNOWN]
         reserved = [(each.job.queue, each.forecast.option.demand) for each in binding if each.job.queue]
-        reserved = [each for each in reserved if each[0] is queue or usage.borrows(queue, demand)]
         for owner, amounts in reserved:
             usage.add(owner, amounts)
         fits = usage.fits(queue, demand)

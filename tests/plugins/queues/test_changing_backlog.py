@@ -213,3 +213,12 @@ async def test_an_expected_start_moves_when_a_higher_priority_takes_the_room_of_
         await live.wait(2)
         await live.add(free("urgent", priority=9))
         assert "Its start is unknown" in live.message("big/g0")
+
+
+async def test_a_job_within_its_guarantee_leaves_the_quota_that_another_such_job_is_promised(autojump_clock):
+    teams = [flavor(), *kueue("a", 8), *kueue("b", 4), *kueue("c", 0)]
+    running = [*pods("c", 1, 4, node_name="n1", limit_h=9), *free("old", 1, 8, node_name="n0", limit_h=5)]
+    async with Live([*nodes(2), *teams, *running, *pods("a", 1, 8)]).scheduling() as live:
+        await live.wait(2)
+        await live.add(pods("b", 1, 4))
+        assert "b/p0" not in live.running()
