@@ -119,10 +119,10 @@ def by_a_quarter_of_limit(self, job, queue, priority, limit_s, demand):
 
 TEAM_BUGS = {
     "a queue's own limit is ignored": (Usage, "shortages", without_own_limit, "over its limit", 2),
-    "any queue may be reclaimed from": (Usage, "borrows", borrows_once_it_runs, "within its guarantee", 0),
+    "any queue may be reclaimed from": (Usage, "borrows", borrows_once_it_runs, "within its guarantee", 1),
     "members are evicted one by one": (Gangs, "running_gang", nothing, "a preemption has left", 4),
-    "a job that ends too late backfills": (Reservations, "binding", by_a_quarter_of_limit, "it delays", 1),
-    "nobody reserves": (Reservations, "is_due", nothing, "a job starves", 7),
+    "a job that ends too late backfills": (Reservations, "binding", by_a_quarter_of_limit, "it delays", 6),
+    "nobody reserves": (Reservations, "is_due", nothing, "a job starves", 12),
 }
 
 
