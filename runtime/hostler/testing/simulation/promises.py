@@ -5,6 +5,8 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+import anyio
+
 from hostler.objects import Pod, seconds_of
 from hostler.testing.simulation.rules import job_of, priority_of
 
@@ -28,7 +30,10 @@ class Reservation(NamedTuple):
 
 
 class Promises:
-    """They are held to from `calm_from_s` on. Until then, faults may delay anything."""
+    """They are held to from `calm_from_s` on. Until then, faults may delay anything.
+
+    The cluster's clock may be a little ahead of a scheduler's, so the event loop's tells instants apart.
+    """
 
     def __init__(self, note: Callable[[str, str], None]) -> None:
         self._note, self.calm_from_s = note, math.inf
@@ -40,24 +45,28 @@ class Promises:
     def told(self, pod: Pod, message: str, now_s: float) -> None:
         if _IS_INCOMPLETE in message:  # its running members have been evicted
             self._due.pop(job_of(pod), None)
-        if HAS_NODES not in message or self._started_s.get(job_of(pod)) == now_s:
+        if HAS_NODES not in message or self._started_s.get(job_of(pod)) == anyio.current_time():
             return
         if job_of(pod) != self._holder:
             self._holder = job_of(pod)
             self._note("reserved", f"for {pod.key}")
-        if now_s >= self.calm_from_s and now_s > self._voided_s and (expected := _EXPECTED.search(message)):
+        if (
+            now_s >= self.calm_from_s
+            and anyio.current_time() > self._voided_s
+            and (expected := _EXPECTED.search(message))
+        ):
             _, earlier_s = self._due.get(job_of(pod), (pod, math.inf))
             self._due[job_of(pod)] = pod, min(seconds_of(expected[1]), earlier_s)
 
-    def started(self, pod: Pod, now_s: float) -> None:
+    def started(self, pod: Pod) -> None:
         """The members that its try left out are told what held until then."""
-        self._started_s[job_of(pod)] = now_s
+        self._started_s[job_of(pod)] = anyio.current_time()
         if self._due.pop(job_of(pod), None):
             self._note("started as promised", pod.key)
 
-    def void(self, now_s: float) -> None:
+    def void(self) -> None:
         """A job has passed that may do so regardless. The messages of its batch do not count it yet."""
-        self._due, self._voided_s = {}, now_s
+        self._due, self._voided_s = {}, anyio.current_time()
 
     def outranked_by(self, is_rival: Callable[[Pod], bool], pod: Pod) -> None:
         """A job of higher priority takes its queue's reservation over, or blocks a strict queue."""

@@ -53,9 +53,9 @@ class TeamChecker:
         self.promises.told(pod, message, self._cluster.clock.now_s)
 
     def tried(self, attempt: Try) -> Iterator[str]:
-        self.promises.started(attempt.new[0].pod.pod, attempt.now_s)
+        self.promises.started(attempt.new[0].pod.pod)
         if job_of(attempt.new[0].pod.pod) in self._passing:
-            self.promises.void(attempt.now_s)
+            self.promises.void()
         if attempt.new[0].victims:
             yield from self._preemption(attempt)
         if attempt.reservation:
@@ -101,7 +101,7 @@ class TeamChecker:
         flavor = self.teams.flavor_of[min(reservation.nodes)]
         reserved = [self.quotas.charge(each, flavor) for each in reservation.pods[: reservation.needed]]
         if priority_of(pod) > priority_of(holder) or self._is_owed(attempt, reserved):
-            self.promises.void(attempt.now_s)
+            self.promises.void()
             self._passing.add(job_of(pod))
         elif takes_nodes:
             yield f"it delays {holder.name}, whose reserved node it takes"
