@@ -46,25 +46,32 @@ class Forecaster:
         if queue is None or ledger.usage.fits(queue, option.demand):
             return 0.0
         queues = (
-            [each for each in ledger.by_queue if each and each.root is queue.root]
+            [each for each in ledger.by_queue if each is None or each.root is queue.root]
             if counting_others
             else [queue]
         )
         charges = [
             c for each in queues for c in ledger.by_queue[each].values() if c.demand.keys() & option.demand
         ]
-        ends, gone = [self._end(each.pod, now_s) for each in charges], list[tuple[Queue, Charge]]()
+        ends, gone = [self._end(each.pod, now_s) for each in charges], list[Charge]()
         self.work += len(charges)
         try:
             for position in sorted(range(len(ends)), key=ends.__getitem__):
-                gone.append(((charge := charges[position]).queue or queue, charge))
-                ledger.usage.add(gone[-1][0], charge.demand, -1)
+                gone.append(charges[position])
+                self._count(gone[-1], -1)
                 if ledger.usage.fits(queue, option.demand):
                     return ends[position]
             return math.inf
         finally:
-            for owner, charge in gone:
-                ledger.usage.add(owner, charge.demand)
+            for charge in gone:
+                self._count(charge, 1)
+
+    def _count(self, charge: Charge, sign: int) -> None:
+        """A pod in no queue lowers what all queues together may have."""
+        if charge.queue:
+            self._ledger.usage.add(charge.queue, charge.demand, sign)
+        else:
+            self._ledger.catalog.count_outside(charge.demand, sign)
 
     def outline(self, job: Job) -> Hashable:
         """While this stays the same, a new forecast would be no earlier for want of nodes."""

@@ -222,3 +222,11 @@ async def test_a_job_within_its_guarantee_leaves_the_quota_that_another_such_job
         await live.wait(2)
         await live.add(pods("b", 1, 4))
         assert "b/p0" not in live.running()
+
+
+async def test_a_job_counts_on_the_end_of_pods_in_no_queue_beside_what_is_not_lent(autojump_clock):
+    queues = {"a": {"namespaces": ["a"]}, "b": {"quotas": [{"guarantee": 4, "lending_limit": 0}]}}
+    objects = [*nodes(1), *free("old", 1, 4, node_name="n0", limit_h=5), *free("a", 1, 4)]
+    async with Live(objects, queues=queues).scheduling() as live:
+        await live.wait(2)
+        assert "is expected to start by" in live.message("a/p0")

@@ -34,15 +34,18 @@ class Quotas:
         return self.charge(pod, self._teams.flavor_of[node_name])
 
     def exceeded(
-        self, new: Sequence[Charge], others: Sequence[Charge], nodes: Iterable[Node]
+        self, new: Sequence[Charge], others: Sequence[Charge], nodes: Iterable[Node], taken: int = 0
     ) -> Iterator[str]:
-        """The limits that one job's charges pass. What its queue does not lend is always there for it."""
+        """The limits that one job's charges pass. What its queue does not lend is always there for it.
+
+        That comes out of the GPUs of these nodes, less those `taken` by pods in no queue.
+        """
         team, flavor = new[0].team, new[0].flavor
         for each in team.lineage() if team else ():
             used, limit = use(each, flavor, [*others, *new]), each.limit[flavor]
             if not (each.parent or self._teams.is_kueue) and use(each, flavor, []):
                 of_flavor = (node for node in nodes if self._teams.flavor_of[node.name] == flavor)
-                limit = sum(node.status.allocatable[GPU].nano for node in of_flavor) // 10**9
+                limit = sum(node.status.allocatable[GPU].nano for node in of_flavor) // 10**9 - taken
             if used > max(limit, use(each, flavor, others)):
                 yield f"queue {each.name} is over its limit, with {used} of {limit} GPUs"
 

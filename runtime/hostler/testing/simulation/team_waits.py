@@ -84,9 +84,10 @@ class TeamWaits:
         for flavor in fellows if len(fellows) == 1 else () if fellows else self._teams.flavors:
             kept = [charge for holder in holders for charge in self._least(holder, flavor)]
             of_flavor = [node for node in nodes if self._teams.flavor_of[node.name] == flavor]
-            excess = self._quotas.exceeded(
-                self._least(job, flavor), self._charges(running) + kept, self._nodes
-            )
+            charges, is_open = self._charges(running), [n for n in self._nodes if not n.spec.unschedulable]
+            outside = (each for each in charges if not (each.team or each.pod.spec.resource_claims))
+            taken = sum(each.gpus for each in outside if each.flavor == flavor)
+            excess = self._quotas.exceeded(self._least(job, flavor), charges + kept, is_open, taken)
             if not any(excess) and fits(self._cluster, job, running, of_flavor):
                 return True
         return False
