@@ -269,11 +269,12 @@ def option_when_idle(job: Job, nodes: Nodes) -> Option | None:
 
 
 def _within_limits(queue: Queue, demand: Demand) -> bool:
+    """The limit of a root with no name moves with the pods that are in no queue, so it is left out."""
     return all(
         amount <= q.quotas[key].limit
         for q in queue.path()
         for key, amount in demand.items()
-        if key in q.quotas
+        if q.name and key in q.quotas
     )
 
 

@@ -1,6 +1,7 @@
 """Reservations, reclaim and messages stay right while jobs, nominations and nodes come and go."""
 
 import anyio
+import pytest
 
 from hostler import Plugin
 from hostler.objects import HOSTNAME_LABEL, Node, Pod
@@ -224,9 +225,10 @@ async def test_a_job_within_its_guarantee_leaves_the_quota_that_another_such_job
         assert "b/p0" not in live.running()
 
 
-async def test_a_job_counts_on_the_end_of_pods_in_no_queue_beside_what_is_not_lent(autojump_clock):
+@pytest.mark.parametrize("gpus", [4, 8])
+async def test_a_job_counts_on_the_end_of_pods_in_no_queue_beside_what_is_not_lent(gpus, autojump_clock):
     queues = {"a": {"namespaces": ["a"]}, "b": {"quotas": [{"guarantee": 4, "lending_limit": 0}]}}
-    objects = [*nodes(1), *free("old", 1, 4, node_name="n0", limit_h=5), *free("a", 1, 4)]
+    objects = [*nodes(1), *free("old", 1, gpus, node_name="n0", limit_h=5), *free("a", 1, 4)]
     async with Live(objects, queues=queues).scheduling() as live:
         await live.wait(2)
         assert "is expected to start by" in live.message("a/p0")
