@@ -121,6 +121,8 @@ class Queues(Plugin):
         if reservations.first in binding:
             yield NODE_RESERVED, reservations.nodes(but=nomination.node_name if nomination else "")
         if queue is None:
+            if (first := reservations.first) and first in binding and reservations.loses_quota_to(first, pod):
+                yield QUOTA_RESERVED, snapshot.nodes.matching(first.forecast.option.selector)
             return
         is_promised = nomination and ledger.charges[pod.uid].demand == option.demand
         if not ledger.usage.fits(queue, option.demand):

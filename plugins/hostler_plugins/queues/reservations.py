@@ -242,6 +242,18 @@ class Reservations:
             usage.add(owner, amounts, -1)
         return fits
 
+    def loses_quota_to(self, reservation: Reservation, pod: PodInfo) -> bool:
+        """A pod in no queue lowers what all queues may have beside what is not lent."""
+        queue, demand, ledger = reservation.job.queue, reservation.forecast.option.demand, self._ledger
+        taken = {key: pod.requests[key[1]] for key in demand if pod.requests.get(key[1])}
+        if not (queue and taken) or reservation.forecast.start_s >= UNKNOWN:
+            return False
+        before = dict(queue.root.quotas)
+        ledger.catalog.count_outside(taken, 1)
+        is_short = queue.root.quotas != before and not ledger.usage.fits(queue, demand)
+        ledger.catalog.count_outside(taken, -1)
+        return is_short
+
     def nodes(self, but: str = "") -> Mask:
         """Those that are reserved."""
         return self._handle.snapshot.nodes.names().is_in(

@@ -232,3 +232,13 @@ async def test_a_job_counts_on_the_end_of_pods_in_no_queue_beside_what_is_not_le
     async with Live(objects, queues=queues).scheduling() as live:
         await live.wait(2)
         assert "is expected to start by" in live.message("a/p0")
+
+
+async def test_a_pod_in_no_queue_leaves_reserved_quota_beside_what_is_not_lent(autojump_clock):
+    queues = {"a": {"namespaces": ["a"]}, "b": {"quotas": [{"guarantee": 8, "lending_limit": 0}]}}
+    objects = [*nodes(2), *free("old", 1, 1, node_name="n0", limit_h=5), *free("a", 1, 8)]
+    async with Live(objects, queues=queues).scheduling() as live:
+        await live.wait(2)
+        await live.add(free("endless"))
+        await live.end("old/p0")
+        assert "a/p0" in live.running()
