@@ -102,7 +102,9 @@ def test_a_dumped_object_with_no_kind_is_told_by_its_fields(folder, document):
 
 
 def test_every_kind_can_be_told_by_its_fields():
-    assert _SIGNS.keys() == KINDS.keys()
+    assert _SIGNS.keys() == KINDS.keys() - {
+        "WorkloadPriorityClass"
+    }  # which has only those of a PriorityClass
 
 
 def test_a_self_link_tells_the_kind(folder):

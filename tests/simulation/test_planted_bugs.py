@@ -95,11 +95,24 @@ BUGS = {
 }
 
 
-@pytest.mark.parametrize(("owner", "name", "bug", "complaint"), BUGS.values(), ids=BUGS)
-def test_a_planted_bug_is_caught(owner, name, bug, complaint, monkeypatch):
+CAUGHT_BY = {
+    "a binding ignores the UID": 5,
+    "a timeout is taken for a failure": 13,
+    "a decision is not checked again": 18,
+    "a reset claimRef goes unnoticed": 5,
+    "a nomination outlasts its node": 145,
+    "a deleted preemptor keeps its room": 62,
+    "evictions go on for a pod that is bound": 36,
+}
+"""The search begins at a seed that has caught the bug before, which only saves time."""
+
+
+@pytest.mark.parametrize("title", BUGS)
+def test_a_planted_bug_is_caught(title, monkeypatch):
+    (owner, name, bug, complaint), first = BUGS[title], CAUGHT_BY.get(title, 0)
     monkeypatch.setattr(owner, name, bug)
     with pytest.raises(Violation, match=complaint):
-        list(map(run_simulation, SEEDS))
+        [run_simulation((first + seed) % len(SEEDS)) for seed in SEEDS]
 
 
 shortages, borrows, binding = Usage.shortages, Usage.borrows, Reservations.binding
