@@ -145,6 +145,13 @@ class Forecaster:
         for end_s, name, _ in gone:
             if name in free_at:
                 free_at[name] = max(free_at[name], end_s)
+        start_s = max(free_at.values(), default=0.0)
+        by_then = [pod for end_s, _, pod in gone if end_s <= start_s]
+        if free_at and len(by_then) < len(gone):  # A pod on another node may repel it, as from a whole zone.
+            found = await backlog.would_fit(job.waiting, by_then)
+            if not found:
+                return dict.fromkeys(free_at, max(end_s for end_s, _, _ in gone))
+            return dict.fromkeys(found.values(), start_s)
         return free_at
 
     def _earliest(self, job: Job, option: int) -> list[tuple[Ints, Times, int]]:

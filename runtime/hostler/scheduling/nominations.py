@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from hostler.framework.events import Change
 from hostler.objects import DeviceClass, Object, ResourceClaim
 from hostler.scheduling.updates import set_record
-from hostler.scheduling.victim_marks import Terminating
+from hostler.scheduling.victim_marks import Terminating, is_going
 from hostler.snapshot.placement import Placement
 from hostler.snapshot.pod_info import PodInfo
 from hostler.snapshot.store import SnapshotStore
@@ -48,6 +48,8 @@ def awaits_victims(snapshot: SnapshotView, pod: PodInfo, *, devices: bool = Fals
     if any(each and not each.nominated for each in map(snapshot.placement, record.victims)):
         return True
     if not record.attempt and pod.uid in snapshot.index(Terminating).by_preemptor:  # the last leader's
+        return True
+    if not record.attempt and any(is_going(snapshot, other) for other in node.pods):
         return True
     if any(other.terminating and record.awaits(other) for other in node.pods):
         return True

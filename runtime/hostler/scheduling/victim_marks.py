@@ -46,6 +46,14 @@ def left_behind(pods: Collection[Pod]) -> Iterator[Pod]:
             yield pod
 
 
+def is_going(snapshot: SnapshotView, pod: PodInfo) -> bool:
+    """Whether a mark that is not kube-scheduler's has sealed its fate, for whichever preemptor."""
+    if first := _named(pod.pod, _FIRST):
+        record = snapshot.placement(first)
+        return pod.terminating or record is None or record.pod.terminating
+    return pod.terminating and _named(pod.pod, _PREEMPTOR) is not None
+
+
 class Terminating(Index):
     """The UIDs of the terminating victims whose marks name their preemptor, by its UID."""
 

@@ -156,3 +156,18 @@ def test_a_job_is_told_of_its_reservation_though_other_nodes_have_room():
     assert "It has reserved 1 node" in message(
         [*nodes(1, "a", labels={"rack": "a"}), *nodes(1), *running, *big], "big/p0"
     )
+
+
+async def test_the_start_waits_for_a_pod_that_repels_the_job_from_another_node(autojump_clock):
+    term = {"labelSelector": {"matchLabels": {"app": "x"}}, "topologyKey": "rack"}
+    repelled = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+    running = free("a", 1, 8, name="on", node_name="n1", limit_h=5, labels={"app": "x"})
+    objects = [
+        *nodes(2, labels={"rack": "r"}),
+        *running,
+        *free("a", node_selector={"rack": "r"}, affinity=repelled),
+    ]
+    async with Live(objects).scheduling() as live:
+        await live.wait(2)
+        promise = live.message("a/p0").partition("is expected to start by ")[2]
+        assert seconds_of(promise.rstrip(".")) >= live.cluster.clock.now_s + 2.9 * HOUR_S
