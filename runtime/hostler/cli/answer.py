@@ -40,7 +40,8 @@ class Table(NamedTuple):
 
 @dataclass(frozen=True)
 class Answer:
-    """`result` is the JSON. `remarks` follow the `verdict`. A report's map frames the `marked` nodes."""
+    """`result` is the JSON. `remarks` follow the `verdict`. A report's map frames the `marked` nodes, and
+    only a report has room for the `details`."""
 
     command: str
     is_yes: bool
@@ -52,6 +53,7 @@ class Answer:
     marked: Sequence[str] = ()
     mark_meaning: str = ""
     moment: str = "before the plan"
+    details: Sequence[Table] = ()
 
 
 async def deliver(answer: Answer, options: AnswerOptions, scene: Callable[[], Awaitable[Document]]) -> bool:
@@ -92,7 +94,7 @@ def _report(answer: Answer, caveats: Sequence[str]) -> Report:
     notes = Table("Notes", ["note"], [(line,) for line in (*answer.remarks, *caveats)])
     records = {
         title: [dict(zip(headings, row, strict=True)) for row in rows]
-        for title, headings, rows in (notes, *answer.tables)
+        for title, headings, rows in (notes, *answer.tables, *answer.details)
     }
     page = Report(answer.command, answer.verdict, answer.moment, answer.figures, records)
     return replace(page, marked=answer.marked, mark_meaning=answer.mark_meaning)

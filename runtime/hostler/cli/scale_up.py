@@ -29,5 +29,6 @@ async def scale_up(*, node_groups: NodeGroupsFile = None, options: PricedOptions
         additions_table(result.add),
         Table("Left pending", ["pending", "why"], [(each.pod, each.message) for each in result.pending]),
     ]
-    answer = Answer("scale-up", not result.pending, verdict, result, tables)
+    details = [Table("Helped", ["pod", "node"], [(each.pod, each.node) for each in helped])]
+    answer = Answer("scale-up", not result.pending, verdict, result, tables, details=details)
     return await deliver(answer, options, partial(scene_before_plan, inputs, sandbox))

@@ -5,12 +5,12 @@ the whole backlog, and the plugin picks under the lease. Jobs that it passes ove
 cost to the queue, and only those that it tries go in flight.
 """
 
-from collections.abc import Set
+from collections.abc import Sequence, Set
 
 import msgspec
 
 from hostler.framework.backlog import WaitingJob
-from hostler.framework.events import pod_changed
+from hostler.framework.events import Change, Event, pod_changed
 from hostler.scheduling.rules import GroupKey
 from hostler.scheduling.waiting import Entry, Stage
 from hostler.snapshot.pod_info import PodInfo
@@ -143,6 +143,43 @@ class ProfileBacklog:
             self._ready.add(job)
             if any(entry.failures and (entry.refusal is None or entry.refusal.error) for entry in entries):
                 self._failed.add(job)
+
+
+class Backlogs(dict[str, ProfileBacklog]):
+    """By profile."""
+
+    def hear_news(self) -> None:
+        for backlog in self.values():
+            backlog.hear_news()
+
+    def hear_own(self, events: Sequence[object]) -> None:
+        """What a batch did. Its placements are no news to a plugin, unless that has refused other pods."""
+        for backlog in self.values():
+            changes = (each for each in events if isinstance(each, Change))
+            if any(backlog.has_refused or each.event is not Event.POD_ADDED for each in changes):
+                backlog.hear_news()
+
+    def begin_round(self) -> bool:
+        """Returns whether any is due."""
+        for backlog in self.values():
+            backlog.begin_round()
+        return any(backlog.is_due for backlog in self.values())
+
+    def take(self, now: float) -> Dispatch | None:
+        """They take turns."""
+        for name, backlog in self.items():
+            if backlog.is_due and (jobs := backlog.take(now)):
+                self[name] = self.pop(name)
+                return jobs
+        return None
+
+    def next_review(self) -> float | None:
+        return min((at for backlog in self.values() if (at := backlog.review_at()) is not None), default=None)
+
+    def review(self, now: float) -> None:
+        for backlog in self.values():
+            if (at := backlog.review_at()) is not None and at <= now:
+                backlog.hear_news()
 
 
 def _key(entry: Entry) -> GroupKey | str:

@@ -90,9 +90,7 @@ class SchedulingQueue:
         self.traffic.cause = "UnschedulablePodAdd"
         self._routing.enqueue(held, now)
         self._first_priority = None
-        for backlog in self._backlogs.values():
-            backlog.begin_round()
-        return self._stages.has_active() or any(backlog.is_due for backlog in self._backlogs.values())
+        return self._backlogs.begin_round() or self._stages.has_active()
 
     def close(self) -> None:
         """Hand out nothing more until `admit`."""
@@ -121,12 +119,9 @@ class SchedulingQueue:
         """A batch for a dispatching plugin. Those take turns with each other, and with `take`."""
         if not self._open or (self._is_dispatching and self._stages.has_active()):
             return None
-        for name, backlog in self._backlogs.items():
-            if backlog.is_due and (jobs := backlog.take(now)):
-                self._backlogs[name] = self._backlogs.pop(name)
-                self._missed, self._is_dispatching = [], True
-                return jobs
-        return None
+        if jobs := self._backlogs.take(now):
+            self._missed, self._is_dispatching = [], True
+        return jobs
 
     def take_back(self, dispatched: Dispatched) -> None:
         """Call it before `finish`. The pods that were tried go in flight only now."""
@@ -184,12 +179,7 @@ class SchedulingQueue:
             self._reject(event, now)
         self._routing.wake(changes, now)
         self._routing.wake([change for at, later in missed if at > generation for change in later], now)
-        for backlog in self._backlogs.values():  # Its own placements are no news to a plugin that is done.
-            if any(
-                isinstance(e, Change) and (backlog.has_refused or e.event is not Event.POD_ADDED)
-                for e in events
-            ):
-                backlog.hear_news()
+        self._backlogs.hear_own(events)
         while self._to_repeat:
             self._to_repeat.pop(0)(now)
 
@@ -235,8 +225,8 @@ class SchedulingQueue:
         """The snapshot has applied these changes, and so reached that generation."""
         if self._missed is not None:
             self._missed.append((generation, changes))
-        for backlog in self._backlogs.values() if changes else ():
-            backlog.hear_news()
+        if changes:
+            self._backlogs.hear_news()
         self._routing.wake(changes, now)
 
     def hurry(self, uids: Collection[str], now: float) -> None:
@@ -264,8 +254,8 @@ class SchedulingQueue:
         """Retry the pods that these plugins have rejected or gated, or will have when the batch is back."""
         if plugins and self._missed is not None:
             self._to_repeat.append(partial(self.wake_for_plugins, plugins))
-        for backlog in self._backlogs.values() if plugins else ():
-            backlog.hear_news()
+        if plugins:
+            self._backlogs.hear_news()
         parked = map(self._entries.__getitem__, self._stages.parking if plugins else ())
         self.traffic.cause = "ForceActivate"
         self.retry(
@@ -283,17 +273,13 @@ class SchedulingQueue:
                 self._routing.activate(entry, now, keep_turn=True)
 
     def next_timer(self) -> float | None:
-        due = None if self._rounds else self._stages.next_due()
-        for backlog in () if self._rounds else self._backlogs.values():
-            if (review := backlog.review_at()) is not None and (due is None or review < due):
-                due = review
-        return due
+        timers = () if self._rounds else (self._stages.next_due(), self._backlogs.next_review())
+        return min((each for each in timers if each is not None), default=None)
 
     def tick(self, now: float) -> None:
         """Activate the pods whose time is up."""
-        for backlog in () if self._rounds else self._backlogs.values():
-            if (review := backlog.review_at()) is not None and review <= now:
-                backlog.hear_news()
+        if not self._rounds:
+            self._backlogs.review(now)
         for entry in () if self._rounds else self._stages.due(now):
             self.traffic.cause = "UnschedulableTimeout" if entry.stage is Stage.PARKED else "BackoffComplete"
             self._stages.leave(entry)

@@ -22,7 +22,7 @@ from typing import Any
 from sortedcontainers import SortedList
 
 from hostler.framework.plugin import Plugin
-from hostler.scheduling.backlog import ProfileBacklog
+from hostler.scheduling.backlog import Backlogs, ProfileBacklog
 from hostler.scheduling.parking import Parking
 from hostler.scheduling.rules import GroupKey
 from hostler.scheduling.waiting import Entry, QueueStatistics, Stage, Traffic
@@ -36,7 +36,7 @@ class Stages:
 
     def __init__(self, *, rounds: bool) -> None:
         self._rounds = rounds
-        self.backlogs: dict[str, ProfileBacklog] = {}
+        self.backlogs = Backlogs()
         self._in_backlog: dict[str, Entry] = {}
         self.entries: dict[str, Entry] = {}
         self.groups: dict[GroupKey, dict[str, Entry]] = {}
