@@ -5,6 +5,7 @@ import json
 import re
 from base64 import b64decode
 
+from hostler.manifests import save
 from hostler.testing import make_node, make_pod
 
 OBJECTS = [make_node("a"), make_pod("web", cpu=1), make_pod("giant", cpu=20)]
@@ -37,3 +38,9 @@ def test_explain_reports_blockers_beside_its_json(hostler, tmp_path):
     assert (ran.status, data["verdict"]) == (1, "0 of 1 pod would get a node.")
     assert data["tables"]["What is in the way"][0]["blocker"] == ran.json["pods"][0]["blockers"][0]["detail"]
     assert data["pending"]["count"] == 1
+
+
+def test_scale_up_reports_the_pods_that_it_helps(hostler, tmp_path):
+    save([make_node("large", cpu=32)], groups := tmp_path / "groups.json")
+    hostler("scale-up", "--node-groups", groups, "--report", file := tmp_path / "r.html", objects=OBJECTS)
+    assert [row["pod"] for row in data_of(file)["tables"]["Helped"]] == ["default/giant"]

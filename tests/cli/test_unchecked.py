@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.manifests.samples import manifest, pod, template
+from tests.plugins.queues import teams
 
 NODE = manifest("Node", "n1", status={"allocatable": {"cpu": "4", "memory": "8Gi", "pods": "10"}})
 ROLLOUT = {
@@ -53,3 +54,10 @@ def test_a_cluster_can_be_scaled_up_from_nothing(hostler):
     ran = hostler("scale-up", "-f", "pod.json", "--node-groups", "node.json", "-o", "json")
     assert ran.status == 0
     assert ran.json["add"][0]["count"] == 1
+
+
+@pytest.mark.parametrize(("config", "status", "warns"), [("default", 0, True), ("batch", 1, False)])
+def test_a_profile_that_ignores_the_inputs_queues_says_so(hostler, config, status, warns):
+    objects = [*teams.nodes(1), teams.flavor(), *teams.kueue("a", 0), *teams.pods("a")]
+    ran = hostler("simulate", "--config", config, objects=objects)
+    assert (ran.status, "does not follow the quotas of the queues a" in ran.err) == (status, warns)

@@ -129,12 +129,13 @@ class Queues(Plugin):
             yield OVER_QUOTA, None
         elif binding and not is_promised and not reservations.leaves_quota(queue, option.demand, binding):
             yield QUOTA_RESERVED, None
-        if snapshot.nominations and ledger.usage.borrows(queue, option.demand):
-            # A nomination holds no room against a higher priority, but a borrower must not take it back.
+        if snapshot.nominations:
+            # A nomination holds no room against a higher priority, but the victims must not take it back.
             lower = (each for each in snapshot.nominations if each.pod.priority < pod.priority)
-            names = [
+            names = {
                 each.node_name for each in lower if ledger.charges[each.pod.uid].queue not in (None, queue)
-            ]
+            }
+            names.discard(nomination.node_name if nomination else "")
             yield BEING_RECLAIMED, snapshot.nodes.names().is_in(names)
 
     def alternatives(self, pods: Sequence[PodInfo]) -> Sequence[Mapping[PodTemplate, Mask]]:

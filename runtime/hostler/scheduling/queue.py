@@ -267,7 +267,9 @@ class SchedulingQueue:
         if uids and self._missed is not None:
             self._to_repeat.append(partial(self.pardon, uids))
         self.traffic.cause = "ForceActivate"
-        for entry in filter(None, map(self._entries.get, uids)):
+        pardoned = list(filter(None, map(self._entries.get, uids)))
+        groups = dict.fromkeys(entry.group for entry in pardoned if entry.group)  # each failed as one
+        for entry in *pardoned, *(entry for key in groups for entry in self._stages.groups[key].values()):
             if entry.stage in (Stage.PARKED, Stage.PENALTY):
                 self._stages.leave(entry)
                 self._routing.activate(entry, now, keep_turn=True)

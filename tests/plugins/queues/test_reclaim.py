@@ -139,3 +139,10 @@ async def test_a_workloads_priority_takes_the_place_of_its_pods():
         {"a": 1},
         {"a": 1},
     )
+
+
+async def test_victims_do_not_take_their_room_back_where_guarantees_exceed_the_nodes():
+    nominee = pods("b", 1, 6, status={"nominatedNodeName": "n0"})
+    objects = [*nodes(1), flavor(), *kueue("a", 6), *kueue("b", 6, reclaim="Any"), *nominee]
+    result = await simulate([*objects, *pods("a", 1, 4, priority=10)], [batch()])
+    assert ([each.pod for each in result.placed], result.preempted) == (["b/p0"], [])

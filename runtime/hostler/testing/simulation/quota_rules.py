@@ -76,12 +76,8 @@ def unjust_reclaim(
     victims: Sequence[Charge],
     surely: Sequence[Charge],
     maybe: Sequence[Charge],
-    lasting: Collection[str],
 ) -> Iterator[str]:
-    """Beside the victims, `surely` are the charges that must be counted, and `maybe` all that may.
-
-    The `lasting` jobs keep some pods with a node.
-    """
+    """Beside the victims, `surely` are the charges that must be counted, and `maybe` all that may."""
     if (team := job[0].team) is None:
         return
     for other in dict.fromkeys(each.team for each in victims if each.team and each.team is not team):
@@ -89,15 +85,15 @@ def unjust_reclaim(
         if all(borrows(each, job[0].flavor, [*surely, *job]) for each in own_side):
             yield f"queue {team.name} would borrow, and reclaims from {other.name}"
         for level in (each for each in other.lineage() if each not in team.lineage()):
-            units = _units([each for each in victims if each.team and level in each.team.lineage()], lasting)
+            units = _units([each for each in victims if each.team and level in each.team.lineage()])
             # Some unit must be able to go last, from a queue that still borrows.
             if not any(borrows(level, each.flavor, [*maybe, *unit]) for unit in units for each in unit):
                 yield f"it reclaims from queue {level.name}, which is within its guarantee"
 
 
-def _units(victims: Sequence[Charge], lasting: Collection[str]) -> list[list[Charge]]:
-    """A gang of which nothing stays goes in one step, and other pods one by one."""
+def _units(victims: Sequence[Charge]) -> list[list[Charge]]:
+    """A gang may go whole in one step, and so may the part of it that turns out to be enough."""
     units = defaultdict(list)
     for each in victims:
-        units[each.pod.key if job_of(each.pod) in lasting else job_of(each.pod)].append(each)
+        units[job_of(each.pod)].append(each)
     return list(units.values())

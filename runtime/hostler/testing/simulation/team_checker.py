@@ -70,10 +70,7 @@ class TeamChecker:
         oldest = min(self._charges(attempt.new), key=lambda each: each.pod.metadata.creation_timestamp)
         for victim in victims:
             yield from against_policy(oldest, victim)
-        lasting = {job_of(each.pod.pod) for each in rest if not each.nominated}
-        yield from unjust_reclaim(
-            job, victims, self._surely(attempt, rest), self._maybe(attempt, rest), lasting
-        )
+        yield from unjust_reclaim(job, victims, self._surely(attempt, rest), self._maybe(attempt, rest))
         if job[0].team and any(each.team not in (None, job[0].team) for each in victims):
             self._note("reclaimed", f"for {job[0].pod.key}")
 
