@@ -110,6 +110,7 @@ class Catalog:
         self._lent_from_nodes = {
             (queue.root, key) for queue in others for key, quota in queue.quotas.items() if quota.unlent
         }
+        self.keeps_room = bool(self._lent_from_nodes)
         self._flavors = {f.name: f for queue in others for group in queue.groups for f in group.flavors}
         self._capacities: dict[tuple[Queue, FlavorResource], float] = {}
         self._outside, self._unchecked_flavors = Counter[FlavorResource](), tuple(args.flavors)

@@ -174,6 +174,16 @@ class Ledger:
             if queue:
                 self.usage.add(queue, demand)
 
+    def crowds_out(self, pod: PodInfo, queue: Queue, demand: Demand) -> bool:
+        """A pod in no queue lowers what all queues may have beside what is not lent. Whether this one would
+        leave too little for the demand."""
+        taken = {key: pod.requests[key[1]] for key in demand if pod.requests.get(key[1])}
+        before = dict(queue.root.quotas)
+        self.catalog.count_outside(taken, 1)
+        is_short = queue.root.quotas != before and not self.usage.fits(queue, demand)
+        self.catalog.count_outside(taken, -1)
+        return is_short
+
     def in_eviction_order(self, queue: Queue) -> Iterable[Charge]:
         """Those that are leaving, then by priority, and then the newest first."""
         if queue not in self._in_order:

@@ -29,8 +29,8 @@ from hostler_plugins.queues.demands import Option, nodes_of, options_of
 from hostler_plugins.queues.dispatcher import Dispatcher
 from hostler_plugins.queues.jobs import Lines, largest_of, problem_of
 from hostler_plugins.queues.reclaim import Reclaim
-from hostler_plugins.queues.reservations import Reservations, is_pinned
-from hostler_plugins.queues.time_limits import limit_of
+from hostler_plugins.queues.reservations import Reservation, Reservations, is_pinned
+from hostler_plugins.queues.time_limits import UNKNOWN, limit_of
 from hostler_plugins.queues.tree import Queue
 from hostler_plugins.queues.waits import Waits
 
@@ -121,8 +121,7 @@ class Queues(Plugin):
         if reservations.first in binding:
             yield NODE_RESERVED, reservations.nodes(but=nomination.node_name if nomination else "")
         if queue is None:
-            if (first := reservations.first) and first in binding and reservations.loses_quota_to(first, pod):
-                yield QUOTA_RESERVED, snapshot.nodes.matching(first.forecast.option.selector)
+            yield from ((QUOTA_RESERVED, mask) for mask in self._promised_flavors(pod, binding))
             return
         is_promised = nomination and ledger.charges[pod.uid].demand == option.demand
         if not ledger.usage.fits(queue, option.demand):
@@ -137,6 +136,22 @@ class Queues(Plugin):
             }
             names.discard(nomination.node_name if nomination else "")
             yield BEING_RECLAIMED, snapshot.nodes.names().is_in(names)
+
+    def _promised_flavors(self, pod: PodInfo, binding: list[Reservation]) -> Iterator[Mask]:
+        """Where a pod in no queue would take the quota of a job that has reserved, or of a nominee that would
+        only evict it again."""
+        snapshot, ledger, first = self.handle.snapshot, self._ledger, self._reservations.first
+        if first and first in binding and first.job.queue and first.forecast.start_s < UNKNOWN:
+            option = first.forecast.option
+            if ledger.crowds_out(pod, first.job.queue, option.demand):
+                yield snapshot.nodes.matching(option.selector)
+        for nomination in snapshot.nominations if ledger.catalog.keeps_room else ():
+            charge = ledger.charges[nomination.pod.uid]
+            if charge.queue and charge.pod.priority > pod.priority:
+                with ledger.without(charge.pod.uid):
+                    is_short = ledger.crowds_out(pod, charge.queue, charge.demand)
+                options = ledger.options(charge.pod, charge.queue) if is_short else ()
+                yield from (snapshot.nodes.matching(o.selector) for o in options if o.demand == charge.demand)
 
     def alternatives(self, pods: Sequence[PodInfo]) -> Sequence[Mapping[PodTemplate, Mask]]:
         """For gangs: the largest members share a flavor, that of the running ones if there are any."""

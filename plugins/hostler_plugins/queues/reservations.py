@@ -170,6 +170,9 @@ class Reservations:
             quota_s = forecaster.quota_free_at(job.queue, old.option, counting_others=True)
             old = old if quota_s <= max(old.start_s, self._handle.now_s) else None
         best = old if old and (new is None or old.start_s < new.start_s) else new
+        if best is None and reservation is self.first and self._handle.snapshot.nominations:
+            reservation.basis = None  # A forecast leaves out nodes with nominees, so it is made again.
+            return
         if best is None:
             self.release(job)
             self._fail(job)
@@ -241,18 +244,6 @@ class Reservations:
         for owner, amounts in reserved:
             usage.add(owner, amounts, -1)
         return fits
-
-    def loses_quota_to(self, reservation: Reservation, pod: PodInfo) -> bool:
-        """A pod in no queue lowers what all queues may have beside what is not lent."""
-        queue, demand, ledger = reservation.job.queue, reservation.forecast.option.demand, self._ledger
-        taken = {key: pod.requests[key[1]] for key in demand if pod.requests.get(key[1])}
-        if not (queue and taken) or reservation.forecast.start_s >= UNKNOWN:
-            return False
-        before = dict(queue.root.quotas)
-        ledger.catalog.count_outside(taken, 1)
-        is_short = queue.root.quotas != before and not ledger.usage.fits(queue, demand)
-        ledger.catalog.count_outside(taken, -1)
-        return is_short
 
     def nodes(self, but: str = "") -> Mask:
         """Those that are reserved."""

@@ -146,3 +146,11 @@ async def test_victims_do_not_take_their_room_back_where_guarantees_exceed_the_n
     objects = [*nodes(1), flavor(), *kueue("a", 6), *kueue("b", 6, reclaim="Any"), *nominee]
     result = await simulate([*objects, *pods("a", 1, 4, priority=10)], [batch()])
     assert ([each.pod for each in result.placed], result.preempted) == (["b/p0"], [])
+
+
+async def test_a_pod_in_no_queue_leaves_a_nominee_its_quota_beside_what_is_not_lent():
+    queues = {"a": {"namespaces": ["a"]}, "b": {"quotas": [{"guarantee": 8, "lending_limit": 0}]}}
+    nominee = pods("a", 1, 8, queue=None, priority=10, status={"nominatedNodeName": "n0"})
+    objects = [*nodes(2), *nominee, *pods("other", queue=None)]
+    (found,) = await explain(objects, [batch(queues=queues)], pods=["other/p0"])
+    assert found.node is None

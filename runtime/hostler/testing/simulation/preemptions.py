@@ -9,6 +9,9 @@ from hostler.scheduling.outcomes import Decision
 from hostler.testing.simulation.history import History, Horizon
 from hostler.testing.simulation.rules import job_of, priority_of
 
+_MAX_VICTIMS = 300
+"""Far more than a run has pods. A loop of evictions takes almost no virtual time, so nothing else ends it."""
+
 
 class _UnderWay(NamedTuple):
     decision: Decision
@@ -67,6 +70,8 @@ class Preemptions:
     def requested(self, victim_uid: str, horizon: Horizon) -> Iterator[str]:
         """A scheduler is about to ask for an eviction."""
         self._requested.add(victim_uid)
+        if len(self._requested) > _MAX_VICTIMS:
+            yield "pods are evicted without end"
         if not (claims := self._claims[victim_uid]):
             yield "it is nobody's victim"
         elif not any(self._may_stand(each, horizon) or self._has_begun(each, victim_uid) for each in claims):
