@@ -218,7 +218,10 @@ class SchedulingQueue:
             self._to_repeat.append(partial(self.release, uid, nominated=True))
         elif entry and (entry.stage is Stage.IN_FLIGHT) != nominated:
             self._stages.leave(entry)
-            self._routing.count_failure(entry, entry.refusal if nominated else None, now)
+            # Without a refusal, a job counts as `Backlog.failed`, and so its plugin has it tried again.
+            self._routing.count_failure(
+                entry, entry.refusal if nominated and not entry.backlog else None, now
+            )
             self._stages.enter(entry, Stage.PENALTY, entry.ready_at)
 
     def wake(self, generation: int, changes: Sequence[Change], now: float) -> None:
