@@ -19,6 +19,7 @@ import trio
 
 from benchmarks import figures
 from hostler import Decision, EmbeddedCluster, Scheduler, load_config
+from hostler.cli.inputs import calm_collector
 from hostler.objects import ClusterQueue, Cohort, LocalQueue, Object, Pod, ResourceFlavor, from_data
 from hostler.testing import make_node, make_pod
 
@@ -92,6 +93,7 @@ async def place(objects: Sequence[Object]) -> tuple[list[Pod], float]:
 
     async with Scheduler(embedded, load_config("batch").profiles, every_pod=True, paused=True) as scheduler:
         scheduler.observe(hear)
+        calm_collector(short_pauses=True)  # as `serve` does
         started = perf_counter()
         await scheduler.settle()
     return [pod for pod in embedded.objects(Pod) if pod.spec.node_name], ends[0] - started

@@ -31,6 +31,19 @@ def test_no_seed_with_teams_breaks_a_guarantee_and_together_they_put_every_rule_
     assert happened >= {"reclaimed", "evicted from a gang", "reserved", "backfilled", "started as promised"}
 
 
+@pytest.mark.parametrize(
+    "seed",
+    [
+        pytest.param(1810, id="evictions fail for a job that is then passed over"),
+        pytest.param(4369, id="a plugin that hung on a gang answers again"),
+        pytest.param(4724, id="a preemption on reserved nodes"),
+        pytest.param(10670, id="a new leader finds a victim gang marked for another pod"),
+    ],
+)
+def test_seeds_with_rare_events_among_teams(seed):
+    assert run_simulation(seed, teams=True)
+
+
 def test_a_seed_gives_the_same_run_in_every_process():
     command = [sys.executable, "-m", "hostler.testing.simulation", "0", "--count", "5", "--verbose"]
     one, other = (
