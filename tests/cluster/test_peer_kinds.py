@@ -1,11 +1,21 @@
 """The objects of Kueue, Volcano, KAI and scheduler-plugins, on an API server."""
 
+import structlog
+from msgspec.structs import replace
 from structlog.testing import capture_logs
 
 from hostler import Scheduler
 from hostler.actors import informer
 from hostler.cli.inputs import Options, read_cluster
-from hostler.objects import ClusterQueue, NativePodGroup, Pod, PodGroup, VolcanoPodGroup, from_data
+from hostler.objects import (
+    ClusterQueue,
+    NativePodGroup,
+    ObjectMeta,
+    Pod,
+    PodGroup,
+    VolcanoPodGroup,
+    from_data,
+)
 from hostler.testing import make_node, make_pod
 from tests.cluster.custom_resources import PEER_KINDS
 from tests.cluster.test_watches import finish, is_bound, settled
@@ -20,9 +30,8 @@ async def test_every_kind_is_read(control_plane, custom_resources):
     custom_resources.install(*PEER_KINDS)
     control_plane.create(SAMPLES[kind] for kind in PEER_KINDS)
     objects, _ = await read_cluster(Options(kubeconfig=control_plane.kubeconfig))
-    assert {type(obj): obj.spec for obj in objects if type(obj) in PEER_KINDS} == {
-        kind: from_data(kind, SAMPLES[kind]).spec for kind in PEER_KINDS
-    }
+    read = {type(obj): replace(obj, metadata=ObjectMeta()) for obj in objects if type(obj) in PEER_KINDS}
+    assert read == {kind: from_data(kind, SAMPLES[kind] | {"metadata": {}}) for kind in PEER_KINDS}
 
 
 async def test_older_versions_are_read_as_the_newest(control_plane, cluster, custom_resources):
@@ -45,6 +54,7 @@ async def test_a_kind_that_is_installed_later_is_followed(
     control_plane.create(
         [make_node("n"), *members(2, annotations={"scheduling.k8s.io/group-name": "sample"})]
     )
+    structlog.reset_defaults()  # A command that ran in this process has raised the level.
     with capture_logs() as logs:
         async with Scheduler(cluster):
             waiting = await settled(cluster, Pod, ["p0"], lambda pod: pod.status.condition("PodScheduled"))
