@@ -55,11 +55,6 @@ def group_object(snapshot: SnapshotView, pod: PodTemplate) -> Object | None:
     return snapshot.get(kind, f"{pod.namespace}/{name}") if kind else None
 
 
-def bears_on(changed: object, gang: str | None) -> bool:
-    """Whether a change to this object, which is of one of ``KINDS``, may change the gang's rules."""
-    return isinstance(changed, KINDS) and changed.key == gang
-
-
 def check(pod: PodTemplate) -> Status | None:
     """Refuses a pod that was meant to be in a gang and would be placed alone."""
     annotations = pod.annotations

@@ -13,7 +13,7 @@ from weakref import WeakSet
 from hostler import Change, Event, GroupTrial, Handle, Mask, NodeView, Plugin, PodInfo, PodTemplate, Status
 from hostler.objects import Pod, Topology
 
-from .declarations import KINDS, Rules, bears_on, check, check_forms, gang_of, rules_of, succeeded
+from .declarations import KINDS, Rules, check, check_forms, gang_of, rules_of, succeeded
 from .members import Members
 from .pod_sets import check_topology, group_of, is_of_a_job, pod_set_of
 from .search import Search
@@ -164,7 +164,7 @@ class Gangs(Plugin):
                 return False
         changed = change.new or change.old
         if isinstance(changed, KINDS):
-            return bears_on(changed, gang_of(pod))
+            return changed.key == gang_of(pod)
         if isinstance(changed, Pod):
             return group_of(pod) is not None and group_of(PodInfo(changed).template) == group_of(pod)
         return True

@@ -18,7 +18,7 @@ from hostler_plugins.queues.demands import Option, nodes_of
 from hostler_plugins.queues.jobs import Job, Requests
 from hostler_plugins.queues.room import suitable
 from hostler_plugins.queues.time_limits import OVERRUN_S, UNKNOWN, end_of
-from hostler_plugins.queues.tree import Queue
+from hostler_plugins.queues.tree import Queue, is_device
 
 Times = NDArray[np.float64]
 
@@ -158,7 +158,7 @@ class Forecaster:
         """For each size of member: the rows that could ever take one, in order, all rows' times, and how many
         members there are. Of nodes that are free at the same time, the emptiest comes first."""
         nodes, found = self._snapshot.nodes, []
-        largest = max(job.sizes, key=lambda size: sum(amount for name, amount in size[1] if "/" in name))
+        largest = max(job.sizes, key=lambda size: sum(amount for name, amount in size[1] if is_device(name)))
         for size in job.sizes:
             pod, requests, count = size
             times = self._times(pod, requests)
@@ -174,7 +174,9 @@ class Forecaster:
             ] = False
             rows = usable.nonzero()[0]
             main = max(
-                (name for name, _ in requests), key=lambda name: ("/" in name, name == "cpu"), default="pods"
+                (name for name, _ in requests),
+                key=lambda name: (is_device(name), name == "cpu"),
+                default="pods",
             )
             found.append(
                 (rows[np.lexsort((-nodes.free(main)[rows].astype(float), times[rows]))], times, count)

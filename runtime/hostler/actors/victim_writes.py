@@ -12,7 +12,8 @@ from hostler.cluster.errors import ClusterError, Conflict, NotFound, Unavailable
 from hostler.cluster.protocol import Cluster, Notice
 from hostler.objects import Pod
 from hostler.scheduling.outcomes import Rejection
-from hostler.scheduling.victim_marks import SPARED, is_marked, mark
+from hostler.scheduling.victim_marks import SPARED, mark
+from hostler.snapshot.placement import is_marked
 from hostler.snapshot.pod_info import PodInfo
 
 _log = structlog.get_logger()

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 
 from hostler.objects import Condition, Pod
-from hostler.snapshot.placement import PREEMPTED
+from hostler.snapshot.placement import PREEMPTED, is_marked
 from hostler.snapshot.pod_info import PodInfo
 from hostler.snapshot.view import Index, SnapshotView
 
@@ -26,11 +26,6 @@ def mark(profile: str, preemptor: PodInfo | None, first_of_gang: PodInfo | None)
     if first_of_gang:
         message += f" (its whole gang goes, from pod {first_of_gang.uid})"
     return Condition(_TYPE, "True", PREEMPTED, message)
-
-
-def is_marked(pod: Pod) -> bool:
-    found = pod.status.condition(_TYPE)
-    return found is not None and (found.status, found.reason) == ("True", PREEMPTED)
 
 
 def _named(pod: Pod, role: re.Pattern[str]) -> str | None:

@@ -2,10 +2,16 @@
 
 import msgspec
 
-from hostler.objects import Object
+from hostler.objects import Object, Pod
 from hostler.snapshot.pod_info import PodInfo
 
 PREEMPTED = "PreemptionByScheduler"
+
+
+def is_marked(pod: Pod) -> bool:
+    """Whether a scheduler has marked it as a victim."""
+    mark = pod.status.condition("DisruptionTarget")
+    return mark is not None and (mark.status, mark.reason) == ("True", PREEMPTED)
 
 
 class Placement(msgspec.Struct, frozen=True, gc=False):
@@ -30,6 +36,4 @@ class Placement(msgspec.Struct, frozen=True, gc=False):
         """
         if other.uid in self.victims:
             return True
-        is_leaving = other.terminating and other.priority < self.pod.priority
-        mark = other.pod.status.condition("DisruptionTarget") if is_leaving else None
-        return mark is not None and (mark.status, mark.reason) == ("True", PREEMPTED)
+        return other.terminating and other.priority < self.pod.priority and is_marked(other.pod)

@@ -10,6 +10,7 @@ from hostler import objects as k8s
 from hostler.load.jobs.traces import JobTrace
 from hostler.load.trace_objects import node_object
 from hostler.objects import Object, ObjectMeta, Pod, Quantity
+from hostler.workloads.queued_jobs import gang_annotations
 
 GPU = "nvidia.com/gpu"
 _LABEL_LENGTH = 63
@@ -49,7 +50,7 @@ class JobObjects:
         pod_count, gpu_count = self.shape(job.gpu_count) or (0, 0)
         # Pods that arrive together take their turns by name, so names sort as the file does.
         name = f"{index:0{self._digit_count}}-{_stem(job.name)}" + (f"-{try_number}" if try_number else "")
-        gang = {"hostler/gang": name, "hostler/gang-min-member": str(pod_count)} if pod_count > 1 else {}
+        gang = gang_annotations(name, pod_count) if pod_count > 1 else {}
         names = [f"{name}-{member}" for member in range(pod_count)] if gang else [name] * pod_count
         spec, namespace = _spec(gpu_count, job.limit_s, job.priority), self._namespaces[job.team]
         return [
