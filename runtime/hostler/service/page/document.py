@@ -13,7 +13,7 @@ from string import Template
 
 import msgspec
 
-_STYLES = ("uplot/uPlot.min.css", "page.css")
+_STYLES = ("uplot/uPlot.min.css", "page.css", "report.css")
 _SCRIPTS = (
     "uplot/uPlot.iife.min.js",
     "elements.js",
@@ -24,6 +24,7 @@ _SCRIPTS = (
     "map.js",
     "lists.js",
     "details.js",
+    "report.js",
     "main.js",
 )
 """They share one scope, in this order."""

@@ -1,6 +1,6 @@
 // The figures, lists and tables of the page.
 
-const MAX_CAUSES = 50, MAX_ROWS = 200;
+const MAX_CAUSES = 50;
 
 function showTiles(figures) {
   const shown = (value) => (typeof value === "number" ? number(value) : value);
@@ -50,36 +50,6 @@ function showDecisions({ decisions }) {
     node ? link("node", node) : [el("span.bad", error ? "Error: " : "Pending: "), nominated ? `it preempts on ${nominated}` : gist(message ?? "")];
   const rows = decisions.map((each) => [el("span.dim", clockTime(each.time)), link("pod", each.pod), outcome(each)]);
   showList("recent", rows.length ? table(["Time", "Pod", "Outcome"], rows) : el("p.dim", "No pod has been tried yet."));
-}
-
-/** A list of records that have the same fields, with links wherever a field names a pod or a node. */
-function recordTable(records, shown = MAX_ROWS) {
-  const fields = Object.keys(records[0]);
-  const cell = (field, value) => {
-    if (Array.isArray(value)) return value.length > 4 ? `${value.slice(0, 3).join(", ")}, … (${value.length})` : value.join(", ");
-    if (field === "message") return gist(value);
-    const kind = ["pod", "node"].find((each) => source.has(each, value));
-    return kind ? link(kind, value) : value;
-  };
-  const rows = records.slice(0, shown).map((record) => fields.map((field) => cell(field, record[field])));
-  const holder = el("div.scroll", table(fields.map((field) => capitalised(field.replaceAll("_", " "))), rows));
-  if (records.length > shown) {
-    const more = el("button", `Show more of ${number(records.length)}`);
-    more.onclick = () => {
-      const longer = recordTable(records, 5 * shown), { scrollTop } = holder;
-      holder.replaceWith(longer);
-      Object.assign(longer, { scrollTop, tabIndex: 0 }).focus();
-    };
-    holder.append(more);
-  }
-  return holder;
-}
-
-function showTables(tables) {
-  const filled = Object.entries(tables).filter(([, records]) => records.length);
-  const card = ([title, records]) =>
-    el("section.card", el("h2", title, el("span.dim", ` · ${number(records.length)}`)), recordTable(records));
-  fill(byId("tables"), filled.map(card));
 }
 
 /** The pods of a dry run do not exist, so they are no links. */

@@ -123,25 +123,6 @@ function startLive() {
   return poll();
 }
 
-async function startReport(packed) {
-  source = await ReportSource.unpack(packed);
-  const { report } = source;
-  document.title = `Hostler ${report.command}`;
-  main.hidden = false;
-  showStatus(`Report of ${report.command} · ${profileNames(report.profiles)}`);
-  fill(byId("verdict"), report.verdict);
-  byId("nodes-title").append(el("span.dim", ` · ${report.moment}`));
-  showTiles({ Nodes: report.nodes.count, ...report.figures, ...useFigures(report.nodes) });
-  showPending(report.pending);
-  const placed = report.explain.filter((each) => each.current_node).map((each) => el("li", link("pod", each.pod)));
-  fill(byId("explained"), placed.length ? el("ul", placed) : el("p.dim", "No pod is placed."));
-  showTables(report.tables);
-  charts.show(report.charts);
-  Object.assign(map, { resource: report.resource, marks: { meaning: report.mark_meaning, nodes: report.marked } });
-  await map.load();
-  await showDetails();
-}
-
 watchTheme();
 watchDetails();
 if (byId("data").textContent) startReport(byId("data").textContent);
