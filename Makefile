@@ -14,7 +14,7 @@ install-all: .venv/installed-browser $(CONTROL_PLANES)
 test: .venv/installed-dev
 	$(BIN)/pytest
 
-test-browser: .venv/installed-browser
+test-browser: .venv/installed-browser .control-plane/bin/kube-scheduler
 	$(BIN)/pytest tests/browser
 
 test-cluster: .venv/installed-dev $(CONTROL_PLANES)

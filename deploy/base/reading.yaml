@@ -55,6 +55,20 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaimtemplates]
     verbs: [list]
+  # The workloads of a dry run that is played as a rollout.
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    verbs: [list]
+  - apiGroups: [autoscaling]
+    resources: [horizontalpodautoscalers]
+    verbs: [list]
+  - apiGroups: [batch]
+    resources: [cronjobs]
+    verbs: [list]
+  # To show how a pod has ended. Finished pods are not watched.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get]
   # The server's feature gates. Without this rule, those of its version are assumed.
   - nonResourceURLs: [/metrics]
     verbs: [get]

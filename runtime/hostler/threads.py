@@ -11,6 +11,12 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
+def backend_name() -> str:
+    """Of the event loop that runs the calling task."""
+    trio = sys.modules.get("trio")
+    return "trio" if trio and trio.lowlevel.in_trio_task() else "asyncio"
+
+
 class LoopThread:
     """The thread whose event loop is using an object, for as long as one is."""
 
@@ -22,9 +28,8 @@ class LoopThread:
     def claimed(self) -> Iterator[None]:
         """Enter it from a task. Claims nest."""
         self.check()
-        trio = sys.modules.get("trio")
-        if trio and trio.lowlevel.in_trio_task():
-            self._run_soon = trio.lowlevel.current_trio_token().run_sync_soon
+        if backend_name() == "trio":
+            self._run_soon = sys.modules["trio"].lowlevel.current_trio_token().run_sync_soon
         else:
             self._run_soon = asyncio.get_running_loop().call_soon_threadsafe
         self._ident = get_ident()

@@ -38,7 +38,8 @@ def browser():
 @pytest.fixture
 def page(browser):
     """A tab. An uncaught error in it fails the test, as does anything that its own policy has to block."""
-    with browser.new_context(viewport={"width": 1400, "height": 900}, color_scheme="light") as context:
+    window = {"width": 1400, "height": 900}
+    with browser.new_context(viewport=window, color_scheme="light", ignore_https_errors=True) as context:
         page, errors = context.new_page(), []
         page.on("pageerror", lambda error: errors.append(error.stack))
         page.on("console", lambda line: "Content Security Policy" in line.text and errors.append(line.text))
@@ -60,6 +61,9 @@ class Served:
     def add(self, *objects):
         save(objects, file := self._folder / "added.json")
         httpx.post(f"{self.url}/api/objects", content=file.read_bytes(), trust_env=False).raise_for_status()
+
+    def delete(self, kind, key):
+        httpx.delete(f"{self.url}/api/objects/{kind}/{key}", trust_env=False).raise_for_status()
 
 
 @pytest.fixture

@@ -1,5 +1,7 @@
 """The clusters that the tests look at, and how they read the page."""
 
+import json
+
 from hostler.testing import make_node, make_pod
 
 NODES = [
@@ -28,3 +30,26 @@ def colour_of(page, node):
         return `#${[r, g, b].map((channel) => channel.toString(16).padStart(2, "0")).join("")}`;
     }"""
     return page.evaluate(script, node)
+
+
+def try_manifest(page, *documents):
+    """Returns the element with the outcome."""
+    page.get_by_label("Manifest").fill("\n---\n".join(map(json.dumps, documents)))
+    page.get_by_role("button", name="Try it").click()
+    return page.locator("#outcome")
+
+
+def find(page, query):
+    page.keyboard.press("/")
+    page.keyboard.type(f"{query}\n")
+    return details(page)
+
+
+def sticks_out(page):
+    """The texts that are cut off by the window's edge, or that make a list scroll sideways."""
+    script = """() => [...document.querySelectorAll("a, td, p, h2, h3, .scroll")]
+        .filter((each) => each.checkVisibility() && !each.closest(".scores"))
+        .filter((each) => each.getBoundingClientRect().right > innerWidth
+            || (each.scrollWidth > each.clientWidth + 1 && each.clientWidth && !each.querySelector(".bad")))
+        .map((each) => each.textContent)"""
+    return page.evaluate(script)

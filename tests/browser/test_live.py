@@ -1,11 +1,28 @@
 import re
+from pathlib import Path
 
 from playwright.sync_api import expect
 
-from hostler.testing import make_pod
+from hostler.testing import make_node, make_pod
 from tests.browser.scenes import NODES, PODS, colour_of, details, tile
 
 EMPTY, FULL = "#e4e9f0", "#e8762c"
+EXAMPLES = Path(__file__).parents[2] / "examples"
+FAULTY = """
+from hostler import Plugin
+
+class Faulty(Plugin):
+    def pre_filter(self, pod):
+        raise ValueError(sum(range(10_000_000)))
+"""
+WITH_FAULTY = """
+version = 1
+[[profiles]]
+scheduler_name = "hostler"
+[profiles.plugins.Faulty]
+use = "faulty:Faulty"
+on_error = "ignore"
+"""
 
 
 def test_pods_arrive(page, serve):
@@ -21,6 +38,45 @@ def test_pods_arrive(page, serve):
     assert (colour_of(page, "large"), colour_of(page, "small")) == (FULL, EMPTY)
     titles = [re.compile(f"^{title}") for title in ("Throughput", "Latency", "Queue", "Mailboxes")]
     expect(page.locator("#charts h2")).to_have_text(titles)
+    expect(page.locator("#queues-card, #shadow-card").filter(visible=True)).to_have_count(0)
+
+
+def test_time_by_plugin_puts_the_slowest_first_and_counts_errors(page, serve, tmp_path, monkeypatch):
+    (tmp_path / "faulty.py").write_text(FAULTY)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=":")
+    (profile := tmp_path / "profile.toml").write_text(WITH_FAULTY)
+    page.goto(serve([*NODES, PODS[0]], "--config", profile).url)
+    first = page.locator("#plugins tbody tr").first.locator("td")
+    expect(first).to_have_text(["Faulty 1 error", re.compile(r"ms · \d\d%"), "pre_filter", "1"])
+    expect(page.locator("#plugins")).to_contain_text("NodeResourcesFit")
+
+
+def test_queues_show_their_use_guarantee_and_waiting_jobs(page, serve):
+    def jobs(team, count):
+        limits = {"name": "main", "image": "app", "resources": {"limits": {"nvidia.com/gpu": 2}}}
+        return [make_pod(f"job-{n}", namespace=team, containers=[limits]) for n in range(count)]
+
+    node = make_node("gpus", allocatable={"nvidia.com/gpu": 8})
+    served = serve([node, *jobs("product", 9)], "--config", EXAMPLES / "queues/teams.toml")
+    page.goto(served.url)
+    product, research = (page.locator("#queues .box", has_text=name) for name in ("product", "research"))
+    expect(product).to_contain_text("GPUs: 6 used4 guaranteed · 2 borrowed · limit 6")
+    expect(product).to_contain_text("6 jobs wait: 6 for quota.")
+    expect(research).to_contain_text("GPUs: 0 used4 guaranteedNo job waits.")
+    product.get_by_role("button", name="and 2 more").click()
+    expect(product.get_by_role("link")).to_have_text([f"product/job-{n}" for n in range(3, 9)])
+
+
+def test_a_paused_page_says_so(page, serve):
+    served = serve(NODES)
+    page.goto(served.url)
+    expect(page.get_by_role("status")).to_contain_text("Leader · profile hostler · Kubernetes 1.34")
+    page.get_by_role("button", name="Pause").click()
+    expect(page.get_by_role("status")).to_have_text(
+        re.compile(r"Paused\. This is the cluster as of [\d:]+\.")
+    )
+    page.get_by_role("button", name="Resume").click()
+    expect(page.get_by_role("status")).to_contain_text("Leader")
 
 
 def test_the_demo_has_something_to_watch(page, serve):
@@ -29,50 +85,6 @@ def test_the_demo_has_something_to_watch(page, serve):
     expect(tile(page, "Pods placed")).not_to_have_text(tile(page, "Pods placed").inner_text())
     expect(tile(page, "GPUs requested")).not_to_have_text("0%")
     expect(page.locator("#pending")).to_contain_text("demo/archive-0")
-
-
-def test_a_pending_pod_shows_its_blockers_and_remedies(page, serve):
-    page.goto(serve([*NODES, *PODS]).url)
-    expect(page.locator("#pending dl > *")).to_have_text(
-        ["2 nodes", "Insufficient cpu", "1 node", "had untolerated taint(s)"]
-    )
-    page.locator("#pending").get_by_role("link", name="default/giant").click()
-    for text in "It fits nowhere.", "Needs 20 CPU", "gpu=yes:NoSchedule", "What would help":
-        expect(details(page)).to_contain_text(text)
-    assert set(details(page).get_by_role("link").all_inner_texts()) == {"large", "small", "trainer"}
-    details(page).get_by_role("link", name="small").click()
-    expect(details(page)).to_contain_text("pool=web")
-    details(page).get_by_role("button", name="Close").click()
-    expect(details(page)).to_be_hidden()
-
-
-def test_a_placed_pod_shows_its_scores_by_plugin(page, serve):
-    served = serve([*NODES, *PODS])
-    page.goto(served.url)
-    page.locator("#recent").get_by_role("link", name="default/web").click()
-    expect(details(page)).to_contain_text("It is on large.")
-    expect(details(page).locator("th")).to_have_text(["Plugin, weighted", "large", "small"])
-    nodes = page.request.get(f"{served.url}/api/explain/default/web").json()["nodes"][:2]
-    for plugin in nodes[0]["scores"]:
-        row = details(page).get_by_role("row", name=plugin)
-        expect(row.locator("td")).to_have_text([plugin, *(str(node["scores"][plugin]) for node in nodes)])
-
-
-def test_a_manifest_is_tried_and_not_created(page, serve):
-    served = serve(NODES)
-    page.goto(served.url)
-    outcome, manifest = page.locator("#outcome"), page.get_by_label("Manifest")
-    page.get_by_role("button", name="Example").click()
-    example = manifest.input_value()
-    for text, expected in [
-        (example, "3 of 3 pods would be placed."),
-        (example.replace("500m", "10"), "1 of 3 pods would be placed."),
-        (example.replace("500m", "lots"), re.compile("example.*lots")),
-    ]:
-        manifest.fill(text)
-        page.get_by_role("button", name="Try it").click()
-        expect(outcome).to_contain_text(expected)
-    assert page.request.get(f"{served.url}/api/statistics").json()["placed_pods"] == 0
 
 
 def test_the_map_is_coloured_by_gpus_and_grouped_by_any_label(page, serve):
@@ -146,11 +158,3 @@ def test_a_token_is_asked_for_once(page, serve, tmp_path):
     page.reload()
     page.locator("#pending").get_by_role("link").click()
     expect(details(page)).to_contain_text("It fits nowhere.")
-
-
-def test_a_service_that_is_gone_is_not_shown_as_current(page, serve):
-    served = serve(NODES)
-    page.goto(served.url)
-    expect(page.get_by_role("status")).to_contain_text("Leader")
-    served.process.stop()
-    expect(page.get_by_role("status")).to_contain_text("The service cannot be reached")

@@ -32,7 +32,7 @@ class Deployed:
         mounted = f"/api/v1/namespaces/kube-system/configmaps/{pod['volumes'][0]['configMap']['name']}"
         self._config = plane.request("GET", mounted)["data"]["hostler.toml"]
 
-    def start(self, *more_arguments, more_config=""):
+    def start(self, *more_arguments, more_config="", verify=True):
         """A replica that has listed the cluster. It has the Deployment's arguments, but is on loopback."""
         config = self.plane.directory / f"hostler-{secrets.token_hex(4)}.toml"
         config.write_text(self._config + more_config)
@@ -43,15 +43,15 @@ class Deployed:
         }
         arguments = [here.get(argument.partition("=")[0], argument) for argument in self._arguments]
         command = [Path(sys.executable).with_name("hostler"), *arguments, *more_arguments]
-        return Replica(self.plane.run(command, log=config.with_suffix(".log")), config)
+        return Replica(self.plane.run(command, log=config.with_suffix(".log")), config, verify)
 
 
 class Replica:
-    def __init__(self, process, config):
+    def __init__(self, process, config, verify=True):
         self.process, self.config = process, config
         self.url = wait_until(lambda: self.logged("listening"))[0]["url"]
         self._http = httpx.Client(
-            base_url=self.url, timeout=60, trust_env=False, headers={"Connection": "close"}
+            base_url=self.url, timeout=60, trust_env=False, verify=verify, headers={"Connection": "close"}
         )
         wait_until(self._is_ready)
 

@@ -257,6 +257,8 @@ def test_a_dry_run_knows_the_clusters_classes_and_writes_nothing(plane, hostler)
         "placed": [{"pod": "default/new", "node": "a"}],
         "pending": [],
         "preempted": [{"pod": "default/old", "node": "a", "by": "default/new"}],
+        "failures": [],
+        "unchecked": [],
         "warnings": [],
         "kubernetes_version": "1.34",
     }

@@ -7,8 +7,8 @@ import trio
 
 from hostler import Profile, Settings
 from hostler.framework.config import Config
-from hostler.objects import Node, ObjectMeta, Pod, PriorityClass, to_document
-from hostler.service import dry_run, state
+from hostler.objects import Deployment, Node, ObjectMeta, Pod, PriorityClass, from_data, to_document
+from hostler.service import dry_run, search, state
 from hostler.testing import make_node, make_pod
 from tests.cluster.serving import total
 from tests.service.desk import deployment, serving
@@ -38,7 +38,7 @@ async def test_nodes_come_as_columns_and_one_by_one(virtual_time):
             "requested": {"cpu": [1000, 0], "example.com/gpu": [0, 0], "memory": [0, 0], "pods": [1, 0]},
         }
         pods = (await desk.get("/api/nodes/a"))["pods"]
-        assert pods == [{"pod": "default/web", "priority": 0, "requests": {"cpu": 1000}}]
+        assert pods == [{"pod": "default/web", "workload": None, "priority": 0, "requests": {"cpu": 1000}}]
         desk.cluster.remove(CLUSTER[0])
         assert (await desk.get("/api/nodes"))["names"] == ["b"]
 
@@ -165,6 +165,14 @@ BAD_REQUESTS = {
     "a negative limit": ("GET /api/queue?limit=-1", "", 400, "limit"),
     "no shadow": ("GET /api/shadow", "", 404, "not a shadow"),
     "no objects": ("POST /api/dry-run", "", 400, "the request"),
+    "a misspelt kind": (
+        "POST /api/dry-run",
+        json.dumps(deployment() | {"kind": "Deploymnet"}),
+        400,
+        "did you mean 'Deployment'?",
+    ),
+    "a flag that is no boolean": ("POST /api/dry-run?apply=1", "", 400, "apply must be true or false"),
+    "nothing to find": ("GET /api/find?q=/", "", 400, "q must be a name"),
     "not YAML": ("POST /api/dry-run", "a: [", 400, "the request"),
     "not text": ("POST /api/objects", b"\x80\x81\x00", 400, "the request"),
     "a bad field": ("POST /api/objects", json.dumps(deployment(cpu="lots")), 400, "lots"),
@@ -247,3 +255,23 @@ async def test_bucket_bounds_are_written_as_in_go(virtual_time):
         metrics = await desk.get("/metrics")
     assert 'scheduler_pod_scheduling_attempts_bucket{le="1"} 1' in metrics
     assert 'scheduler_scheduling_algorithm_duration_seconds_bucket{le="1.024"}' in metrics
+
+
+SEARCHES = {
+    "BIG": ([], ["default/big-1", "default/big-2"]),
+    "default/big-2": ([], ["default/big-2"]),
+    "b": (["b"], ["default/big-1", "default/big-2", "default/web"]),
+    "deploy/api": ([], ["default/api"] * 2),
+    "statefulset api": ([], []),
+}
+
+
+@pytest.mark.parametrize("query", SEARCHES)
+async def test_pods_and_nodes_are_found_by_part_of_a_name_or_by_workload(virtual_time, monkeypatch, query):
+    monkeypatch.setattr(search, "_PODS_PER_TURN", 2)
+    async with serving([*CLUSTER, *[from_data(Deployment, deployment("api"))] * ("api" in query)]) as desk:
+        found = await desk.get(f"/api/find?q={query}")
+        pods = [(each["workload"] or each["pod"]).removeprefix("Deployment ") for each in found["pods"]]
+        assert (found["nodes"], pods) == SEARCHES[query]
+        first = await desk.get(f"/api/find?q={query}&limit=1")
+        assert (first["pods"], first["pod_count"]) == (found["pods"][:1], len(pods))

@@ -6,7 +6,6 @@ from hostler.framework.config import load_config
 from hostler.manifests.documents import read_documents
 from hostler.manifests.versions import group_of, versions_of
 from hostler.objects import KINDS, Node, Pod, Topology
-from hostler.service.posted import POLICY_KINDS
 
 
 def granted(file, verb):
@@ -22,7 +21,7 @@ def named(kinds):
 def test_the_role_lets_it_read_what_it_reads_and_no_more():
     followed = [Node, Pod, Topology, *watched_kinds([Profile.default(), *load_config("batch").profiles])]
     assert granted("base/reading.yaml", "watch") == named(followed)
-    assert granted("base/reading.yaml", "list") == named([*followed, *POLICY_KINDS])
+    assert granted("base/reading.yaml", "list") == named(KINDS.values())  # for dry runs and rollouts
 
 
 def test_the_role_for_questions_lists_every_kind_that_they_read():

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Literal
 
 from hostler import PodInfo, QueueUse, QuotaUse, SnapshotView
@@ -16,6 +17,7 @@ from hostler_plugins.queues.time_limits import UNKNOWN
 from hostler_plugins.queues.tree import NO_QUOTA, Queue
 
 Cause = Literal["preemption", "members", "turn", "quota", "reservation", "room"]
+_MAX_NAMED_JOBS = 100
 
 
 class Waits:
@@ -79,7 +81,7 @@ class Waits:
         """Jobs of one shape wait for the same, but for the first of a strict queue."""
         jobs = list(self._lines.lines.get(queue, ()))
         causes: dict[object, Cause] = {}
-        waiting = Counter[str]()
+        waits_for: dict[str, str] = {}
         for job in jobs:
             pod = job.waiting.pods[0]
             key = (
@@ -91,17 +93,18 @@ class Waits:
             )
             if key not in causes:
                 causes[key] = self._cause(pod, job, now_s)[0]
-            waiting["declaration" if job.problem else causes[key]] += 1
+            waits_for[pod.key] = "declaration" if job.problem else causes[key]
         first = self._reservations.first
         forecast = first.forecast if first and first.job.queue is queue else None
         return QueueUse(
             queue.name if queue else "",
             queue.parent.name if queue and queue.parent else "",
             tuple(self._quotas(queue)) if queue else (),
-            dict(waiting),
+            dict(Counter(waits_for.values())),
             max((now_s - job.created_s for job in jobs), default=0.0),
             tuple(sorted(forecast.nodes)) if forecast else (),
             max(forecast.start_s, now_s) if forecast and forecast.start_s < UNKNOWN else None,
+            dict(islice(waits_for.items(), _MAX_NAMED_JOBS)),
         )
 
     def _quotas(self, queue: Queue) -> Iterator[QuotaUse]:

@@ -148,6 +148,9 @@ class Informer:
         """The objects of a followed kind by key, as last seen."""
         return self._followers[kind].known if kind in self._followers else {}
 
+    def follows(self, kind: type[Object]) -> bool:
+        return kind in self._followers and kind not in self.not_served
+
     def follow_finished_pods(self) -> anyio.Event:
         """Until then, a pod that finishes on an API server looks deleted. The event is as `widen`'s."""
         return self._followers[Pod].widen()

@@ -79,6 +79,9 @@ class Inspection:
         """The objects of a followed kind by key, as the cluster last showed them."""
         return self._informer.known(kind)
 
+    def follows(self, kind: type[Object]) -> bool:
+        return self._informer.follows(kind)
+
     def listen(self, listener: Callable[[Sequence[Transition[Object]]], None]) -> None:
         """The one listener hears of each change in the same step in which `known` shows it."""
         self._informer.listener = listener

@@ -62,6 +62,7 @@ class QueueUse(msgspec.Struct, frozen=True):
     """From a dispatching plugin's ``queue_use``. Jobs that are in no queue are under an empty `name`.
 
     `waiting` counts jobs by what they wait for. `expected_start_s` is for the one that has `reserved_nodes`.
+    `first_waiting` has the first jobs in line, each by the key of one of its pods, and what each waits for.
     """
 
     name: str
@@ -71,3 +72,4 @@ class QueueUse(msgspec.Struct, frozen=True):
     longest_wait_s: float = 0.0
     reserved_nodes: tuple[str, ...] = ()
     expected_start_s: float | None = None
+    first_waiting: dict[str, str] = {}

@@ -39,6 +39,17 @@ def load_change(paths: Sequence[str | Path], *, namespace: str | None = None) ->
         list(decode_files(decoder, group))
         if len(decoder.manifests) == count:
             raise InputError(f"{source_name(group[0])}: holds no objects, so there is no change to check")
+    return _decoded(decoder)
+
+
+def change_in(text: bytes, source: str) -> ChangeSet:
+    """As `load_change`, for text that messages will call `source`."""
+    decoder = Decoder(keeps_manifests=True)
+    list(decoder.decode(iter((text,)), source))
+    return _decoded(decoder)
+
+
+def _decoded(decoder: Decoder) -> ChangeSet:
     return ChangeSet(_checked(decoder.manifests), list(dict.fromkeys(decoder.warnings)))
 
 

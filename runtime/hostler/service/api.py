@@ -1,27 +1,31 @@
 """What each JSON route does. Queries work in the budget's turns."""
 
-from contextlib import AbstractAsyncContextManager
+import re
+from contextlib import AbstractAsyncContextManager, suppress
 from functools import partial
 
 import anyio
 import msgspec
 from starlette.requests import Request
 
-from hostler.cluster.errors import NotFound
+from hostler.cluster.errors import ClusterError, NotFound
 from hostler.engine.engine import Engines
 from hostler.errors import InputError, did_you_mean
 from hostler.framework.settings import followed
 from hostler.objects import KINDS, Document, Node, Object, Pod
 from hostler.objects.features import Release
 from hostler.planning.explain import explain_pod
-from hostler.service import editing, views
+from hostler.service import editing, rollouts, views
 from hostler.service.additions import read_additions
 from hostler.service.dry_run import DryRun
 from hostler.service.posted import Policies, read_posted
+from hostler.service.search import Search, running_workloads
 from hostler.service.state import ServiceState
+from hostler.wording import some
 
 MAX_DRY_RUN_PODS = 1000
 MAX_ADDED_PODS = 10_000
+_POD_KEY = re.compile(r"[a-z0-9][-a-z0-9]*/[a-z0-9][-.a-z0-9]*")
 
 
 class Api:
@@ -37,6 +41,7 @@ class Api:
             "profiles": [profile.name for profile in state.profiles],
             "editable": state.editable is not None,
             "decision_count": state.decision_count,
+            "problems": state.problems(),
             **msgspec.structs.asdict(state.running().statistics()),
         }
 
@@ -48,8 +53,24 @@ class Api:
 
     async def pending(self, request: Request) -> object:
         async with self._budget.turn():
-            waiting = await self._state.running().inspection.waiting()
-            return views.causes(views.refusals(waiting), number_in(request, "limit", 20))
+            waiting, limit = await self._state.running().inspection.waiting(), number_in(request, "limit", 20)
+            return views.causes(views.refusals(waiting), limit) | {"untried": views.untried(waiting, limit)}
+
+    async def queues(self, request: Request) -> object:
+        if not any(use.serves("dispatch") for profile in self._state.profiles for use in profile.plugins):
+            return {"queues": []}
+        async with self._query() as engines:
+            uses = ((engine.profile.name, use) for engine in engines for use in engine.queue_use())
+            return {"queues": [{"profile": name, **msgspec.structs.asdict(use)} for name, use in uses]}
+
+    async def find(self, request: Request) -> object:
+        inspection = self._state.running().inspection
+        search = Search(request.query_params.get("q", ""), number_in(request, "limit", 200))
+        pods = inspection.known(Pod)
+        if _POD_KEY.fullmatch(key := search.query) and key not in pods:
+            with suppress(NotFound):
+                pods = {**pods, key: await self._unwatched_pod(key)}
+        return await search.run(inspection.known(Node), pods, self._budget)
 
     async def history(self, request: Request) -> object:
         async with self._budget.turn():
@@ -72,10 +93,22 @@ class Api:
     async def explain(self, request: Request) -> object:
         key, limit = "{namespace}/{name}".format(**request.path_params), number_in(request, "limit", 100)
         pods = self._state.running().inspection.known(Pod)
-        if (pod := pods.get(key)) is None:
-            raise NotFound(f"there is no pod {key}")
+        pod = pods.get(key) or await self._unwatched_pod(key)
         async with self._query() as engines:
-            return views.explanation(await explain_pod(engines, pod, pods.values()), limit) | self._version()
+            found = views.explanation(await explain_pod(engines, pod, pods.values()), limit)
+        return found | views.pod_state(pod) | {"is_ours": self._state.is_ours(pod)} | self._version()
+
+    async def _unwatched_pod(self, key: str) -> Pod:
+        """The watch of an API server leaves out finished pods. Raises `NotFound`."""
+        try:
+            with suppress(NotFound):
+                if _POD_KEY.fullmatch(key):
+                    return await self._state.cluster.get(Pod, key)
+        except ClusterError as error:
+            raise NotFound(
+                f"no pod {key} runs or waits; whether it has finished is unknown: {error}"
+            ) from None
+        raise NotFound(f"there is no pod {key}")
 
     async def shadow(self, request: Request) -> object:
         if (shadow := self._state.shadow) is None:
@@ -84,19 +117,29 @@ class Api:
         return {**shadow.summary(), "disagreements": cases, **self._version()}
 
     async def dry_run(self, request: Request) -> object:
-        body = request.state.body
+        body, inspection = request.state.body, self._state.running().inspection
+        is_applied = flag_in(request, "apply")
         beside, warnings = await self._policies.current()
         async with self._budget.turn():
             if b"DaemonSet" in body:  # the one kind that is expanded by node
-                beside = [*beside, *self._state.running().inspection.known(Node).values()]
+                beside = [*beside, *inspection.known(Node).values()]
             posted = await read_posted(
                 body, beside, MAX_DRY_RUN_PODS, self._release(), expand_stateful_sets=True
             )
             trial = DryRun(posted.objects)
+        if is_applied:
+            running = await running_workloads(inspection.known(Pod), self._budget)
+            if trial.pinned or not running.isdisjoint(rollouts.subjects(posted.objects)):
+                rollout = await rollouts.play(self._state, body, MAX_DRY_RUN_PODS)
+                return msgspec.structs.asdict(rollout) | self._version()
+            warnings = [*warnings, *rollouts.namesakes(posted.objects, running)]
+        elif trial.pinned:
+            warnings = [*warnings, f"only ?apply=true judges pods that have a nodeName: {some(trial.pinned)}"]
         while not trial.done:
             async with self._query() as engines:
                 await trial.advance(engines)
-        return {**trial.outcome(), "warnings": warnings + posted.warnings, **self._version()}
+        left_out = {"failures": posted.refused, "unchecked": posted.unchecked}
+        return {**trial.outcome(), **left_out, "warnings": warnings + posted.warnings, **self._version()}
 
     async def add(self, request: Request) -> object:
         cluster, body = self._state.to_edit(), request.state.body
@@ -135,3 +178,9 @@ def number_in(request: Request, name: str, default: int) -> int:
     if not (text.isascii() and text.isdigit() and len(text) < 19):
         raise InputError(f"{name} must be a whole number of 0 or more, not {text[:40]!r}")
     return int(text)
+
+
+def flag_in(request: Request, name: str) -> bool:
+    if (text := request.query_params.get(name, "false")) not in ("true", "false"):
+        raise InputError(f"{name} must be true or false, not {text[:40]!r}")
+    return text == "true"

@@ -99,6 +99,8 @@ def make_app(state: ServiceState, collector: Collector) -> Starlette:
         query_route("GET", "history", api.history),
         query_route("GET", "queue", api.queue),
         query_route("GET", "pending", api.pending),
+        query_route("GET", "queues", api.queues),
+        query_route("GET", "find", api.find),
         query_route("GET", "nodes", api.nodes),
         query_route("GET", "nodes/{name}", api.node),
         query_route("GET", "decisions", api.decisions),

@@ -23,13 +23,15 @@ _LEASE_S = 0.02
 
 
 class DryRun:
-    """Call `advance` with one fork after another until it is `done`."""
+    """Call `advance` with one fork after another until it is `done`.
+
+    The `pinned` pods have a ``nodeName``. They take their room, and are not judged.
+    """
 
     def __init__(self, objects: Sequence[Object]) -> None:
-        pods = [
-            obj for obj in objects if isinstance(obj, Pod) and not obj.spec.node_name and not obj.finished
-        ]
-        self._pods = {pod.metadata.uid: PodInfo(pod) for pod in pods}
+        pods = [obj for obj in objects if isinstance(obj, Pod) and not obj.finished]
+        self.pinned = [pod.key for pod in pods if pod.spec.node_name]
+        self._pods = {pod.metadata.uid: PodInfo(pod) for pod in pods if not pod.spec.node_name}
         self._others = [obj for obj in objects if obj.metadata.uid not in self._pods]
         self._loop: OfflineLoop | None = None
         self._placed: dict[str, Placement] = {}

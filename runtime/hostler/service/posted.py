@@ -2,7 +2,7 @@
 
 import math
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace as replace_fields
 
 import anyio
@@ -35,7 +35,7 @@ POLICY_KINDS: tuple[type[Object], ...] = (
     RuntimeClass,
     StorageClass,
 )
-_SOURCE = "the request"
+SOURCE = "the request"
 _POLICIES_KEPT_S = 10.0
 
 
@@ -48,18 +48,24 @@ class Policies:
         self._listed: tuple[list[Object], list[str]] = [], []
 
     async def current(self) -> tuple[list[Object], list[str]]:
-        """The objects, and a warning for each kind that is forbidden."""
+        """As `list_kinds`."""
         if anyio.current_time() >= self._stale_at or isinstance(self._cluster, EmbeddedCluster):
-            objects, warnings = list[Object](), []
-            for kind in POLICY_KINDS:
-                try:
-                    objects += (await self._cluster.list(kind)).items
-                except KindNotServed:
-                    pass
-                except Refused:
-                    warnings.append(f"the cluster's {kind.plural} cannot be listed, and were not applied")
-            self._listed, self._stale_at = (objects, warnings), anyio.current_time() + _POLICIES_KEPT_S
+            self._listed = await list_kinds(self._cluster, POLICY_KINDS)
+            self._stale_at = anyio.current_time() + _POLICIES_KEPT_S
         return self._listed
+
+
+async def list_kinds(cluster: Cluster, kinds: Iterable[type[Object]]) -> tuple[list[Object], list[str]]:
+    """The objects, and a warning for each kind that is forbidden."""
+    objects, warnings = list[Object](), []
+    for kind in kinds:
+        try:
+            objects += (await cluster.list(kind)).items
+        except KindNotServed:
+            pass
+        except Refused:
+            warnings.append(f"the cluster's {kind.plural} cannot be listed, and were not applied")
+    return objects, warnings
 
 
 async def read_posted(
@@ -75,7 +81,7 @@ async def read_posted(
     def read() -> manifests.Input:
         posted = manifests.loads(
             body,
-            _SOURCE,
+            SOURCE,
             beside=beside,
             expand_stateful_sets=expand_stateful_sets,
             max_made_count=max_pods,
@@ -84,10 +90,10 @@ async def read_posted(
         if posted.refused and not posted.objects:
             raise InputError(posted.refused[0])
         if not posted.objects:
-            raise InputError(f"{_SOURCE} has no object that scheduling reads")
+            raise InputError("\n".join([f"{SOURCE} has no object that scheduling reads", *posted.warnings]))
         if sum(isinstance(obj, Pod) for obj in posted.objects) > max_pods:
-            raise InputError(f"{_SOURCE} goes past the limit of {max_pods:,} pods")
-        skipped = [f"{_SOURCE}: skipped {count:,} {kind}" for kind, count in posted.skipped.items()]
+            raise InputError(f"{SOURCE} goes past the limit of {max_pods:,} pods")
+        skipped = [f"{SOURCE}: skipped {count:,} {kind}" for kind, count in posted.skipped.items()]
         objects = _with_fresh_uids(posted.objects, beside)
         return replace_fields(posted, objects=objects, warnings=posted.refused + posted.warnings + skipped)
 

@@ -14,12 +14,13 @@ from hostler.actors.inspection import Statistics
 from hostler.actors.mailbox import SchedulerStopped
 from hostler.actors.observers import Observer
 from hostler.actors.scheduler import Scheduler
-from hostler.cluster.embedded import EmbeddedCluster
+from hostler.cluster.embedded import DurableCluster, EmbeddedCluster
 from hostler.cluster.embedded.clock import Clock
+from hostler.cluster.kubernetes import KubernetesCluster
 from hostler.cluster.protocol import Cluster
 from hostler.framework.profile import Profile
 from hostler.load.timeline import Timeline
-from hostler.objects import Pod
+from hostler.objects import Node, Pod
 from hostler.scheduling.outcomes import Decision
 from hostler.service.event_log import EventLog
 from hostler.service.leadership import Leadership
@@ -45,6 +46,7 @@ class ServiceState:
         self.cluster, self.profiles, self.shadow, self.leadership = cluster, profiles, shadow, leadership
         self.role: Role = "starting"
         self.metrics, self.budget, self.watchdog = Metrics(), TimeBudget(), Watchdog()
+        self.rollout_budget = TimeBudget()  # A rollout takes seconds, for which no other query should wait.
         self.recent: deque[tuple[float, Decision]] = deque(maxlen=MAX_RECENT)
         self.decision_count = 0
         self.timeline = Timeline("from tried to bound")
@@ -53,9 +55,9 @@ class ServiceState:
         self.every_pod = bool(shadow) or isinstance(cluster, EmbeddedCluster)
         self.clock = cluster.clock if isinstance(cluster, EmbeddedCluster) else Clock(is_real=True)
         self.editable = cluster if isinstance(cluster, EmbeddedCluster) and not shadow else None
-        self.events = EventLog(cluster, self._is_ours)
+        self.events = EventLog(cluster, self.is_ours)
 
-    def _is_ours(self, pod: Pod) -> bool:
+    def is_ours(self, pod: Pod) -> bool:
         return self.every_pod or any(profile.name == pod.spec.scheduler_name for profile in self.profiles)
 
     def to_edit(self) -> EmbeddedCluster:
@@ -75,6 +77,17 @@ class ServiceState:
 
     def statistics(self) -> Statistics | None:
         return self.scheduler.statistics() if self.scheduler else None
+
+    def problems(self) -> list[str]:
+        """Why the service is not working, or why what it shows may be out of date."""
+        found, cluster = list(self.watchdog.problems), self.cluster
+        if isinstance(cluster, DurableCluster) and cluster.problem:
+            found.append(cluster.problem)
+        if isinstance(cluster, KubernetesCluster) and (
+            error := cluster._broken_watches.get(Pod) or cluster._broken_watches.get(Node)
+        ):
+            found.append(f"the service has lost its watch of the cluster: {error}")
+        return found
 
     def take_role(self, role: Role) -> None:
         if self.role != "stopping":
@@ -100,6 +113,7 @@ class ServiceState:
             self.metrics.count_decisions(decisions)
             self.timeline.count_bound([each.attempt_s for each in decisions if each.node_name])
             self.budget.note_scheduling()
+            self.rollout_budget.note_scheduling()
         for observer in self.observers:
             observer(decisions)
 

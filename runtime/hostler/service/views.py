@@ -6,7 +6,7 @@ from itertools import islice
 import msgspec
 
 from hostler.cluster.errors import NotFound
-from hostler.objects import Document, Object, ResourceSlice
+from hostler.objects import Document, Object, Pod, ResourceSlice
 from hostler.planning.explain import Explanation
 from hostler.scheduling.causes import Refusal, group_by_cause
 from hostler.scheduling.outcomes import Decision
@@ -14,6 +14,7 @@ from hostler.scheduling.waiting import Stage, Waiting
 from hostler.service.device_use import device_use
 from hostler.service.gauges import QUEUES
 from hostler.snapshot.view import SnapshotView
+from hostler.workloads.ownership import workload_address
 
 
 def queue(waiting: Sequence[Waiting], limit: int) -> Document:
@@ -43,6 +44,12 @@ def causes(refused: Iterable[Refusal], limit: int) -> Document:
     """The commonest comes first."""
     groups = group_by_cause(refused, limit)
     return {"count": sum(each.count for each in groups), "causes": list(map(msgspec.structs.asdict, groups))}
+
+
+def untried(waiting: Iterable[Waiting], limit: int) -> Document:
+    """The pods that `refusals` leaves out."""
+    keys = [each.pod.key for each in waiting if not _message(each) and each.stage is not Stage.IN_FLIGHT]
+    return {"count": len(keys), "pods": keys[:limit]}
 
 
 def _queue_of(each: Waiting) -> str:
@@ -97,9 +104,22 @@ def node(snapshot: SnapshotView, name: str) -> Document:
         "allocatable": dict(view.allocatable),
         "requested": {**view.requested, "pods": len(view.pods)},
         "pods": [
-            {"pod": pod.key, "priority": pod.priority, "requests": dict(pod.template.requests)}
+            {
+                "pod": pod.key,
+                "workload": workload_address(pod.pod) or None,
+                "priority": pod.priority,
+                "requests": dict(pod.template.requests),
+            }
             for pod in view.pods
         ],
+    }
+
+
+def pod_state(pod: Pod) -> Document:
+    return {
+        "workload": workload_address(pod) or None,
+        "phase": pod.status.phase or "Pending",
+        "terminating": bool(pod.metadata.deletion_timestamp),
     }
 
 
@@ -124,12 +144,14 @@ def decisions(recent: Sequence[tuple[float, Decision]], count: int, after: int, 
 
 
 def explanation(whole: Explanation, limit: int) -> Document:
-    """With only the best nodes, and after them those that fail the fewest filters."""
+    """With only the best nodes, and after them those that fail the fewest filters. `current` is the
+    verdict on a placed pod's own node, whatever its rank."""
     ranked = sorted(
         whole.nodes, key=lambda n: (n.name != whole.node, not n.feasible, -n.total, len(n.reasons))
     )
     counts = {"node_count": len(ranked), "feasible_count": sum(node.feasible for node in ranked)}
-    return {**msgspec.structs.asdict(whole), "nodes": ranked[:limit], **counts}
+    current = next((node for node in ranked if node.name == whole.current_node), None)
+    return {**msgspec.structs.asdict(whole), "nodes": ranked[:limit], "current": current, **counts}
 
 
 def names(objects: Iterable[Object]) -> list[Document]:

@@ -46,6 +46,16 @@ def owner_address(obj: Object) -> str:
     return f"{owner.kind} {meta.namespace or 'default'}/{owner.name}" if (owner := meta.controller) else ""
 
 
+def workload_address(pod: Pod) -> str:
+    """That of its controller, or of the Deployment that its ReplicaSet is named after; or empty."""
+    address = owner_address(pod)
+    return f"Deployment {_deployment_key(address)}" if _is_named_by_hash(address, pod) else address
+
+
+def _is_named_by_hash(address: str, pod: Pod) -> bool:
+    return address.startswith("ReplicaSet ") and address.endswith(f"-{pod.metadata.labels.get(HASH_LABEL)}")
+
+
 class Ownership:
     """Tell it of workloads before their pods, where there is a choice: that is quicker."""
 
@@ -158,8 +168,7 @@ class Ownership:
         if address := self._find_owner(pod):
             if (pods := self._pods.get(address)) is None:
                 pods = self._pods[address] = _no_pods(address)
-                suffix = f"-{pod.metadata.labels.get(HASH_LABEL)}"
-                if address.startswith("ReplicaSet ") and address.endswith(suffix):
+                if _is_named_by_hash(address, pod):
                     self._hashed_sets[_deployment_key(address)][address] = None
             pods.add(pod)
             self._owners[pod.key] = address

@@ -16,6 +16,7 @@ from hostler.cluster.kubernetes.paths import collection_path
 from hostler.cluster.kubernetes.requests import Requester, wait_after
 from hostler.cluster.kubernetes.status import Unauthenticated, error_for
 from hostler.cluster.protocol import K, Listing, WatchEvent
+from hostler.objects import Object
 
 _log = structlog.get_logger()
 
@@ -115,13 +116,15 @@ async def watch_all(
     kind: type[K],
     since: str,
     deliver: Callable[[Sequence[WatchEvent[K]]], Awaitable[None]],
-    api_version: str = "",
-    fields: str = "",
+    api_version: str,
+    fields: str,
+    broken: dict[type[Object], ClusterError],
 ) -> NoReturn:
+    """The kind is in `broken` from an error until the next watch of it is open."""
     failures = 0
     while True:
         decoder, started_at = WatchDecoder(kind, since, api_version), anyio.current_time()
-        async with aclosing(_batches(requester, kind, decoder, fields)) as batches:
+        async with aclosing(_batches(requester, kind, decoder, fields, broken)) as batches:
             async for events in batches:
                 await deliver(events)
         if decoder.version != since or anyio.current_time() - started_at >= _WATCH_S[0] / 2:
@@ -129,6 +132,8 @@ async def watch_all(
         else:
             failures += 1
         since, error = decoder.version, decoder.error
+        if error and not isinstance(error, Expired):
+            broken[kind] = error
         if isinstance(error, Unavailable) or (isinstance(error, Unauthenticated) and failures <= 1):
             _log.warning("a watch broke, and will resume", kind=kind.__name__, error=str(error))
         elif error:
@@ -138,7 +143,11 @@ async def watch_all(
 
 
 async def _batches(
-    requester: Requester, kind: type[K], decoder: WatchDecoder[K], fields: str
+    requester: Requester,
+    kind: type[K],
+    decoder: WatchDecoder[K],
+    fields: str,
+    broken: dict[type[Object], ClusterError],
 ) -> AsyncGenerator[list[WatchEvent[K]], None]:
     """The events of one request. Whatever cuts it short is left in the decoder."""
     duration_s = random.randint(*_WATCH_S)
@@ -148,6 +157,7 @@ async def _batches(
         async with requester.stream(
             f"{path}?watch=true&{urlencode(query | _selector(fields))}"
         ) as connection:
+            broken.pop(kind, None)
             while not decoder.error:
                 with anyio.fail_after(duration_s + _GRACE_S):
                     data = await connection.read_some()

@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from hostler.errors import InputError
 from hostler.objects import Object, Pod
 from hostler.planning.as_it_is import is_pending
-from hostler.workloads.ownership import HASH_LABEL, WORKLOADS, Ownership, address_of, owner_address
+from hostler.workloads.ownership import WORKLOADS, Ownership, address_of, owner_address, workload_address
 
 _SHORT_NAMES = {
     "po": "Pod",
@@ -91,11 +91,10 @@ def _pods_by_owner(objects: list[Object]) -> dict[str, list[Pod]]:
     for pod in (obj for obj in objects if isinstance(obj, Pod)):
         ownership.pod_changed(None, pod)
         found[address := ownership.owner_of(pod) or owner_address(pod)].append(pod)
-        suffix = f"-{pod.metadata.labels.get(HASH_LABEL)}"
         if owner := ownership.workloads.get(address):
             found[owner_address(owner)].append(pod)
-        elif address.startswith("ReplicaSet ") and address.endswith(suffix):
-            found[address.removesuffix(suffix).replace("ReplicaSet", "Deployment", 1)].append(pod)
+        elif (deployment := workload_address(pod)) != address:
+            found[deployment].append(pod)
     return found
 
 

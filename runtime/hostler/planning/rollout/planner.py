@@ -25,7 +25,7 @@ from hostler.planning.rollout.status import WorkloadStatus
 from hostler.planning.rollout.timing import MIN_DRAWS, Timing
 from hostler.planning.rollout.unknown_rules import unknown_rules
 from hostler.planning.sandbox import Progress, Sandbox
-from hostler.planning.simulate import Preempted
+from hostler.planning.simulate import Placed, Preempted
 from hostler.wording import some
 from hostler.workloads.metadata import generated_name
 from hostler.workloads.revisions import Revised
@@ -39,6 +39,7 @@ class Rollout(msgspec.Struct, frozen=True):
     `workloads` are those that it applies or autoscales. `failures` are what it causes: an object that the
     server refuses, a workload that stalls, or another that loses a pod for good. With `depends_on_tie`, they
     came about in some runs and not in others. `unchecked` are its objects that make pods in ways unknown.
+    `placed` says where the new pods of its workloads run in the end, in one of the runs.
     """
 
     workloads: list[WorkloadStatus]
@@ -47,6 +48,7 @@ class Rollout(msgspec.Struct, frozen=True):
     depends_on_tie: bool = False
     unchecked: list[str] = []
     warnings: list[str] = []
+    placed: list[Placed] = []
 
 
 async def rollout(
@@ -135,7 +137,7 @@ def _result(outcome: Outcome) -> Rollout:
         *(f"{address}: it is refused: {reason}" for address, reason in outcome.refused.items()),
         *(f"{address}: {reason}" for address, reason in outcome.failures.items()),
     ]
-    return Rollout(outcome.workloads, outcome.preempted, failures)
+    return Rollout(outcome.workloads, outcome.preempted, failures, placed=outcome.started)
 
 
 def _by_chance(outcome: Outcome) -> Rollout:

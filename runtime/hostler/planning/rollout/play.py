@@ -16,16 +16,17 @@ from hostler.planning.rollout.status import WorkloadStatus, status_of
 from hostler.planning.rollout.timing import Timing
 from hostler.planning.rollout.victims import losses
 from hostler.planning.sandbox import Sandbox
-from hostler.planning.simulate import Preempted, preempted_in
+from hostler.planning.simulate import Placed, Preempted, preempted_in
 from hostler.workloads.ownership import WORKLOADS, Scalable, address_of
 
 _MAKERS = *WORKLOADS, Pod
 
 
 class Outcome(msgspec.Struct):
-    """`refused` and `failures` go by the address of an object. `placed` are the pods that got a node.
+    """`refused` and `failures` go by the address of an object. `placed` are the pods that got a node, and
+    `started` the new pods of what was applied that run in the end.
 
-    `try_count` counts those, and each time that a pod which the run made found none.
+    `try_count` counts the `placed`, and each time that a pod which the run made found no node.
     """
 
     workloads: list[WorkloadStatus] = []
@@ -33,6 +34,7 @@ class Outcome(msgspec.Struct):
     failures: dict[str, str] = {}
     preempted: list[Preempted] = []
     placed: list[Pod] = []
+    started: list[Placed] = []
     try_count: int = 0
     round_count: int = 0
 
@@ -68,6 +70,12 @@ class Play:
         outcome.preempted = preempted_in(sandbox.world, decisions)
         outcome.failures |= losses(sandbox, outcome.preempted, self._own_pods)
         outcome.placed = [each.pod for each in decisions if each.node_name]
+        own = (pod for obj in subjects.values() for pod in self._pods_of(obj))
+        outcome.started = [
+            Placed(pod.key, pod.spec.node_name)
+            for pod in own
+            if pod.ready and pod.metadata.uid not in self._own_pods
+        ]
         outcome.try_count = sum(bool(d.node_name) or d.pod.metadata.uid not in waiting for d in decisions)
         outcome.round_count = self._timing.round_count
         return outcome
@@ -82,10 +90,13 @@ class Play:
                 subjects.setdefault(address, self._ownership.workloads[address])
         return subjects
 
+    def _pods_of(self, obj: Object) -> Iterable[Pod]:
+        if (there := stored(self._sandbox, obj)) is None:
+            return ()
+        return [there] if isinstance(there, Pod) else self._ownership.all_pods(address_of(there))
+
     def _note_own_pods(self, obj: Object) -> None:
-        if (old := stored(self._sandbox, obj)) is not None:
-            pods = [old] if isinstance(old, Pod) else self._ownership.all_pods(address_of(old))
-            self._own_pods.update(pod.metadata.uid for pod in pods)
+        self._own_pods.update(pod.metadata.uid for pod in self._pods_of(obj))
 
     async def _apply_all(self, manifests: list[Manifest], subjects: dict[str, Any]) -> None:
         """Policies and claims come first, as with Helm."""

@@ -23,7 +23,12 @@ _SCRIPTS = (
     "painter.js",
     "map.js",
     "lists.js",
+    "queues.js",
+    "shadow.js",
     "details.js",
+    "panel.js",
+    "dry_run.js",
+    "live.js",
     "report.js",
     "main.js",
 )

@@ -89,5 +89,4 @@ class Charts {
 }
 
 const ROUND_STEPS = Array.from({ length: 36 }, (_, n) => +`${[1, 2, 5][n % 3]}e${Math.floor(n / 3) - 3}`);
-const clockTime = (unixS) => new Date(1000 * unixS).toLocaleTimeString("en-GB");
-const timeUnit = (spanS) => [["d", 86400], ["h", 3600], ["min", 60]].find(([, s]) => spanS >= 3 * s) ?? ["s", 1];
+const timeUnit = (spanS) => TIME_UNITS.slice(0, 3).find(([, s]) => spanS >= 3 * s) ?? ["s", 1];

@@ -1,63 +1,83 @@
-// One pod or one node, in a panel. The address names it, as in #pod=default%2Fweb, so that it can be shared.
+// What the panel says of one pod or one node.
 
 const BEST_NODES = 5;
+const ENDED = { Succeeded: "p.lead.good", Failed: "p.lead.bad" };
 
 function podDetails(pod) {
-  const fitting = pod.nodes.filter((node) => node.feasible);
+  const owner = pod.workload && el("p.dim", "It belongs to ", panelLink("find", pod.workload), ".");
+  if (ENDED[pod.phase]) {
+    const where = pod.current_node && [" It ran on ", link("node", pod.current_node), "."];
+    return [el(ENDED[pod.phase], `It has finished, in the phase ${pod.phase}.`, where), el("p", "It takes no room."), owner];
+  }
+  const others = pod.nodes.filter((node) => node.feasible && node.name !== pod.current_node);
+  const scored = [...(pod.current ? [pod.current] : []), ...others].slice(0, BEST_NODES);
   return [
-    pod.current_node && el("p.lead.good", "It is on ", link("node", pod.current_node), "."),
+    pod.current_node && el("p.lead.good", pod.terminating ? "It is terminating on " : "It is on ", link("node", pod.current_node), "."),
     prospect(pod),
+    pod.is_ours === false && !pod.current_node && el("p.warning", "It names another scheduler, so this service will not place it."),
+    pod.notes.map((note) => el("p.warning", sentence(note))),
+    owner,
     el("p.dim", `The filters of the profile ${pod.profile} leave ${number(pod.feasible_count)} of ${counted(pod.node_count, "node")}.`),
     pod.preemption && [
       el("h3", "Preemption"),
-      el("div.box", el("p", "It fits on ", link("node", pod.preemption.node), " if these are evicted:"), names("pod", pod.preemption.victims, 20)),
+      el("div.box", el("p", "It fits on ", link("node", pod.preemption.node), " if these are evicted:"), names("pod", pod.preemption.victims, 20, "victims")),
     ],
-    fitting.length > 0 && [el("h3", "Scores on the best nodes"), scoreTable(fitting.slice(0, BEST_NODES))],
+    scored.some((node) => node.feasible) && [
+      el("h3", pod.current ? "Scores on its own node and the best others" : "Scores on the best nodes"),
+      scoreTable(scored, pod.current_node),
+    ],
+    pod.current?.feasible === false &&
+      el("p", `Its own node gets no scores, since the filters would now rule it out: ${pod.current.reasons.map((each) => each.reason).join(", ")}.`),
     pod.remedies.length > 0 && [el("h3", "What would help"), pod.remedies.map(remedyBox)],
     pod.blockers.length > 0 && [el("h3", "What rules nodes out"), pod.blockers.map((each) => blockerBox(each, pod.node_count))],
     pod.message && [el("h3", "The scheduler's message"), el("p.dim", pod.message)],
   ];
 }
 
-function prospect({ node, current_node: current, error, gated }) {
+function prospect({ node, current_node: current, error, gated, terminating }) {
   if (error) return el("p.lead.bad", "A plugin failed.");
   if (gated) return el("p.lead.bad", "It is held back.");
-  if (!current) return node ? el("p.lead.good", "It would go to ", link("node", node), ".") : el("p.lead.bad", "It fits nowhere.");
-  return el("p", "Placed afresh, it would ", node === current ? "go there again" : node ? ["go to ", link("node", node)] : "fit nowhere", ".");
+  if (current) return el("p", "If it were placed now, it would ", node === current ? "go there again" : node ? ["go to ", link("node", node)] : "fit nowhere", ".");
+  if (terminating) return el("p.lead", "It is being deleted.");
+  return node ? el("p.lead.good", "It would go to ", link("node", node), ".") : el("p.lead.bad", "It fits nowhere.");
 }
 
 const remedyBox = ({ changes, node }) =>
   el("div.box", el("b", capitalised(changes.join(", and "))), el("p.dim", "Tried: it then goes to ", link("node", node), "."));
 
-const blockerBox = ({ plugin, detail, nodes }, nodeCount) =>
+const blockerBox = ({ plugin, reason, detail, nodes }, nodeCount) =>
   el(
     "div.box",
     el("p", el("b", counted(nodes.length, "node")), el("span.dim", ` · ${plugin}`)),
     bar(nodes.length / nodeCount),
     el("p", capitalised(detail)),
-    names("node", nodes, 6),
+    names("node", nodes, 6, `${plugin} ${reason}`),
   );
 
 /** The plugins that tell these nodes apart come first. */
-function scoreTable(nodes) {
-  const scores = (plugin) => nodes.map((node) => node.scores[plugin] ?? 0);
+function scoreTable(nodes, own) {
+  const fitting = nodes.filter((node) => node.feasible);
+  const scores = (plugin) => fitting.map((node) => node.scores[plugin] ?? 0);
   const spread = (plugin) => Math.max(...scores(plugin)) - Math.min(...scores(plugin));
-  const plugins = Object.keys(nodes[0].scores).sort((a, b) => spread(b) - spread(a));
+  const plugins = Object.keys(fitting[0].scores).sort((a, b) => spread(b) - spread(a));
   const top = Math.max(1, ...plugins.flatMap(scores));
+  const cell = (score) => [number(score), bar(score / top)];
   const rows = plugins.map((plugin) => [
     el(spread(plugin) ? "span" : "span.dim", plugin),
-    ...scores(plugin).map((score) => [number(score), bar(score / top)]),
+    ...nodes.map((node) => node.feasible && cell(node.scores[plugin] ?? 0)),
   ]);
-  const totals = [el("b", "Total"), ...nodes.map((node) => el("b", number(node.total)))];
-  return el("div", table(["Plugin, weighted", ...nodes.map((node) => link("node", node.name))], [totals, ...rows]));
+  const totals = [el("b", "Total"), ...nodes.map((node) => (node.feasible ? el("b", number(node.total)) : el("span.bad", "ruled out")))];
+  const headings = nodes.map((node) => [link("node", node.name), node.name === own && el("b.own", " its node")]);
+  return el("div.scores", table(["Plugin, weighted", ...headings], [totals, ...rows]));
 }
 
 function nodeDetails(node) {
   const row = map.nodes?.names.indexOf(node.name); // only the map's columns count devices
   const withDevices = (field) => ({ ...node[field], devices: map.nodes?.[field].devices?.[row] });
-  const uses = Object.entries(withDevices("allocatable")).filter(([, whole]) => whole).map(([name, whole]) => {
+  const uses = Object.entries(withDevices("allocatable")).filter(([name, whole]) => whole || node.requested[name]).map(([name, whole]) => {
     const used = withDevices("requested")[name] ?? 0;
-    return [resourceName(name), `${amount(name, used)} of ${amount(name, whole)}`, [percent(used / whole), bar(used / whole)]];
+    const free = el(used < whole ? "b" : "b.bad", used > whole ? `${amount(name, used - whole)} over` : amount(name, whole - used));
+    return [resourceName(name), free, `${amount(name, used)} of ${amount(name, whole)}`, whole && [percent(used / whole), bar(used / whole)]];
   });
   const chips = (texts) => el("ul.chips", texts.map((text) => el("li.chip", text)));
   const taints = node.taints.map(({ key, value, effect }) => `${key}${value ? `=${value}` : ""}:${effect}`);
@@ -69,42 +89,11 @@ function nodeDetails(node) {
   ]);
   return [
     node.unschedulable && el("p.lead.bad", "It is cordoned."),
-    table(["Resource", "Requested", "Share"], uses),
+    table(["Resource", "Free", "Requested", "Share"], uses),
     taints.length > 0 && [el("h3", "Taints"), chips(taints)],
     el("h3", "Labels"),
     chips(Object.entries(node.labels).map(([key, value]) => `${key}=${value}`)),
     el("h3", counted(pods.length, "pod")),
     pods.length > 0 && table(["Pod", ...asked.map(resourceName), "Priority"], pods),
   ];
-}
-
-async function showDetails() {
-  const dialog = byId("details"), body = byId("details-body"), asked = location.hash;
-  const [kind, name] = [...new URLSearchParams(asked.slice(1))][0] ?? [];
-  if (kind !== "pod" && kind !== "node") return dialog.close();
-  fill(byId("details-title"), el("span.dim", `${capitalised(kind)} `), name);
-  fill(body, el("p.dim", "Asking…"));
-  if (!dialog.open) dialog.showModal();
-  const view = kind === "pod" ? podDetails : nodeDetails;
-  const content = await source[kind](name).then(view, (error) => el("p.bad", `${capitalised(error.message)}.`));
-  if (location.hash !== asked) return;
-  fill(body, content);
-  if (!dialog.contains(document.activeElement)) dialog.querySelector("button").focus();
-}
-
-function watchDetails() {
-  const dialog = byId("details");
-  addEventListener("hashchange", showDetails);
-  dialog.onclose = () => dialog.open || history.replaceState(null, "", location.pathname + location.search);
-  dialog.addEventListener("click", (event) => event.target === dialog && event.offsetX < 0 && dialog.close());
-  byId("find").onsubmit = (event) => {
-    event.preventDefault();
-    const name = event.target.elements.name.value.trim();
-    location.hash = `${name.includes("/") ? "pod" : "node"}=${encodeURIComponent(name)}`;
-  };
-  addEventListener("keydown", (event) => {
-    if (event.key !== "/" || event.target.matches("input, textarea, select")) return;
-    event.preventDefault();
-    byId("find").elements.name.select();
-  });
 }

@@ -17,23 +17,38 @@ function fill(element, ...children) {
   return element;
 }
 
-/** Leaves an element alone if it would look the same, so that selections last and nothing is announced. */
+/** Replaces only what would look different, so that selections, focus and scrolling last. */
 function update(element, ...children) {
-  const fresh = fill(element.cloneNode(), children);
-  if (!fresh.isEqualNode(element)) element.replaceChildren(...fresh.childNodes);
+  patch(element, fill(element.cloneNode(), children));
 }
+
+function patch(old, fresh) {
+  if (old.isEqualNode(fresh)) return;
+  if (old.nodeType !== Node.ELEMENT_NODE || !old.cloneNode().isEqualNode(fresh.cloneNode())) return old.replaceWith(fresh);
+  const [had, has] = [[...old.childNodes], [...fresh.childNodes]];
+  had.forEach((child, at) => (at < has.length ? patch(child, has[at]) : child.remove()));
+  old.append(...has.slice(had.length));
+}
+
+const panelAddress = (kind, name) => `#${kind}=${encodeURIComponent(name)}`;
+const panelLink = (kind, name, text = name) => Object.assign(el("a", text), { href: panelAddress(kind, name) });
 
 /** A pod or a node: a link to its details, if the source has them. */
-function link(kind, name) {
-  if (!source.has(kind, name)) return el("span", name);
-  return Object.assign(el("a", name), { href: `#${kind}=${encodeURIComponent(name)}` });
-}
+const link = (kind, name) => (source.has(kind, name) ? panelLink(kind, name) : el("span", name));
 
-/** The first few of `count` pods or nodes. */
-function names(kind, list, shown, count = list.length) {
-  const more = count - Math.min(shown, list.length);
-  const links = list.slice(0, shown).map((name) => link(kind, name));
-  return el("p.names", links, more > 0 && el("span.dim", `and ${number(more)} more`));
+/** The keys of the lists that the reader has opened, so that they stay open when the page refreshes. */
+const openLists = new Set();
+
+/** The first few pods or nodes, and a button for the rest. */
+function names(kind, list, shown, key = list[0]) {
+  const links = (count) => list.slice(0, count).map((name) => link(kind, name));
+  if (list.length <= shown || openLists.has(key)) return el("p.names", links(Infinity));
+  const more = el("button.more", `and ${number(list.length - shown)} more`);
+  more.onclick = () => {
+    openLists.add(key);
+    fill(more.parentElement, links(Infinity)).children[shown].focus();
+  };
+  return el("p.names", links(shown), more);
 }
 
 function table(headings, rows) {
@@ -55,20 +70,32 @@ function bar(share) {
 
 const WHOLE = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
 const SMALL = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
-const EXACT = new Intl.NumberFormat("en", { maximumSignificantDigits: 10 });
+const EXACT = new Intl.NumberFormat("en", { maximumSignificantDigits: 15 });
 const number = (value) => (Math.abs(value) >= 100 ? WHOLE : SMALL).format(value);
 const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
-const percent = (share) => `${Math.round(100 * share)}%`;
+/** Rounding never turns some into 0%, or almost all into 100%. */
+const percent = (share) => `${share > 0 && share < 1 ? Math.max(1, Math.min(99, Math.round(100 * share))) : Math.round(100 * share)}%`;
 const sum = (values) => values.reduce((total, value) => total + value, 0);
 const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+const sentence = (text) => capitalised(text).replace(/(?<![.?])$/, ".");
+const clockTime = (unixS) => new Date(1000 * unixS).toLocaleTimeString("en-GB");
+
+const TIME_UNITS = [["d", 86400], ["h", 3600], ["min", 60], ["s", 1], ["ms", 1e-3], ["µs", 1e-6]];
+
+function duration(seconds) {
+  const [unit, lengthS] = TIME_UNITS.find(([, each]) => seconds >= each) ?? ["s", 1];
+  return `${number(seconds / lengthS)} ${unit}`;
+}
 
 const RESOURCE_NAMES = new Map([["cpu", "CPU"], ["memory", "Memory"], ["pods", "Pods"], ["nvidia.com/gpu", "GPUs"], ["devices", "Devices"]]);
 const resourceName = (resource) => RESOURCE_NAMES.get(resource) ?? resource;
 
-/** The API gives milli-CPUs, bytes and counts. */
+const BYTE_UNITS = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"];
+const isInBytes = (resource) => /^(memory|ephemeral-storage|hugepages-.*)$/.test(resource);
+
+/** The API gives milli-CPUs, bytes and counts. Nothing is rounded: bytes get the largest unit that is exact. */
 function amount(resource, value) {
-  if (resource === "cpu") return number(value / 1000);
-  if (!/^(memory|ephemeral-storage|hugepages-.*)$/.test(resource) || !value) return number(value);
-  const power = Math.min(5, Math.floor(Math.log2(value) / 10));
-  return `${number(value / 1024 ** power)} ${["B", "KiB", "MiB", "GiB", "TiB", "PiB"][power]}`;
+  if (!isInBytes(resource) || !value) return EXACT.format(resource === "cpu" ? value / 1000 : value);
+  const power = BYTE_UNITS.findLastIndex((_, each) => Math.abs(value) >= 1024 ** each && Number.isInteger((4 * value) / 1024 ** each));
+  return `${EXACT.format(value / 1024 ** power)} ${BYTE_UNITS[power]}`;
 }

@@ -1,6 +1,6 @@
 // The figures, lists and tables of the page.
 
-const MAX_CAUSES = 50;
+const MAX_CAUSES = 50, PODS_PER_CAUSE = 4;
 
 function showTiles(figures) {
   const shown = (value) => (typeof value === "number" ? number(value) : value);
@@ -32,17 +32,25 @@ function reasonList(message) {
   return [el("dl.reasons", reasons.sort((a, b) => b[0] - a[0]).map(line)), rest && el("p", rest)];
 }
 
-function showPending({ count, causes }) {
-  const boxes = causes.slice(0, MAX_CAUSES).map((cause) =>
-    el(
+const causeReasons = ({ message, note }) => (note ? el("p", note) : reasonList(message));
+
+/** `others` is the number of pending pods that are left to other schedulers. */
+function showPending({ causes }, others = 0) {
+  const boxes = causes.slice(0, MAX_CAUSES).map((cause) => {
+    const shown = cause.pods.slice(0, PODS_PER_CAUSE), more = cause.count - shown.length;
+    return el(
       "div.box",
-      el("b.bad", counted(cause.count, "pod")),
-      reasonList(cause.message),
-      names("pod", cause.pods, 4, cause.count),
-    ),
+      el(cause.note ? "b" : "b.bad", counted(cause.count, "pod")),
+      causeReasons(cause),
+      el("p.names", shown.map((pod) => link("pod", pod)), more > 0 && panelLink("cause", cause.cause, `and ${number(more)} more`)),
+    );
+  });
+  showList(
+    "pending",
+    causes.length ? boxes : el("p.dim", others ? "No pod of these profiles is pending." : "No pod is pending."),
+    causes.length > MAX_CAUSES && el("p.dim", `And ${number(causes.length - MAX_CAUSES)} rarer causes.`),
+    others > 0 && el("p.dim", `Left to other schedulers: ${counted(others, "pending pod")}.`),
   );
-  const more = causes.length > MAX_CAUSES && el("p.dim", `And ${number(causes.length - MAX_CAUSES)} rarer causes.`);
-  showList("pending", count ? [boxes, more] : el("p.dim", "No pod is pending."));
 }
 
 function showDecisions({ decisions }) {
@@ -52,19 +60,18 @@ function showDecisions({ decisions }) {
   showList("recent", rows.length ? table(["Time", "Pod", "Outcome"], rows) : el("p.dim", "No pod has been tried yet."));
 }
 
-/** The pods of a dry run do not exist, so they are no links. */
-function dryRunOutcome({ placed, pending, preempted, warnings }) {
-  const count = placed.length + pending.length;
-  const verdict = count ? `${number(placed.length)} of ${counted(count, "pod")} would be placed.` : "There is no pod to place.";
-  const refusals = [...Map.groupBy(pending, (each) => each.message)].map(([message, pods]) =>
-    el("div.box", el("b.bad", pods[0].pod, pods.length > 1 && ` and ${number(pods.length - 1)} more`), reasonList(message)),
-  );
-  const list = (headings, rows) => rows.length > 0 && el("div.scroll", table(headings, rows));
-  return [
-    el(pending.length ? "p.lead.bad" : "p.lead.good", verdict),
-    warnings.map((warning) => el("p.dim", capitalised(warning))),
-    el("div", refusals),
-    list(["Pod", "Would go to"], placed.map((each) => [each.pod, link("node", each.node)])),
-    list(["Would be evicted", "From"], preempted.map((each) => [link("pod", each.pod), link("node", each.node)])),
-  ];
+/** Since the service started, the slowest plugin first. */
+function showPluginTimes(meters) {
+  const plugins = [...Map.groupBy(meters.filter((each) => each.calls || each.error_count), (each) => each.plugin)].map(([name, points]) => {
+    const [totalS, calls, errors] = ["total_s", "calls", "error_count"].map((field) => sum(points.map((each) => each[field])));
+    return { name, totalS, calls, errors, slowest: points.reduce((a, b) => (b.total_s > a.total_s ? b : a)).point };
+  });
+  const wholeS = sum(plugins.map((each) => each.totalS));
+  const rows = plugins.sort((a, b) => b.totalS - a.totalS).map(({ name, totalS, calls, errors, slowest }) => [
+    [name, errors > 0 && el("b.bad", ` ${counted(errors, "error")}`)],
+    [duration(totalS), el("span.dim", ` · ${percent(totalS / wholeS || 0)}`), bar(totalS / wholeS)],
+    el("span.dim", slowest),
+    calls,
+  ]);
+  showList("plugins", rows.length ? table(["Plugin", "Time", "Mostly in", "Calls"], rows) : el("p.dim", "No plugin has run yet."));
 }

@@ -1,0 +1,98 @@
+"""Dry runs with ``?apply=true``. A rollout has a thread, so these run on real time."""
+
+import json
+from importlib import import_module
+
+import anyio
+import pytest
+
+from hostler import Plugin, Profile, Status
+from hostler.objects import Deployment, ResourceQuota, from_data, to_document
+from hostler.testing import make_node, make_pod
+from tests.service.desk import deployment, serving
+
+CLUSTER = [make_node("a", cpu=4), from_data(Deployment, deployment(replicas=3))]
+
+
+def autoscaler(least):
+    target = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}
+    spec = {"scaleTargetRef": target, "minReplicas": least, "maxReplicas": least}
+    return {
+        "apiVersion": "autoscaling/v2",
+        "kind": "HorizontalPodAutoscaler",
+        "metadata": {"name": "web"},
+        "spec": spec,
+    }
+
+
+async def applied(desk, *documents, query="?apply=true"):
+    await anyio.wait_all_tasks_blocked()
+    return (
+        await desk.http.post(f"/api/dry-run{query}", content="\n".join(map(json.dumps, documents)))
+    ).json()
+
+
+CHANGES = {
+    "a smaller template": (deployment(replicas=3, cpu="900m"), 3, ""),
+    "no room for the surge": (deployment(replicas=3, cpu="1100m"), 0, "Insufficient cpu"),
+    "one more replica": (deployment(replicas=4), 1, ""),
+    "no change": (deployment(replicas=3), 0, ""),
+    "an autoscaler alone": (autoscaler(5), 1, "Insufficient cpu"),
+    "a nodeName with room": (to_document(make_pod(cpu=1, node_name="a")), 1, ""),
+    "a nodeName without": (deployment("new", 2, nodeName="a"), 1, "OutOfcpu"),
+}
+
+
+@pytest.mark.parametrize(("document", "placed_count", "failure"), CHANGES.values(), ids=CHANGES)
+async def test_a_change_is_played_on_a_copy(document, placed_count, failure):
+    async with serving(CLUSTER) as desk:
+        objects = desk.cluster.objects()
+        answer = await applied(desk, document)
+        assert [each["node"] for each in answer["placed"]] == ["a"] * placed_count
+        assert [failure in each for each in answer["failures"]] == [True] * bool(failure)
+        assert [each["complete"] for each in answer["workloads"]] == [not failure]
+        assert desk.cluster.objects() == objects
+
+
+async def test_without_the_flag_pods_come_on_top_and_a_node_name_is_not_passed_over_in_silence():
+    async with serving(CLUSTER) as desk:
+        answer = await applied(desk, deployment(replicas=3), to_document(make_pod(node_name="a")), query="")
+        assert (len(answer["placed"]), len(answer["pending"])) == (1, 2)
+        assert answer["warnings"] == ["only ?apply=true judges pods that have a nodeName: default/pod"]
+
+
+async def test_a_forgotten_namespace_is_pointed_out():
+    theirs = deployment() | {"metadata": {"name": "web", "namespace": "shop"}}
+    async with serving([make_node("a"), from_data(Deployment, theirs)]) as desk:
+        assert (await applied(desk, deployment()))["warnings"] == [
+            "Deployment default/web is checked as new; for a change to shop/web, set its namespace to shop"
+        ]
+
+
+async def test_pods_that_a_quota_refuses_are_failures():
+    quota = from_data(ResourceQuota, {"metadata": {"name": "few"}, "spec": {"hard": {"pods": "1"}}})
+    async with serving([make_node("a"), quota]) as desk:
+        answer = await applied(desk, deployment(replicas=2))
+        assert (len(answer["placed"]), answer["pending"]) == (1, [])
+        assert ["few" in each for each in answer["failures"]] == [True]
+
+
+async def test_an_autoscaler_is_held_to_the_limit_on_pods():
+    async with serving(CLUSTER) as desk:
+        assert "the limit of 1,000 pods" in (await applied(desk, autoscaler(1001)))["error"]
+
+
+@pytest.mark.parametrize("backend", ["trio", "asyncio"])
+def test_async_plugins_run_on_the_programs_own_kind_of_loop(backend):
+    class NoBigPods(Plugin):
+        async def filter(self, pod, node):
+            await import_module(backend).sleep(0)
+            return Status.unresolvable("it is too big") if pod.requests["cpu"] > 1000 else None
+
+    async def main():
+        async with serving(
+            [make_node("a", cpu=64), CLUSTER[1]], [Profile.default().with_plugin(NoBigPods)]
+        ) as desk:
+            return await applied(desk, deployment(replicas=3, cpu="2"))
+
+    assert ["it is too big" in each for each in anyio.run(main, backend=backend)["failures"]] == [True]
