@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import pytest
@@ -5,6 +6,9 @@ from playwright.sync_api import expect
 
 from hostler.testing import make_node
 from tests.browser.scenes import NODES, PODS, details, tile
+from tests.manifests.samples import template, workload
+
+WHAT_IF = Path(__file__).parents[2] / "examples/what-if"
 
 
 def test_a_report_needs_nothing_but_its_file(page, report):
@@ -28,8 +32,7 @@ def test_a_cause_leaves_out_preemption_and_keeps_the_rest(page, report):
 
 
 PLANS = {
-    "capacity --of release.yaml": ("2 more copies fit", "4 Insufficient cpu"),
-    "drain east-1 east-2 --no-wait": ("2 nodes cannot go", "disruption budget default/web"),
+    "capacity --of release.yaml": ("2 more copies fit", "east-2"),
     "drain --each --no-wait": ("survives 5 of 6 losses", "zone east"),
     "scale-up -f batch.yaml --node-groups node-groups.yaml": ("Add 1 node", "0.68"),
     "consolidate": ("3 of 4 nodes can go", "default/queue-1"),
@@ -38,12 +41,46 @@ PLANS = {
 
 @pytest.mark.parametrize("command", PLANS)
 def test_a_planner_reports_its_answer(page, report, command, monkeypatch):
-    monkeypatch.chdir(Path(__file__).parents[2] / "examples/what-if")
+    monkeypatch.chdir(WHAT_IF)
     verdict, in_tables = PLANS[command]
     page.goto(report(*command.split(), "-f", "cluster.yaml"))
     expect(page.locator("#verdict")).to_contain_text(verdict)
     expect(page.locator("#tables")).to_contain_text(in_tables)
     expect(tile(page, "Nodes")).to_have_text("4")
+
+
+def test_a_failure_and_what_was_asked_are_on_the_first_screen(page, report, tmp_path):
+    stateful_set = workload("StatefulSet", template=template(priorityClassName="absent"))
+    (file := tmp_path / "the set.json").write_text(json.dumps(stateful_set))
+    page.set_viewport_size({"width": 1280, "height": 800})
+    page.goto(report("simulate", "-f", file, objects=NODES))
+    expect(page.locator("#answer")).to_have_text("No")
+    expect(page.locator("#verdict")).to_contain_text("1 failure: default/web")
+    failure = page.locator("#messages .failure").get_by_text("absent")
+    expect(failure).to_be_in_viewport()
+    assert failure.bounding_box()["y"] < page.locator("#map").bounding_box()["y"]
+    expect(page.locator("#figures .failure")).to_have_text("Failures1")
+    expect(page.locator("#asked")).to_be_in_viewport()
+    for text in f"hostler simulate -f '{file}'", "Kubernetes 1.34", "UTC", "by Hostler":
+        expect(page.locator("#asked")).to_contain_text(text)
+
+
+def test_a_yes_says_what_it_ignored(page, report):
+    flags = "--no-wait", "--ignore", "budget", "-f", WHAT_IF / "cluster.yaml"
+    page.goto(report("drain", "east-1", "east-2", *flags))
+    expect(page.locator("#answer")).to_contain_text("Yes with checks turned off")
+    expect(page.locator("#verdict")).to_contain_text("This ignores disruption budgets.")
+    expect(page.locator("#tables .failure")).to_contain_text("disruption budget default/web")
+
+
+def test_a_refused_drain_is_shown_as_not_done(page, report):
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.goto(report("drain", "east-1", "east-2", "--no-wait", "-f", WHAT_IF / "cluster.yaml"))
+    expect(page.locator("#legend")).to_contain_text("has a pod that blocks the drain")
+    expect(page.locator("#tables h2")).to_contain_text(["Blocked", "Pods that could move"])
+    expect(page.get_by_role("heading", name="before the drain")).to_have_count(3)  # tiles, map and pending
+    assert "drained" not in page.locator("main").inner_text()
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
 
 
 def test_a_load_has_charts(page, report):

@@ -6,7 +6,8 @@ import pytest
 from markdown_it import MarkdownIt
 
 from hostler.cli import markdown
-from hostler.cli.answer import Answer, AnswerOptions, Table, deliver
+from hostler.cli.answer import Answer, Forms, Map, Table
+from hostler.cli.delivery import deliver
 from hostler.testing import make_node, make_pod
 from tests.cli.test_report import data_of
 
@@ -23,7 +24,7 @@ def test_markdown_has_the_verdict_and_the_first_rows(hostler):
     pods = [make_pod(f"p{n:02}", node_name="a") for n in range(12)]
     ran = hostler("drain", "a", "-o", "markdown", objects=[*NODES, *pods])
     assert ran.status == 1
-    assert ran.out.startswith("### ❌ `hostler drain`: 1 node cannot go")
+    assert ran.out.startswith("### ❌ `hostler drain`: Node a cannot go")
     assert (ran.out.count("| default/p"), "And 2 more." in ran.out) == (10, True)
     assert (
         hostler("drain", "a", "-o", "markdown", "--all", objects=[*NODES, *pods]).out.count("| default/p")
@@ -39,10 +40,13 @@ def test_what_was_not_checked_is_no_yes_in_any_form(hostler, tmp_path):
     assert ran.status == 1
     assert ran.out.startswith("### ❌ `hostler drain`: Not checked in full.")
     assert page["verdict"].startswith("Not checked in full.")
-    said = {line for line in ran.err.splitlines() if "wrote the report" not in line}
-    assert {line.partition(":")[0] for line in said} == {"warning", "note", "not checked"}
-    assert {each["note"] for each in page["tables"]["Notes"]} == said
-    assert hostler(*arguments, "--allow-unchecked", objects=NODES).out.startswith("### ✅")
+    assert page["map"]["meaning"] == "can go, as far as was checked"
+    assert page["messages"]["failure"] == [ran.err.splitlines()[-1]]
+    assert hostler(*arguments[:4], objects=NODES).out.startswith("Not checked in full.")
+    assert hostler(*arguments[:4], "-o", "json", objects=NODES).json["is_yes"] is False
+    allowed = hostler(*arguments, "--allow-unchecked", objects=NODES).out
+    assert allowed.startswith("### ✅")
+    assert "This ignores 1 unchecked object." in allowed.splitlines()[0]
 
 
 @pytest.mark.parametrize("command", [("drain", "a"), ("explain",)])
@@ -55,8 +59,8 @@ def test_a_report_that_cannot_be_written_leaves_no_yes(hostler, tmp_path, monkey
 @pytest.mark.parametrize(("text", "shown_count"), [("a", 10), ("a@b " * 100, 5)])
 async def test_a_comment_is_short_enough_to_post(capsys, text, shown_count):
     tables = [Table(title, ["a", "b", "c"], [[text] * 3] * 50) for title in "xyz"]
-    answer = Answer("explain", False, "No.", None, tables, [text] * 5000)
-    await deliver(answer, AnswerOptions(output="markdown"), AsyncMock())
+    answer = Answer("explain", False, "No.", None, Map("now"), tables, [text] * 5000)
+    await deliver(answer, Forms(output="markdown"), AsyncMock())
     comment = capsys.readouterr().out
     assert len(comment) <= 65_536
     assert comment.count(f"And {50 - shown_count} more.") == 3

@@ -1,108 +1,122 @@
-"""A planner's answer, written once and shown as tables, JSON, Markdown or a report."""
+"""A command's one result. `delivery` shows it as tables, JSON, Markdown or a report."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import Annotated, Literal, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from cyclopts import Parameter
 
-from hostler.cli import markdown, unchecked
-from hostler.cli.options import Options, ShowAll
-from hostler.cli.output import print_json, print_line, print_section
-from hostler.cli.report import Report, ReportFile
-from hostler.objects import Document
+from hostler.cli.options import Form, Options, ReportFile, ShowAll
+from hostler.cli.output import counted
+from hostler.cli.transcript import Transcript
+from hostler.wording import some
 
-_Output = Annotated[Literal["table", "json", "markdown"], Parameter(alias="-o")]
+if TYPE_CHECKING:
+    from hostler.load.timeline import Chart
 
 
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
-class AnswerOptions(Options):
-    """For a command that ends in `deliver`."""
+class Forms:
+    """How an answer is to be delivered."""
 
-    output: _Output = "table"  # type: ignore[assignment]
+    output: Form = "table"
     """The form of the result. Markdown is short, for a pull request's comment."""
     report: ReportFile = None
     show_all: ShowAll = False
 
 
-class Table(NamedTuple):
-    """`headings` are in lower case, and differ. A table with no rows is not shown.
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class AnswerOptions(Forms, Options):
+    """For a command that reads a cluster and ends in `deliver`."""
 
-    The terminal shows no `title`, so the first heading should say what the rows are.
+
+class Table(NamedTuple):
+    """A table with no rows is not shown. One that `is_bad` lists what goes wrong.
+
+    The terminal shows no `title`, so the first heading should say what the rows are. It shows any `summary`
+    in the table's place, unless it is asked for all.
     """
 
     title: str
     headings: Sequence[str]
     rows: Sequence[Sequence[str | int]]
+    is_bad: bool = False
+    summary: "Table | None" = None
+
+
+class Map(NamedTuple):
+    """A report shows the cluster at `moment`, coloured by `resource`. `meaning` is true of each node that is
+    `marked`."""
+
+    moment: str
+    marked: Sequence[str] = ()
+    meaning: str = ""
+    resource: str = "cpu"
+
+
+class Waiver(NamedTuple):
+    """Something that a flag told the command to overlook. `name` is for the JSON, and `what` for the verdict.
+
+    `overridden` has the pods that it would have stopped, each with the reason.
+    """
+
+    name: str
+    what: str
+    overridden: Sequence[tuple[str, str]] = ()
+    remark: str = ""
 
 
 @dataclass(frozen=True)
 class Answer:
-    """`result` is the JSON. `remarks` follow the `verdict`. A report's map frames the `marked` nodes, and
-    only a report has room for the `details`."""
+    """`result` is the JSON. `remarks` follow the `verdict`. `failures` are reasons for a no that are in no
+    table. A command that `only_measures` asks no question of yes or no.
+
+    Only a report has room for the `details`, the `charts`, and the `figures`, which hold at `figures_moment`.
+    """
 
     command: str
     is_yes: bool
     verdict: str
     result: object
+    map: Map
     tables: Sequence[Table] = ()
     remarks: Sequence[str] = ()
-    figures: Mapping[str, str | float] = field(default_factory=dict)
-    marked: Sequence[str] = ()
-    mark_meaning: str = ""
-    moment: str = "before the plan"
+    failures: Sequence[str] = ()
+    waivers: Sequence[Waiver] = ()
+    only_measures: bool = False
     details: Sequence[Table] = ()
+    charts: "Sequence[Chart]" = ()
+    figures: Mapping[str, str | float] = field(default_factory=dict)
+    figures_moment: str = ""
+
+    def qualified(self, run: Transcript) -> "Answer":
+        """With all that was waived or left unchecked spelt out. Its `is_yes` is then the exit status."""
+        waivers, verdict, shown = [*self.waivers], self.verdict, self.map
+        if run.unchecked and run.allows_unchecked:
+            remark = f"Not checked, as --allow-unchecked permits: {some(run.unchecked, 10)}."
+            waivers.append(Waiver("unchecked", counted(len(run.unchecked), "unchecked object"), (), remark))
+        if waivers:
+            verdict += f" This ignores {' and '.join(each.what for each in waivers)}."
+        if run.failures:
+            verdict = f"Not checked in full. {verdict}"
+        if self.is_yes and (waivers or run.failures):
+            shown = shown._replace(meaning=f"{shown.meaning}, as far as was checked")
+        overridden = [row for each in waivers for row in each.overridden]
+        return replace(
+            self,
+            is_yes=self.is_yes and not run.failures,
+            verdict=verdict,
+            map=shown,
+            tables=[
+                *self.tables,
+                Table("Pods that only --ignore lets go", _OVERRIDDEN, overridden, is_bad=True),
+            ],
+            remarks=[*(each.remark for each in waivers if each.remark), *self.remarks],
+            failures=[*self.failures, *run.failures],
+            waivers=waivers,
+        )
 
 
-async def deliver(answer: Answer, options: AnswerOptions, scene: Callable[[], Awaitable[Document]]) -> bool:
-    """Print the answer, write any report, and return whether it is a yes. Say all warnings before this."""
-    if options.output == "json":
-        print_json(answer.result)
-    elif options.output == "table":
-        for _, headings, rows in answer.tables:
-            print_section([heading.upper() for heading in headings], rows, options.show_all)
-        print_line(answer.verdict, style="bold")
-        for remark in answer.remarks:
-            print_line(remark)
-    await share(answer, options, scene)
-    return answer.is_yes
-
-
-async def share(answer: Answer, options: AnswerOptions, scene: Callable[[], Awaitable[Document]]) -> None:
-    """Write any report, and print any Markdown. That comes last, so that no failure follows its yes."""
-    answer, caveats = _with_caveats(answer)
-    if options.report is not None:
-        _report(answer, caveats).write(options.report, await scene())
-    if options.output == "markdown":
-        comment = partial(_markdown, answer, caveats)
-        print(comment(None) if options.show_all else markdown.fitted(comment))
-
-
-def _markdown(answer: Answer, caveats: Sequence[str], limit: int | None) -> str:
-    blocks = [
-        markdown.headline(answer.command, answer.is_yes, answer.verdict),
-        markdown.paragraphs(answer.remarks, limit),
-        *(markdown.table(*table, limit) for table in answer.tables if table.rows),
-        markdown.bullets(caveats, limit),
-    ]
-    return "\n".join(filter(None, blocks))
-
-
-def _report(answer: Answer, caveats: Sequence[str]) -> Report:
-    notes = Table("Notes", ["note"], [(line,) for line in (*answer.remarks, *caveats)])
-    records = {
-        title: [dict(zip(headings, row, strict=True)) for row in rows]
-        for title, headings, rows in (notes, *answer.tables, *answer.details)
-    }
-    page = Report(answer.command, answer.verdict, answer.moment, answer.figures, records)
-    return replace(page, marked=answer.marked, mark_meaning=answer.mark_meaning)
-
-
-def _with_caveats(answer: Answer) -> tuple[Answer, list[str]]:
-    """Markdown and reports are read without standard error and the exit status, so they repeat both."""
-    left_out = unchecked.current()
-    if answer.is_yes and left_out.forbids_yes:
-        answer = replace(answer, is_yes=False, verdict=f"Not checked in full. {answer.verdict}")
-    return answer, [*filter(None, [left_out.refusal]), *left_out.said]
+_OVERRIDDEN = "overridden", "what would stop its eviction"

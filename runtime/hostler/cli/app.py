@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, Group, Parameter
 
-from hostler.cli import unchecked
+from hostler.cli import transcript
 from hostler.cli.output import say
 from hostler.cli.streams import drop_unwritable_output, guard_streams
 from hostler.errors import InputError
@@ -82,21 +82,38 @@ def make_app(called: Sequence[str] = ()) -> App:
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status. Only ``HOSTLER_DEBUG=1`` lets a traceback out."""
     guard_streams()
-    left_out = unchecked.start()
+    run = transcript.start()
     try:
-        arguments = sys.argv[1:] if arguments is None else arguments
-        answer = make_app(arguments[:1])(arguments, print_error=False, exit_on_error=False)
-        if left_out.versions and not left_out.has_named_versions:
-            print(f"Decided as Kubernetes {' and '.join(dict.fromkeys(left_out.versions))}.")
+        run.arguments += sys.argv[1:] if arguments is None else arguments
+        app = make_app(run.arguments[:1])
+        _check_files(app, run)
+        answer = app(run.arguments, print_error=False, exit_on_error=False)
+        if run.versions and not run.has_named_versions:
+            print(f"Decided as Kubernetes {' and '.join(dict.fromkeys(run.versions))}.")
         sys.stdout.flush()
     except (Exception, KeyboardInterrupt, BaseExceptionGroup) as error:
         if os.environ.get("HOSTLER_DEBUG"):
             raise
         drop_unwritable_output()
         return _report(error)
-    if left_out.refusal:
-        say(left_out.refusal)
-    return NO if answer is False or left_out.forbids_yes else YES
+    if run.refusal:
+        say(run.refusal)
+    return NO if answer is False or run.failures else YES
+
+
+def _check_files(app: App, run: transcript.Transcript) -> None:
+    """If the command is to write a file, see that it harms none, and note the inputs for a report."""
+    name, flags = run.arguments[:1], {each.partition("=")[0] for each in run.arguments}
+    if name != ["snapshot"] and flags.isdisjoint(["--report", "--save"]):
+        return
+    from hostler.cli.named_files import NamedFiles
+    from hostler.cli.overwriting import check_outputs
+
+    function, bound, _ = app.parse_args(run.arguments, print_error=False, exit_on_error=False)
+    if function.__module__.startswith("hostler."):  # and not --help
+        files = NamedFiles(name[0], app[name[0]], bound.arguments)
+        check_outputs(files.outputs, files.read())
+        run.inputs = files.described()
 
 
 def _report(error: BaseException) -> int:

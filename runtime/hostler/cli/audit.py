@@ -6,9 +6,10 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from hostler.cli.answer import Answer, AnswerOptions, Table, deliver
+from hostler.cli.answer import Answer, AnswerOptions, Map, Table, Waiver
+from hostler.cli.delivery import deliver
 from hostler.cli.output import counted, warn
-from hostler.cli.report import scene_before_plan
+from hostler.cli.scenes import scene_before_plan
 from hostler.cli.what_if import opened, warn_if_podless
 from hostler.planning.audit.findings import CHECKS, Check
 from hostler.planning.audit.planner import Audit
@@ -49,8 +50,10 @@ def _answer(result: Audit, namespace: str | None) -> Answer:
             "Findings",
             ["finding", "object", "detail"],
             [(f.check, f"{f.kind} {f.object}", f.detail) for f in findings],
+            is_bad=True,
         ),
         Table("Remedies", ["for", "remedy"], [(f"{f.kind} {f.object}", f.remedy) for f in findings]),
     ]
-    remarks = [f"Not checked: {', '.join(left_out)}."] if left_out else []
-    return Answer("audit", not findings, verdict, result, tables, remarks, moment="as audited")
+    what = f"{len(left_out)} of the {len(CHECKS)} checks"
+    waivers = [Waiver("checks", what, remark=f"Not checked: {', '.join(left_out)}.")] if left_out else []
+    return Answer("audit", not findings, verdict, result, Map("as audited"), tables, waivers=waivers)

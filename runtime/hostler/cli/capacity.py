@@ -7,12 +7,13 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from hostler import manifests
-from hostler.cli.answer import Answer, Table, deliver
+from hostler.cli.answer import Answer, Map, Table
+from hostler.cli.delivery import deliver
 from hostler.cli.inputs import report_reading
 from hostler.cli.options import FileName
 from hostler.cli.output import counted
 from hostler.cli.prices import PricedOptions, opened_with_prices
-from hostler.cli.report import scene_before_plan
+from hostler.cli.scenes import scene_before_plan
 from hostler.errors import InputError
 from hostler.framework.settings import followed
 from hostler.manifests.job_kinds import added_kinds
@@ -59,9 +60,8 @@ async def capacity(
         result.copies > 0,
         verdict,
         result,
-        [Table("Nodes that take copies", ["node", "new pods"], rows)],
+        Map("before any copy is added", list(by_node), "would take copies"),
+        [Table("Nodes that would take copies", ["node", "new pods"], rows)],
         remarks=[stop if result.stopped_by else f"{result.message.capitalize()}."],
-        marked=list(by_node),
-        mark_meaning="takes copies",
     )
     return await deliver(answer, options, partial(scene_before_plan, inputs, sandbox))

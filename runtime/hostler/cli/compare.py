@@ -2,14 +2,17 @@
 
 from collections import Counter
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from typing import Annotated
 
 from cyclopts import Parameter
 
 from hostler import planning
+from hostler.cli.answer import Answer, Forms, Map, Table
+from hostler.cli.delivery import deliver
 from hostler.cli.inputs import Inputs, calm_collector, read_config, read_each, with_flags
 from hostler.cli.options import FileName, Options, ShowAll
-from hostler.cli.output import counted, money, print_json, print_line, print_section, print_table, progress
+from hostler.cli.output import counted, money, print_line, print_section, print_table, progress
 from hostler.cli.prices import InstanceTypesFile, read_types, with_prices
 from hostler.errors import InputError
 from hostler.planning.compare import compare_each
@@ -33,7 +36,7 @@ async def compare(
     options: CompareOptions = CompareOptions(),
     instance_types: InstanceTypesFile = None,
     show_all: ShowAll = False,
-) -> None:
+) -> bool:
     """What would another configuration or version change? Simulates the same input under each."""
     sources: list[str | None] = [*options.config]
     versions: list[str | None] = [*options.kubernetes_version]
@@ -58,10 +61,8 @@ async def compare(
     calm_collector()
     with progress("Scheduling", None) as advance:
         result = await compare_each(runs, advance)
-    if options.output == "json":
-        print_json(result)
-    else:
-        _print_tables(result, show_all)
+    forms = Forms(output=options.output, show_all=show_all)
+    return await deliver(_answer(result), forms, None, print_tables=partial(_print, show_all=show_all))
 
 
 def _version_labels(inputs: list[Inputs]) -> list[str]:
@@ -71,7 +72,7 @@ def _version_labels(inputs: list[Inputs]) -> list[str]:
     return [given if given and spellings[release] > 1 else release for release, given in pairs]
 
 
-def _print_tables(result: planning.Comparison, show_all: bool) -> None:
+def _answer(result: planning.Comparison) -> Answer:
     outcomes = result.outcomes
     names = [each.config for each in outcomes]
     rows = [
@@ -85,8 +86,16 @@ def _print_tables(result: planning.Comparison, show_all: bool) -> None:
     if any(each.cost is not None for each in outcomes):
         rows.append(["cost", *(money(each.cost) for each in outcomes)])
     differences = [(each.pod, *(node or "-" for node in each.nodes)) for each in result.differences]
-    print_section(["POD", *names], differences, show_all)
-    print_table(["", *names], rows)
-    print_line()
     verdict = f"The place of {counted(len(differences), 'pod')} differs."
-    print_line(verdict if differences else "No pod is placed differently.", style="bold")
+    verdict = verdict if differences else "No pod is placed differently."
+    tables = [Table("Differences", ["POD", *names], differences), Table("Outcomes", ["", *names], rows)]
+    return Answer("compare", True, verdict, result, Map("as given"), tables, only_measures=True)
+
+
+def _print(answer: Answer, show_all: bool) -> None:
+    """The headings are names, and keep their case."""
+    differences, outcomes = answer.tables
+    print_section(list(differences.headings), differences.rows, show_all)
+    print_table(outcomes.headings, outcomes.rows)
+    print_line()
+    print_line(answer.verdict, style="bold")

@@ -8,14 +8,18 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from hostler import planning
-from hostler.cli.answer import Answer, Table, deliver
+from hostler.cli.answer import Answer, Map, Table
+from hostler.cli.delivery import deliver
 from hostler.cli.node_groups import NodeGroupsFile, additions_table, naming, read_groups
 from hostler.cli.options import Flag
 from hostler.cli.output import counted, money, say, warn
 from hostler.cli.prices import PricedOptions, opened_with_prices
-from hostler.cli.report import scene_before_plan
-from hostler.cli.what_if import Ignored, Labels, NoWait, move_tables, selected
+from hostler.cli.scenes import scene_before_plan
+from hostler.cli.tables import move_tables
+from hostler.cli.waivers import evicted, ignored
+from hostler.cli.what_if import Ignored, Labels, NoWait, selected
 from hostler.errors import InputError
+from hostler.wording import some
 
 
 async def consolidate(
@@ -63,7 +67,8 @@ async def consolidate(
     saving = f", saving {money(result.saving)}" if result.saving else ""
     nodes, moves = counted(len(sandbox.store.nodes), "node"), counted(len(result.moves), "move")
     added = f"{counted(sum(each.count for each in result.add), 'new node')} and " if result.add else ""
-    verdict = f"{len(result.remove):,} of {nodes} can go after {added}{moves}{saving}."
+    verdict = f"{len(result.remove):,} of {nodes} can go after {added}{moves}{saving}"
+    verdict += f": {some(result.remove)}." if result.remove else "."
     warn(result.warnings)
     if result.tight_count > len(result.remove) and not (share or survive_node_loss):
         say(f"note: a profile that packs pods more tightly might free {counted(result.tight_count, 'node')}")
@@ -73,7 +78,17 @@ async def consolidate(
         Table("Must stay", ["must stay", "why"], [(each.node, each.reason) for each in result.kept]),
         Table("Remove", ["remove"], [(name,) for name in result.remove]),
     ]
-    answer = Answer("consolidate", True, verdict, result, tables, marked=result.remove, mark_meaning="can go")
+    plan = evicted(sandbox, result.remove, result.preempted)
+    answer = Answer(
+        "consolidate",
+        True,
+        verdict,
+        result,
+        Map("before the plan", result.remove, "can go"),
+        tables,
+        waivers=ignored(sandbox, ignore, [plan], wait=not no_wait),
+        only_measures=True,
+    )
     return await deliver(answer, options, partial(scene_before_plan, inputs, sandbox))
 
 

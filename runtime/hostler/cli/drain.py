@@ -1,25 +1,19 @@
 """``hostler drain``."""
 
+from dataclasses import replace
 from functools import partial
 
 from hostler import planning
-from hostler.cli.answer import Answer, Table, deliver
-from hostler.cli.output import counted, money, warn
+from hostler.cli.answer import Answer, Map, Table
+from hostler.cli.delivery import deliver
+from hostler.cli.output import counted, money, nodes_named, warn
 from hostler.cli.prices import PricedOptions, opened_with_prices
-from hostler.cli.report import scene_before_plan
-from hostler.cli.what_if import (
-    By,
-    Each,
-    Ignored,
-    Labels,
-    NoWait,
-    blocked_table,
-    check_losses,
-    loss_name,
-    move_tables,
-    named,
-)
+from hostler.cli.scenes import scene_before_plan
+from hostler.cli.tables import blocked_table, move_tables, nodes_table
+from hostler.cli.waivers import evicted, ignored
+from hostler.cli.what_if import By, Each, Ignored, Labels, NoWait, check_losses, loss_name, named, plan_map
 from hostler.planning.losses import NODE, single_losses
+from hostler.wording import some
 
 _Losses = dict[tuple[str, str], planning.Drain]
 """By ``node`` and a node's name, or by a label and one of its values."""
@@ -49,33 +43,35 @@ async def drain(
         else:
             result = await ask(names)
     answer = _answer_of_each(losses) if each else _answer(result, shows_cost=types is not None)
+    plans = (evicted(sandbox, one.nodes, one.preempted) for one in (losses.values() if each else [result]))
+    answer = replace(answer, waivers=ignored(sandbox, ignore, plans, wait=not no_wait))
     return await deliver(answer, options, partial(scene_before_plan, inputs, sandbox))
 
 
 def _answer(result: planning.Drain, *, shows_cost: bool) -> Answer:
-    counts = f"{counted(len(result.moves), 'move')}, {len(result.blocked):,} blocked"
-    verdict = f"{counted(len(result.nodes), 'node')} {'cannot' if result.blocked else 'can'} go: {counts}."
     warn(result.warnings)
-    tables = [*move_tables(result.moves, result.preempted), blocked_table(result.blocked)]
-    remarks = (
-        [f"The drained nodes cost {money(result.cost)}."] if shows_cost and result.cost is not None else []
-    )
-    meaning = "cannot be drained" if result.blocked else "drained"
+    nodes, is_refused = nodes_named(result.nodes), bool(result.blocked)
+    if is_refused:
+        verdict = f"{nodes} cannot go: {counted(len(result.blocked), 'pod')} blocked."
+    else:
+        verdict = f"{nodes} can go: {counted(len(result.moves), 'move')}, 0 blocked."
     return Answer(
         "drain",
-        not result.blocked,
+        not is_refused,
         verdict,
         result,
-        tables,
-        remarks,
-        marked=result.nodes,
-        mark_meaning=meaning,
+        plan_map("drain", result.nodes, result.blocked, "can go"),
+        [*move_tables(result.moves, result.preempted, is_refused=is_refused), blocked_table(result.blocked)],
+        [f"These nodes cost {money(result.cost)}."] if shows_cost and result.cost is not None else [],
+        details=[nodes_table(result.nodes)],
     )
 
 
 def _answer_of_each(losses: _Losses) -> Answer:
+    warn([f"{loss_name(*key)}: {line}" for key, loss in losses.items() for line in loss.warnings])
     fatal = {key: loss.blocked for key, loss in losses.items() if loss.blocked}
-    verdict = f"The cluster survives {len(losses) - len(fatal):,} of {len(losses):,} losses."
+    verdict = f"The cluster survives {len(losses) - len(fatal):,} of {len(losses):,} losses"
+    verdict += f", but not that of {some([loss_name(*key) for key in fatal])}." if fatal else "."
     rows = [
         (loss_name(by, name), len(pods), pods[0].pod, pods[0].reason) for (by, name), pods in fatal.items()
     ]
@@ -87,11 +83,12 @@ def _answer_of_each(losses: _Losses) -> Answer:
             "moves": loss.moves,
             "blocked": loss.blocked,
             "cost": loss.cost,
+            "warnings": loss.warnings,
         }
         for (by, name), loss in losses.items()
     ]
     blocked = dict.fromkeys(pod for pods in fatal.values() for pod in pods)
     result = {"moves": [], "blocked": list(blocked), "each": listed}
-    tables = [Table("Blocked", ["loss of", "blocked", "such as", "why"], rows)]
-    needed = [name for by, name in fatal if by == NODE]
-    return Answer("drain", not fatal, verdict, result, tables, marked=needed, mark_meaning="cannot be lost")
+    tables = [Table("Losses that are blocked", ["loss of", "blocked", "such as", "why"], rows, is_bad=True)]
+    shown = Map("before any drain", [name for by, name in fatal if by == NODE], "cannot go, even alone")
+    return Answer("drain", not fatal, verdict, result, shown, tables)

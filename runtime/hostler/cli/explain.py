@@ -3,16 +3,17 @@
 import sys
 from contextlib import nullcontext
 from dataclasses import replace
-from functools import partial
+from itertools import starmap
 
 import msgspec
 
-from hostler.cli.answer import AnswerOptions, share
+from hostler.cli.answer import AnswerOptions
+from hostler.cli.delivery import deliver
 from hostler.cli.explanations import Explanations
 from hostler.cli.inputs import Inputs, calm_collector, read_inputs
-from hostler.cli.output import end_json, progress
-from hostler.cli.report import scene_of
-from hostler.objects import Object, ObjectMeta, OwnerReference, Pod
+from hostler.cli.output import progress
+from hostler.cli.scenes import scene_of
+from hostler.objects import Document, Object, ObjectMeta, OwnerReference, Pod
 from hostler.planning.explain.judging import Judge
 from hostler.planning.explain.report import Explanation
 from hostler.planning.explain.subjects import chosen
@@ -35,9 +36,8 @@ async def explain(
     objects, unmade = await _after_simulation(inputs) if after_simulate else (inputs.objects, {})
     subjects = chosen([*objects, *map(_replica_to_come, unmade)], pods, options.namespace)
     judge = Judge.over(objects, inputs.profiles, inputs.settings)
-    stream = _JsonStream() if options.output == "json" else None
-    explanations, pending = Explanations(options.show_all), list[Pending]()
-    fitting = 0
+    stream = _JsonStream(outlasts_errors=options.report is not None) if options.output == "json" else None
+    explanations, reasons = Explanations(options.show_all), dict[str, str]()
     prints_meanwhile = stream and sys.stdout.isatty()
     bar = nullcontext(lambda _: None) if prints_meanwhile else progress("Explaining", len(subjects))
     with bar as advance:
@@ -45,18 +45,25 @@ async def explain(
             found = unmade.get(pod.key) or await judge.explain_with_notes(pod)
             if stream:
                 stream.add(found)
-            if not stream or options.report is not None:
-                explanations.add(found)
-            if found.message and not found.current_node:
-                pending.append(Pending(found.pod, found.message))
-            fitting += found.node is not None
+            explanations.add(found, is_shown=not stream or options.report is not None)
+            if not found.current_node:
+                reasons[found.pod] = found.message or "it has no node yet, and would get one"
             advance(1)
-    if stream:
-        stream.finish()
-    elif options.output == "table":
-        explanations.finish()
-    await share(explanations.answer(), options, partial(scene_of, replace(inputs, objects=objects), pending))
-    return fitting == len(subjects)
+
+    async def scene() -> Document:
+        waiting = dict.fromkeys(
+            [*(pod.key for pod in chosen(objects, ())), *unmade], "it was not asked about"
+        )
+        return await scene_of(replace(inputs, objects=objects), starmap(Pending, (waiting | reasons).items()))
+
+    answer = explanations.answer("after the simulation" if after_simulate else "as it is")
+    return await deliver(
+        answer,
+        options,
+        scene,
+        print_tables=lambda _: explanations.print(),
+        print_result=lambda _: stream.finish() if stream else None,
+    )
 
 
 async def _after_simulation(inputs: Inputs) -> tuple[list[Object], dict[str, Explanation]]:
@@ -80,16 +87,29 @@ def _replica_to_come(key: str) -> Pod:
 
 
 class _JsonStream:
-    """Written pod by pod, since pods times nodes may not fit in memory."""
+    """Written pod by pod, since pods times nodes may not fit in memory.
 
-    def __init__(self) -> None:
-        self._separator = b""
-        sys.stdout.buffer.write(b'{"pods":[')
+    If it `outlasts_errors`, one in writing is raised only by `finish`, so that a report is still made.
+    """
+
+    def __init__(self, *, outlasts_errors: bool) -> None:
+        self._separator, self._outlasts_errors = b"", outlasts_errors
+        self._error: OSError | None = None
+        self._write(b'{"pods":[')
 
     def add(self, found: Explanation) -> None:
-        sys.stdout.buffer.writelines([self._separator, msgspec.json.encode(found)])
+        self._write(self._separator, msgspec.json.encode(found))
         self._separator = b",\n"
 
     def finish(self) -> None:
-        sys.stdout.buffer.write(b"]")
-        end_json()
+        self._write(b"]")
+        if self._error:
+            raise self._error
+
+    def _write(self, *parts: bytes) -> None:
+        try:
+            sys.stdout.buffer.writelines(parts)
+        except OSError as error:
+            self._error = error
+            if not self._outlasts_errors:
+                raise

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import msgspec
 
-from hostler.cli.answer import Answer, Table
+from hostler.cli.answer import Answer, Map, Table
 from hostler.cli.output import counted, print_line, print_table
 from hostler.planning.explain.new_node import NEW_NODE
 from hostler.planning.explain.report import Explanation
@@ -30,8 +30,14 @@ class Explanations:
         self._node_limit = None if show_all else _MAX_NODES
         self._blocker_limit = None if show_all else _MAX_BLOCKERS
         self._groups: dict[int, _Alike] = {}
+        self._count = self._fitting_count = 0
 
-    def add(self, found: Explanation) -> None:
+    def add(self, found: Explanation, *, is_shown: bool) -> None:
+        """One that is not to be shown is only counted."""
+        self._count += 1
+        self._fitting_count += found.node is not None
+        if not is_shown:
+            return
         feasible = [node for node in found.nodes if node.feasible]
         advice = [remedy.changes for remedy in found.remedies]
         shown = found.message, found.current_node, feasible, found.blockers, advice, found.notes
@@ -44,7 +50,7 @@ class Explanations:
             self._groups[key] = _Alike(brief, len(feasible), len(found.nodes), [])
         self._groups[key].pods.append(found.pod)
 
-    def finish(self) -> None:
+    def print(self) -> None:
         if not self._groups:
             print_line("No pod is pending. Name a pod to see why it is where it is.")
         for number, group in enumerate(self._groups.values()):
@@ -52,29 +58,45 @@ class Explanations:
                 print_line()
             self._print(group)
 
-    def answer(self) -> Answer:
-        """The short form, for Markdown and reports."""
-        groups = self._groups.values()
-        fitting = sum(len(group.pods) for group in groups if group.first.node)
-        total = sum(len(group.pods) for group in groups)
+    def answer(self, moment: str) -> Answer:
+        """The same as tables, for Markdown and reports."""
+        groups, fitting, total = self._groups.values(), self._fitting_count, self._count
         verdict = (
             f"{fitting:,} of {counted(total, 'pod')} would get a node." if total else "No pod is pending."
         )
         named = [(some(group.pods), group.first) for group in groups]
         pods = [(some(group.pods), _verdict(group), group.first.message or "") for group in groups]
-        blockers = [
-            (name, each.detail, len(each.nodes))
+        remedies = [
+            (name, ", and ".join(each.changes), "the new node" if each.node == NEW_NODE else each.node)
             for name, found in named
-            for each in (() if found.node else found.blockers)
+            for each in found.remedies
         ]
-        remedies = [(name, ", and ".join(each.changes)) for name, found in named for each in found.remedies]
+        scores = [
+            (name, node.name, node.total, ", ".join(f"{key} {n:,}" for key, n in node.scores.items() if n))
+            for name, found in named
+            for node in (found.nodes if found.node else ())
+        ]
         tables = [
-            Table("Pods", ["pod", "verdict", "message"], pods),
-            Table("What is in the way", ["pod", "blocker", "nodes"], blockers),
-            Table("Any one of these makes it fit", ["pod", "remedy"], remedies),
+            Table("Pods", ["pod", "verdict", "message"], pods, is_bad=fitting < total),
+            self._blockers("What is in the way", [each for each in named if not each[1].node]),
+            Table("Any one of these makes it fit", ["pod", "remedy", "it then goes to"], remedies),
+        ]
+        details = [
+            Table("Best nodes", ["pod", "node", "total", "scores"], scores),
+            self._blockers("What rules the other nodes out", [each for each in named if each[1].node]),
         ]
         remarks = [f"{name}: {line}" for name, found in named for line in (*found.notes, *_preemption(found))]
-        return Answer("explain", fitting == total, verdict, None, tables, remarks, moment="as judged")
+        return Answer(
+            "explain", fitting == total, verdict, None, Map(moment), tables, remarks, details=details
+        )
+
+    def _blockers(self, title: str, named: Sequence[tuple[str, Explanation]]) -> Table:
+        rows = [
+            (name, each.detail, _nodes(each.nodes, self._node_limit))
+            for name, found in named
+            for each in found.blockers
+        ]
+        return Table(title, ["pod", "blocker", "where"], rows)
 
     def _print(self, group: _Alike) -> None:
         found = group.first

@@ -2,17 +2,15 @@
 
 import atexit
 import gc
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import chain
-from pathlib import Path
 
 from msgspec.structs import replace
 
 from hostler import manifests
-from hostler.cli import unchecked
-from hostler.cli.options import Options, ProfileOptions
+from hostler.cli import transcript
+from hostler.cli.options import Options, ProfileOptions, is_kubectl_plugin
 from hostler.cli.output import log_to_stderr, say
 from hostler.cluster.errors import KindNotServed, Refused
 from hostler.controllers import settle
@@ -42,7 +40,7 @@ class Inputs:
 
 def read_config(options: ProfileOptions) -> tuple[list[Profile], Settings]:
     """The profiles and settings, with the flags applied. Notes, and from now on logs, go to stderr."""
-    log_to_stderr()
+    log_to_stderr(is_recorded=True)
     config = load_config(options.config)
     for note in config.notes:
         say(f"note: {note}")
@@ -67,11 +65,10 @@ def with_flags(settings: Settings, options: ProfileOptions) -> Settings:
 
 def announce(settings: Settings) -> None:
     """Have the answer name the version that these settings follow, and say what of it is not followed."""
-    answer, features = unchecked.current(), settings.features
-    answer.versions.append(features.version)
+    run, features = transcript.current(), settings.features
+    run.versions.append(features.version)
     for note in features.notes:
-        if note not in answer.notes:
-            answer.notes.add(note)
+        if f"note: {note}" not in run.said:
             say(f"note: {note}")
 
 
@@ -99,7 +96,7 @@ async def read_each(
     if not options.files and not reads_cluster(options):
         raise InputError("there is nothing to read: give -f PATH, --kubeconfig FILE or --context NAME")
     check_namespace(options.namespace)
-    unchecked.current().allowed = options.allow_unchecked
+    transcript.current().allows_unchecked = options.allow_unchecked
     live, release = await read_cluster(options) if reads_cluster(options) else ([], Release())
     clusters, others = [live] * len(configs), list[Skipped]()
     if options.files:
@@ -118,7 +115,7 @@ async def read_each(
     if needs_nodes and not any(isinstance(obj, Node) for obj in clusters[0]):
         raise InputError("the input has no nodes; add a file with some, as from: kubectl get nodes -o yaml")
     release = replace(release, version=release.version or newest_kubelet(clusters[0]))
-    unchecked.current().versions.clear()
+    transcript.current().versions.clear()
     inputs = []
     for objects, (profiles, own) in zip(clusters, configs, strict=True):
         announce(settings := own.for_cluster(release.version, release.gates))
@@ -155,7 +152,7 @@ def _unread_queues(inputs: Inputs) -> str | None:
 
 def reads_cluster(options: Options) -> bool:
     """Run as ``kubectl hostler`` with no files, it reads the current context, as kubectl would."""
-    return options.live or (not options.files and Path(sys.argv[0]).stem == "kubectl-hostler")
+    return options.live or (not options.files and is_kubectl_plugin())
 
 
 def report_reading(*reads: manifests.Input) -> None:
@@ -163,8 +160,8 @@ def report_reading(*reads: manifests.Input) -> None:
 
     Several `reads` are of the same files, and what they share is said once.
     """
-    unchecked.current().names += dict.fromkeys(name for read in reads for name in read.unchecked)
-    unchecked.current().is_incomplete |= any(read.refused for read in reads)
+    transcript.current().unchecked += dict.fromkeys(name for read in reads for name in read.unchecked)
+    transcript.current().refused += dict.fromkeys(each for read in reads for each in read.refused)
     for warning in dict.fromkeys(each for read in reads for each in (*read.refused, *read.warnings)):
         say(f"warning: {warning}")
     if skipped := reads[0].skipped:

@@ -11,13 +11,15 @@ from msgspec.structs import replace
 
 from hostler import manifests
 from hostler.actors.inspection import Inspection
-from hostler.cli import unchecked
+from hostler.cli import transcript
+from hostler.cli.answer import AnswerOptions
+from hostler.cli.delivery import deliver
 from hostler.cli.inputs import announce, calm_collector, read_config, read_release, report_reading
 from hostler.cli.load_guest import as_guest
-from hostler.cli.load_results import Result, as_json, print_results, write_report
-from hostler.cli.options import File, FileName, Name, Options, ProfileOptions, ShowAll
-from hostler.cli.output import counted, print_json, progress, say
-from hostler.cli.report import ReportFile, scene_in
+from hostler.cli.load_results import Result, answer_of, print_results
+from hostler.cli.options import File, FileName, Name, ProfileOptions
+from hostler.cli.output import counted, progress, say
+from hostler.cli.scenes import scene_in
 from hostler.errors import InputError
 from hostler.framework.profile import Profile
 from hostler.framework.settings import Settings, followed
@@ -43,7 +45,7 @@ _Mix = Annotated[tuple[FileName, ...], _REPEATABLE, Parameter(metavar="PATH", al
 
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
-class LoadOptions(Options):
+class LoadOptions(AnswerOptions):
     config: Annotated[tuple[FileName, ...], _REPEATABLE, Parameter(metavar="FILE_OR_NAME")] = ()  # type: ignore[assignment]
     """A configuration. Repeatable: each gets the same stream on a fresh cluster."""
     kubeconfig: File = None
@@ -62,8 +64,6 @@ async def load(
     arrival: Arrival = "steady",
     target_p99_ms: float | None = None,
     search_timeout_s: float = 120,
-    report: ReportFile = None,
-    show_all: ShowAll = False,
     options: LoadOptions = LoadOptions(),
 ) -> bool:
     """Feeds a stream of pods to the scheduler, on the embedded cluster or on a test cluster.
@@ -82,7 +82,7 @@ async def load(
     _check_sources(mix, shape, options)
     if is_search and rate is not None:
         raise InputError("give --rate or --target-p99-ms, which searches for a rate, not both")
-    if report is not None and (is_search or len(sources) > 1):
+    if options.report is not None and (is_search or len(sources) > 1):
         raise InputError("--report shows one run: give one --config, and no --target-p99-ms")
     due_times(rate, arrival)  # bad arguments are refused before a cluster is touched
     shared = {
@@ -95,7 +95,7 @@ async def load(
     release = await read_release(options) if options.live else release
     version = release.version or newest_kubelet(stream.nodes)
     configs = [(profiles, settings.for_cluster(version, release.gates)) for profiles, settings in configs]
-    unchecked.current().versions.clear()
+    transcript.current().versions.clear()
     for _, settings in configs:
         announce(settings)
     calm_collector(short_pauses=True)
@@ -119,7 +119,7 @@ async def load(
                 rate_per_s=rate_per_s,
                 arrival=arrival,
                 on_progress=advance,
-                on_end=None if report is None else look,
+                on_end=None if options.report is None else look,
             )
 
             def visit(guest: Guest) -> Awaitable[LoadReport]:
@@ -139,13 +139,12 @@ async def load(
             results.append(Result(name, search.report, search))
     pace = f"for a p99 of {target_p99_ms:,g} ms" if is_search else _pace(rate)
     title = f"{', '.join(mix) or shape} on {counted(nodes, 'node')}, {pace}"
-    if options.output == "json":
-        print_json(as_json(results))
-    else:
-        print_results(results, title, show_all)
-    if report is not None:
-        write_report(results[0].report, title, charts, scene, report)
-    return all(result.is_yes for result in results)
+
+    async def last_scene() -> Document:
+        return scene
+
+    layout = partial(print_results, results=results, title=title, show_all=options.show_all)
+    return await deliver(answer_of(results, title, charts), options, last_scene, print_tables=layout)
 
 
 def _check_sources(mix: Sequence[str], shape: str | None, options: LoadOptions) -> None:
@@ -160,7 +159,7 @@ def _check_sources(mix: Sequence[str], shape: str | None, options: LoadOptions) 
 def _read_mix(
     paths: Sequence[str], options: LoadOptions, node_count: int, pod_count: int, settings: Settings
 ) -> tuple[Stream, Release]:
-    unchecked.current().allowed = options.allow_unchecked
+    transcript.current().allows_unchecked = options.allow_unchecked
     cluster, release = list[Object](), Release()
     if options.files:
         report_reading(

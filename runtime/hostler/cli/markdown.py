@@ -7,7 +7,7 @@ the number of rows or lines to show, or None for all.
 import re
 from collections.abc import Callable, Iterable, Sequence
 
-from hostler.cli.output import safe
+from hostler.cli.output import redacted, safe
 
 _MAX_ROWS = 10
 _MAX_TEXT_LENGTH = 400
@@ -27,7 +27,8 @@ def fitted(comment: Callable[[int], str]) -> str:
 
 
 def headline(command: str, is_yes: bool, verdict: str) -> str:
-    return f"### {'✅' if is_yes else '❌'} `hostler {command}`: {_text(verdict)}\n"
+    """A verdict is never cut, as its end may say what was ignored."""
+    return f"### {'✅' if is_yes else '❌'} `hostler {command}`: {_text(verdict, len(safe(verdict)))}\n"
 
 
 def paragraphs(lines: Sequence[str], limit: int | None) -> str:
@@ -56,7 +57,7 @@ def _rest(count: int) -> str:
     return f"\nAnd {count:,} more.\n" if count else ""
 
 
-def _text(text: str) -> str:
-    line = safe(text).strip()
-    cut = line if len(line) <= _MAX_TEXT_LENGTH else f"{line[:_MAX_TEXT_LENGTH]}…"
+def _text(text: str, max_length: int = _MAX_TEXT_LENGTH) -> str:
+    line = redacted(safe(text)).strip()
+    cut = line if len(line) <= max_length else f"{line[:max_length]}…"
     return _AUTOLINK.sub("<!---->", _MARKUP.sub(r"\\\g<0>", cut))

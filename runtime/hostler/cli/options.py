@@ -1,5 +1,6 @@
 """The options that commands share. A command takes one of these types, and cyclopts spreads it into flags."""
 
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -65,3 +66,13 @@ class Options(ProfileOptions):
     def live(self) -> bool:
         """Whether a real cluster was named."""
         return self.kubeconfig is not None or self.context is not None
+
+
+Form = Annotated[Literal["table", "json", "markdown"], Parameter(alias="-o")]
+ReportFile = Annotated[
+    FileName | None, Parameter(metavar="FILE.html", help="Also write the answer as a page, in one file.")
+]
+
+
+def is_kubectl_plugin() -> bool:
+    return Path(sys.argv[0]).stem == "kubectl-hostler"

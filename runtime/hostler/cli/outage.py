@@ -4,10 +4,12 @@ from functools import partial
 
 from msgspec.structs import asdict
 
-from hostler.cli.answer import Answer, AnswerOptions, Table, deliver
+from hostler.cli.answer import Answer, AnswerOptions, Map, Table
+from hostler.cli.delivery import deliver
 from hostler.cli.options import Flag
-from hostler.cli.output import counted, warn
-from hostler.cli.report import scene_before_plan
+from hostler.cli.output import counted, nodes_named, warn
+from hostler.cli.scenes import scene_before_plan
+from hostler.cli.tables import nodes_table, preempted_table
 from hostler.cli.what_if import (
     By,
     Each,
@@ -16,15 +18,16 @@ from hostler.cli.what_if import (
     loss_name,
     named,
     opened,
-    preempted_table,
     warn_if_podless,
 )
 from hostler.planning.losses import NODE
 from hostler.planning.outage.planner import outage as play_outage
 from hostler.planning.outage.planner import outage_each
 from hostler.planning.outage.report import AffectedWorkload, Outage, harm, worst_first
+from hostler.wording import some
 
 _NODES_STAY = "The dead nodes are taken to stay. If your cloud deletes them, add --delete-nodes."
+_NODES_GO = " The dead nodes are taken to be deleted."
 
 
 async def outage(
@@ -52,11 +55,11 @@ async def outage(
         else:
             result = await play_outage(sandbox, names, delete_nodes=delete_nodes, on_progress=advance)
     warn_if_podless(sandbox)
-    answer = _answer_of_each(ranked, delete_nodes) if each else _answer(result)
+    answer = _answer_of_each(ranked, delete_nodes) if each else _answer(result, delete_nodes)
     return await deliver(answer, options, partial(scene_before_plan, inputs, sandbox))
 
 
-def _answer(result: Outage) -> Answer:
+def _answer(result: Outage, delete_nodes: bool) -> Answer:
     warn(result.warnings)
     workloads = result.workloads
     remarks = []
@@ -66,25 +69,22 @@ def _answer(result: Outage) -> Answer:
         minutes = counted(max(1, round(result.last_eviction_s / 60)), "minute")
         remarks.append(f"The last pod is evicted about {minutes} after the loss.")
     rows = [(_label(w), w.wanted, w.had, w.surviving, w.ready, w.reason) for w in workloads]
-    tables = [
-        Table("Workloads", ["workload", "wanted", "had", "surviving", "ready", "why"], rows),
-        preempted_table(result.preempted),
-    ]
+    headings = "workload", "wanted", "had", "surviving", "ready", "why"
+    title = "Ready pods: had before the outage, surviving just after, and ready in the end"
     return Answer(
         "outage",
         result.recovers,
-        _verdict(result),
+        _verdict(result) + _NODES_GO * delete_nodes,
         result,
-        tables,
+        Map("before the outage", result.nodes, "would be lost"),
+        [Table(title, headings, rows, is_bad=not result.recovers), preempted_table(result.preempted)],
         remarks,
-        marked=result.nodes,
-        mark_meaning="lost",
-        moment="before the outage",
+        details=[nodes_table(result.nodes)],
     )
 
 
 def _verdict(result: Outage) -> str:
-    workloads, loss = result.workloads, f"the loss of {counted(len(result.nodes), 'node')}"
+    workloads, loss = result.workloads, f"the loss of {nodes_named(result.nodes, 'node')}"
     if result.recovers:
         return f"Every workload recovers from {loss}: {len(workloads):,} affected."
     short = f"{sum(bool(w.missing) for w in workloads):,} of {counted(len(workloads), 'affected workload')}"
@@ -106,6 +106,8 @@ def _answer_of_each(ranked: dict[tuple[str, str], Outage], delete_nodes: bool) -
         verdict += f" After {by_luck:,} more, that depends on a tie." if by_luck else ""
     elif by_luck:
         verdict = f"After {by_luck:,} of {losses}, some workload may not recover, as that depends on a tie."
+    if fatal:
+        verdict += f" At risk: {some([loss_name(*key) for key in fatal])}."
     remarks = [_NODES_STAY] if fatal and not delete_nodes else []
     rows, worst = [], dict[tuple[str, str], AffectedWorkload]()
     for key, loss in ranked.items():
@@ -121,20 +123,16 @@ def _answer_of_each(ranked: dict[tuple[str, str], Outage], delete_nodes: bool) -
                 worst[each.kind, each.name] = each
     listed = [{"by": by, "name": name, **asdict(loss)} for (by, name), loss in ranked.items()]
     result = {"workloads": worst_first(list(worst.values())), "each": listed}
-    tables = [
-        Table("Losses", ["loss of", "down at first", "stay down", "pods missing", "such as", "why"], rows)
-    ]
+    headings = "loss of", "down at first", "stay down", "pods missing", "such as", "why"
     needed = [name for by, name in fatal if by == NODE]
     return Answer(
         "outage",
         not fatal,
-        verdict,
+        verdict + _NODES_GO * delete_nodes,
         result,
-        tables,
+        Map("before any outage", needed, "a workload may not recover from its loss"),
+        [Table("Losses that do harm", headings, rows, is_bad=bool(fatal))],
         remarks,
-        marked=needed,
-        mark_meaning="cannot be lost",
-        moment="before the outage",
     )
 
 

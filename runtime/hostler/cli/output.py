@@ -3,18 +3,23 @@
 Names, labels and messages come from the input, so no text is read as markup, and control codes are spelt out.
 """
 
+import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from hostler.cli import unchecked
+from hostler.cli import transcript
+from hostler.wording import some
 
 if TYPE_CHECKING:
     from rich.console import Console
+    from structlog.typing import EventDict
 
 MAX_ROWS = 40
 _UNWRAPPED_WIDTH = 1 << 30
+_URL_USER = re.compile(r'(?<=://)[^/\s"\\]+(?=@)')
+_URL_SECRET = re.compile(r'([?&][\w-]*(?:token|key|secret|passw|sig|auth)[\w-]*=)[^&\s"\\]+', re.IGNORECASE)
 
 
 def safe(text: str) -> str:
@@ -22,14 +27,24 @@ def safe(text: str) -> str:
     return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
+def redacted(text: str) -> str:
+    """Without the credentials that a URL can hold, as in a plugin's error. JSON stays JSON."""
+    return _URL_SECRET.sub(r"\1***", _URL_USER.sub("***", text))
+
+
 def say(*lines: str) -> None:
     """Write to standard error."""
-    unchecked.current().said += lines
+    transcript.current().record(*lines)
     print(*map(safe, lines), sep="\n", file=sys.stderr)
 
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def nodes_named(names: Sequence[str], noun: str = "Node") -> str:
+    """Such as ``Nodes a, b, c and 2 more``."""
+    return f"{noun}{'s' * (len(names) != 1)} {some(names)}"
 
 
 def money(amount: float | None) -> str:
@@ -44,31 +59,39 @@ def time_span(seconds: float) -> str:
 
 
 def warn(warnings: Sequence[str]) -> None:
-    for warning in warnings[:MAX_ROWS]:
-        say(f"warning: {warning}")
-    if len(warnings) > MAX_ROWS:
-        say(f"warning: and {len(warnings) - MAX_ROWS:,} more")
+    """Past `MAX_ROWS`, the terminal only counts them. A report has them all."""
+    lines = [f"warning: {warning}" for warning in warnings]
+    transcript.current().record(*lines)
+    if len(lines) > MAX_ROWS:
+        lines[MAX_ROWS:] = [f"warning: and {len(lines) - MAX_ROWS:,} more"]
+    for line in lines:
+        print(safe(line), file=sys.stderr)
 
 
 def print_json(result: object) -> None:
     """A struct or a dict, on one line."""
+    start_json(result)
+    end_json({})
+
+
+def start_json(result: object) -> None:
+    """All but the closing brace."""
     import msgspec
 
     sys.stdout.flush()
     sys.stdout.buffer.write(memoryview(msgspec.json.encode(result))[:-1])
-    end_json()
 
 
-def end_json() -> None:
-    """Close a result's outer object, after adding ``kubernetes_version`` and any ``unchecked``."""
+def end_json(fields: Mapping[str, object]) -> None:
+    """Close a result's outer object, after adding these, ``kubernetes_version`` and any ``unchecked``."""
     import msgspec
 
-    if versions := unchecked.current().versions:
-        sys.stdout.buffer.write(b',"kubernetes_version":' + msgspec.json.encode(versions[0]))
-        unchecked.current().has_named_versions = True
-    if names := unchecked.current().names:
-        sys.stdout.buffer.write(b',"unchecked":' + msgspec.json.encode(names))
-    sys.stdout.buffer.write(b"}\n")
+    run, last = transcript.current(), dict(fields)
+    if run.versions:
+        last["kubernetes_version"], run.has_named_versions = run.versions[0], True
+    if run.unchecked:
+        last["unchecked"] = run.unchecked
+    sys.stdout.buffer.write(b"," * bool(last) + msgspec.json.encode(last)[1:] + b"\n")
 
 
 def print_line(text: str = "", *, style: str = "", indent: int = 0, bullet: str = "") -> None:
@@ -137,19 +160,21 @@ def progress(label: str, total: int | None) -> Iterator[Callable[[int], None]]:
         yield advance
 
 
-def log_to_stderr(level: str = "warning") -> None:
-    """Send the library's logs to standard error, one line each."""
+def log_to_stderr(level: str = "warning", *, is_recorded: bool = False) -> None:
+    """Send the library's logs to standard error, one line each. A service must not have them recorded."""
     import structlog
 
+    run = transcript.current()
+
+    def render(logger: object, method: str, entry: "EventDict") -> str:
+        line = f"{entry.pop('level')}: {entry.pop('event')}"
+        line += "".join(f" {key}={value}" for key, value in entry.items())
+        if is_recorded:
+            run.record(line)
+        return safe(line)
+
     structlog.configure(
-        processors=[
-            structlog.processors.add_log_level,
-            structlog.processors.format_exc_info,
-            lambda logger, method, entry: safe(
-                f"{entry.pop('level')}: {entry.pop('event')}"
-                + "".join(f" {key}={value}" for key, value in entry.items())
-            ),
-        ],
+        processors=[structlog.processors.add_log_level, structlog.processors.format_exc_info, render],
         wrapper_class=structlog.make_filtering_bound_logger(level),
         logger_factory=lambda *_: structlog.PrintLogger(sys.stderr),
     )

@@ -6,11 +6,12 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from hostler.cli.answer import Answer, Table, deliver
+from hostler.cli.answer import Answer, Map, Table
+from hostler.cli.delivery import deliver
 from hostler.cli.inputs import calm_collector, read_inputs
 from hostler.cli.output import counted, money, progress, warn
 from hostler.cli.prices import PricedOptions, read_types, with_prices
-from hostler.cli.report import scene_of
+from hostler.cli.scenes import scene_of
 from hostler.manifests.resource_rules import is_extended
 from hostler.objects import Pod, Quantity, format_amount
 from hostler.planning.as_it_is import is_pending
@@ -54,10 +55,10 @@ async def overview(
         True,
         verdict,
         result,
+        Map("as it is"),
         [_groups_table(result, by, resources), _namespaces_table(result, resources), _largest_table(total)],
         remarks=list(_remarks(result)),
-        figures={"CPU requested": shares["cpu"], "Memory requested": shares["memory"]},
-        moment="as it is",
+        only_measures=True,
     )
     waiting = (
         Pending(pod.key, _condition(pod))

@@ -7,17 +7,20 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import perf_counter
-from typing import Annotated, Literal
+from typing import Annotated
 
 import trio
 from cyclopts import Parameter
 from trio.testing import MockClock
 
+from hostler.cli.answer import Answer, Forms, Map, Table
+from hostler.cli.delivery import deliver
 from hostler.cli.inputs import Inputs, calm_collector, read_config
-from hostler.cli.options import FileName, ProfileOptions
-from hostler.cli.output import counted, print_json, print_line, print_table, progress, say, time_span
+from hostler.cli.options import FileName, Form, ProfileOptions, ReportFile
+from hostler.cli.output import counted, print_line, print_table, progress, say, time_span
 from hostler.cli.replay_jobs import replay_job_trace
-from hostler.cli.report import Report, ReportFile, Tables, scene_of
+from hostler.cli.scenes import scene_of
+from hostler.cli.tables import pending_table
 from hostler.errors import InputError
 from hostler.framework.profile import Profile
 from hostler.framework.settings import Settings
@@ -27,6 +30,7 @@ from hostler.load.replay import Replay
 from hostler.load.replay import replay as run_replay
 from hostler.load.replay_summary import Summary, summarize
 from hostler.manifests.text import read_utf8, source_name
+from hostler.objects import Document
 from hostler.wording import some
 
 
@@ -54,7 +58,7 @@ def replay(
     kubernetes_version: Annotated[str | None, Parameter(metavar="1.N")] = None,
     feature_gates: Annotated[str | None, Parameter(metavar="NAME=BOOL,...")] = None,
     report: ReportFile = None,
-    output: Annotated[Literal["table", "json"], Parameter(alias="-o")] = "table",
+    output: Form = "table",
 ) -> None:
     """How does a profile do on a trace? Pods or jobs arrive, wait for room, run and leave, on virtual time.
 
@@ -78,6 +82,7 @@ def replay(
         ProfileOptions, seed=seed, kubernetes_version=kubernetes_version, feature_gates=feature_gates
     )
     configs = [(name or "default", read_config(options(config=name))) for name in config or [None]]
+    forms = Forms(output=output, report=report)
     with_times = not no_departures and inflate is None
     with _rereadable(pods) as path:
         trace = (
@@ -88,7 +93,7 @@ def replay(
     if isinstance(trace, JobTrace):
         if not with_times:
             raise InputError(f"{pods} is a trace of jobs; --no-departures and --inflate are for one of pods")
-        replay_job_trace(_with_limits(trace, scale_limits, no_limits), configs, output, report)
+        replay_job_trace(_with_limits(trace, scale_limits, no_limits), configs, forms)
         return
     if scale_limits is not None or no_limits:
         raise InputError(f"{pods} is a trace of pods; --scale-limits and --no-limits are for one of jobs")
@@ -102,17 +107,13 @@ def replay(
         trace = traces.inflate(trace, inflate, configs[0][1][1].seed)
     calm_collector()
     runs = [_run(name, trace, profiles[0], settings) for name, (profiles, settings) in configs]
-    if output == "json":
-        documents = [
-            {"config": r.config, "placed": r.result.placed, "pending": r.result.pending, "summary": r.summary}
-            for r in runs
-        ]
-        print_json(documents[0] | {"others": documents[1:]})
-    else:
-        _print_tables(trace, runs)
-    if report is not None:
+
+    async def scene() -> Document:
         objects, pending = replay_scene.at_peak(trace, runs[0].result)
-        _report(trace, runs).write(report, trio.run(scene_of, Inputs(objects, *configs[0][1]), pending))
+        return await scene_of(Inputs(objects, *configs[0][1]), pending)
+
+    answer = _answer(trace, runs, has_charts=report is not None)
+    trio.run(partial(deliver, answer, forms, scene, print_tables=_print))
 
 
 @contextmanager
@@ -145,46 +146,61 @@ def _run(config: str, trace: traces.Trace, profile: Profile, settings: Settings)
     return _Run(config, result, summarize(trace, result), perf_counter() - started)
 
 
-def _print_tables(trace: traces.Trace, runs: Sequence[_Run]) -> None:
+def _answer(trace: traces.Trace, runs: Sequence[_Run], *, has_charts: bool) -> Answer:
+    """The verdict, the map, the charts and the details are of the first run."""
+    first, pods = runs[0], counted(len(trace.pods), "pod")
     asked = sum(pod.total_gpu_milli for pod in trace.pods) / traces.MILLI_PER_GPU
-    print_line(
-        f"{counted(len(trace.pods), 'pod')} ask for {asked:,.1f} GPUs in all, on"
-        f" {counted(len(trace.nodes), 'node')} with {trace.gpu_milli // traces.MILLI_PER_GPU:,}.",
-        style="bold",
+    demand = (
+        f"{pods} ask for {asked:,.1f} GPUs in all, on"
+        f" {counted(len(trace.nodes), 'node')} with {trace.gpu_milli // traces.MILLI_PER_GPU:,}."
     )
-    print_table(_headings(trace.timed), [_row(run, trace.timed) for run in runs])
-    for run in runs:
-        if run.summary.use:
-            print_line()
-            print_line(f"GPU use over time, with {run.config}", style="bold")
-            most = max(period.gpu_allocation for period in run.summary.use) or 1
-            rows = [
-                (time_span(p.start_s), f"{p.gpu_allocation:7.2%}", "#" * round(40 * p.gpu_allocation / most))
-                for p in run.summary.use
-            ]
-            print_table(["FROM", "USE", ""], rows)
-
-
-def _report(trace: traces.Trace, runs: Sequence[_Run]) -> Report:
-    """All but the first table is of the first run."""
-    first, fields = runs[0], [heading.lower().replace("gpu", "GPU") for heading in _headings(trace.timed)]
-    tables: Tables = {
-        "Runs": [dict(zip(fields, _row(run, trace.timed), strict=True)) for run in runs],
-        "Never placed": first.result.pending,
-        "Placed": [{"pod": s.pod, "node": s.node, "GPU indices": s.gpus} for s in first.result.placed],
-    }
-    when = " on average" if trace.timed else ""
     verdict = (
-        f"With {first.config}, {first.summary.placed_count:,} of {counted(len(trace.pods), 'pod')} are"
-        f" placed, and {first.summary.gpu_allocation:.1%} of the GPUs are in use{when}."
+        f"With {first.config}, {first.summary.placed_count:,} of {pods} are placed, and"
+        f" {first.summary.gpu_allocation:.1%} of the GPUs are in use{' on average' * trace.timed}."
     )
-    moment, charts = "at the peak" if trace.timed else "at the end", replay_scene.charts(trace, first.result)
-    return Report("replay", verdict, moment, tables=tables, charts=charts, resource="devices")
+    documents = [
+        {"config": r.config, "placed": r.result.placed, "pending": r.result.pending, "summary": r.summary}
+        for r in runs
+    ]
+    placed = [(each.pod, each.node, ", ".join(map(str, each.gpus))) for each in first.result.placed]
+    return Answer(
+        "replay",
+        True,
+        verdict,
+        documents[0] | {"others": documents[1:]},
+        Map(f"at the {'peak' if trace.timed else 'end'}, with {first.config}", resource="devices"),
+        [Table("Runs", _headings(trace.timed), [_row(run, trace.timed) for run in runs]), *map(_use, runs)],
+        [demand],
+        only_measures=True,
+        details=[
+            pending_table(f"Never placed, with {first.config}", first.result.pending),
+            Table(f"Placed, with {first.config}", ["pod", "node", "GPU indices"], placed),
+        ],
+        charts=replay_scene.charts(trace, first.result) if has_charts else (),
+    )
+
+
+def _use(run: _Run) -> Table:
+    most = max((period.gpu_allocation for period in run.summary.use), default=0) or 1
+    rows = [
+        (time_span(p.start_s), f"{p.gpu_allocation:7.2%}", "#" * round(40 * p.gpu_allocation / most))
+        for p in run.summary.use
+    ]
+    return Table(f"GPU use over time, with {run.config}", ["from", "use", ""], rows)
+
+
+def _print(answer: Answer) -> None:
+    print_line(answer.remarks[0], style="bold")
+    for number, table in enumerate(each for each in answer.tables if each.rows):
+        if number:
+            print_line()
+            print_line(table.title, style="bold")
+        print_table([heading.upper() for heading in table.headings], table.rows)
 
 
 def _headings(timed: bool) -> list[str]:
-    use = ["MEAN GPU USE", "PEAK", "MEAN WAIT", "P99", "LONGEST"] if timed else ["GPU ALLOCATION"]
-    return ["CONFIG", "PLACED", "PENDING", *use, "TOOK"]
+    use = ["mean GPU use", "peak", "mean wait", "p99", "longest"] if timed else ["GPU allocation"]
+    return ["config", "placed", "pending", *use, "took"]
 
 
 def _row(run: _Run, timed: bool) -> list[str | int]:

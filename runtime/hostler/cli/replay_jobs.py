@@ -7,9 +7,11 @@ from functools import partial
 import trio
 from trio.testing import MockClock
 
+from hostler.cli.answer import Answer, Forms, Map, Table
+from hostler.cli.delivery import deliver
 from hostler.cli.inputs import Inputs, calm_collector
-from hostler.cli.output import MAX_ROWS, counted, print_json, print_line, print_table, progress, time_span
-from hostler.cli.report import Report, scene_of
+from hostler.cli.output import MAX_ROWS, counted, print_line, print_table, progress, time_span
+from hostler.cli.scenes import scene_of
 from hostler.framework.profile import Profile
 from hostler.framework.settings import Settings
 from hostler.load.jobs import scene
@@ -17,9 +19,10 @@ from hostler.load.jobs.objects import GPU
 from hostler.load.jobs.replay import JobRecord, replay_jobs
 from hostler.load.jobs.summary import JobClass, JobSummary, summarize_jobs
 from hostler.load.jobs.traces import JobTrace
+from hostler.objects import Document
 
-_WAIT_HEADINGS = ["CONFIG", "COUNT", "NEVER STARTED", "MEAN WAIT", "P50", "P99", "LONGEST"]
-_RUN_HEADINGS = ["CONFIG", "GPU USE", "STARTED", "NEVER STARTED", "TIMED OUT", "PREEMPTIONS"]
+_WAIT_HEADINGS = ["config", "count", "never started", "mean wait", "p50", "p99", "longest"]
+_RUN_HEADINGS = ["config", "GPU use", "started", "never started", "timed out", "preemptions"]
 
 _Rows = list[list[str | int]]
 _Config = tuple[str, tuple[list[Profile], Settings]]
@@ -32,17 +35,18 @@ class _Run:
     summary: JobSummary
 
 
-def replay_job_trace(trace: JobTrace, configs: Sequence[_Config], output: str, report: str | None) -> None:
+def replay_job_trace(trace: JobTrace, configs: Sequence[_Config], forms: Forms) -> None:
     """Of each configuration, the first profile runs."""
     calm_collector()
     runs = [_run(name, trace, profiles[0], settings) for name, (profiles, settings) in configs]
-    if output == "json":
-        print_json(vars(runs[0]) | {"others": runs[1:]})
-    else:
-        _print_tables(trace, runs)
-    if report is not None:
-        peak = Inputs(scene.at_peak(trace, runs[0].jobs), *configs[0][1])
-        _report(trace, runs).write(report, trio.run(scene_of, peak, ()))
+
+    async def peak() -> Document:
+        """It lacks the pods of the jobs that waited then, so it must not say that none is pending."""
+        inputs = Inputs(scene.at_peak(trace, runs[0].jobs), *configs[0][1])
+        return await scene_of(inputs, ()) | {"knows_pending": False}
+
+    answer = _answer(trace, runs, has_charts=forms.report is not None)
+    trio.run(partial(deliver, answer, forms, peak, print_tables=_print))
 
 
 def _run(config: str, trace: JobTrace, profile: Profile, settings: Settings) -> _Run:
@@ -52,52 +56,60 @@ def _run(config: str, trace: JobTrace, profile: Profile, settings: Settings) -> 
     return _Run(config, records, summarize_jobs(trace, records))
 
 
-def _print_tables(trace: JobTrace, runs: Sequence[_Run]) -> None:
-    print_line(
-        f"{counted(len(trace.jobs), 'job')} of {counted(len(runs[0].summary.by_team), 'team')}, on"
-        f" {counted(len(trace.nodes), 'node')} with {counted(trace.gpu_count, 'GPU')}.",
-        style="bold",
-    )
-    for title, (headings, rows) in _tables(runs).items():
-        shown = rows[:MAX_ROWS] if title == "Never started" else rows
-        print_line()
-        print_table(headings, shown)
-        if hidden := len(rows) - len(shown):
-            print_line(f"... and {hidden:,} more; -o json lists them", style="dim")
-    for run in runs:
-        if run.summary.preemption_count:
-            print_line()
-            print_line(
-                f"With {run.config}, preempted jobs started over and lost"
-                f" {run.summary.lost_gpu_s / 3600:,.1f} GPU hours."
-                " They count as waiting until their last start."
-            )
-
-
-def _report(trace: JobTrace, runs: Sequence[_Run]) -> Report:
-    """The map and the charts are of the first run."""
+def _answer(trace: JobTrace, runs: Sequence[_Run], *, has_charts: bool) -> Answer:
+    """The verdict, the map and the charts are of the first run."""
     first, waits = runs[0], runs[0].summary.wait_s
     outcome = f"jobs wait {time_span(waits.mean)} on average" if waits else "no job starts"
-    tables = {
-        title: [dict(zip(map(str.lower, headings), row, strict=True)) for row in rows]
-        for title, (headings, rows) in _tables(runs).items()
-    }
-    verdict, charts = f"With {first.config}, {outcome}.", scene.charts(trace, first.jobs)
-    return Report("replay", verdict, "at the peak", tables=tables, charts=charts, resource=GPU)
-
-
-def _tables(runs: Sequence[_Run]) -> dict[str, tuple[list[str], _Rows]]:
-    """By title, those that have rows."""
-    never: _Rows = [
-        [job.job, run.config, job.message or ""] for run in runs for job in run.jobs if job.start_s is None
+    if waits and (count := first.summary.never_started_count):
+        outcome += f", and {count:,} of {counted(len(trace.jobs), 'job')} never started"
+    demand = (
+        f"{counted(len(trace.jobs), 'job')} of {counted(len(first.summary.by_team), 'team')}, on"
+        f" {counted(len(trace.nodes), 'node')} with {counted(trace.gpu_count, 'GPU')}."
+    )
+    losses = [
+        f"With {run.config}, preempted jobs started over and lost"
+        f" {run.summary.lost_gpu_s / 3600:,.1f} GPU hours. They count as waiting until their last start."
+        for run in runs
+        if run.summary.preemption_count
     ]
-    tables = {
-        "Runs": (_RUN_HEADINGS, [_run_row(run) for run in runs]),
-        "Waits": (["JOBS", *_WAIT_HEADINGS], _wait_rows(runs, [_by_size(run.summary) for run in runs])),
-        "Waits by team": (["TEAM", *_WAIT_HEADINGS], _wait_rows(runs, [run.summary.by_team for run in runs])),
-        "Never started": (["NEVER STARTED", "CONFIG", "WHY"], never),
-    }
-    return {title: table for title, table in tables.items() if table[1]}
+    return Answer(
+        "replay",
+        True,
+        f"With {first.config}, {outcome}.",
+        vars(first) | {"others": runs[1:]},
+        Map(f"at the peak, with {first.config}", resource=GPU),
+        _tables(runs),
+        [demand, *losses],
+        only_measures=True,
+        charts=scene.charts(trace, first.jobs) if has_charts else (),
+    )
+
+
+def _print(answer: Answer) -> None:
+    demand, *losses = answer.remarks
+    print_line(demand, style="bold")
+    for table in (each for each in answer.tables if each.rows):
+        shown = table.rows[:MAX_ROWS] if table.is_bad else table.rows
+        print_line()
+        print_table([heading.upper() for heading in table.headings], shown)
+        if hidden := len(table.rows) - len(shown):
+            print_line(f"... and {hidden:,} more; -o json lists them", style="dim")
+    for line in losses:
+        print_line()
+        print_line(line)
+
+
+def _tables(runs: Sequence[_Run]) -> list[Table]:
+    never = [
+        (job.job, run.config, job.message or "") for run in runs for job in run.jobs if job.start_s is None
+    ]
+    by_size, by_team = [_by_size(run.summary) for run in runs], [run.summary.by_team for run in runs]
+    return [
+        Table("Runs", _RUN_HEADINGS, [_run_row(run) for run in runs]),
+        Table("Waits", ["jobs", *_WAIT_HEADINGS], _wait_rows(runs, by_size)),
+        Table("Waits by team", ["team", *_WAIT_HEADINGS], _wait_rows(runs, by_team)),
+        Table("Never started", ["never started", "config", "why"], never, is_bad=True),
+    ]
 
 
 def _run_row(run: _Run) -> list[str | int]:

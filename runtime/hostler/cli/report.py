@@ -1,96 +1,90 @@
-"""``--report FILE.html``: a command's answer and its cluster, on the page that `serve` shows."""
+"""``--report FILE.html``: an answer and its cluster, for a reader who did not see the terminal."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+import shlex
+from datetime import datetime
+from importlib.metadata import version
 
-from cyclopts import Parameter
+import msgspec
 
-from hostler.actors.inspection import Inspection
-from hostler.cli import unchecked
-from hostler.cli.inputs import Inputs
-from hostler.cli.options import FileName
-from hostler.cli.output import say
-from hostler.engine.drivers import AsyncDriver
-from hostler.engine.engine import Engines
+from hostler.cli import transcript
+from hostler.cli.answer import Answer, Table
+from hostler.cli.options import is_kubectl_plugin
+from hostler.cli.output import redacted, safe, say
 from hostler.manifests.saving import write_whole
-from hostler.objects import Document, Pod
-from hostler.planning.sandbox import Sandbox
-from hostler.planning.simulate import Pending
-from hostler.snapshot.store import SnapshotStore
+from hostler.objects import Document
 
-if TYPE_CHECKING:
-    from hostler.load.timeline import Chart
-
-
-def _check_place(_: object, path: str | None) -> None:
-    """Before the work, which may be long."""
-    if path is not None and (Path(path).is_dir() or not Path(path).parent.is_dir()):
-        raise ValueError("It must name a file in a folder that exists.")
-
-
-ReportFile = Annotated[
-    FileName | None,
-    Parameter(
-        metavar="FILE.html", validator=_check_place, help="Also write the answer as a page, in one file."
-    ),
-]
-Tables = Mapping[str, Sequence[object]]
-"""By title, lists of records that have the same fields."""
+_QUESTIONS = {
+    "explain": "Would each of these pods get a node?",
+    "simulate": "Does every pod get a node, and run?",
+    "defragment": "Can moves let all the pending pods start?",
+    "rollout": "Does this change apply with no failure?",
+    "capacity": "Does at least one more copy fit?",
+    "drain": "Can these nodes go?",
+    "upgrade": "Can these nodes be replaced in turn?",
+    "overview": "How full is the cluster?",
+    "outage": "Does every workload recover if these nodes die?",
+    "audit": "Does the cluster pass the audit?",
+    "scale-up": "Can new nodes take all the pending pods?",
+    "consolidate": "Which nodes can be emptied together?",
+    "load": "Does every pod of the stream get a node?",
+    "replay": "How does this profile do on the trace?",
+}
+"""What the yes or no at the top of a report answers."""
+_KINDS = {"critical": "failure", "error": "failure", "warning": "warning", "note": "note"}
 
 
-@dataclass(frozen=True)
-class Report:
-    """What a command adds to the views of its cluster.
-
-    The map shows the cluster at `moment`, at first coloured by `resource`, with a frame round the `marked`.
-    """
-
-    command: str
-    verdict: str
-    moment: str = "before the plan"
-    figures: Mapping[str, str | float] = field(default_factory=dict)
-    tables: Tables = field(default_factory=dict)
-    charts: "Sequence[Chart]" = ()
-    resource: str = "cpu"
-    marked: Sequence[str] = ()
-    mark_meaning: str = ""
-
-    def write(self, path: str, scene: Document) -> None:
-        from hostler.service.page.document import report_page  # the HTTP stack is slow to import
-
-        versions = " and ".join(dict.fromkeys(unchecked.current().versions))
-        figures = {"figures": {**self.figures, "Decided as Kubernetes": versions}} if versions else {}
-        write_whole(report_page(vars(self) | figures | scene).encode(), path)
-        say(f"note: wrote the report {path}")
+def messages(answer: Answer) -> dict[str, list[str]]:
+    """The answer's failures and all that went to standard error, by kind, with the gravest first."""
+    failures = dict.fromkeys(answer.failures)
+    by_kind = {"failure": [*failures], "warning": [], "note": []}
+    for line in transcript.current().said:
+        level, _, text = line.partition(": ")
+        kind, text = (_KINDS[level], text) if level in _KINDS else ("note", line)
+        if text not in failures:
+            by_kind[kind].append(text)
+    return {kind: [*map(safe, lines)] for kind, lines in by_kind.items()}
 
 
-async def scene_of(inputs: Inputs, pending: Iterable[Pending]) -> Document:
-    """The cluster that the inputs' objects make."""
-    pods = (obj for obj in inputs.objects if isinstance(obj, Pod))
-    return await _scene(inputs, SnapshotStore(inputs.objects), pending, pods)
+def write_report(answer: Answer, scene: Document, path: str) -> None:
+    from hostler.service.page.document import report_page  # the HTTP stack is slow to import
+
+    run, said = transcript.current(), messages(answer)
+    unchecked = Table("Not checked", ["object"], [(name,) for name in run.unchecked], is_bad=True)
+    failure_count = {"Failures": len(said["failure"])} if answer.figures and said["failure"] else {}
+    program = ["kubectl", "hostler"] if is_kubectl_plugin() else ["hostler"]
+    data = {
+        "command": answer.command,
+        "question": _QUESTIONS[answer.command],
+        "is_yes": answer.is_yes,
+        "only_measures": answer.only_measures,
+        "is_waived": bool(answer.waivers),
+        "verdict": answer.verdict,
+        "remarks": answer.remarks,
+        "messages": said,
+        "figures": {**failure_count, **answer.figures},
+        "figures_moment": answer.figures_moment,
+        "tables": [
+            {"title": each.title, "headings": each.headings, "rows": each.rows, "is_bad": each.is_bad}
+            for each in (*answer.tables, *answer.details, unchecked)
+            if each.rows
+        ],
+        "charts": answer.charts,
+        "map": answer.map._asdict(),
+        "asked": {
+            "command_line": " ".join(map(_quoted, [*program, *run.arguments])),
+            "inputs": [(flag, safe(name)) for flag, name in run.inputs],
+            "hostler_version": version("hostler"),
+            "kubernetes_version": " and ".join(dict.fromkeys(run.versions)),
+            "date": datetime.now().astimezone().isoformat(" ", "seconds"),
+        },
+    }
+    text = redacted(msgspec.json.encode(data | scene).decode())
+    write_whole(report_page(msgspec.Raw(text.encode())).encode(), path)
+    say(f"note: wrote the report {path}")
 
 
-async def scene_before_plan(inputs: Inputs, sandbox: Sandbox) -> Document:
-    return await _scene(inputs, sandbox.store, sandbox.pending, (pod.pod for pod in sandbox.unplaced))
-
-
-async def scene_in(inspection: Inspection) -> Document:
-    """The cluster of a running scheduler."""
-    from hostler.service.page.scene import scene
-    from hostler.service.views import refusals
-
-    waiting = await inspection.waiting()
-    async with inspection.query() as engines:
-        return await scene(engines, refusals(waiting), (each.pod.pod for each in waiting))
-
-
-async def _scene(
-    inputs: Inputs, store: SnapshotStore, pending: Iterable[Pending], pods: Iterable[Pod]
-) -> Document:
-    from hostler.scheduling.causes import Refusal
-    from hostler.service.page.scene import scene
-
-    engines = Engines(inputs.profiles, store, AsyncDriver(), inputs.settings)
-    return await scene(engines, [Refusal(each.pod, each.message) for each in pending], pods)
+def _quoted(argument: str) -> str:
+    """What is not printable, such as a file name that is not UTF-8, is spelt in bytes."""
+    if argument.isprintable():
+        return shlex.quote(argument)
+    return "$'" + "".join(f"\\x{byte:02x}" for byte in argument.encode(errors="surrogateescape")) + "'"

@@ -7,13 +7,15 @@ from typing import Annotated
 from cyclopts import Parameter
 from msgspec.structs import asdict, replace
 
-from hostler.cli import unchecked
-from hostler.cli.answer import Answer, AnswerOptions, Table, deliver
+from hostler.cli import transcript
+from hostler.cli.answer import Answer, AnswerOptions, Map, Table
+from hostler.cli.delivery import deliver
 from hostler.cli.inputs import Inputs
 from hostler.cli.options import FileName
 from hostler.cli.output import counted, warn
-from hostler.cli.report import scene_before_plan
-from hostler.cli.what_if import opened, preempted_table
+from hostler.cli.scenes import scene_before_plan
+from hostler.cli.tables import preempted_table
+from hostler.cli.what_if import opened
 from hostler.errors import InputError
 from hostler.manifests import load_change
 from hostler.manifests.change_sets import unchanged_in
@@ -46,10 +48,12 @@ async def rollout(*, apply: _Applied, options: AnswerOptions = AnswerOptions()) 
 
 def _count_only_the_change(inputs: Inputs, result: Rollout) -> None:
     """A dump shows the room that is taken, whatever pods its operators and quotas leave unmade."""
-    left_out = unchecked.current()
+    left_out = transcript.current()
     known = {str(each) for each in inputs.custom_objects if each.metadata.uid}
-    left_out.names = list(dict.fromkeys([*(n for n in left_out.names if n not in known), *result.unchecked]))
-    left_out.is_incomplete = False
+    left_out.unchecked = list(
+        dict.fromkeys([*(n for n in left_out.unchecked if n not in known), *result.unchecked])
+    )
+    left_out.refused.clear()
 
 
 def _answer(result: Rollout) -> Answer:
@@ -61,9 +65,9 @@ def _answer(result: Rollout) -> Answer:
     failed = {address for address, _ in failures}
     notes = {f"{each.kind} {each.name}": each.reason for each in result.workloads if each.reason}
     tables = [
-        Table("Workloads", ["workload", "wanted", "ready", "updated", "complete"], rows),
+        Table("Workloads after the change", ["workload", "wanted", "ready", "updated", "complete"], rows),
         preempted_table(result.preempted),
-        Table("Failures", ["fails", "why"], failures),
+        Table("Failures", ["fails", "why"], failures, is_bad=True),
     ]
     remarks = [f"{address}: {reason}" for address, reason in notes.items() if address not in failed]
     done = f"{sum(each.complete for each in result.workloads):,} of {counted(len(rows), 'workload')} complete"
@@ -76,4 +80,4 @@ def _answer(result: Rollout) -> Answer:
         fate = "may not roll out, as that depends on a tie" if result.depends_on_tie else "does not roll out"
         verdict = f"The change {fate}: {done}, {counted(len(failures), 'failure')}."
     fields = {name: value for name, value in asdict(result).items() if name != "unchecked"}
-    return Answer("rollout", not failures, verdict, fields, tables, remarks, moment="before the change")
+    return Answer("rollout", not failures, verdict, fields, Map("before the change"), tables, remarks)

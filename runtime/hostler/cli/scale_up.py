@@ -3,11 +3,13 @@
 from functools import partial
 
 from hostler import planning
-from hostler.cli.answer import Answer, Table, deliver
+from hostler.cli.answer import Answer, Map, Table
+from hostler.cli.delivery import deliver
 from hostler.cli.node_groups import NodeGroupsFile, additions_table, naming, read_groups
 from hostler.cli.output import counted, money, say, warn
 from hostler.cli.prices import PricedOptions, opened_with_prices
-from hostler.cli.report import scene_before_plan
+from hostler.cli.scenes import scene_before_plan
+from hostler.cli.tables import pending_table
 
 
 async def scale_up(*, node_groups: NodeGroupsFile = None, options: PricedOptions = PricedOptions()) -> bool:
@@ -27,8 +29,16 @@ async def scale_up(*, node_groups: NodeGroupsFile = None, options: PricedOptions
         say(f"note: with a profile that packs pods more tightly, {money(result.tight_cost)} might do")
     tables = [
         additions_table(result.add),
-        Table("Left pending", ["pending", "why"], [(each.pod, each.message) for each in result.pending]),
+        pending_table("Still pending after the plan", result.pending),
     ]
-    details = [Table("Helped", ["pod", "node"], [(each.pod, each.node) for each in helped])]
-    answer = Answer("scale-up", not result.pending, verdict, result, tables, details=details)
+    details = [Table("Pods that would start", ["pod", "node"], [(each.pod, each.node) for each in helped])]
+    answer = Answer(
+        "scale-up",
+        not result.pending,
+        verdict,
+        result,
+        Map("before any node is added"),
+        tables,
+        details=details,
+    )
     return await deliver(answer, options, partial(scene_before_plan, inputs, sandbox))

@@ -4,51 +4,67 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 from time import perf_counter
-from typing import Annotated
-
-from cyclopts import Parameter
 
 from hostler import manifests
+from hostler.cli.answer import Answer, AnswerOptions, Map, Table
+from hostler.cli.delivery import deliver
 from hostler.cli.inputs import Inputs, calm_collector, read_inputs
-from hostler.cli.options import File, Options
+from hostler.cli.options import File
 from hostler.cli.output import (
     MAX_ROWS,
     counted,
-    print_json,
-    print_line,
-    print_section,
     progress,
     warn,
 )
-from hostler.cli.report import Report, ReportFile, Tables, scene_of
-from hostler.objects import Node, Pod
+from hostler.cli.scenes import scene_of
+from hostler.cli.tables import pending_table, preempted_table
+from hostler.errors import InputError
+from hostler.objects import Document, Node, Pod
 from hostler.objects.features import Release
 from hostler.planning.simulate import Simulation
 from hostler.planning.simulate import simulate as run_simulation
 from hostler.wording import some
 
+_HINT = "For the reasons and what would help, run the same with: explain --after-simulate"
+_MOMENT = "after the simulation"
 
-async def simulate(
-    *,
-    options: Options = Options(),
-    save: File = None,
-    report: ReportFile = None,
-    show_all: Annotated[bool, Parameter(name="--all")] = False,
-) -> bool:
+
+async def simulate(*, options: AnswerOptions = AnswerOptions(), save: File = None) -> bool:
     """Schedules every pending pod on a copy of the cluster, until nothing moves.
 
     Args:
         save: Write the resulting cluster to this file, which any command takes as -f.
-        show_all: A row for every pod, however many there are.
     """
     inputs = await read_inputs(options, runs_controllers=True)
     calm_collector()
     started = perf_counter()
     result = await simulated(inputs)
-    elapsed_s = perf_counter() - started
+    answer = _answer(result, perf_counter() - started, summarises=options.output == "table")
+
+    async def scene() -> Document:
+        return await scene_of(replace(inputs, objects=result.cluster.objects()), result.pending)
+
     if save is not None:
         followed = Release.of(inputs.settings.kubernetes_version, inputs.settings.feature_gates)
-        manifests.save(result.cluster.objects(), save, followed)
+        try:
+            manifests.save(result.cluster.objects(), save, followed)
+        except InputError as error:
+            verdict, failures = f"--save failed. {answer.verdict}", [str(error), *answer.failures]
+            await deliver(replace(answer, is_yes=False, verdict=verdict, failures=failures), options, scene)
+            raise
+    return await deliver(answer, options, scene)
+
+
+async def simulated(inputs: Inputs) -> Simulation:
+    """Run the simulation under a progress bar, and warn of what was not made or will not run."""
+    waiting = sum(isinstance(obj, Pod) and not obj.spec.node_name for obj in inputs.objects)
+    with progress("Scheduling", waiting or None) as advance:
+        result = await run_simulation(inputs.objects, inputs.profiles, inputs.settings, on_progress=advance)
+    warn(result.failures)
+    return result
+
+
+def _answer(result: Simulation, elapsed_s: float, *, summarises: bool) -> Answer:
     summary = {
         "placed_count": len(result.placed),
         "pending_count": len(result.pending),
@@ -61,49 +77,38 @@ async def simulate(
         f" {counted(summary['node_count'], 'node')} in {elapsed_s:.2f} s;"
         f" {len(result.pending):,} pending, {len(result.preempted):,} preempted."
     )
-    if options.output == "json":
-        lists = {name: getattr(result, name) for name in ("placed", "pending", "preempted", "failures")}
-        print_json(lists | {"summary": summary})
-    else:
-        _print_tables(result, show_all)
-        print_line(verdict, style="bold")
-        if result.pending:
-            print_line("For the reasons and what would help, run the same with: explain --after-simulate")
-    if report is not None:
-        tables: Tables = {"Placed": result.placed, "Pending": result.pending, "Preempted": result.preempted}
-        scene = await scene_of(replace(inputs, objects=result.cluster.objects()), result.pending)
-        counts = {title: len(rows) for title, rows in tables.items()}
-        Report("simulate", verdict, "afterwards", counts, tables).write(report, scene)
-    return not result.pending and not result.failures
+    if result.failures:
+        failed = some([each.partition(": ")[0] for each in result.failures])
+        verdict = f"{counted(len(result.failures), 'failure')}: {failed}. {verdict}"
+    lists = {name: getattr(result, name) for name in ("placed", "pending", "preempted", "failures")}
+    return Answer(
+        "simulate",
+        not result.pending and not result.failures,
+        verdict,
+        lists | {"summary": summary},
+        Map(_MOMENT),
+        _tables(result, summarises),
+        [_HINT] if result.pending else [],
+        result.failures,
+        figures={name.capitalize(): len(lists[name]) for name in ("placed", "pending", "preempted")},
+        figures_moment=_MOMENT,
+    )
 
 
-async def simulated(inputs: Inputs) -> Simulation:
-    """Run the simulation under a progress bar, and warn of what was not made or will not run."""
-    waiting = sum(isinstance(obj, Pod) and not obj.spec.node_name for obj in inputs.objects)
-    with progress("Scheduling", waiting or None) as advance:
-        result = await run_simulation(inputs.objects, inputs.profiles, inputs.settings, on_progress=advance)
-    warn(result.failures)
-    return result
-
-
-def _print_tables(result: Simulation, show_all: bool) -> None:
-    workloads = {pod.key: _workload(pod) for pod in result.cluster.objects(Pod)}
-    placed = [(each.pod, each.node) for each in result.placed]
-    pending = [(each.pod, each.message) for each in result.pending]
-    preempted = [(each.pod, each.node, each.by) for each in result.preempted]
-    if show_all or len(placed) <= MAX_ROWS:
-        print_section(["POD", "NODE"], placed, show_all)
-    else:
-        by_workload = _grouped((workloads[pod], node) for pod, node in placed)
+def _tables(result: Simulation, summarises: bool) -> list[Table]:
+    """A long one is summarised by workload."""
+    workloads = {pod.key: _workload(pod) for pod in result.cluster.objects(Pod)} if summarises else {}
+    placed = Table("Placed", ["pod", "node"], [(each.pod, each.node) for each in result.placed])
+    pending = pending_table("Pending", result.pending)
+    if summarises and len(result.placed) > MAX_ROWS:
+        by_workload = _grouped((workloads[each.pod], each.node) for each in result.placed)
         rows = [(name, len(nodes), some(list(dict.fromkeys(nodes)))) for name, nodes in by_workload.items()]
-        print_section(["WORKLOAD", "PODS", "NODES"], rows, show_all, summarised=True)
-    print_section(["PREEMPTED", "NODE", "BY"], preempted, show_all)
-    if show_all or len(pending) <= MAX_ROWS:
-        print_section(["PENDING", "WHY"], pending, show_all)
-    else:
-        by_workload = _grouped((workloads.get(pod, pod), message) for pod, message in pending)
+        placed = placed._replace(summary=Table("Placed", ["workload", "pods", "nodes"], rows))
+    if summarises and len(result.pending) > MAX_ROWS:
+        by_workload = _grouped((workloads.get(each.pod, each.pod), each.message) for each in result.pending)
         rows = [(name, len(messages), messages[-1]) for name, messages in by_workload.items()]
-        print_section(["PENDING", "PODS", "WHY"], rows, show_all, summarised=True)
+        pending = pending._replace(summary=Table("Pending", ["pending", "pods", "why"], rows))
+    return [placed, preempted_table(result.preempted), pending]
 
 
 def _grouped(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:

@@ -1,17 +1,21 @@
 """``hostler upgrade``."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Annotated
 
 from cyclopts import Parameter
 
-from hostler.cli.answer import Answer, Table, deliver
+from hostler.cli.answer import Answer, Table, Waiver
+from hostler.cli.delivery import deliver
 from hostler.cli.node_groups import naming, read_groups
 from hostler.cli.options import FileName, Flag
-from hostler.cli.output import counted, money, warn
+from hostler.cli.output import counted, money, nodes_named, warn
 from hostler.cli.prices import PricedOptions, opened_with_prices
-from hostler.cli.report import scene_before_plan
-from hostler.cli.what_if import Ignored, Labels, blocked_table, named, preempted_table, warn_if_podless
+from hostler.cli.scenes import scene_before_plan
+from hostler.cli.tables import blocked_table, nodes_table, preempted_table
+from hostler.cli.waivers import evicted, ignored
+from hostler.cli.what_if import Ignored, Labels, named, plan_map, warn_if_podless
 from hostler.errors import InputError
 from hostler.planning.upgrade.planner import Upgrade
 from hostler.planning.upgrade.planner import upgrade as play_upgrade
@@ -60,12 +64,16 @@ async def upgrade(
                 on_progress=advance,
             )
     warn_if_podless(sandbox)
-    return await deliver(_answer(result, names), options, partial(scene_before_plan, inputs, sandbox))
+    waivers = ignored(sandbox, ignore, [evicted(sandbox, names, result.preempted)])
+    waivers += [Waiver("pending", "pods that wait for a later node")] * allow_pending
+    return await deliver(
+        _answer(result, names, waivers), options, partial(scene_before_plan, inputs, sandbox)
+    )
 
 
-def _answer(result: Upgrade, names: list[str]) -> Answer:
+def _answer(result: Upgrade, names: list[str], waivers: Sequence[Waiver]) -> Answer:
     warn(result.warnings)
-    nodes, remarks = counted(len(names), "node"), []
+    nodes, remarks = nodes_named(names), []
     if result.blocked:
         blocked = counted(len(result.blocked), "pod")
         verdict = f"{nodes} cannot be replaced: {blocked} blocked, from step {len(result.steps):,} on."
@@ -88,13 +96,22 @@ def _answer(result: Upgrade, names: list[str]) -> Answer:
         )
         for number, step in enumerate(result.steps, 1)
     ]
+    title = "Steps that were tried; the last is blocked" if result.blocked else "Steps"
     tables = [
-        Table("Steps", ["step", "add", "drain", "moves", "then add"], rows),
+        Table(title, ["step", "add", "drain", "moves", "then add"], rows),
         preempted_table(result.preempted),
         blocked_table(result.blocked),
     ]
     return Answer(
-        "upgrade", not result.blocked, verdict, result, tables, remarks, marked=names, mark_meaning="replaced"
+        "upgrade",
+        not result.blocked,
+        verdict,
+        result,
+        plan_map("upgrade", names, result.blocked, "can be replaced"),
+        tables,
+        remarks,
+        waivers=waivers,
+        details=[nodes_table(names)],
     )
 
 

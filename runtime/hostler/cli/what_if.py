@@ -6,7 +6,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from hostler.cli.answer import Table
+from hostler.cli.answer import Map
 from hostler.cli.inputs import Inputs, calm_collector, read_inputs
 from hostler.cli.options import Options
 from hostler.cli.output import counted, progress, say, warn
@@ -14,9 +14,8 @@ from hostler.errors import InputError
 from hostler.objects import Object, Pod, Selector
 from hostler.planning.departing import empty_departing
 from hostler.planning.evacuation import Blocked
-from hostler.planning.evictions import Move, Obstacle
+from hostler.planning.evictions import Obstacle
 from hostler.planning.sandbox import Progress, Sandbox
-from hostler.planning.simulate import Preempted
 from hostler.wording import some
 
 Labels = Annotated[str | None, Parameter(alias="-l", metavar="LABELS")]
@@ -68,7 +67,8 @@ async def opened(
         say(f"note: room is kept for pods that lose their nodes anyway: {some(list(departure.landed))}")
     pending = [*(each.pod for each in sandbox.pending), *departure.stuck, *departure.stranded]
     if pending and not serves_pending:
-        say(f"warning: the answer keeps no room for pods that stay pending: {some(pending)}")
+        lack = "beyond what the profile reserves, the answer keeps no room for pods that stay pending"
+        say(f"warning: {lack}: {some(pending)}")
 
 
 def warn_if_podless(sandbox: Sandbox) -> None:
@@ -107,16 +107,8 @@ def loss_name(by: str, name: str) -> str:
     return f"{by.rpartition('/')[2]} {name}"
 
 
-def move_tables(moves: Sequence[Move], preempted: Sequence[Preempted]) -> list[Table]:
-    return [
-        Table("Moves", ["step", "pod", "from", "to"], [(m.step, m.pod, m.from_, m.to) for m in moves]),
-        preempted_table(preempted),
-    ]
-
-
-def blocked_table(blocked: Sequence[Blocked]) -> Table:
-    return Table("Blocked", ["blocked", "node", "why"], [(b.pod, b.node, b.reason) for b in blocked])
-
-
-def preempted_table(preempted: Sequence[Preempted]) -> Table:
-    return Table("Preempted", ["preempted", "node", "by"], [(p.pod, p.node, p.by) for p in preempted])
+def plan_map(plan: str, names: Sequence[str], blocked: Sequence[Blocked], meaning: str) -> Map:
+    """The frames go round the nodes of a plan that works, or else round those where it fails."""
+    if blocked:
+        names, meaning = sorted({each.node for each in blocked}), f"has a pod that blocks the {plan}"
+    return Map(f"before the {plan}", names, meaning)

@@ -4,6 +4,7 @@ Objects hold no environment, commands or Secrets to begin with. The exceptions a
 a StatefulSet's templates, which are kept whole, and annotations, where tools leave whole manifests.
 """
 
+import errno
 import os
 import re
 from collections.abc import Iterable
@@ -14,9 +15,10 @@ import msgspec
 from msgspec.structs import replace
 
 from hostler.errors import InputError
-from hostler.manifests.kubectl_yaml import to_yaml
-from hostler.manifests.text import source_name
+from hostler.manifests.kubectl_yaml import parse_yaml, to_yaml
+from hostler.manifests.text import read_utf8, source_name
 from hostler.objects import (
+    KINDS,
     DaemonSet,
     Document,
     Object,
@@ -76,8 +78,45 @@ def write_whole(data: bytes, path: str | Path) -> None:
         raise InputError(f"{source_name(path)}: cannot be written: {error.strerror}") from None
 
 
+def check_writable(path: str | Path) -> None:
+    """Raises InputError if `write_whole` would, as far as can be known beforehand. It changes nothing."""
+    target, name = Path(os.path.realpath(path)), source_name(path)
+    if os.path.isdir(target) or not os.path.isdir(target.parent):
+        raise InputError(f"{name}: cannot be written: it must name a file in a folder that exists")
+    try:
+        if os.path.lexists(target) and not os.access(path, os.W_OK):
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+        if os.path.isfile(path) or not os.path.exists(path):
+            (draft := _draft_of(target)).touch(exist_ok=False)
+            draft.unlink()
+    except OSError as error:
+        raise InputError(f"{name}: cannot be written: {error.strerror}") from None
+
+
+def is_saved_file(path: str | Path) -> bool:
+    """Whether it holds only what `save` writes: no other kind, field or comment that saving would lose."""
+    kinds = {(kind.api_version, kind.kind): kind for kind in KINDS.values()}
+    try:
+        text = read_utf8(path)
+        if text.startswith(b"{"):
+            data = msgspec.json.decode(text)
+        else:
+            [(_, data)] = parse_yaml(text.decode(), "", warn=lambda _: None)
+            if to_yaml(data) != text:
+                return False
+        objects = [from_data(kinds[item["apiVersion"], item["kind"]], item) for item in data["items"]]
+        release = from_data(Release, data.get("metadata", {}))
+        return bool(msgspec.json.decode(dump(objects, release)) == data)
+    except (InputError, msgspec.MsgspecError, LookupError, TypeError, ValueError, RecursionError):
+        return False
+
+
+def _draft_of(target: Path) -> Path:
+    return target.with_name(f".{target.name}.{os.urandom(4).hex()}")
+
+
 def _replace_file(target: Path, data: bytes) -> None:
-    draft = target.with_name(f".{target.name}.{os.urandom(4).hex()}")
+    draft = _draft_of(target)
     try:
         with draft.open("xb") as file:
             if target.exists():

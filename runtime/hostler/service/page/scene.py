@@ -13,7 +13,6 @@ from hostler.snapshot.pod_info import PodInfo
 
 T = TypeVar("T")
 
-_PODS_PER_CAUSE = 20
 _NODES_PER_POD = 10
 _MAX_VERDICTS = 100_000
 _LEAST_EXPLAINED, _MOST_EXPLAINED = 20, 300
@@ -24,7 +23,7 @@ async def scene(engines: Engines, pending: Sequence[Refusal], pods: Iterable[Pod
     cluster only some are explained: pending ones of every cause, and placed ones of every template."""
     by_key = {pod.key: pod for pod in pods}
     store, judge = engines.first.store, Judge(engines, by_key.values())
-    causes = views.causes(pending, _PODS_PER_CAUSE)
+    causes = views.causes(pending, len(pending))
     count = min(max(_MAX_VERDICTS // max(1, len(store.nodes)), _LEAST_EXPLAINED), _MOST_EXPLAINED)
     waiting = [by_key[key] for key in _in_turns(each["pods"] for each in causes["causes"]) if key in by_key]
     replicas: dict[object, list[PodInfo]] = {}
