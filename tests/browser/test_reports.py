@@ -20,7 +20,7 @@ def test_a_report_needs_nothing_but_its_file(page, report):
     expect(details(page)).to_contain_text("Needs 20 CPU")
     details(page).get_by_role("link", name="large").first.click()
     details(page).get_by_role("link", name="default/web").click()
-    expect(details(page)).to_contain_text("Scores on the best nodes")
+    expect(details(page)).to_contain_text("Scores on its own node")
     assert requests == [address]
 
 
