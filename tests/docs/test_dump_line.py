@@ -24,7 +24,7 @@ FAKE_KUBECTL = 'kubectl() { if [ "$1" = get ]; then echo "$2"; else cat served; 
 
 @pytest.mark.parametrize("served", [EVERY_KIND, STOCK_KINDS], ids=["every kind", "stock kinds"])
 def test_the_line_asks_for_each_kind_that_is_read_and_served(served, tmp_path):
-    lines = (ROOT / "docs/input.md").read_text().splitlines()
+    lines = (ROOT / "docs/commands.md").read_text().splitlines()
     [line] = [each for each in lines if each.startswith("kubectl get")]
     names = [f"{plural}.{group}".rstrip(".") for plural, group in served]
     (tmp_path / "served").write_text("\n".join([*names, "secrets", "nodes.metrics.k8s.io"]))

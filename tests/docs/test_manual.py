@@ -39,7 +39,7 @@ def anchors(page):
 @pytest.fixture
 def in_a_copy_of_the_examples(page, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    monkeypatch.chdir(tmp_path / "examples" / page.stem if page.stem in ("what-if", "nodes") else tmp_path)
+    monkeypatch.chdir(tmp_path / "examples" / page.stem if page.stem == "nodes" else tmp_path)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
