@@ -1,4 +1,4 @@
-"""What a pod with a one-device claim costs in ``hostler simulate``: the table in docs/devices.md.
+"""What a pod with a one-device claim costs in ``hostler simulate``: a table in docs/performance.md.
 
     python -m benchmarks.devices [--nodes 500] [--rounds 3]
 

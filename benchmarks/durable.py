@@ -74,7 +74,7 @@ def rates(rounds: int) -> Iterator[Row]:
         share = median(on_disk) / median(in_memory)
         yield (
             f"`basic`, {how}",
-            f"{median(on_disk):,.0f} pods/s, {share:.0%} of those in memory",
+            f"{median(on_disk):,.0f} pods/s, {share:.0%} of the rate without a file",
         )
 
 
@@ -85,7 +85,7 @@ def opening(rounds: int) -> Iterator[Row]:
         what = f"{STORED_PODS:,} pods in a file of {path.stat().st_size / 2**20:.0f} MiB"
         yield f"opening {what}", f"{median(open_s(path) for _ in range(rounds)):.1f} s"
         yield (
-            "`serve --state` on it, until ready",
+            "starting `serve --state` on that file, until ready",
             f"{median(ready_s(path) for _ in range(rounds)):.1f} s",
         )
 

@@ -79,32 +79,32 @@ def gang(name: str, size: int, key: str = "") -> Document:
 
 
 ARRIVALS = {
-    "10 surplus replicas, one a node by anti-affinity": replicas(
+    "10 pods that anti-affinity keeps off every node": replicas(
         "apart", 10, labels=AGENT, affinity=ONE_A_NODE, priority=URGENT
     ),
-    "10 surplus replicas, one a node by host port": replicas(
+    "10 pods whose host port is taken on every node": replicas(
         "port", 10, containers=LISTENING, priority=URGENT
     ),
     "a pod that preempts": replicas("large", 1, cpu=4, memory="1Gi", priority=URGENT),
-    "an urgent pod that a Python filter rejects everywhere": replicas(
+    "a high-priority pod that a Python filter rejects everywhere": replicas(
         "never", 1, labels={"never": ""}, priority=URGENT
     ),
-    "a gang of 60 that fits no rack": replicas("rack", 60, cpu=1, annotations=gang("rack", 60, "rack")),
-    "an urgent gang of 60 that fits no node": replicas(
+    "a gang of 60 that fits in no rack": replicas("rack", 60, cpu=1, annotations=gang("rack", 60, "rack")),
+    "a high-priority gang of 60 that fits on no single node": replicas(
         "host", 60, cpu=1, priority=URGENT, annotations=gang("host", 60, HOSTNAME_LABEL)
     ),
-    "an urgent gang of 21, one a node, in racks of 20": replicas(
+    "a high-priority gang that needs 21 nodes, in racks of 20": replicas(
         "ports", 21, containers=[PROBE], priority=URGENT, annotations=gang("ports", 21, "rack")
     ),
-    "an urgent gang of 60 that preempts in one rack": replicas(
+    "a high-priority gang of 60 that preempts in one rack": replicas(
         "urgent", 60, cpu=1, priority=URGENT, annotations=gang("urgent", 60, "rack")
     ),
     "a gang of 1,000 that fits": replicas("wide", 1000, cpu=1, annotations=gang("wide", 1000)),
 }
 QUERIES = {
-    "the explanations of those pods": [f"/api/explain/{pods[0].key}" for pods in ARRIVALS.values()],
-    "a listing of all pods' events": ["/api/events"],
-    "the other queries": [
+    "`/api/explain` for each of those cases": [f"/api/explain/{pods[0].key}" for pods in ARRIVALS.values()],
+    "`/api/events` for all pods": ["/api/events"],
+    "five other queries, including `/metrics`": [
         "/api/nodes?label=rack",
         "/api/queue",
         "/api/pending",
@@ -121,7 +121,7 @@ async def measure_stalls(cluster: EmbeddedCluster) -> list[Row]:
         await work()
         await trio.sleep(0.2)
         trio.lowlevel.remove_instrument(steps)
-        figure = f"{steps.longest_s:.2f} s at a stretch, {time.process_time() - started_s:.2f} s in all"
+        figure = f"{steps.longest_s:.2f} s stall, {time.process_time() - started_s:.2f} s in total"
         rows.append((what, figure))
 
     async def arrive(pods: Sequence[Pod]) -> None:
@@ -168,7 +168,7 @@ def hanging_bindings() -> Iterator[Row]:
         plane.create([make_pod("healthy", scheduler_name="hostler")])
         wait_until(lambda: node_of(plane, "healthy"))
         took_s = time.perf_counter() - started
-    yield "a healthy pod, beside 120 whose bindings hang on a webhook", f"bound in {took_s:.2f} s"
+    yield "a pod, while 120 bindings in another namespace hang on a webhook", f"bound in {took_s:.2f} s"
 
 
 def gang_events() -> Iterator[Row]:

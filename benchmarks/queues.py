@@ -121,7 +121,7 @@ def measure(node_count: int, pods: Sequence[Pod], rounds: int) -> tuple[int, flo
 
 
 def rows(node_count: int, job_count: int, rounds: int) -> Iterator[figures.Row]:
-    for title, gang_share in ("nearly all fit", 0.04), ("twice what fits", 0.25):
+    for title, gang_share in ("nearly all fit", 0.04), ("about half fit", 0.25):
         count, seconds = measure(node_count, pods := jobs(job_count, gang_share), rounds)
         what = f"{job_count:,} jobs in {QUEUE_COUNT} queues, {title} ({count:,} of {len(pods):,} pods placed)"
         yield what, f"{count / seconds:,.0f} pods a second"

@@ -47,7 +47,7 @@ def start_up(rounds: int) -> Iterator[Row]:
 def latency(rounds: int) -> Iterator[Row]:
     for shape in "production", "mixed", "basic":
         p99 = [offline.load(shape, NODES, PODS, "--rate", 2000)["latency_ms"]["p99"] for _ in range(rounds)]
-        yield f"`{shape}` at 2,000 pods a second, p99 to binding", f"{median(p99):.1f} ms"
+        yield f"`{shape}` at 2,000 pods a second, p99 time to binding", f"{median(p99):.1f} ms"
 
 
 def large_input(rounds: int) -> Iterator[Row]:
@@ -56,14 +56,14 @@ def large_input(rounds: int) -> Iterator[Row]:
         offline.write([*stream.nodes, *stream.setup, *stream.pods()], path := Path(folder, "cluster.json"))
         runs = [offline.hostler("simulate", "-f", path, "-o", "json") for _ in range(rounds)]
     took = f"{median(run.elapsed_s for run in runs):.1f} s, {runs[0].peak_mib:.0f} MiB"
-    yield "`simulate` of one pod beside 150,000 placed ones, from JSON", took
+    yield "`simulate` of one pod with 150,000 existing pods, from JSON", took
 
 
 def placed_pods(rounds: int) -> Iterator[Row]:
     for shape in "services", "spread", "anti-affinity", "preferred-affinity":
         empty = cost_us(stream_of(shape), rounds)
         full = cost_us(with_residents(stream_of(shape), 100_000), rounds)
-        yield f"`{shape}` beside 100,000 placed pods", _growth(empty, full)
+        yield f"`{shape}` with 100,000 existing pods", _growth(empty, full)
 
 
 def many_nodes(rounds: int) -> Iterator[Row]:
@@ -73,7 +73,7 @@ def many_nodes(rounds: int) -> Iterator[Row]:
 
 
 def _growth(before_us: float, after_us: float) -> str:
-    return f"{after_us:,.0f} µs a pod, {after_us / before_us:.1f} times as much"
+    return f"{after_us:,.0f} µs a pod, {after_us / before_us:.1f} times as long"
 
 
 def main() -> None:

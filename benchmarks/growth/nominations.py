@@ -38,6 +38,6 @@ def nominations() -> Iterator[Row]:
     for shape in "basic", "anti-affinity", "production":
         none, some, many = (_cost_us(shape, count) for count in (0, 40, 400))
         yield (
-            f"placing a pod of `{shape}`, beside 0, 40 and 400 nominations",
+            f"placing a pod of `{shape}`, with 0, 40 and 400 nominated pods",
             f"{none:,.0f}, {some:,.0f} and {many:,.0f} µs",
         )

@@ -91,7 +91,7 @@ def _over_absent_racks(app: str) -> Document:
 
 def parked_pods() -> Iterator[Row]:
     for rule, stuck in ("pod affinity", _near_absent_pod), ("spreading", _over_absent_racks):
-        what = f"300, then 3,000 pods parked on {rule}, beside ten times as many being placed"
+        what = f"300, then 3,000 pods unschedulable due to {rule}, while ten times as many are placed"
         yield what, _growth(lambda count, stuck=stuck: _beside_parked(count, stuck), 300)
 
 

@@ -119,6 +119,6 @@ def node_changes() -> Iterator[Row]:
             cpu_s(partial(_annotate_and_place, snapshot, nodes, pods[100:])) * 1e6 / len(pods[100:])
         )
     yield (
-        "a pod after a node's annotation changes, on 5,000 nodes without and with 50 images each",
+        "placing a pod after a node's annotation changes, on 5,000 nodes without and with 50 images each",
         f"{costs_us[0]:,.0f} µs and {costs_us[1]:,.0f} µs: {costs_us[1] / costs_us[0]:.1f} times",
     )
