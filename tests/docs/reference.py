@@ -16,11 +16,11 @@ HEAD = """\
 # API reference
 
 A program that uses only what this page lists keeps working in later releases. So does one that uses the
-[extension points](plugin-reference.md#extension-points), the built-in plugins' names and arguments, the commands'
-flags and JSON, or the HTTP routes. Any other name, parameter or module may change, and so may a parameter
-whose type is not listed here. Records may gain fields, so make them with keywords. `Cluster`, `Handle` and
-the other protocols may gain methods. [Embedding](embedding.md) and [writing plugins](plugins.md) show the
-parts at work.
+[extension points](plugin-reference.md#extension-points), the built-in plugins' names and arguments, the
+commands' flags and JSON, or the HTTP routes. Any other name, parameter or module may change, and so may a
+parameter whose type is not listed here. Records may gain fields, so make them with keywords. `Cluster`,
+`Handle` and the other protocols may gain methods. [Embedding](embedding.md) and [writing plugins](plugins.md)
+show the parts at work.
 
 `python -m tests.docs.reference` writes this page from the source.
 """

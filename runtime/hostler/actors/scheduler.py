@@ -232,9 +232,9 @@ class Scheduler(anyio.AsyncContextManagerMixin):
         return await run_on(self._mail.queue, lambda queue: bool(queue.admit(anyio.current_time())))
 
     async def settle(self, between_rounds: Callable[[], Awaitable[bool]] | None = None) -> None:
-        """Run until only a timer could move a pod. The program's other tasks must come to rest as well.
+        """Resume, and run until nothing but a timer could let another pod be scheduled.
 
-        It ends a pause.
+        It returns only when the program's other tasks are idle too.
         """
         self._check_running()
         while True:

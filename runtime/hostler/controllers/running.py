@@ -85,15 +85,17 @@ async def run_controllers(
     kubelet: bool = True,
     task_status: TaskStatus[Controllers] = anyio.TASK_STATUS_IGNORED,
 ) -> NoReturn:
-    """Stand in for the kubelets and kube-controller-manager of an embedded cluster, until cancelled.
+    """Simulate the kubelets and kube-controller-manager of an embedded cluster, until cancelled.
 
-    It is started once everything is listed and has had a first pass. With `offline`, time plays no part:
-    pods never finish or follow a lost node, CronJobs make no Jobs, and ``minReadySeconds`` is ignored. The
-    delays are the kubelet's, and matter only to a cluster without `instant_pods`. Without the `kubelet`, the
-    caller starts and stops pods.
+    The task counts as started once the controllers have listed everything and made one pass. With `offline`,
+    they ignore time: pods never finish, the pods of a lost node stay, CronJobs create no Jobs, and
+    ``minReadySeconds`` has no effect.
 
-    With `paced`, later passes happen only on `Controllers.step`. Call it whenever all other tasks are
-    blocked, and what the controllers do cannot depend on the order in which those tasks ran.
+    The delays are how long a pod takes to start and stop, on a cluster without ``instant_pods``. With
+    `kubelet` false, the caller starts and stops pods.
+
+    With `paced`, later passes happen only on `Controllers.step`. Call that whenever all other tasks are
+    blocked, and the result will not depend on the order in which tasks ran.
     """
     feed = JournalFeed(cluster) if isinstance(cluster, EmbeddedCluster) else WatchFeed(cluster)
     loop = _loop_on(feed, Time.NONE if offline else Time.REAL)

@@ -20,10 +20,11 @@ from hostler.workloads.ownership import WORKLOADS, address_of
 
 
 def settle(objects: Iterable[Object]) -> list[Object]:
-    """The objects in their order, with typed claims bound and typed budgets given a status.
+    """Bind the claims and compute the PodDisruptionBudgets' status once, without running controllers.
 
-    Volumes that were provisioned for it come last. Claims and budgets from a dump are left as they are.
-    The objects should have the API server's defaults, as those that `manifests.load` reads do.
+    Returns the objects in their order, followed by any volumes provisioned for them. Claims that wait for a
+    consumer stay unbound, and claims and budgets exported from a real cluster stay unchanged. The objects
+    should have the API server's defaults, which `manifests.load` applies.
     """
     objects = list(objects)
     by_kind: dict[type[Object], dict[str, Any]] = defaultdict(dict)

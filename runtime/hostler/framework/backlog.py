@@ -20,9 +20,10 @@ class WaitingJob(msgspec.Struct, frozen=True, eq=False):
 
 
 class Backlog(Protocol):
-    """The jobs of one profile that are past ``pre_enqueue``. None is tried until ``dispatch_jobs`` says so.
+    """One profile's waiting jobs, which have passed ``pre_enqueue``. ``dispatch_jobs`` picks those to try.
 
-    That is called whenever they or the cluster change, and once a minute. It may read the snapshot.
+    Hostler calls ``dispatch_jobs`` whenever the jobs or the cluster change, and once a minute. It may read
+    the snapshot.
     """
 
     @property
@@ -31,21 +32,24 @@ class Backlog(Protocol):
 
     @property
     def ready(self) -> Set[WaitingJob]:
-        """Those that are new, or for which something has happened since their last try that could help."""
+        """The jobs worth trying: new ones, and those that a change since their last try could help."""
 
     @property
     def failed(self) -> Set[WaitingJob]:
-        """The ready ones whose last try ended in an error. Their pods say only that until the next."""
+        """The ready jobs whose last try ended in an error. Their pods show that error until the next try."""
 
     @property
     def must_return(self) -> bool:
-        """Whether it is time for other work. Nothing more is tried then, and another call follows."""
+        """Whether ``dispatch_jobs`` should return now. No more jobs are tried, and it is called again."""
 
     async def attempt(self, job: WaitingJob) -> bool:
         """Run its scheduling cycle. Returns whether any of its pods got a node."""
 
     async def would_fit(self, job: WaitingJob, without: Iterable[PodInfo]) -> Mapping[str, str]:
-        """Where its pods would go if those were gone, by UID. It is empty if they would not fit."""
+        """The node for each of the job's pods, by UID, if the pods in `without` were gone.
+
+        It is empty if the job would not fit.
+        """
 
 
 class QuotaUse(msgspec.Struct, frozen=True):

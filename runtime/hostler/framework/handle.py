@@ -68,7 +68,7 @@ class Trial(Protocol):
 
 
 class GroupTrial(Protocol):
-    """A group's fork. Its placements are all kept if ``place_group`` succeeds, and all reverted if not."""
+    """Tentative placements for a gang. All are kept if ``place_group`` succeeds, and undone if not."""
 
     @property
     def may_preempt(self) -> bool:
@@ -81,7 +81,10 @@ class GroupTrial(Protocol):
         """
 
     def evict(self, unit: Sequence[PodInfo]) -> None:
-        """Take these running pods off, as victims that go together. Only if it `may_preempt`, and first."""
+        """Remove these running pods, as victims that must be evicted together.
+
+        Call it only if `may_preempt` is true, and before placing any pod.
+        """
 
     def undo(self) -> None:
         """Take back the last placement, and the evictions that ``place`` made for it."""
@@ -156,7 +159,7 @@ class Handle(Protocol):
 
     @property
     def snapshot(self) -> SnapshotView:
-        """Read it from ``pre_filter`` to ``reserve``, and never in a thread. At other times it is in flux."""
+        """The cluster's state. Read it only from ``pre_filter`` to ``reserve``, and never in a thread."""
 
     @property
     def features(self) -> Features:
@@ -182,7 +185,7 @@ class Handle(Protocol):
         """
 
     async def pause(self) -> None:
-        """Await it between the steps of a long search. Other tasks get a turn, and the snapshot stays put."""
+        """Let other tasks run between the steps of a long search. The snapshot does not change."""
 
     def plugins(self, offering: str, *, at: str | None = None) -> list[Any]:
         """The profile's plugins that have a method of this name, for extension points of a plugin's own.

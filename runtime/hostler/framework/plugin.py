@@ -111,10 +111,12 @@ EVERY_NODE = "<every node>"
 
 
 class Depends(msgspec.Struct, frozen=True, kw_only=True):
-    """What can change a plugin's answer for one signature, besides the Node objects and their slices.
+    """What a plugin's cached answers depend on, besides Node objects and their ResourceSlices.
 
-    `pods`: pods that come, go, begin to terminate or change template. `kinds`: any object of these kinds.
-    `reach` is how far a change on one node carries: `ROW`, `EVERY_NODE`, or the name of a topology label.
+    With `pods`, a node's answers expire when one of its pods is added, is removed, starts terminating or
+    changes its template. All answers expire when an object of one of the `kinds` changes. `reach` says which
+    nodes a change on one node affects: `ROW`, `EVERY_NODE`, or those that share the topology label of that
+    name.
     """
 
     pods: bool = True
@@ -187,23 +189,24 @@ class Plugin(ExtensionPoints):
         return True
 
     def related_pods(self, pod: PodTemplate) -> Collection[PodQuery] | None:
-        """The pods that this one's rules are about, by selector and namespace. None means any.
+        """The pods that this pod's rules refer to, by selector and namespace. None means any pod.
 
-        `could_help` then hears of another pod only if that is among them, or if it has left or changed and
-        this pod was among its own. A nominated pod that is related in neither way is taken not to change the
-        plugin's verdict. Do not read the snapshot here.
+        `could_help` is then called for another pod only if that pod is related to this one. It is also called
+        if the other pod has left or changed, and its own rules referred to this one. A nominated pod that is
+        related in neither direction is assumed not to change the plugin's verdict. Do not read the snapshot
+        here.
         """
         return None
 
     def related_keys(self, pod: PodTemplate) -> Collection[Hashable] | None:
-        """What this pod's rejection rests on, such as its claims' keys. None means anything.
+        """Keys for the objects that caused this pod's rejection, such as its claims. None means any.
 
-        `could_help` then hears of a change only if one of them is among its `changed_keys`.
+        `could_help` is then called for a change only if its `changed_keys` include one of these keys.
         """
         return None
 
     def changed_keys(self, change: Change) -> Collection[Hashable] | None:
-        """The `related_keys` of the only pods that this change could help. None means any pod."""
+        """The keys that this change affects, to match against `related_keys`. None means every pod."""
         return None
 
 

@@ -24,7 +24,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     kubernetes_version: str = ""
     """The release to decide as, such as ``1.36``. Empty means the cluster's if that is known, else 1.34."""
     feature_gates: dict[str, bool] = {}
-    """Those of kube-scheduler that are not as the release has them."""
+    """kube-scheduler's feature gates, where they differ from the release's defaults."""
     cache: bool = True
     """Whether plugins' answers are kept. Decisions are the same either way."""
     batch_size: Count = 256

@@ -26,7 +26,7 @@ class Status(msgspec.Struct, frozen=True, cache_hash=True):
     reasons: tuple[str, ...] = ()
     timeout_s: float = 0.0
     detail: str = ""
-    """Of a rejection from ``pre_filter``: sentences that follow kube-scheduler's own in the pod's message."""
+    """For a rejection from ``pre_filter``: sentences to add to the pod's message."""
 
     def __post_init__(self) -> None:
         # Raised here, a mistake is the plugin's failure. Later it would be the scheduler's.
@@ -36,12 +36,12 @@ class Status(msgspec.Struct, frozen=True, cache_hash=True):
 
     @classmethod
     def unschedulable(cls, *reasons: str) -> "Status":
-        """Not as things are, though removing pods might help."""
+        """Reject the pod. Evicting other pods might make it fit."""
         return cls(Code.UNSCHEDULABLE, reasons)
 
     @classmethod
     def unresolvable(cls, *reasons: str) -> "Status":
-        """No, and removing pods would not help, so preemption need not try."""
+        """Reject the pod. Evicting other pods would not help, so preemption need not try."""
         return cls(Code.UNRESOLVABLE, reasons)
 
     @classmethod

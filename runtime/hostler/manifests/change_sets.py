@@ -20,7 +20,7 @@ from hostler.workloads.ownership import address_of, owner_address
 
 @dataclass(frozen=True)
 class ChangeSet:
-    """The objects of a change as they were written, with those of the kinds that Hostler does not read."""
+    """The manifests of a change as written, including those of kinds that Hostler does not read."""
 
     manifests: list[Manifest]
     warnings: list[str] = field(default_factory=list)

@@ -10,7 +10,7 @@ _PART = re.compile(rf"([0-9]{{1,19}}(?:\.[0-9]*)?|\.[0-9]+)({'|'.join(_UNITS_PER
 
 @lru_cache(maxsize=1024)
 def seconds_of(timestamp: str) -> float:
-    """One that is absent or cannot be read lies far in the past."""
+    """A timestamp in seconds since 1970. A missing or invalid one counts as far in the past."""
     try:
         time = datetime.fromisoformat(timestamp)
         return (time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp()

@@ -17,9 +17,11 @@ from hostler.planning.simulate import Pending, Placed
 
 
 class Capacity(msgspec.Struct, frozen=True):
-    """Only whole `copies` count, and `pods` says where theirs went. `message` says why `stopped_by`, a pod of
-    the next copy, does not fit; if that is None, the count has reached its limit. `placed` are the cluster's
-    pending pods, which came first."""
+    """`copies` counts only complete copies, and `pods` says where their pods went.
+
+    `stopped_by` is the pod of the next copy that does not fit, and `message` says why. It is None if counting
+    stopped at the limit. `placed` are the cluster's own pending pods, which were scheduled first.
+    """
 
     copies: int
     message: str
@@ -37,9 +39,10 @@ async def capacity(
     limit: int | None = None,
     on_progress: Progress | None = None,
 ) -> Capacity:
-    """`of` is one copy, with its pods and claims, as `manifests.load` gives it. Raises `InputError`.
+    """How many more copies of the workloads in `of` fit. Raises `InputError`.
 
-    The count ends at `limit` copies, or by default at half a million pods.
+    `of` is one copy with its pods and claims, as `manifests.load` returns it. Counting stops at `limit`
+    copies, or by default at half a million pods.
     """
     if limit is not None and limit < 1:
         raise InputError(f"the limit must be 1 or more, not {limit}")

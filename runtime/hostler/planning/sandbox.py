@@ -40,9 +40,9 @@ _MAX_HINT_LENGTH = 200
 class Sandbox:
     """A cluster that is loaded once for many questions, which must be asked one at a time.
 
-    It has first come to rest: terminating pods have ended, rollouts have gone as far as they can, and pending
-    pods have been placed as the scheduler would. `placed` says where those went, `preempted` what they
-    evicted, and `pending` why the others have no node. A plugin's failure is raised as `PluginError`.
+    Loading runs the cluster until nothing more happens: terminating pods end, rollouts go as far as they can,
+    and pending pods are scheduled. `placed` says where those pods went, `preempted` what they evicted, and
+    `pending` why the others have no node. A plugin's failure is raised as `PluginError`.
     """
 
     def __init__(self, objects: Iterable[Object], profiles: Sequence[Profile], settings: Settings) -> None:
@@ -71,7 +71,7 @@ class Sandbox:
         *,
         on_progress: Progress | None = None,
     ) -> "Sandbox":
-        """A sandbox is returned as it is, and keeps its own profiles and settings."""
+        """Load these objects. Given a sandbox, it returns that, with its own profiles and settings."""
         if isinstance(objects, Sandbox):
             return objects
         sandbox = cls(objects, profiles or [Profile.default()], settings or Settings())

@@ -54,8 +54,8 @@ async def simulate(
 ) -> Simulation:
     """Schedule every pending pod. The same objects and seed give the same result.
 
-    `on_progress` is told how many more decisions have been made. The result is ready when all of the
-    program's tasks are at rest, so give it an event loop of its own.
+    `on_progress` gets the number of decisions since its last call. Give this function its own event loop,
+    because it finishes only when every task in the loop is idle.
     """
     cluster = objects if isinstance(objects, EmbeddedCluster) else EmbeddedCluster(objects, offline=True)
     decisions: list[Decision] = []

@@ -37,9 +37,9 @@ def is_still_on(store: SnapshotStore, victim: PodInfo, node_name: str) -> bool:
 
 
 def awaits_victims(snapshot: SnapshotView, pod: PodInfo, *, devices: bool = False) -> bool:
-    """Whether the pod is nominated, and the pods that were evicted for it have yet to leave their nodes.
+    """Whether the pod is nominated, and its preemption victims are still on their nodes.
 
-    With `devices`, a pod that may need one also waits until those pods' claims have been released.
+    With `devices`, a pod that may need a device also waits until the victims' claims are released.
     """
     record = snapshot.placement(pod.uid)
     if record is None or (row := snapshot.row(record.node_name)) is None:

@@ -124,16 +124,19 @@ class Nodes:
         return block.lines if self.rows is None else list(block.read_only.take(self.rows, axis=1))
 
     def changed_since(self, version: int) -> tuple[Sequence[int], int]:
-        """For keeping more than a column current: the rows of the snapshot whose Node objects or slices may
-        have changed, and the version to give next time. Start from -1. Rows beyond the last are left out."""
+        """The rows whose Node or ResourceSlices may have changed since `version`, and the next version.
+
+        Pass -1 at first. Use it to update data that does not fit in a column. Rows that no longer exist are
+        left out.
+        """
         journal, size = self._table.node_changes, len(self._table.views)
         rows = () if version == journal.version else journal.since(version, size)
         return range(size) if rows is None else rows, journal.version
 
     def derived(self, key: Hashable, build: Callable[[], T]) -> T:
-        """Whatever `build` makes of these nodes' Node objects, kept until any Node object changes.
+        """The result of `build`, cached until any Node object changes. `build` may read only Node objects.
 
-        All plugins share the keys, so put your own name in yours, and every argument that `build` reads.
+        All plugins share the keys, so include your plugin's name and every argument that `build` reads.
         """
         table = self._table
         if self.rows is None:

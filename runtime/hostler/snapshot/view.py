@@ -20,11 +20,11 @@ IndexT = TypeVar("IndexT", bound="Index")
 
 
 class Index:
-    """Subclass this, and get the snapshot's one instance with ``snapshot.index(YourIndex)``.
+    """A summary that the snapshot keeps current. Subclass it, and get it with ``snapshot.index(YourIndex)``.
 
-    It is told of all that the snapshot holds when first asked for, then of every change. A revert arrives as
-    the opposite changes, so an index needs no undo log. One that raises is dropped, and built anew when next
-    asked for, so ask each time rather than keep it.
+    On first use, the index is told of everything in the snapshot, and then of every change. A revert arrives
+    as the opposite changes, so an index needs no undo log. An index that raises is dropped and rebuilt, so
+    call ``snapshot.index`` each time rather than keep the instance.
     """
 
     kinds: ClassVar[tuple[type[Object], ...]] = ()
@@ -34,9 +34,10 @@ class Index:
         self.snapshot = snapshot
 
     def pod_changed(self, pod: PodInfo, node_name: str, sign: int) -> None:
-        """A pod came to a node (1) or left it (-1). The node itself may be absent.
+        """A pod was added to a node (`sign` is 1) or removed from it (-1). The node may not exist.
 
-        A new template or the start of termination is a leaving and a coming; a change of status is neither.
+        A pod that changes its template or starts terminating is removed and added again. A status change
+        causes no call.
         """
 
     def object_changed(self, old: Object | None, new: Object | None) -> None:

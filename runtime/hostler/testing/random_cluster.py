@@ -80,7 +80,7 @@ def random_pod(random: Random, name: str) -> Pod:
 
 
 def random_objects(random: Random, node_count: int, pod_count: int) -> list[Node | Pod]:
-    """Nodes, then pending pods. The pods are replicas of a few, as on a real cluster, so caches get used."""
+    """Random nodes, then pending pods. The pods are replicas of a few templates, so caches get used."""
     kinds = [random_pod(random, "pod") for _ in range(max(2, pod_count // 4))]
     nodes = [random_node(random, f"node-{number}") for number in range(node_count)]
     return [*nodes, *(renamed(random.choice(kinds), f"pod-{number}") for number in range(pod_count))]

@@ -70,10 +70,11 @@ async def outage_each(
     delete_nodes: bool = False,
     on_progress: Progress | None = None,
 ) -> dict[tuple[str, str], Outage]:
-    """The `outage` of each node and of each zone, worst first: by ``node`` or the zone's label, and the name.
+    """The `outage` of each node and of each zone, worst first.
 
-    With `by`, it is that of the nodes that share each value of this label instead. `among` names the only
-    nodes to consider, and leaves the zones out. Raises `InputError` if no node has the label.
+    Each key is ``node`` or the zone's label, with the node's or zone's name. With `by`, nodes are grouped by
+    that label instead. `among` names the only nodes to consider, and leaves the zones out. Raises
+    `InputError` if no node has the label.
     """
     sandbox = await Sandbox.of(objects, profiles, settings, on_progress=on_progress)
     with sandbox.question(on_progress):

@@ -23,11 +23,12 @@ class AffectedWorkload(msgspec.Struct, frozen=True, gc=False):
 
 
 class Outage(msgspec.Struct, frozen=True):
-    """`workloads` are those that lose a pod, with its node or to a replacement's preemption, worst first.
+    """`workloads` are those that lose a pod, worst first. That includes pods that a replacement preempts.
 
-    The last pod is evicted about `last_eviction_s` after the loss, if any is. With `shortfall_varies`, draws
-    of ties and timing left different pods missing, and each workload is shown at its worst. With
-    `depends_on_tie` too, all recovered in one of them. Without it, luck decides only who falls short.
+    `last_eviction_s` is about how long after the outage the last pod is evicted, if any is. The outage is
+    repeated with different tie-breaks and timing. `shortfall_varies` means that those runs left different
+    pods missing, and each workload then shows its worst run. If `depends_on_tie` is also true, every workload
+    recovered in at least one run.
     """
 
     nodes: list[str]
