@@ -47,7 +47,7 @@ def test_time_by_plugin_puts_the_slowest_first_and_counts_errors(page, serve, tm
     (profile := tmp_path / "profile.toml").write_text(WITH_FAULTY)
     page.goto(serve([*NODES, PODS[0]], "--config", profile).url)
     first = page.locator("#plugins tbody tr").first.locator("td")
-    expect(first).to_have_text(["Faulty 1 error", re.compile(r"ms · \d\d%"), "pre_filter", "1"])
+    expect(first).to_have_text(["Faulty mostly pre_filter · 1 error", re.compile(r"ms · \d\d%"), "1"])
     expect(page.locator("#plugins")).to_contain_text("NodeResourcesFit")
 
 

@@ -39,7 +39,7 @@ class Waits:
             )
         if job.problem:
             return ""
-        where = f"in {job.queue}" if job.queue else "that are in no queue"
+        where = f"in {job.queue}" if job.queue else "outside the queues"
         place = f"It is job {self._lines.place(job)} of {len(self._lines.lines[job.queue])} {where}"
         reservation = self._reservations.of(job)
         promise = f" {self._promise(reservation, now_s)}" if reservation else ""

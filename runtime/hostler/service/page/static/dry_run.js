@@ -48,7 +48,7 @@ function dryRunOutcome(answer) {
   const { placed, pending = [], preempted, failures, unchecked, warnings, workloads } = answer;
   const isYes = !pending.length && !failures.length && !unchecked.length;
   const refusals = [...Map.groupBy(pending, (each) => each.message)].map(([message, pods]) =>
-    el("div.box", el("b.bad", pods.length > 1 ? `${counted(pods.length, "pod")}, such as ${pods[0].pod}` : pods[0].pod), reasonList(message)),
+    el("div.box", el("b.bad", pods.length > 1 ? `${counted(pods.length, "pod")}, such as ${pods[0].pod}` : pods[0].pod), reasonList(message, pods.length)),
   );
   const remarks = workloads?.filter((each) => each.reason && !failures.some((failure) => failure.startsWith(`${each.kind} ${each.name}: `))) ?? [];
   const list = (headings, rows) => rows.length > 0 && el("div.scroll", table(headings, rows));

@@ -24,15 +24,15 @@ const gist = (message) =>
   capitalised(message.replace(/^0\/\d+ nodes are available: /, "").replace(/(?<=\.) (?:[^.]*, )?preemption: .*?\.(?= |$)/, ""));
 
 /** Of a message such as "3 Insufficient cpu, 1 node(s) were unschedulable.", a line a reason, the commonest first. */
-function reasonList(message) {
+function reasonList(message, podCount) {
   const [, listed, rest] = gist(message).match(/^(\d+ .*?)\.(?: (.*)|$)/) ?? [];
   if (!listed) return el("p", gist(message));
   const reasons = listed.split(/, (?=\d+ )/).map((text) => text.match(/^(\d+) (?:node\(s\) )?(.*)/).slice(1));
   const line = ([count, reason]) => [el("dt", counted(+count, "node")), el("dd", +count === 1 ? reason.replace(/^were /, "was ") : reason)];
-  return [el("dl.reasons", reasons.sort((a, b) => b[0] - a[0]).map(line)), rest && el("p", rest)];
+  return [el("dl.reasons", reasons.sort((a, b) => b[0] - a[0]).map(line)), rest && el("p", podCount > 1 && el("span.dim", "Of one of them: "), rest)];
 }
 
-const causeReasons = ({ message, note }) => (note ? el("p", note) : reasonList(message));
+const causeReasons = ({ message, note, count }) => (note ? el("p", note) : reasonList(message, count));
 
 /** `others` is the number of pending pods that are left to other schedulers. */
 function showPending({ causes }, others = 0) {
@@ -68,10 +68,9 @@ function showPluginTimes(meters) {
   });
   const wholeS = sum(plugins.map((each) => each.totalS));
   const rows = plugins.sort((a, b) => b.totalS - a.totalS).map(({ name, totalS, calls, errors, slowest }) => [
-    [name, errors > 0 && el("b.bad", ` ${counted(errors, "error")}`)],
+    [name, el("span.dim", ` mostly ${slowest}`), errors > 0 && el("b.bad", ` · ${counted(errors, "error")}`)],
     [duration(totalS), el("span.dim", ` · ${percent(totalS / wholeS || 0)}`), bar(totalS / wholeS)],
-    el("span.dim", slowest),
     calls,
   ]);
-  showList("plugins", rows.length ? table(["Plugin", "Time", "Mostly in", "Calls"], rows) : el("p.dim", "No plugin has run yet."));
+  showList("plugins", rows.length ? table(["Plugin", "Time", "Calls"], rows) : el("p.dim", "No plugin has run yet."));
 }
