@@ -5,6 +5,7 @@
 
 import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
+from itertools import pairwise
 from typing import Literal
 
 import cyclopts
@@ -24,6 +25,7 @@ from hostler.testing.random_cluster import renamed
 from tests.cluster.control_plane import ControlPlane, wait_until
 from tests.cluster.serving import Deployed, any_pod, node_of, total
 from tests.cluster.webhook import webhook
+from tests.service.desk import deployment
 
 NODES, PODS_PER_NODE, URGENT = 5000, 30, 1000
 AGENT = {"app": "agent"}
@@ -104,6 +106,7 @@ ARRIVALS = {
 QUERIES = {
     "`/api/explain` for each of those cases": [f"/api/explain/{pods[0].key}" for pods in ARRIVALS.values()],
     "`/api/events` for all pods": ["/api/events"],
+    "`/api/find`": ["/api/find?q=1"],
     "five other queries, including `/metrics`": [
         "/api/nodes?label=rack",
         "/api/queue",
@@ -147,7 +150,29 @@ async def measure_stalls(cluster: EmbeddedCluster) -> list[Row]:
         for what, paths in QUERIES.items():
             await measured(what, lambda paths=paths: ask(paths))
         await measured("a dry run of a gang of 1,000", dry_run)
+        rows.append(await measure_rollout(http))
     return rows
+
+
+async def measure_rollout(http: httpx.AsyncClient) -> Row:
+    """It has a thread, which holds up the event loop between its steps too. So this takes elapsed time."""
+
+    async def tick() -> None:
+        while True:
+            await trio.sleep(0.005)
+            ticks_s.append(time.perf_counter())
+
+    (await http.post("/api/objects", json=deployment(replicas=100, cpu="100m"))).raise_for_status()
+    await trio.sleep(10)
+    ticks_s = [time.perf_counter()]
+    async with trio.open_nursery() as tasks:
+        tasks.start_soon(tick)
+        answer = await http.post("/api/dry-run?apply=true", json=deployment(replicas=100, cpu="200m"))
+        tasks.cancel_scope.cancel()
+    assert [each["complete"] for each in answer.json()["workloads"]] == [True]
+    stall_s = max(after - before for before, after in pairwise(ticks_s))
+    figure = f"{stall_s:.2f} s stall, {ticks_s[-1] - ticks_s[0]:.2f} s in total"
+    return "a dry run of a rollout of 100 replicas, in elapsed time", figure
 
 
 def stalls() -> list[Row]:

@@ -149,3 +149,11 @@ def test_a_refused_drain_frames_only_the_node_that_blocks_and_claims_no_move(hos
     assert (data["map"]["marked"], data["map"]["meaning"]) == (["b"], "has a pod that blocks the drain")
     assert "COULD MOVE" in ran.out
     assert "drained" not in ran.out + json.dumps(data)
+
+
+def test_compare_does_not_hide_the_failures_of_its_simulations(hostler):
+    arguments = "compare", "--config", "binpack", "-f", "calm.json", "-f", "classless.json"
+    ran = hostler(*arguments)
+    assert re.search(r"^failures +1 +1$", ran.out, re.MULTILINE)
+    assert re.findall(r"warning: with (\w+): .*absent", ran.err) == ["default", "binpack"]
+    assert [len(each["failures"]) for each in hostler(*arguments, "-o", "json").json["outcomes"]] == [1, 1]

@@ -34,7 +34,7 @@ ADDITION = {"group": "big", "count": 1, "cost": 2.5, "nodes": ["big-new-1"]}
 ANSWERS = {
     "capacity --of web.json": (0, {"copies": 3}, "3 more copies fit: 6 pods on 3 nodes."),
     "capacity --of pending.json": (1, {"copies": 0}, "The next stops at default/new-copy-1: 0/3 nodes"),
-    "drain a": (0, {"moves": [MOVE], "blocked": []}, "1 node can go: 1 move, 0 blocked."),
+    "drain a": (0, {"moves": [MOVE], "blocked": []}, "Node a can go: 1 move, 0 blocked."),
     "drain --selector topology.kubernetes.io/zone=east": (1, {"nodes": ["a", "b"]}, "Insufficient cpu"),
     "drain --each": (1, {"moves": []}, "survives 4 of 5 losses"),
     "drain --each a b": (0, {"blocked": []}, "survives 2 of 2 losses"),
@@ -44,7 +44,7 @@ ANSWERS = {
         "Add 1 node at a cost of 2.5 for 1 pod; 0 left pending.",
     ),
     "scale-up -f pending.json --node-groups cluster.json": (1, {"add": []}, "a, b, c: Insufficient cpu"),
-    "consolidate": (0, {"remove": ["c"], "saving": 4}, "1 of 3 nodes can go after 1 move, saving 4."),
+    "consolidate": (0, {"remove": ["c"], "saving": 4}, "1 of 3 nodes can go after 1 move, saving 4: c."),
     "consolidate -l topology.kubernetes.io/zone=east": (0, {"remove": ["b"], "moves": []}, "saving 2"),
 }
 

@@ -81,7 +81,7 @@ CASES = {
     "a cordoned zone still counts for spreading": (
         [*on_a(1, **spread()), replica("x", "b")],
         0,
-        ["would fit once the drained nodes are deleted"],
+        ["would fit once the old nodes are deleted"],
     ),
     "a gang moves whole": (on_a(2, cpu=2, **gang("g", 2)), 2, []),
     "or not at all": ([*on_a(2, cpu=2, **gang("g", 2)), replica("x", "b", cpu=1)], 0, ["gang default/g"] * 2),

@@ -12,7 +12,7 @@ from hostler.cli.answer import Answer, Forms, Map, Table
 from hostler.cli.delivery import deliver
 from hostler.cli.inputs import Inputs, calm_collector, read_config, read_each, with_flags
 from hostler.cli.options import FileName, Options, ShowAll
-from hostler.cli.output import counted, money, print_line, print_section, print_table, progress
+from hostler.cli.output import counted, money, print_line, print_section, print_table, progress, warn
 from hostler.cli.prices import InstanceTypesFile, read_types, with_prices
 from hostler.errors import InputError
 from hostler.planning.compare import compare_each
@@ -61,6 +61,7 @@ async def compare(
     calm_collector()
     with progress("Scheduling", None) as advance:
         result = await compare_each(runs, advance)
+    warn([f"with {each.config}: {failure}" for each in result.outcomes for failure in each.failures])
     forms = Forms(output=options.output, show_all=show_all)
     return await deliver(_answer(result), forms, None, print_tables=partial(_print, show_all=show_all))
 
@@ -81,6 +82,8 @@ def _answer(result: planning.Comparison) -> Answer:
         ["pods preempted", *(f"{each.preempted_count:,}" for each in outcomes)],
         ["nodes used", *(f"{each.nodes_used_count:,}" for each in outcomes)],
     ]
+    if any(each.failures for each in outcomes):
+        rows.insert(2, ["failures", *(f"{len(each.failures):,}" for each in outcomes)])
     for resource in sorted({name for each in outcomes for name, use in each.use.items() if use}):
         rows.append([f"use of {resource}", *(f"{each.use.get(resource, 0):.1%}" for each in outcomes)])
     if any(each.cost is not None for each in outcomes):

@@ -16,7 +16,8 @@ from hostler.snapshot.store import SnapshotStore
 
 class Outcome(msgspec.Struct, frozen=True):
     """A node is used if it has a pod that is not a DaemonSet's or a mirror. `use` is the requested fraction
-    of each resource of the used nodes, and `cost` their price, if each has one."""
+    of each resource of the used nodes, and `cost` their price, if each has one. `failures` are those of its
+    `Simulation`."""
 
     config: str
     placed_count: int
@@ -26,6 +27,7 @@ class Outcome(msgspec.Struct, frozen=True):
     use: dict[str, float]
     cost: float | None
     kubernetes_version: str = ""
+    failures: list[str] = []
 
 
 class Difference(msgspec.Struct, frozen=True):
@@ -79,6 +81,5 @@ def _outcome(name: str, result: Simulation, store: SnapshotStore, version: str) 
         free.update({resource: view.free(resource) for resource in view.allocatable})
     use = {name: round(1 - free[name] / amount, 6) for name, amount in sorted(offered.items()) if amount}
     cost = total_of(price_of(view.node) for view in used if view.node) if used else None
-    return Outcome(
-        name, len(result.placed), len(result.pending), len(result.preempted), len(used), use, cost, version
-    )
+    counts = len(result.placed), len(result.pending), len(result.preempted), len(used)
+    return Outcome(name, *counts, use, cost, version, result.failures)

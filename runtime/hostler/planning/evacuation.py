@@ -248,4 +248,4 @@ class _Planner:
                     self._sandbox.store.remove_node_info(name)
                 placements, _ = await self._sandbox.schedule([unplaced(pod) for pod in stuck])
             for placement in placements:
-                reasons[placement.pod.key] += " It would fit once the drained nodes are deleted."
+                reasons[placement.pod.key] += " It would fit once the old nodes are deleted."

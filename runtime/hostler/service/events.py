@@ -20,7 +20,7 @@ class PodBound(PodEvent, frozen=True, gc=False):
 
 
 class PodUnschedulable(PodEvent, frozen=True, gc=False):
-    """The pod stays pending. It comes again only with another `message`."""
+    """The pod stays pending. This event is repeated only when its `message` changes."""
 
     reason: str
     message: str

@@ -33,10 +33,10 @@ def is_loopback(host: str) -> bool:
 
 @dataclass(frozen=True)
 class Listener:
-    """Where the service answers HTTP, and whom. Port 0 picks a free one. Raises `InputError`.
+    """The service's HTTP address, TLS and authentication. Port 0 picks a free port. Raises `InputError`.
 
-    Beyond loopback, or with `require_token` or a `token_file`, all but health and metrics needs a bearer
-    token: one of the file's, or else one that the cluster vouches for.
+    Requests need a bearer token if the address is not loopback, or with `require_token` or a `token_file`.
+    The token must be in that file, or if there is none, pass a TokenReview. Health and metrics need no token.
     """
 
     address: str = "127.0.0.1:8259"

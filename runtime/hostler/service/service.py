@@ -176,7 +176,7 @@ class Service(anyio.AsyncContextManagerMixin):
         )
 
     async def list_pods(self) -> PodListing:
-        """Where each of its pods stands, and the cursor to go on from."""
+        """The latest event of each of its pods, and the cursor to pass to `events`."""
         self._thread.check()
         return await self._state.events.listing()
 

@@ -20,7 +20,7 @@ from hostler.snapshot.pod_info import PodInfo
 from hostler.workloads.ownership import owner_address
 from hostler.workloads.pods import node_of
 
-_COULD_WAIT = "It would run again once the drained nodes are replaced, which --allow-pending accepts."
+_COULD_WAIT = "It would run again once the old nodes are replaced, which --allow-pending accepts."
 
 
 class UpgradeStep(msgspec.Struct, frozen=True):

@@ -100,6 +100,8 @@ class NodeMap {
     const resources = [...new Set([this.resource, "cpu", "memory"])].filter((name) => this.use([cell.row], name) >= 0);
     const uses = resources.map((name) => ` · ${resourceName(name)} ${percent(this.use([cell.row], name))}`);
     update(byId("readout"), el("b", cell.name), uses.join(""), this.nodes.unschedulable[cell.row] && " · cordoned");
+    // A long name takes more lines. They stay, or the page would move from under a click when the map loses the focus.
+    byId("readout").style.minHeight = `${byId("readout").offsetHeight}px`;
   }
 
   showLegend() {
