@@ -75,7 +75,9 @@ def test_an_open_node_shows_its_free_room_unrounded(page, serve):
         details(page).get_by_role("row", name=name).first.locator("td") for name in ("CPU", "Memory")
     )
     expect(memory).to_have_text(["Memory", "16 GiB", "0 of 16 GiB", "0%"])
-    served.add(make_pod("full", cpu="127999m", memory="16383Mi"))
+    served.add(make_pod("tiny", memory="1Mi"))
+    expect(memory).to_have_text(["Memory", "16,383 MiBat least 15.9 GiB", "1 MiB of 16 GiB", "1%"])
+    served.add(make_pod("full", cpu="127999m", memory="16382Mi"))
     expect(cpu).to_have_text(["CPU", "0.001", "127.999 of 128", "99%"])
     expect(memory).to_have_text(["Memory", "1 MiB", "16,383 MiB of 16 GiB", "99%"])
 

@@ -24,6 +24,7 @@ from hostler.objects.features import Release
 from hostler.planning.simulate import Simulation
 from hostler.planning.simulate import simulate as run_simulation
 from hostler.wording import some
+from hostler.workloads.ownership import workload_address
 
 _HINT = "For the reasons and what would help, run the same with: explain --after-simulate"
 _MOMENT = "after the simulation"
@@ -120,8 +121,7 @@ def _grouped(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
 
 def _workload(pod: Pod) -> str:
     """The pod's controller, or for a ReplicaSet its Deployment. Bare pods go by the stem of their name."""
-    meta = pod.metadata
-    if owner := meta.controller:
-        return f"{meta.namespace}/{owner.name.removesuffix('-' + meta.labels.get('pod-template-hash', ''))}"
+    if address := workload_address(pod):
+        return address.partition(" ")[2]
     stem = pod.key.rstrip("0123456789")
     return pod.key if stem == pod.key else f"{stem}*"

@@ -77,7 +77,9 @@ function nodeDetails(node) {
   const uses = Object.entries(withDevices("allocatable")).filter(([name, whole]) => whole || node.requested[name]).map(([name, whole]) => {
     const used = withDevices("requested")[name] ?? 0;
     const free = el(used < whole ? "b" : "b.bad", used > whole ? `${amount(name, used - whole)} over` : amount(name, whole - used));
-    return [resourceName(name), free, `${amount(name, used)} of ${amount(name, whole)}`, whole && [percent(used / whole), bar(used / whole)]];
+    const gibibytes = isInBytes(name) && (whole - used) / 2 ** 30;
+    const roughly = gibibytes > 1 && !Number.isInteger(4 * gibibytes) && el("p.dim", `at least ${Math.floor(10 * gibibytes) / 10} GiB`);
+    return [resourceName(name), [free, roughly], `${amount(name, used)} of ${amount(name, whole)}`, whole && [percent(used / whole), bar(used / whole)]];
   });
   const chips = (texts) => el("ul.chips", texts.map((text) => el("li.chip", text)));
   const taints = node.taints.map(({ key, value, effect }) => `${key}${value ? `=${value}` : ""}:${effect}`);
