@@ -13,20 +13,21 @@ def pytest_sessionfinish(session):
 
 @pytest.fixture(scope="session")
 def shared_control_plane():
-    """One control plane for all the tests that neither break it nor start programs on it."""
+    """One control plane for all the tests that do not break it."""
     with ControlPlane() as plane:
         yield plane
 
 
 @pytest.fixture
 def control_plane(shared_control_plane):
-    """The shared control plane, without the nodes of earlier tests or their pods, events and Leases."""
+    """The shared control plane, without the programs, nodes, pods, events and Leases of earlier tests."""
     for plural in ("/api/v1/{}pods", "/api/v1/{}events", "/apis/coordination.k8s.io/v1/{}leases"):
         shared_control_plane.request(
             "DELETE", plural.format("namespaces/default/"), {"gracePeriodSeconds": 0}
         )
     shared_control_plane.request("DELETE", "/api/v1/nodes")
-    return shared_control_plane
+    with shared_control_plane.ending_programs():
+        yield shared_control_plane
 
 
 @pytest.fixture

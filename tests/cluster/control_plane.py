@@ -15,7 +15,7 @@ import subprocess
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 import trustme
@@ -236,6 +236,16 @@ class ControlPlane:
         program = Program(command, Path(log or self.directory / f"{Path(command[0]).name}.log"), port)
         self._cleanup.callback(program.stop)
         return program
+
+    @contextmanager
+    def ending_programs(self):
+        """Programs that are started in the block are killed at its end."""
+        outer = self._cleanup
+        try:
+            with ExitStack() as self._cleanup:
+                yield
+        finally:
+            self._cleanup = outer
 
     def _write_credentials(self):
         server = self.ca.issue_cert("127.0.0.1", "kubernetes.default.svc")

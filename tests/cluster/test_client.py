@@ -97,8 +97,8 @@ async def test_the_longest_name_and_a_long_note_still_make_an_event(control_plan
     ]
 
 
-async def test_events_and_conditions_have_the_fields_of_kube_schedulers(fresh_control_plane):
-    plane = fresh_control_plane
+async def test_events_and_conditions_have_the_fields_of_kube_schedulers(control_plane):
+    plane = control_plane
     plane.start_scheduler()
     plane.create([make_node("a"), make_pod("theirs", cpu=99), make_pod("ours", scheduler_name="hostler")])
     [theirs] = wait_until(lambda: plane.request("GET", EVENTS)["items"])

@@ -12,8 +12,8 @@ THEIRS = {"leaderElect": True, "leaseDuration": "4s", "renewDeadline": "3s", "re
 OURS = {"duration_s": 4, "renew_deadline_s": 3, "retry_s": 0.25}
 
 
-async def test_leadership_passes_both_ways_and_never_while_it_is_renewed(fresh_control_plane):
-    plane = fresh_control_plane
+async def test_leadership_passes_both_ways_and_never_while_it_is_renewed(control_plane):
+    plane = control_plane
 
     def lease():
         return plane.request("GET", LEASE)["spec"]

@@ -13,6 +13,7 @@ from hostler.cluster.follow import Follower
 from hostler.cluster.kubernetes import KubernetesCluster
 from hostler.controllers import run_stateful_sets
 from hostler.objects import Condition, PersistentVolumeClaim, Pod, StatefulSet, to_document
+from tests.cluster.control_plane import ControlPlane
 from tests.controllers.stage import make_set, template
 
 QUIET_S = 0.2
@@ -57,6 +58,24 @@ SCALE_DOWN = [
     ("stop", "web-2", "-web-1"),
     ("stop", "web-1", ""),
 ]
+
+
+@pytest.fixture(scope="module")
+def plane_without_claim_finalizers():
+    with ControlPlane(flags=["--disable-admission-plugins=StorageObjectInUseProtection"]) as plane:
+        yield plane
+
+
+@pytest.fixture
+def plane(plane_without_claim_finalizers):
+    """No controller runs on it, and nothing is left of the last test's StatefulSet."""
+    plane = plane_without_claim_finalizers
+    for plural in "statefulsets", "controllerrevisions":
+        plane.request("DELETE", f"/apis/apps/v1/namespaces/default/{plural}")
+    for plural in "pods", "persistentvolumeclaims":
+        plane.request("DELETE", f"/api/v1/namespaces/default/{plural}", {"gracePeriodSeconds": 0})
+    with plane.ending_programs():
+        yield plane
 
 
 class Play:
@@ -135,8 +154,8 @@ async def playing(plane):
 
 
 @pytest.mark.parametrize("controller", ["kubernetes", "hostler"])
-async def test_pods_are_created_and_deleted_in_the_same_order(fresh_control_plane, controller):
-    async with playing(fresh_control_plane) as play:
+async def test_pods_are_created_and_deleted_in_the_same_order(plane, controller):
+    async with playing(plane) as play:
         play.controller = controller
         await play.follow(SCALE_UP + ROLL + SCALE_DOWN)
         claims = await play.cluster.list(PersistentVolumeClaim)
@@ -144,8 +163,8 @@ async def test_pods_are_created_and_deleted_in_the_same_order(fresh_control_plan
         assert (await play.cluster.get(StatefulSet, "default/web")).status.replicas == 1
 
 
-async def test_either_controller_takes_over_from_the_other_without_rolling_its_pods(fresh_control_plane):
-    async with playing(fresh_control_plane) as play:
+async def test_either_controller_takes_over_from_the_other_without_rolling_its_pods(plane):
+    async with playing(plane) as play:
         await play.follow(
             [
                 ("restart", "kubernetes", "+web-0:v1"),
@@ -160,7 +179,7 @@ async def test_either_controller_takes_over_from_the_other_without_rolling_its_p
 
 
 @pytest.mark.parametrize("controller", ["kubernetes", "hostler"])
-async def test_the_known_differences(fresh_control_plane, controller):
+async def test_the_known_differences(plane, controller):
     start = [("restart", controller, "+web-0:v1"), ("ready", "web-0", "+web-1:v1"), ("ready", "web-1", "")]
     stuck_rollout = [("edit", {"template": template("bad")}, "-web-1"), ("stop", "web-1", "+web-1:bad")]
     theirs = [
@@ -178,5 +197,5 @@ async def test_the_known_differences(fresh_control_plane, controller):
     ]
     real = controller == "kubernetes"
     unhealthy_surplus = [("unready", "web-0", ""), ("edit", {"replicas": 0}, "-web-1" if real else "-web-0")]
-    async with playing(fresh_control_plane) as play:
+    async with playing(plane) as play:
         await play.follow(start + stuck_rollout + (theirs if real else ours) + unhealthy_surplus)
