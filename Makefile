@@ -3,8 +3,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 CONTROL_PLANE := kubernetes-server=1.34 kubernetes-client=1.34 etcd prometheus
 CONTROL_PLANES := .control-plane/bin/kube-scheduler .control-plane-1.32/bin/kube-scheduler
+SEEDED := tests/cluster/differential tests/cluster/planners
 
-.PHONY: demo install-all test test-browser test-cluster test-wheel lint bench bench-live
+.PHONY: demo install-all test test-browser test-cluster test-cluster-seeded test-cluster-rest test-wheel lint bench bench-live
 
 demo: .venv/installed
 	$(BIN)/hostler load --shape mixed --nodes 5000 --pods 20000
@@ -20,8 +21,15 @@ test-browser: .venv/installed-browser .control-plane/bin/kube-scheduler
 test-cluster: .venv/installed-dev $(CONTROL_PLANES)
 	$(BIN)/pytest tests/cluster
 
+# The two parts of test-cluster, which can run side by side.
+test-cluster-seeded: .venv/installed-dev $(CONTROL_PLANES)
+	$(BIN)/pytest $(SEEDED)
+
+test-cluster-rest: .venv/installed-dev $(CONTROL_PLANES)
+	$(BIN)/pytest tests/cluster $(addprefix --ignore=,$(SEEDED))
+
 test-wheel: .venv/installed-dev
-	bash .ci/wheel
+	nice bash .ci/wheel
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
