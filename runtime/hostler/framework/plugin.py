@@ -38,6 +38,7 @@ A `Scheduler` calls ``close()`` when it stops or reloads; pods already on their 
 """
 
 from collections.abc import Callable, Collection, Hashable, Mapping
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, get_type_hints
 
 import msgspec
@@ -153,6 +154,7 @@ class Plugin(ExtensionPoints):
         self.handle = handle
 
     @classmethod
+    @lru_cache
     def args_type(cls) -> Any:
         declared = get_type_hints(cls)["args"]
         return NoArgs if declared is Any else declared

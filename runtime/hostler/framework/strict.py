@@ -2,8 +2,9 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import msgspec
@@ -17,11 +18,13 @@ T = TypeVar("T")
 
 _RECORDS = (shapes.StructType, shapes.DataclassType, shapes.TypedDictType)
 _NAMES = (shapes.LiteralType, shapes.EnumType)
+_class_info: Callable[[type], shapes.Type] = lru_cache(shapes.type_info)
 
 
 def convert(shape: type[T], data: object, *, camel_case: bool = False) -> T:
     """Raises `FieldError`. With `camel_case`, the keys that name fields are spelt as in Kubernetes."""
-    return _typed(shape, _check(shapes.type_info(shape), data, camel_case), camel_case)
+    info = _class_info(shape) if isinstance(shape, type) else shapes.type_info(shape)  # may not be hashable
+    return _typed(shape, _check(info, data, camel_case), camel_case)
 
 
 def _typed(shape: type[T], data: object, camel_case: bool) -> T:
