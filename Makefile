@@ -55,9 +55,9 @@ $(BIN)/python:
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	@touch $@ .venv/installed
 
-.venv/installed-browser: .venv/installed-dev
+.venv/installed-browser: pyproject.toml hatch_build.py | $(BIN)/python
 	$(BIN)/pip install --quiet --editable '.[dev,browser]'
-	@touch $@
+	@touch $@ .venv/installed-dev .venv/installed
 
 .control-plane/bin/kube-scheduler:
 	@command -v micromamba >/dev/null || { echo "The control plane comes from conda-forge: install micromamba first." >&2; exit 1; }
