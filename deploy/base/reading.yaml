@@ -55,7 +55,7 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaimtemplates]
     verbs: [list]
-  # The workloads of a dry run that is played as a rollout.
+  # The workloads of a dry run that simulates a rollout.
   - apiGroups: [apps]
     resources: [daemonsets]
     verbs: [list]

@@ -19,11 +19,11 @@ def test_a_manifest_is_tried_and_not_created(page, serve):
     misspelt = deployment() | {"kind": "Deploymnet"}
     custom = deployment() | {"apiVersion": "example.com/v1", "kind": "Fleet"}
     for documents, expected, colour in [
-        ([deployment(replicas=3)], "3 of 3 pods would be placed.", GOOD),
-        ([deployment(replicas=3, cpu="10")], "1 of 3 pods would be placed.", BAD),
+        ([deployment(replicas=3)], "Deployment default/web3 of 3", GOOD),
+        ([deployment(replicas=3, cpu="10")], "2 nodesInsufficient cpu", BAD),
         ([deployment(cpu="lots")], re.compile("web.*lots"), BAD),
         ([misspelt], "did you mean 'Deployment'?", BAD),
-        ([deployment("other"), custom], "Not checked in full. 2 of 2 pods", BAD),
+        ([deployment("other"), custom], "Not checked: Fleet default/web", BAD),
         ([to_document(make_pod(cpu=4, node_name="small"))], "default/podsmall", GOOD),
         ([to_document(make_pod(cpu=5, node_name="small"))], "node small refuses it: OutOfcpu", BAD),
         ([to_document(make_pod(node_name="nowhere"))], "there is no node nowhere", BAD),
@@ -37,7 +37,7 @@ def test_a_change_to_a_running_workload_is_played_as_a_rollout(page, serve):
     page.goto(serve([make_node("a", cpu=4), from_data(Deployment, deployment(replicas=3))]).url)
     expect(tile(page, "Pods placed")).to_have_text("3")
     outcome = try_manifest(page, deployment(replicas=3, cpu="900m"))  # three more would not fit
-    expect(outcome).to_contain_text("The change would roll out.")
+    expect(outcome).to_contain_text("It would roll out.")
     expect(outcome.get_by_role("row", name="Deployment")).to_contain_text("3 of 3")
     expect(outcome.get_by_role("link", name="a", exact=True)).to_have_count(3)
     expect(try_manifest(page, deployment(replicas=2, cpu="3"))).to_contain_text("would not roll out.")
@@ -54,7 +54,7 @@ def test_the_example_fills_only_an_empty_box(page, serve):
     manifest.fill("")
     example.click()
     manifest.press("Control+Enter")
-    expect(page.locator("#outcome")).to_contain_text("3 of 3 pods would be placed.")
+    expect(page.locator("#outcome")).to_contain_text("It would roll out.")
 
 
 @pytest.mark.parametrize("width", [1280, 390])
@@ -66,7 +66,7 @@ def test_the_result_comes_into_view_and_long_names_fit(page, serve, width):
     page.set_viewport_size({"width": width, "height": 800})
     page.goto(serve([*nodes, make_pod("web", cpu=1)]).url)
     outcome = try_manifest(page, deployment("checkout-service-frontend-canary", replicas=12))
-    expect(outcome.get_by_text("12 of 12 pods would be placed.")).to_be_in_viewport(ratio=1)
+    expect(outcome.get_by_text("It would roll out.")).to_be_in_viewport(ratio=1)
     expect(outcome.get_by_role("link").first).to_be_in_viewport(ratio=1)
     page.locator("#map").press("Home")
     expect(page.locator("#readout")).to_contain_text(names[0])

@@ -128,7 +128,7 @@ def test_the_keyboard_reaches_everything(page, serve):
     tab_to(page.get_by_role("button", name="Example"))
     press("Enter")
     page.get_by_label("Manifest").press("Control+Enter")
-    expect(page.locator("#outcome")).to_contain_text("3 of 3 pods")
+    expect(page.locator("#outcome")).to_contain_text("It would roll out.")
 
     press("Tab")
     press("/")

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 import pytest
 from playwright.sync_api import expect
 
+from hostler.objects import to_document
 from hostler.testing import make_node, make_pod
 from tests.browser.scenes import details, find, tile, try_manifest
 from tests.cluster.control_plane import ControlPlane, wait_until
@@ -111,10 +112,13 @@ def test_signing_in_over_tls_and_playing_a_rollout(page, plane, start):
     expect(tile(page, "Pods placed")).to_have_text("3")
 
     outcome = try_manifest(page, deployment(replicas=3, cpu="3", schedulerName="hostler"))
-    expect(outcome).to_contain_text("The change would roll out.")
+    expect(outcome).to_contain_text("It would roll out.")
     expect(outcome.locator(".warning")).to_have_count(0)
     expect(try_manifest(page, deployment(replicas=3, cpu="9"))).to_contain_text("would not roll out.")
     assert len(plane.request("GET", PODS)["items"]) == 3
+    plane.create([make_pod("done", cpu=1, node_name="small")])
+    plane.request("PATCH", f"{PODS}/done/status", {"status": {"phase": "Succeeded"}})
+    expect(try_manifest(page, to_document(make_pod("done", cpu=2)))).to_contain_text("cannot be changed")
     assert "forbidden" not in replica.process.log.read_text()
 
 

@@ -25,7 +25,8 @@ def crowd(request, page, serve, report):
 
 
 def test_a_pending_pod_shows_its_blockers_and_remedies(page, serve):
-    page.goto(serve([*NODES, *PODS]).url)
+    served = serve([*NODES, *PODS])
+    page.goto(served.url)
     expect(page.locator("#pending dl > *")).to_have_text(
         ["2 nodes", "Insufficient cpu", "1 node", "had untolerated taint(s)"]
     )
@@ -37,6 +38,10 @@ def test_a_pending_pod_shows_its_blockers_and_remedies(page, serve):
     expect(details(page)).to_contain_text("pool=web")
     details(page).get_by_role("button", name="Close").click()
     expect(details(page)).to_be_hidden()
+
+    page.locator("#pending a").hover()  # it has the focus too
+    served.delete("Pod", "default/giant")
+    expect(page.locator("#pending")).to_have_text("No pod is pending.")
 
 
 def test_a_placed_pod_shows_its_own_nodes_scores_however_low(page, serve):
@@ -114,10 +119,12 @@ def test_a_busy_service_is_told_from_a_stuck_one(page, serve, health, status):
 
 @pytest.mark.usefixtures("crowd")
 def test_find_takes_part_of_a_name_or_a_workload(page):
-    for query in "deploy/shop", "SHOP", "Deployment default/shop":
+    for query in "deployment/shop", "SHOP", "Deployment default/shop":
         expect(find(page, query)).to_contain_text(f"Find {query}")
         expect(details(page)).to_contain_text("Found 3 pods and 0 nodes.")
         expect(details(page).get_by_role("heading", level=3)).to_have_text("Deployment default/shop")
+    for query in "deployment.apps/shop", "deployments/shop", "rs/shop":
+        expect(find(page, query)).to_contain_text("Found 3 pods and 0 nodes.")
     expect(find(page, "de-1").get_by_role("link")).to_have_text(["node-1", "node-10", "node-11"])
     expect(find(page, "node/node-1").get_by_role("heading").first).to_have_text("Node node-1")
     expect(find(page, "ant-7")).to_contain_text("It fits nowhere.")

@@ -45,7 +45,7 @@ def test_what_was_not_checked_is_no_yes_in_any_form(hostler, tmp_path):
     assert hostler(*arguments[:4], objects=NODES).out.startswith("Not checked in full.")
     assert hostler(*arguments[:4], "-o", "json", objects=NODES).json["is_yes"] is False
     allowed = hostler(*arguments, "--allow-unchecked", objects=NODES).out
-    assert allowed.startswith("### ✅")
+    assert allowed.startswith("### ⚠️ `hostler drain`: Yes, with 1 warning and checks turned off.")
     assert "This ignores 1 unchecked object." in allowed.splitlines()[0]
 
 

@@ -121,3 +121,9 @@ def test_a_report_outlasts_a_closed_pipe(line):
     with open(writer, "wb") as pipe:
         assert subprocess.run(command, stdout=pipe, stderr=subprocess.PIPE, timeout=60).returncode == 141
     assert data_of(Path("r.html"))["is_yes"]
+
+
+def test_a_plugins_source_is_an_input(hostler):
+    Path("rule.py").write_text(source := "from hostler import Plugin\n")
+    ran = hostler("simulate", "--save", "rule.py", objects=[make_node("a")])
+    assert (ran.status, "Python source" in ran.err, Path("rule.py").read_text()) == (2, True, source)

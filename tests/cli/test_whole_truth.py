@@ -63,6 +63,13 @@ def files(tmp_path, monkeypatch):
         Path(name).write_text(text)
 
 
+def untold(ran, data):
+    """The lines of standard error that are not among the messages."""
+    said = [re.sub(r"^(warning|note|error): ", "", text) for text in ran.err.splitlines()]
+    told = {text for lines in data["messages"].values() for text in lines}
+    return {re.sub("hunter2|me:hunter2", "***", text) for text in said} - told
+
+
 def test_every_command_with_a_report_is_tried():
     app, names = make_app(), [name for group in COMMANDS.values() for name in group]
     leaves = [name for name in names if app[name].default_command]
@@ -76,13 +83,12 @@ def test_a_report_has_all_that_the_terminal_said(hostler, line):
     ran = hostler(*arguments, "--report", "r.html")
     assert ran.status == (0 if line.startswith("replay") else 1), ran.err
     data = data_of(Path("r.html"))
-    told = [text for lines in data["messages"].values() for text in lines]
-    said = [re.sub(r"^(warning|note|error): ", "", text) for text in ran.err.splitlines()]
-    said.remove("wrote the report r.html")
     assert "warning: " in ran.err
-    assert {re.sub("hunter2|me:hunter2", "***", text) for text in said} <= set(told)
-    assert data["is_yes"] == hostler(*arguments, "-o", "json").json["is_yes"] == (ran.status == 0)
-    assert ("✅" in hostler(*arguments, "-o", "markdown").out) == (ran.status == 0)
+    assert untold(ran, data) == {"wrote the report r.html"}
+    as_json = hostler(*arguments, "-o", "json")
+    assert untold(as_json, as_json.json) == set()
+    assert data["is_yes"] == as_json.json["is_yes"] == (ran.status == 0)
+    assert hostler(*arguments, "-o", "markdown").out.startswith("### ❌" if ran.status else "### ⚠️")
     cells = [str(cell) for table in data["tables"] for row in table["rows"] for cell in row]
     shown = " ".join([data["verdict"], *data["remarks"], *cells])
     for reason in re.findall(r"0/\d+ nodes are available.*|it has no controller.*|default/[\w-]+", ran.out):
@@ -102,7 +108,7 @@ def test_warnings_that_the_terminal_only_counts_are_all_there(hostler):
     Path("many.json").write_text(json.dumps([classless(f"db{n}") for n in range(45)]))
     ran = hostler("explain", "--after-simulate", "-f", "calm.json", "-f", "many.json", "--report", "r.html")
     assert "warning: and 5 more" in ran.err
-    assert len(data_of(Path("r.html"))["messages"]["warning"]) == 45
+    assert len(data_of(Path("r.html"))["messages"]["failure"]) == 45
 
 
 @pytest.mark.parametrize(
@@ -113,7 +119,8 @@ def test_an_ignored_budget_is_named_in_every_form(hostler, line):
     arguments = *line.split(), "-f", "calm.json", "-f", "budget.json", "--ignore", "budget"
     ran, found = hostler(*arguments, "--report", "r.html"), hostler(*arguments, "-o", "json").json
     data, reason = data_of(Path("r.html")), "disruption budget default/web allows no eviction"
-    assert (ran.status, data["is_waived"], found["ignored"]) == (0, True, ["budget"])
+    assert (ran.status, found["ignored"]) == (0, ["budget"])
+    assert data["grade"]["caveat"].endswith("checks turned off")
     assert found["overridden"] == [{"pod": "default/web", "ignored": "budget", "reason": reason}]
     assert rows_of(data, "Pods that only --ignore lets go") == [["default/web", reason]]
     for text in ran.out, hostler(*arguments, "-o", "markdown").out, data["verdict"]:
@@ -157,3 +164,11 @@ def test_compare_does_not_hide_the_failures_of_its_simulations(hostler):
     assert re.search(r"^failures +1 +1$", ran.out, re.MULTILINE)
     assert re.findall(r"warning: with (\w+): .*absent", ran.err) == ["default", "binpack"]
     assert [len(each["failures"]) for each in hostler(*arguments, "-o", "json").json["outcomes"]] == [1, 1]
+
+
+def test_explain_after_a_simulation_that_failed_is_a_no(hostler):
+    ran = hostler("explain", "--after-simulate", "-f", "calm.json", "-f", "classless.json")
+    assert (ran.status, "1 failure: default/db." in ran.out) == (1, True)
+    assert (
+        hostler("explain", "bare", "--after-simulate", "-f", "calm.json", "-f", "classless.json").status == 0
+    )

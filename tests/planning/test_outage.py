@@ -359,7 +359,7 @@ async def test_a_replacement_may_arrive_while_a_victim_is_still_ending(monkeypat
     ("cpus", "may_recover", "verdict", "of_each"),
     [
         ((2, 1, 1), True, "may not recover", "may not recover"),
-        ((2, 2, 2), False, "No play recovers", "(no play recovers)"),
+        ((2, 2, 2), False, "No run recovers", "(no run recovers)"),
     ],
 )
 def test_luck_that_may_save_all_is_told_from_luck_that_picks_who_suffers(

@@ -485,6 +485,6 @@ async def test_a_claim_that_changes_its_attributes_class_is_charged_to_that_quot
 async def test_a_forgotten_namespace_gets_a_warning(play):
     in_shop = web() | {"metadata": {"name": "web", "namespace": "shop"}}
     assert (await play([*nodes(9), in_shop], web())).warnings == [
-        "Deployment default/web is checked as new; for a change to shop/web, give -n shop"
+        "Deployment default/web is checked as new; for a change to shop/web, set its namespace (-n shop)"
     ]
     assert not (await play([*nodes(9), in_shop, web()], web())).warnings

@@ -1,17 +1,22 @@
 """Dry runs with ``?apply=true``. A rollout has a thread, so these run on real time."""
 
 import json
+import threading
 from importlib import import_module
 
 import anyio
 import pytest
 
 from hostler import Plugin, Profile, Status
-from hostler.objects import Deployment, ResourceQuota, from_data, to_document
+from hostler.objects import Deployment, ObjectMeta, PriorityClass, ResourceQuota, from_data, to_document
 from hostler.testing import make_node, make_pod
 from tests.service.desk import deployment, serving
 
-CLUSTER = [make_node("a", cpu=4), from_data(Deployment, deployment(replicas=3))]
+CLUSTER = [
+    make_node("a", cpu=4),
+    *(from_data(Deployment, each) for each in (deployment(replicas=3), deployment("idle", 0))),
+]
+RESELECTED = deployment("other", 1) | {"metadata": {"name": "idle"}}
 
 
 def autoscaler(least):
@@ -38,6 +43,9 @@ CHANGES = {
     "one more replica": (deployment(replicas=4), 1, ""),
     "no change": (deployment(replicas=3), 0, ""),
     "an autoscaler alone": (autoscaler(5), 1, "Insufficient cpu"),
+    "a new workload": (deployment("new", 1), 1, ""),
+    "a new workload with no room": (deployment("new", 2), 1, "Insufficient cpu"),
+    "an immutable field of one with no pods": (RESELECTED, 0, "spec.selector"),
     "a nodeName with room": (to_document(make_pod(cpu=1, node_name="a")), 1, ""),
     "a nodeName without": (deployment("new", 2, nodeName="a"), 1, "OutOfcpu"),
 }
@@ -59,27 +67,71 @@ async def test_without_the_flag_pods_come_on_top_and_a_node_name_is_not_passed_o
         answer = await applied(desk, deployment(replicas=3), to_document(make_pod(node_name="a")), query="")
         assert (len(answer["placed"]), len(answer["pending"])) == (1, 2)
         assert answer["warnings"] == ["only ?apply=true judges pods that have a nodeName: default/pod"]
+        assert answer["unchecked"] == ["Pod default/pod"]
 
 
 async def test_a_forgotten_namespace_is_pointed_out():
     theirs = deployment() | {"metadata": {"name": "web", "namespace": "shop"}}
     async with serving([make_node("a"), from_data(Deployment, theirs)]) as desk:
         assert (await applied(desk, deployment()))["warnings"] == [
-            "Deployment default/web is checked as new; for a change to shop/web, set its namespace to shop"
+            "Deployment default/web is checked as new; for a change to shop/web, set its namespace (-n shop)"
         ]
 
 
 async def test_pods_that_a_quota_refuses_are_failures():
     quota = from_data(ResourceQuota, {"metadata": {"name": "few"}, "spec": {"hard": {"pods": "1"}}})
     async with serving([make_node("a"), quota]) as desk:
-        answer = await applied(desk, deployment(replicas=2))
+        answer = await applied(desk, deployment(replicas=2), query="")
         assert (len(answer["placed"]), answer["pending"]) == (1, [])
         assert ["few" in each for each in answer["failures"]] == [True]
 
 
-async def test_an_autoscaler_is_held_to_the_limit_on_pods():
+async def test_preempting_another_workload_for_good_is_a_failure():
+    async with serving([*CLUSTER, PriorityClass(ObjectMeta("high"), 9)]) as desk:
+        answer = await applied(desk, deployment("new", 1, "4", priorityClassName="high"))
+        assert (len(answer["preempted"]), answer["workloads"][0]["complete"]) == (3, True)
+        assert ["default/web" in each for each in answer["failures"]] == [True]
+
+
+@pytest.mark.parametrize("document", [autoscaler(1001), deployment(replicas=1001)])
+async def test_a_workload_is_held_to_the_limit_on_pods(document):
     async with serving(CLUSTER) as desk:
-        assert "the limit of 1,000 pods" in (await applied(desk, autoscaler(1001)))["error"]
+        assert "the limit of 1,000 pods" in (await applied(desk, document))["error"]
+
+
+@pytest.mark.parametrize("backend", ["trio", "asyncio"])
+def test_a_rollout_stops_when_its_client_leaves(backend):
+    tried, has_started, has_left = [], threading.Event(), threading.Event()
+
+    class Stalling(Plugin):
+        def pre_filter(self, pod):
+            tried.append(pod.key)
+            has_started.set()
+            assert has_left.wait(30)
+
+    async def main():
+        messages = [{"type": "http.request", "body": json.dumps(deployment(replicas=1000)).encode()}]
+
+        async def receive():
+            if not messages:
+                await anyio.to_thread.run_sync(has_started.wait, 30)
+                has_left.set()
+            return messages.pop() if messages else {"type": "http.disconnect"}
+
+        scope = {
+            "type": "http",
+            "method": "POST",
+            "path": "/api/dry-run",
+            "query_string": b"apply=true",
+            "headers": [],
+        }
+        async with serving(
+            [make_node("a", cpu=999, pods=999)], [Profile.default().with_plugin(Stalling)]
+        ) as desk:
+            await desk.service.app(scope, receive, lambda message: anyio.lowlevel.checkpoint())
+
+    anyio.run(main, backend=backend)
+    assert 0 < len(tried) < 1000
 
 
 @pytest.mark.parametrize("backend", ["trio", "asyncio"])

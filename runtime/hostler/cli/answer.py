@@ -91,6 +91,13 @@ class Answer:
     figures: Mapping[str, str | float] = field(default_factory=dict)
     figures_moment: str = ""
 
+    def with_failures(self, failures: Sequence[str]) -> "Answer":
+        """A no, if there are any. Each starts with its object's name and a colon."""
+        if not failures:
+            return self
+        lead = f"{counted(len(failures), 'failure')}: {some([each.partition(': ')[0] for each in failures])}."
+        return replace(self, is_yes=False, verdict=f"{lead} {self.verdict}", failures=failures)
+
     def qualified(self, run: Transcript) -> "Answer":
         """With all that was waived or left unchecked spelt out. Its `is_yes` is then the exit status."""
         waivers, verdict, shown = [*self.waivers], self.verdict, self.map
@@ -99,7 +106,9 @@ class Answer:
             waivers.append(Waiver("unchecked", counted(len(run.unchecked), "unchecked object"), (), remark))
         if waivers:
             verdict += f" This ignores {' and '.join(each.what for each in waivers)}."
-        if run.failures:
+        if run.refused:
+            verdict = f"A quota refuses part of the input. {verdict}"
+        if run.refusal:
             verdict = f"Not checked in full. {verdict}"
         if self.is_yes and (waivers or run.failures):
             shown = shown._replace(meaning=f"{shown.meaning}, as far as was checked")

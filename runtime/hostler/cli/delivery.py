@@ -6,8 +6,9 @@ from functools import partial
 
 from hostler.cli import markdown, transcript
 from hostler.cli.answer import Answer, Forms, Table
+from hostler.cli.grading import grade, messages
 from hostler.cli.output import end_json, print_line, print_section, start_json
-from hostler.cli.report import messages, write_report
+from hostler.cli.report import write_report
 from hostler.objects import Document
 
 Scene = Callable[[], Awaitable[Document]]
@@ -61,7 +62,7 @@ def _print_verdict(answer: Answer) -> None:
 
 
 def _json_fields(answer: Answer) -> Document:
-    fields: Document = {"is_yes": answer.is_yes}
+    fields: Document = {"is_yes": answer.is_yes, "messages": messages(answer)}
     if answer.waivers:
         fields["ignored"] = [each.name for each in answer.waivers]
         fields["overridden"] = [
@@ -75,7 +76,7 @@ def _json_fields(answer: Answer) -> Document:
 def _markdown(answer: Answer, limit: int | None) -> str:
     said = [f"{kind}: {line}" for kind, lines in messages(answer).items() for line in lines]
     blocks = [
-        markdown.headline(answer.command, answer.is_yes, answer.verdict),
+        markdown.headline(answer.command, grade(answer), answer.verdict),
         markdown.paragraphs(answer.remarks, limit),
         *(markdown.table(each.title, each.headings, each.rows, limit) for each in answer.tables if each.rows),
         markdown.bullets(said, limit),

@@ -7,11 +7,11 @@ from itertools import starmap
 
 import msgspec
 
-from hostler.cli.answer import AnswerOptions
+from hostler.cli.answer import Answer, AnswerOptions
 from hostler.cli.delivery import deliver
 from hostler.cli.explanations import Explanations
 from hostler.cli.inputs import Inputs, calm_collector, read_inputs
-from hostler.cli.output import progress
+from hostler.cli.output import print_line, progress
 from hostler.cli.scenes import scene_of
 from hostler.objects import Document, Object, ObjectMeta, OwnerReference, Pod
 from hostler.planning.explain.judging import Judge
@@ -33,7 +33,9 @@ async def explain(
     """
     inputs = await read_inputs(options, runs_controllers=after_simulate)
     calm_collector()
-    objects, unmade = await _after_simulation(inputs) if after_simulate else (inputs.objects, {})
+    objects, unmade, failures = (
+        await _after_simulation(inputs) if after_simulate else (inputs.objects, {}, [])
+    )
     subjects = chosen([*objects, *map(_replica_to_come, unmade)], pods, options.namespace)
     judge = Judge.over(objects, inputs.profiles, inputs.settings)
     stream = _JsonStream(outlasts_errors=options.report is not None) if options.output == "json" else None
@@ -56,27 +58,31 @@ async def explain(
         )
         return await scene_of(replace(inputs, objects=objects), starmap(Pending, (waiting | reasons).items()))
 
+    def print_explanations(answer: Answer) -> None:
+        explanations.print()
+        if answer.failures:
+            print_line(answer.verdict, style="bold")
+
     answer = explanations.answer("after the simulation" if after_simulate else "as it is")
     return await deliver(
-        answer,
+        answer if pods else answer.with_failures(failures),
         options,
         scene,
-        print_tables=lambda _: explanations.print(),
+        print_tables=print_explanations,
         print_result=lambda _: stream.finish() if stream else None,
     )
 
 
-async def _after_simulation(inputs: Inputs) -> tuple[list[Object], dict[str, Explanation]]:
-    """The objects that are left, and the replicas of StatefulSets that wait to be made."""
+async def _after_simulation(inputs: Inputs) -> tuple[list[Object], dict[str, Explanation], list[str]]:
+    """The objects that are left, the replicas of StatefulSets that wait to be made, and the failures."""
     from hostler.cli.simulate import simulated
 
     result = await simulated(inputs)
     objects, profile = result.cluster.objects(), inputs.profiles[0].name
     made = {pod.key for pod in chosen(objects, ())}
     waiting = (each for each in result.pending if each.pod not in made)
-    return objects, {
-        w.pod: Explanation(pod=w.pod, message=w.message, profile=profile, gated=True) for w in waiting
-    }
+    unmade = {w.pod: Explanation(pod=w.pod, message=w.message, profile=profile, gated=True) for w in waiting}
+    return objects, unmade, result.failures
 
 
 def _replica_to_come(key: str) -> Pod:

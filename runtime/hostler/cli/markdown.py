@@ -7,8 +7,10 @@ the number of rows or lines to show, or None for all.
 import re
 from collections.abc import Callable, Iterable, Sequence
 
+from hostler.cli.grading import Grade
 from hostler.cli.output import redacted, safe
 
+_MARKS = {"success": "✅", "note": "ℹ️", "warning": "⚠️", "failure": "❌"}
 _MAX_ROWS = 10
 _MAX_TEXT_LENGTH = 400
 _MAX_BYTES = 65_000
@@ -26,9 +28,10 @@ def fitted(comment: Callable[[int], str]) -> str:
     return next((each for each in comments if len(each.encode()) <= _MAX_BYTES), None) or comment(1)
 
 
-def headline(command: str, is_yes: bool, verdict: str) -> str:
+def headline(command: str, grade: Grade, verdict: str) -> str:
     """A verdict is never cut, as its end may say what was ignored."""
-    return f"### {'✅' if is_yes else '❌'} `hostler {command}`: {_text(verdict, len(safe(verdict)))}\n"
+    verdict = f"{grade.word}, {grade.caveat}. {verdict}" if grade.caveat else verdict
+    return f"### {_MARKS[grade.tone]} `hostler {command}`: {_text(verdict, len(safe(verdict)))}\n"
 
 
 def paragraphs(lines: Sequence[str], limit: int | None) -> str:

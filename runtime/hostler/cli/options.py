@@ -58,7 +58,7 @@ class Options(ProfileOptions):
     context: Name = None
     """Read the cluster of this context, in --kubeconfig or else in kubectl's files."""
     namespace: Annotated[str | None, Parameter(alias="-n", metavar="NAME")] = None
-    """The namespace of typed objects and of names that have none. It never narrows the cluster."""
+    """The namespace for manifests and names that have none. Other namespaces are still read."""
     allow_unchecked: Flag = False
     """Let the answer be yes though something was not checked, such as an operator's pods."""
 

@@ -89,9 +89,9 @@ def _verdict(result: Outage) -> str:
         return f"Every workload recovers from {loss}: {len(workloads):,} affected."
     short = f"{sum(bool(w.missing) for w in workloads):,} of {counted(len(workloads), 'affected workload')}"
     if result.depends_on_tie:
-        return f"{short} may not recover from {loss}, as that depends on a tie: in some plays, all do."
+        return f"{short} may not recover from {loss}, as that depends on a tie: in some runs, all do."
     if result.shortfall_varies:
-        return f"No play recovers from {loss}. Ties decide only what is missing, with {short} at risk."
+        return f"No run recovers from {loss}. Ties decide only what is missing, with {short} at risk."
     return f"{short} would not recover from {loss}."
 
 
@@ -115,7 +115,7 @@ def _answer_of_each(ranked: dict[tuple[str, str], Outage], delete_nodes: bool) -
         if missing or down_at_first:
             first = loss.workloads[0]
             why = first.reason or "it has no ready pod until its replacement starts"
-            why += " (no play recovers)" if loss.shortfall_varies and not loss.depends_on_tie else ""
+            why += " (no run recovers)" if loss.shortfall_varies and not loss.depends_on_tie else ""
             rows.append((loss_name(*key), down_at_first, stay_down, missing, _label(first), why))
         for each in loss.workloads:
             known = worst.setdefault((each.kind, each.name), each)

@@ -30,6 +30,8 @@ def check_outputs(outputs: Sequence[NamedFile], inputs: Iterable[NamedFile]) -> 
             if not ((flag, each.flag) == ("--save", "-f") and is_saved_file(path)):
                 origin = f"{each.flag} ({source_name(each.path)})"
                 raise InputError(f"{given} would write over an input, that of {origin}; name another file")
+        if path.endswith(".py") and os.path.isfile(path):
+            raise InputError(f"{given} would write over Python source, such as a plugin; name another file")
         try:
             check_writable(path)
         except InputError as error:

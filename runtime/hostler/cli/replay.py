@@ -60,7 +60,7 @@ def replay(
     report: ReportFile = None,
     output: Form = "table",
 ) -> None:
-    """How does a profile do on a trace? Pods or jobs arrive, wait for room, run and leave, on virtual time.
+    """How does a profile do on a trace? Pods or jobs arrive, wait for room, run and leave, in simulated time.
 
     Args:
         nodes: A CSV file with the columns sn, cpu_milli, memory_mib, gpu and model.

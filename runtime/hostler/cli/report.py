@@ -1,6 +1,7 @@
 """``--report FILE.html``: an answer and its cluster, for a reader who did not see the terminal."""
 
 import shlex
+import sys
 from datetime import datetime
 from importlib.metadata import version
 
@@ -8,8 +9,9 @@ import msgspec
 
 from hostler.cli import transcript
 from hostler.cli.answer import Answer, Table
+from hostler.cli.grading import grade, messages
 from hostler.cli.options import is_kubectl_plugin
-from hostler.cli.output import redacted, safe, say
+from hostler.cli.output import redacted, safe
 from hostler.manifests.saving import write_whole
 from hostler.objects import Document
 
@@ -30,19 +32,6 @@ _QUESTIONS = {
     "replay": "How does this profile do on the trace?",
 }
 """What the yes or no at the top of a report answers."""
-_KINDS = {"critical": "failure", "error": "failure", "warning": "warning", "note": "note"}
-
-
-def messages(answer: Answer) -> dict[str, list[str]]:
-    """The answer's failures and all that went to standard error, by kind, with the gravest first."""
-    failures = dict.fromkeys(answer.failures)
-    by_kind = {"failure": [*failures], "warning": [], "note": []}
-    for line in transcript.current().said:
-        level, _, text = line.partition(": ")
-        kind, text = (_KINDS[level], text) if level in _KINDS else ("note", line)
-        if text not in failures:
-            by_kind[kind].append(text)
-    return {kind: [*map(safe, lines)] for kind, lines in by_kind.items()}
 
 
 def write_report(answer: Answer, scene: Document, path: str) -> None:
@@ -56,8 +45,7 @@ def write_report(answer: Answer, scene: Document, path: str) -> None:
         "command": answer.command,
         "question": _QUESTIONS[answer.command],
         "is_yes": answer.is_yes,
-        "only_measures": answer.only_measures,
-        "is_waived": bool(answer.waivers),
+        "grade": grade(answer)._asdict(),
         "verdict": answer.verdict,
         "remarks": answer.remarks,
         "messages": said,
@@ -80,7 +68,7 @@ def write_report(answer: Answer, scene: Document, path: str) -> None:
     }
     text = redacted(msgspec.json.encode(data | scene).decode())
     write_whole(report_page(msgspec.Raw(text.encode())).encode(), path)
-    say(f"note: wrote the report {path}")
+    print(safe(f"note: wrote the report {path}"), file=sys.stderr)  # It is no part of the answer.
 
 
 def _quoted(argument: str) -> str:

@@ -78,22 +78,18 @@ def _answer(result: Simulation, elapsed_s: float, *, summarises: bool) -> Answer
         f" {counted(summary['node_count'], 'node')} in {elapsed_s:.2f} s;"
         f" {len(result.pending):,} pending, {len(result.preempted):,} preempted."
     )
-    if result.failures:
-        failed = some([each.partition(": ")[0] for each in result.failures])
-        verdict = f"{counted(len(result.failures), 'failure')}: {failed}. {verdict}"
     lists = {name: getattr(result, name) for name in ("placed", "pending", "preempted", "failures")}
     return Answer(
         "simulate",
-        not result.pending and not result.failures,
+        not result.pending,
         verdict,
         lists | {"summary": summary},
         Map(_MOMENT),
         _tables(result, summarises),
         [_HINT] if result.pending else [],
-        result.failures,
         figures={name.capitalize(): len(lists[name]) for name in ("placed", "pending", "preempted")},
         figures_moment=_MOMENT,
-    )
+    ).with_failures(result.failures)
 
 
 def _tables(result: Simulation, summarises: bool) -> list[Table]:

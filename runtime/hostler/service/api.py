@@ -15,13 +15,13 @@ from hostler.framework.settings import followed
 from hostler.objects import KINDS, Document, Node, Object, Pod
 from hostler.objects.features import Release
 from hostler.planning.explain import explain_pod
-from hostler.service import editing, rollouts, views
+from hostler.service import editing, views
 from hostler.service.additions import read_additions
 from hostler.service.dry_run import DryRun
 from hostler.service.posted import Policies, read_posted
-from hostler.service.search import Search, running_workloads
+from hostler.service.rollouts import simulate_rollout
+from hostler.service.search import Search
 from hostler.service.state import ServiceState
-from hostler.wording import some
 
 MAX_DRY_RUN_PODS = 1000
 MAX_ADDED_PODS = 10_000
@@ -117,29 +117,28 @@ class Api:
         return {**shadow.summary(), "disagreements": cases, **self._version()}
 
     async def dry_run(self, request: Request) -> object:
-        body, inspection = request.state.body, self._state.running().inspection
-        is_applied = flag_in(request, "apply")
+        body = request.state.body
+        if flag_in(request, "apply"):
+            rollout = await simulate_rollout(self._state, body, MAX_DRY_RUN_PODS)
+            return msgspec.structs.asdict(rollout) | self._version()
         beside, warnings = await self._policies.current()
         async with self._budget.turn():
             if b"DaemonSet" in body:  # the one kind that is expanded by node
-                beside = [*beside, *inspection.known(Node).values()]
+                beside = [*beside, *self._state.running().inspection.known(Node).values()]
             posted = await read_posted(
                 body, beside, MAX_DRY_RUN_PODS, self._release(), expand_stateful_sets=True
             )
             trial = DryRun(posted.objects)
-        if is_applied:
-            running = await running_workloads(inspection.known(Pod), self._budget)
-            if trial.pinned or not running.isdisjoint(rollouts.subjects(posted.objects)):
-                rollout = await rollouts.play(self._state, body, MAX_DRY_RUN_PODS)
-                return msgspec.structs.asdict(rollout) | self._version()
-            warnings = [*warnings, *rollouts.namesakes(posted.objects, running)]
-        elif trial.pinned:
-            warnings = [*warnings, f"only ?apply=true judges pods that have a nodeName: {some(trial.pinned)}"]
         while not trial.done:
             async with self._query() as engines:
                 await trial.advance(engines)
-        left_out = {"failures": posted.refused, "unchecked": posted.unchecked}
-        return {**trial.outcome(), **left_out, "warnings": warnings + posted.warnings, **self._version()}
+        return {
+            **trial.outcome(),
+            "failures": posted.refused,
+            "unchecked": [*posted.unchecked, *(f"Pod {key}" for key in trial.pinned)],
+            "warnings": [*warnings, *posted.warnings, *trial.warnings()],
+            **self._version(),
+        }
 
     async def add(self, request: Request) -> object:
         cluster, body = self._state.to_edit(), request.state.body

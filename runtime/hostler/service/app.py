@@ -2,6 +2,7 @@
 
 import traceback
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 import anyio
 import msgspec
@@ -79,7 +80,7 @@ def make_app(state: ServiceState, collector: Collector) -> Starlette:
                 async with state.budget.turn(_HTTP_S):
                     return _json(*result)
 
-        return _api_route(method, path, respond)
+        return _api_route(method, path, partial(_while_connected, respond) if method == "POST" else respond)
 
     def pod_route(method: str, path: str, answer: Answer) -> Route:
         """Submitting and running pods is part of scheduling, so these wait for no query."""
@@ -127,6 +128,21 @@ def _api_route(method: str, path: str, respond: Callable[[Request], Awaitable[Re
             return await respond(request)
 
     return Route(f"/api/{path}", endpoint, methods=[method])
+
+
+async def _while_connected(respond: Callable[[Request], Awaitable[Response]], request: Request) -> Response:
+    """A dry run can be long, so it stops when its client leaves."""
+
+    async def cancel_on_disconnect() -> None:
+        await request.receive()  # after the body, nothing else can come
+        tasks.cancel_scope.cancel()
+
+    response = _json(*_described(ClientDisconnect()))
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(cancel_on_disconnect)
+        response = await respond(request)
+        tasks.cancel_scope.cancel()
+    return response
 
 
 async def _upload(request: Request) -> bytes:

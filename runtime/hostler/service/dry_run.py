@@ -18,6 +18,7 @@ from hostler.service.editing import UNCHANGEABLE
 from hostler.snapshot.placement import Placement
 from hostler.snapshot.pod_info import PodInfo
 from hostler.snapshot.store import SnapshotStore
+from hostler.wording import some
 
 _LEASE_S = 0.02
 
@@ -45,6 +46,11 @@ class DryRun:
             "pending": [Pending(self._pods[uid].key, message) for uid, message in self._refused.items()],
             "preempted": list(self._preempted.values()),
         }
+
+    def warnings(self) -> list[str]:
+        return (
+            [f"only ?apply=true judges pods that have a nodeName: {some(self.pinned)}"] if self.pinned else []
+        )
 
     async def advance(self, engines: Engines) -> None:
         self._repeat(engines.first.store)

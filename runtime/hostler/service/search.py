@@ -1,13 +1,13 @@
 """Looking through all pods by name. On a large cluster that takes many of the budget's turns."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 
 from hostler.errors import InputError
 from hostler.objects import Document, Pod
 from hostler.service import views
 from hostler.service.time_budget import TimeBudget
-from hostler.workloads.ownership import address_of, workload_address
+from hostler.workloads.ownership import workload_address
 
 _PODS_PER_TURN = 5000
 _MAX_QUERY_LENGTH = 400
@@ -24,7 +24,14 @@ class Search:
         self.query = query.strip()
 
     async def run(self, nodes: Iterable[str], pods: Mapping[str, Pod], budget: TimeBudget) -> Document:
-        keys = await _gather(pods, budget, self._key_if_matching)
+        every, keys = list(pods.values()), list[str]()
+        for start in range(0, len(every), _PODS_PER_TURN):
+            async with budget.turn():
+                keys += (
+                    pod.key
+                    for pod in every[start : start + _PODS_PER_TURN]
+                    if self._matches(f"{pod.key} {workload_address(pod).lower()}")
+                )
         async with budget.turn():
             names = self._in_order(name for name in nodes if self._matches(name))
             first = filter(None, map(pods.get, self._in_order(keys)[: self._limit]))
@@ -38,25 +45,8 @@ class Search:
                 ],
             }
 
-    def _key_if_matching(self, pod: Pod) -> str:
-        return pod.key if self._matches(f"{pod.key} {workload_address(pod).lower()}") else ""
-
     def _matches(self, text: str) -> bool:
         return all(word in text for word in self._words)
 
     def _in_order(self, names: Iterable[str]) -> list[str]:
         return sorted(names, key=lambda name: (name != self.query, name))
-
-
-async def running_workloads(pods: Mapping[str, Pod], budget: TimeBudget) -> set[str]:
-    """The addresses of the workloads that have pods, and of the pods that have no workload."""
-    return set(await _gather(pods, budget, lambda pod: workload_address(pod) or address_of(pod)))
-
-
-async def _gather(pods: Mapping[str, Pod], budget: TimeBudget, text_of: Callable[[Pod], str]) -> list[str]:
-    """The texts that are not empty."""
-    every, texts = list(pods.values()), list[str]()
-    for start in range(0, len(every), _PODS_PER_TURN):
-        async with budget.turn():
-            texts += filter(None, map(text_of, every[start : start + _PODS_PER_TURN]))
-    return texts

@@ -46,7 +46,8 @@ class ServiceState:
         self.cluster, self.profiles, self.shadow, self.leadership = cluster, profiles, shadow, leadership
         self.role: Role = "starting"
         self.metrics, self.budget, self.watchdog = Metrics(), TimeBudget(), Watchdog()
-        self.rollout_budget = TimeBudget()  # A rollout takes seconds, for which no other query should wait.
+        # A rollout takes seconds, for which no other query should wait. Scheduling goes on beside it.
+        self.rollout_budget = TimeBudget(rest_per_turn=1)
         self.recent: deque[tuple[float, Decision]] = deque(maxlen=MAX_RECENT)
         self.decision_count = 0
         self.timeline = Timeline("from tried to bound")
@@ -84,7 +85,7 @@ class ServiceState:
         if isinstance(cluster, DurableCluster) and cluster.problem:
             found.append(cluster.problem)
         if isinstance(cluster, KubernetesCluster) and (
-            error := cluster._broken_watches.get(Pod) or cluster._broken_watches.get(Node)
+            error := cluster.broken_watches.get(Pod) or cluster.broken_watches.get(Node)
         ):
             found.append(f"the service has lost its watch of the cluster: {error}")
         return found

@@ -20,8 +20,8 @@ _BUSY_S = 0.5
 
 
 class TimeBudget:
-    def __init__(self) -> None:
-        self._turn = anyio.CapacityLimiter(1)
+    def __init__(self, rest_per_turn: float = _REST_PER_TURN) -> None:
+        self._turn, self._rest_per_turn = anyio.CapacityLimiter(1), rest_per_turn
         self._busy_until = self._rest_until = self._started = -math.inf
 
     def note_scheduling(self) -> None:
@@ -41,7 +41,7 @@ class TimeBudget:
                 yield
             finally:
                 now = anyio.current_time()
-                self._rest_until = now + _REST_PER_TURN * (now - self._started + unmeasured_s)
+                self._rest_until = now + self._rest_per_turn * (now - self._started + unmeasured_s)
 
     @asynccontextmanager
     async def query(self, inspection: Inspection) -> AsyncIterator[Engines]:

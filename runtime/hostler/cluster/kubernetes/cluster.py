@@ -87,7 +87,7 @@ class KubernetesCluster:
         self._discovery = Discovery(partial(self.request, "GET"))
         self._release, self._gates_stale_at = Release(), -math.inf
         self._events = EventWriter(self._notices, prompt_count)
-        self._broken_watches: dict[type[Object], ClusterError] = {}
+        self.broken_watches: dict[type[Object], ClusterError] = {}
 
     @classmethod
     @asynccontextmanager
@@ -154,7 +154,7 @@ class KubernetesCluster:
         """An object that stops matching `fields` comes as deleted, as it was while it matched."""
         with closing(self._requester(1)) as requester:
             version = await self._discovery.version_of(kind)
-            await watch_all(requester, kind, since, deliver, version, fields, self._broken_watches)
+            await watch_all(requester, kind, since, deliver, version, fields, self.broken_watches)
 
     async def get(self, kind: type[K], key: str) -> K:
         version = await self._discovery.version_of(kind)

@@ -79,8 +79,8 @@ def _forgotten_namespaces(sandbox: Sandbox, manifests: list[Manifest]) -> Iterat
     }
     for workload in known.values() if new else ():
         if subject := new.pop((type(workload), workload.name), None):
-            namespace = workload.metadata.namespace
-            yield f"{subject} is checked as new; for a change to {workload.key}, give -n {namespace}"
+            advice = f"set its namespace (-n {workload.metadata.namespace})"
+            yield f"{subject} is checked as new; for a change to {workload.key}, {advice}"
 
 
 def _idle_autoscalers(sandbox: Sandbox, manifests: list[Manifest]) -> Iterator[str]:

@@ -18,7 +18,7 @@ spec:
 
 function watchDryRuns() {
   const form = byId("try"), { manifest } = form.elements, outcome = byId("outcome");
-  let latest, tried;
+  let request, tried;
   const noteEdit = () => {
     byId("example").disabled = Boolean(manifest.value.trim()); // or it would replace what was pasted
     outcome.classList.toggle("is-outdated", manifest.value !== tried);
@@ -33,46 +33,47 @@ function watchDryRuns() {
     event.preventDefault();
     tried = manifest.value;
     noteEdit();
-    fill(outcome, el("p.dim", "Trying…"));
-    const asked = (latest = source.ask("dry-run?apply=true", { method: "POST", body: tried }));
+    request?.abort();
+    const own = (request = new AbortController());
+    fill(outcome, el("p.dim", "Trying it on a copy of the cluster…"));
+    const asked = source.ask("dry-run?apply=true", { method: "POST", body: tried }, own);
     const { answer, error } = await asked.then((answer) => ({ answer }), (error) => ({ error }));
-    if (asked !== latest) return;
-    fill(outcome, answer ? dryRunOutcome(answer) : error.message.split("\n").map((line) => el("p.bad", sentence(line))));
+    if (own !== request) return;
+    fill(outcome, answer ? dryRunOutcome(answer) : el("p.bad", sentence(error.message)));
     map.mark("would get a pod", answer?.placed.map((each) => each.node) ?? []);
     outcome.scrollIntoView({ block: "nearest" });
   };
 }
 
-/** The new pods do not exist, so they are no links. Only the answer for a rollout has `workloads`. */
+/** The new pods do not exist, so they are no links. */
 function dryRunOutcome(answer) {
-  const { placed, pending = [], preempted, failures, unchecked, warnings, workloads } = answer;
-  const isYes = !pending.length && !failures.length && !unchecked.length;
-  const refusals = [...Map.groupBy(pending, (each) => each.message)].map(([message, pods]) =>
-    el("div.box", el("b.bad", pods.length > 1 ? `${counted(pods.length, "pod")}, such as ${pods[0].pod}` : pods[0].pod), reasonList(message, pods.length)),
-  );
-  const remarks = workloads?.filter((each) => each.reason && !failures.some((failure) => failure.startsWith(`${each.kind} ${each.name}: `))) ?? [];
+  const { workloads, placed, preempted, failures, unchecked, warnings } = answer;
+  const address = ({ kind, name }) => `${kind} ${name}`;
+  const remarks = workloads.filter((each) => each.reason && !failures.some((failure) => failure.startsWith(`${address(each)}: `)));
   const list = (headings, rows) => rows.length > 0 && el("div.scroll", table(headings, rows));
   return [
-    el(isYes ? (placed.length || workloads ? "p.lead.good" : "p.lead") : "p.lead.bad", workloads ? rolloutVerdict(answer) : placementVerdict(answer)),
+    dryRunVerdict(answer),
     unchecked.length > 0 && el("p.bad", `Not checked: ${unchecked.join(", ")}.`),
-    el("div", refusals, failures.map((failure) => el("div.box.bad", sentence(failure)))),
-    remarks.map(({ kind, name, reason }) => el("p.warning", sentence(`${kind} ${name}: ${reason}`))),
-    warnings.filter((warning) => !failures.includes(warning)).map((warning) => el("p.warning", sentence(warning))),
-    workloads && list(["In the end", "Ready", "Updated"], workloads.map((each) => [`${each.kind} ${each.name}`, `${each.ready} of ${each.wanted}`, each.updated])),
-    list([workloads ? "New pod" : "Pod", "Would go to"], placed.map((each) => [each.pod, link("node", each.node)])),
+    el("div", failures.map(failureBox)),
+    [...remarks.map((each) => `${address(each)}: ${each.reason}`), ...warnings].map((text) => el("p.warning", sentence(text))),
+    list(["In the end", "Ready", "Updated"], workloads.map((each) => [address(each), `${each.ready} of ${each.wanted}`, each.updated])),
     list(["Would be preempted", "On"], preempted.map((each) => [link("pod", each.pod), link("node", each.node)])),
-    el("p.dim", `Tried at ${clockTime(Date.now() / 1000)}, ${workloads ? "as a rollout on a copy of the cluster" : "on top of all that runs"}.`),
+    list(["New pod", "Would go to"], placed.map((each) => [each.pod, link("node", each.node)])),
+    el("p.dim", `Tried at ${clockTime(Date.now() / 1000)}.`),
   ];
 }
 
-function placementVerdict({ placed, pending, failures, unchecked }) {
-  const count = placed.length + pending.length;
-  const tally = count ? `${number(placed.length)} of ${counted(count, "pod")} would be placed.` : "There is no pod to place.";
-  return failures.length ? `Some pods would not be created. ${count ? `Of the rest, ${tally}` : ""}` : unchecked.length ? `Not checked in full. ${tally}` : tally;
+/** Green only if there is nothing else to read. */
+function dryRunVerdict({ workloads, preempted, failures, unchecked, warnings, depends_on_tie: byChance }) {
+  if (failures.length) return el("p.lead.bad", byChance ? "It may not roll out." : "It would not roll out.");
+  if (unchecked.length) return el("p.lead.bad", "It was not checked in full.");
+  if (!workloads.length) return el("p.lead", "There is no workload or pod to place.");
+  if (!workloads.every((each) => each.complete)) return el("p.lead", "It would cause no failure, but not all of it would complete.");
+  const caveats = [preempted.length > 0 && `by preempting ${counted(preempted.length, "pod")}`, warnings.length > 0 && `with ${counted(warnings.length, "warning")}`].filter(Boolean);
+  return el(caveats.length ? "p.lead" : "p.lead.good", `${["It would roll out", ...caveats].join(", ")}.`);
 }
 
-function rolloutVerdict({ workloads, failures, unchecked, depends_on_tie: byChance }) {
-  if (failures.length) return byChance ? "The change may not roll out." : "The change would not roll out.";
-  if (unchecked.length) return "Not checked in full. The rest causes no failure.";
-  return workloads.every((each) => each.complete) ? "The change would roll out." : "The change would cause no failure.";
+function failureBox(failure) {
+  const [, what, message] = failure.match(/^(.*?): (0\/\d+ nodes are available: .*)$/s) ?? [];
+  return el("div.box", el("p.bad", sentence(what ?? failure)), message && reasonList(message));
 }

@@ -1,6 +1,6 @@
 // The figures, lists and tables of the page.
 
-const MAX_CAUSES = 50, PODS_PER_CAUSE = 4;
+const MAX_CAUSES = 50, PODS_PER_CAUSE = 4, HOLD_MS = 3000;
 
 function showTiles(figures) {
   const shown = (value) => (typeof value === "number" ? number(value) : value);
@@ -13,10 +13,16 @@ function useFigures({ allocatable, requested }) {
   return Object.fromEntries(main.map((name) => [`${resourceName(name)} requested`, percent(sum(requested[name]) / sum(allocatable[name]))]));
 }
 
-/** A list holds still under the pointer or the keyboard, or no link in it could be hit. */
+/** By list, when the pointer or the keyboard was last used in it. */
+const usedAt = new WeakMap();
+for (const type of ["pointermove", "keyup"]) {
+  addEventListener(type, ({ target }) => usedAt.set(target.closest?.(".scroll") ?? target, performance.now()));
+}
+
+/** A list that is in use holds still for a moment, or no link in it could be hit. */
 function showList(id, ...children) {
-  const list = byId(id);
-  if (!list.hasChildNodes() || !list.matches(":hover, :focus-visible, :has(:focus-visible)")) update(list, children);
+  const list = byId(id), isInUse = list.matches(":hover, :focus-within") && performance.now() - usedAt.get(list) < HOLD_MS;
+  if (!list.classList.toggle("is-held", isInUse && list.hasChildNodes())) update(list, children);
 }
 
 /** kube-scheduler's sentence without its opening, and without its account of preemption. */

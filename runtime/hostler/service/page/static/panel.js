@@ -1,10 +1,15 @@
 // The panel over the page. The address names what it shows, as in #pod=default%2Fweb, so that it can be shared.
 
 const MAX_FOUND = 200, MAX_PODS_OF_CAUSE = 2000;
-const KUBECTL_PREFIXES = new Map([
-  ...["po", "pod", "pods", "no", "node", "nodes"].map((word) => [word, ""]),
-  ["sts", "statefulset/"], ["ds", "daemonset/"], ["rs", "replicaset/"], ["cj", "job/"], ["cronjob", "job/"],
-]);
+/** kubectl's words for a kind, and the word of Find that stands for each. Some kinds need none. */
+const KINDS = [
+  [/^(po|pods?|no|nodes?|rs|replicasets?)$/, ""],
+  [/^(deploy|deployments?)$/, "deployment/"],
+  [/^(sts|statefulsets?)$/, "statefulset/"],
+  [/^(ds|daemonsets?)$/, "daemonset/"],
+  [/^(rc|replicationcontrollers?)$/, "replicationcontroller/"],
+  [/^(cj|cronjobs?|jobs?)$/, "job/"],
+];
 
 const PANELS = {
   pod: { title: "Pod", load: (key) => source.pod(key), view: podDetails },
@@ -86,8 +91,10 @@ function watchDetails() {
   dialog.addEventListener("click", (event) => event.target === dialog && event.offsetX < 0 && dialog.close());
   byId("find").onsubmit = (event) => {
     event.preventDefault();
-    const query = event.target.elements.name.value.trim().replace(/^(\w+)\/(?=.)/, (prefix, word) => KUBECTL_PREFIXES.get(word) ?? prefix);
-    location.hash = panelAddress("find", query);
+    const query = event.target.elements.name.value.trim();
+    const [, word = "", name] = query.match(/^(\w+)(?:\.apps|\.batch)?\/(.+)/) ?? [];
+    const [, kind] = KINDS.find(([words]) => words.test(word.toLowerCase())) ?? [];
+    location.hash = panelAddress("find", kind === undefined ? query : kind + name);
   };
   addEventListener("keydown", (event) => {
     if (event.key !== "/" || event.target.matches("input, textarea, select")) return;

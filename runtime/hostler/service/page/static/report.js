@@ -33,13 +33,8 @@ function tableCard({ title, headings, rows, is_bad: isBad }) {
   return el(isBad ? "section.card.failure" : "section.card", el("h2", title, count), growing(rows, MAX_ROWS, render));
 }
 
-/** A yes that has anything against it does not look like one that has nothing. */
-function banner({ is_yes: isYes, only_measures: onlyMeasures, is_waived: isWaived, messages, question, verdict, remarks }) {
-  const against = ["failure", "warning"].filter((kind) => messages[kind].length).map((kind) => counted(messages[kind].length, kind));
-  if (isWaived) against.push("checks turned off");
-  const word = !isYes ? "No" : onlyMeasures ? "Done" : "Yes";
-  const tone = !isYes ? "failure" : against.length ? "warning" : onlyMeasures ? "note" : "success";
-  const outcome = el("p", el("b", word), isYes && against.length > 0 && ` with ${against.join(" and ")}`);
+function banner({ grade: { tone, word, caveat }, question, verdict, remarks }) {
+  const outcome = el("p", el("b", word), caveat && ` ${caveat}`);
   return el(
     `section.card.banner.${tone}`,
     Object.assign(outcome, { id: "answer" }),

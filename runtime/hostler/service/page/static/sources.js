@@ -23,8 +23,8 @@ class LiveSource {
   role = "leader";
   nodeNames = new Set();
 
-  async ask(path, options = {}) {
-    const token = sessionStorage.getItem("token"), request = new AbortController();
+  async ask(path, options = {}, request = new AbortController()) {
+    const token = sessionStorage.getItem("token");
     const headers = token ? { Authorization: `Bearer ${token}` } : {};
     this.abortIfHung(request);
     try {
