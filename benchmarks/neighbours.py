@@ -145,12 +145,12 @@ async def measure_stalls(cluster: EmbeddedCluster) -> list[Row]:
     async with Service(cluster, [Profile.default().with_plugin(NeverFits)], listener=None) as service:
         calm_collector(short_pauses=True)  # as `serve` does
         http = httpx.AsyncClient(transport=httpx.ASGITransport(service.app), base_url="http://localhost")
+        rows.append(await measure_rollout(http))
         for what, pods in ARRIVALS.items():
             await measured(what, lambda pods=pods: arrive(pods))
         for what, paths in QUERIES.items():
             await measured(what, lambda paths=paths: ask(paths))
         await measured("a dry run of a gang of 1,000", dry_run)
-        rows.append(await measure_rollout(http))
     return rows
 
 
@@ -169,7 +169,9 @@ async def measure_rollout(http: httpx.AsyncClient) -> Row:
         tasks.start_soon(tick)
         answer = await http.post("/api/dry-run?apply=true", json=deployment(replicas=100, cpu="200m"))
         tasks.cancel_scope.cancel()
-    assert [each["complete"] for each in answer.json()["workloads"]] == [True]
+    assert [each["complete"] for each in answer.raise_for_status().json()["workloads"]] == [True]
+    (await http.delete("/api/objects/Deployment/default/web")).raise_for_status()
+    await trio.sleep(2)
     stall_s = max(after - before for before, after in pairwise(ticks_s))
     figure = f"{stall_s:.2f} s stall, {ticks_s[-1] - ticks_s[0]:.2f} s in total"
     return "a dry run of a rollout of 100 replicas, in elapsed time", figure

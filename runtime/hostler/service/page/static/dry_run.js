@@ -39,7 +39,7 @@ function watchDryRuns() {
     const asked = source.ask("dry-run?apply=true", { method: "POST", body: tried }, own);
     const { answer, error } = await asked.then((answer) => ({ answer }), (error) => ({ error }));
     if (own !== request) return;
-    fill(outcome, answer ? dryRunOutcome(answer) : el("p.bad", sentence(error.message)));
+    fill(outcome, answer ? dryRunOutcome(answer) : el("p.bad", sentence(error.message), error.status === 504 && " hostler rollout has no time limit."));
     map.mark("would get a pod", answer?.placed.map((each) => each.node) ?? []);
     outcome.scrollIntoView({ block: "nearest" });
   };
