@@ -262,3 +262,21 @@ async def test_a_gang_that_is_over_quota_stays_in_its_domain(monkeypatch):
     result = await simulate([*racks, *borrowers, *gang], [Profile.default().with_plugin(Teams)])
     assert len(result.preempted) == 1
     assert {pod.spec.node_name for pod in result.cluster.objects(Pod) if "g" in pod.name} == {"n3", "n4"}
+
+
+@pytest.mark.parametrize(("licensed", "victim_count"), [("n39", 40), ("", 0)])
+async def test_a_large_gang_is_taken_off_whole_only_where_its_local_members_are_in_the_way(
+    licensed, victim_count
+):
+    tried_without_gang = set()
+
+    class Licence(Plugin):
+        def filter(self, pod, node):
+            if not any(each.pods for each in self.handle.snapshot.nodes):
+                tried_without_gang.add(node.name)
+            return None if node.name == licensed else Status.unschedulable("node(s) had no licence")
+
+    objects = [*nodes(40), *running("a", *range(40)), urgent()]
+    (found,) = await explain(objects, [Profile.default().with_plugin(Licence)])
+    assert len(found.preemption.victims if found.preemption else ()) == victim_count
+    assert tried_without_gang <= {licensed}

@@ -16,6 +16,7 @@ from hostler_plugins.preemption.victims import NO_VICTIMS, lacking, size_of
 
 _MAX_GANGS = 4
 """Of those on a node, so many get a list of their own."""
+_LARGE_GANG = 32
 
 
 class NodeSearch:
@@ -123,17 +124,32 @@ class NodeSearch:
     def _size(self, unit: Unit) -> list[int]:
         """What it would free of each need."""
         if unit not in self._sizes:
-            near = unit.pods
-            if unit.is_whole:
-                alone = filter(None, map(self._units.alone, self._nearby.values()))
-                near = tuple(each.pods[0] for each in alone if each.gang is unit.gang)
+            near = self._near(unit)
             local = [pod for pod in near if pod.uid not in self._devices or pod in self._node.pods]
             sizes = [sum([size_of(pod, name) for pod in local]) for name in self._shortfall]
             devices = sum([self._devices[pod.uid] for pod in near])
             self._sizes[unit] = [*sizes, devices][: len(self._needs)]
         return self._sizes[unit]
 
+    def _near(self, unit: Unit) -> Sequence[PodInfo]:
+        """Its pods that are on the node, or share the node's devices."""
+        if not unit.is_whole:
+            return unit.pods
+        alone = filter(None, map(self._units.alone, self._nearby.values()))
+        return [each.pods[0] for each in alone if each.gang is unit.gang]
+
+    async def _refusal_nearby(self, units: Sequence[Unit]) -> Status | None:
+        """Why the pod would not fit without the units' near pods. Taking a large gang off for each of its
+        nodes would take quadratic time, and kube-scheduler too expects no help from pods elsewhere."""
+        with self._handle.trial(self._preemptor.pod, self._node.name, self._preemptor.state) as trial:
+            for pod in (pod for unit in units for pod in self._near(unit)):
+                trial.remove(pod, free_devices=self._preemptor.frees_devices)
+            return await trial.rejection()
+
     async def _try(self, units: Sequence[Unit]) -> list[Unit] | Status:
+        is_large = self._policy.is_by_priority and any(len(unit.pods) > _LARGE_GANG for unit in units)
+        if is_large and (refusal := await self._refusal_nearby(units)):
+            return refusal
         with self._handle.trial(self._preemptor.pod, self._node.name, self._preemptor.state) as trial:
             gone = []
             for unit in units:
