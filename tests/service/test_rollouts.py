@@ -148,3 +148,10 @@ def test_async_plugins_run_on_the_programs_own_kind_of_loop(backend):
             return await applied(desk, deployment(replicas=3, cpu="2"))
 
     assert ["it is too big" in each for each in anyio.run(main, backend=backend)["failures"]] == [True]
+
+
+@pytest.mark.parametrize("query", ["", "?apply=true"])
+async def test_a_dry_run_warns_if_the_service_is_in_trouble(query):
+    async with serving(CLUSTER) as desk:
+        desk.service._state.watchdog.problems = ["the queue is stuck"]
+        assert (await applied(desk, deployment("new", 1), query=query))["warnings"] == ["the queue is stuck"]

@@ -54,7 +54,7 @@ class QueuesArgs(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """Whether what Kueue seems to have admitted is left unchecked."""
     queues: dict[str, QueueArgs] = {}
     flavors: dict[str, dict[str, str]] = {}
-    """The node labels of each flavor. A node is of the first that it matches."""
+    """The node labels of each flavor. A node that matches several is of the one with most labels."""
     device_classes: dict[str, str] = msgspec.field(default_factory=lambda: {"gpu.nvidia.com": GPU})
     """The resource that a class's devices are charged as, unless the class names one itself."""
 

@@ -136,7 +136,7 @@ class Api:
             **trial.outcome(),
             "failures": posted.refused,
             "unchecked": [*posted.unchecked, *(f"Pod {key}" for key in trial.pinned)],
-            "warnings": [*warnings, *posted.warnings, *trial.warnings()],
+            "warnings": [*self._state.problems(), *warnings, *posted.warnings, *trial.warnings()],
             **self._version(),
         }
 

@@ -39,7 +39,7 @@ async def simulate_rollout(state: ServiceState, body: bytes, max_pods: int) -> R
         objects, warnings = await _cluster_objects(state)
         profiles, settings = state.profiles, state.running().settings
         result = await anyio.to_thread.run_sync(in_thread)
-    return replace(result, warnings=warnings + result.warnings)
+    return replace(result, warnings=[*state.problems(), *warnings, *result.warnings])
 
 
 def _check_cancelled(try_count: int) -> None:

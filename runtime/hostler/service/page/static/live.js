@@ -10,7 +10,7 @@ const showTrouble = (error) => showStatus(`${sentence(error.message)}${age()} Tr
 /** One request after another, so that an open page never has more than one waiting for the scheduler. */
 async function refresh() {
   const now = await source.ask("statistics"), isShadow = now.role === "shadow";
-  const isFirst = main.hidden;
+  const isFirst = !map.nodes;
   source.role = now.role;
   main.hidden = false;
   await map.load();
