@@ -22,6 +22,7 @@ def test_a_manifest_is_tried_and_not_created(page, serve):
         ([deployment(replicas=3)], "Deployment default/web3 of 3", GOOD),
         ([deployment(replicas=3, cpu="10")], "2 nodesInsufficient cpu", BAD),
         ([deployment(cpu="lots")], re.compile("web.*lots"), BAD),
+        ([deployment(replicas=0, cpu="40")], "It would run no pod.", "lead"),
         ([misspelt], "did you mean 'Deployment'?", BAD),
         ([deployment("other"), custom], "Not checked: Fleet default/web", BAD),
         ([to_document(make_pod(cpu=4, node_name="small"))], "default/podsmall", GOOD),

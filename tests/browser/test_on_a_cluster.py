@@ -115,6 +115,11 @@ def test_signing_in_over_tls_and_playing_a_rollout(page, plane, start):
     expect(outcome).to_contain_text("It would roll out.")
     expect(outcome.locator(".warning")).to_have_count(0)
     expect(try_manifest(page, deployment(replicas=3, cpu="9"))).to_contain_text("would not roll out.")
+    expect(outcome).to_contain_text("it was judged by kube-scheduler's default plugins")
+    expect(try_manifest(page, deployment(schedulerName="volcano"))).to_contain_text(
+        "is for the scheduler volcano"
+    )
+    expect(outcome).to_contain_text("It was not checked in full.")
     assert len(plane.request("GET", PODS)["items"]) == 3
     plane.create([make_pod("done", cpu=1, node_name="small")])
     plane.request("PATCH", f"{PODS}/done/status", {"status": {"phase": "Succeeded"}})

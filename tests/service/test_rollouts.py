@@ -8,7 +8,15 @@ import anyio
 import pytest
 
 from hostler import Plugin, Profile, Status
-from hostler.objects import Deployment, ObjectMeta, PriorityClass, ResourceQuota, from_data, to_document
+from hostler.objects import (
+    Deployment,
+    Namespace,
+    ObjectMeta,
+    PriorityClass,
+    ResourceQuota,
+    from_data,
+    to_document,
+)
 from hostler.testing import make_node, make_pod
 from tests.service.desk import deployment, serving
 
@@ -17,6 +25,17 @@ CLUSTER = [
     *(from_data(Deployment, each) for each in (deployment(replicas=3), deployment("idle", 0))),
 ]
 RESELECTED = deployment("other", 1) | {"metadata": {"name": "idle"}}
+_JOB = {
+    "parallelism": 100_000,
+    "completions": 100_000,
+    "template": deployment(restartPolicy="Never")["spec"]["template"],
+}
+JOB_SET = {
+    "apiVersion": "jobset.x-k8s.io/v1alpha2",
+    "kind": "JobSet",
+    "metadata": {"name": "vast"},
+    "spec": {"replicatedJobs": [{"name": "workers", "template": {"spec": _JOB}}]},
+}
 
 
 def autoscaler(least):
@@ -93,10 +112,12 @@ async def test_preempting_another_workload_for_good_is_a_failure():
         assert ["default/web" in each for each in answer["failures"]] == [True]
 
 
-@pytest.mark.parametrize("document", [autoscaler(1001), deployment(replicas=1001)])
-async def test_a_workload_is_held_to_the_limit_on_pods(document):
+@pytest.mark.parametrize(
+    "documents", [[autoscaler(1001)], [deployment(replicas=600), deployment("more", 401)], [JOB_SET]]
+)
+async def test_a_change_is_held_to_the_limit_on_pods(documents):
     async with serving(CLUSTER) as desk:
-        assert "the limit of 1,000 pods" in (await applied(desk, document))["error"]
+        assert "the limit of 1,000 pods" in (await applied(desk, *documents))["error"]
 
 
 @pytest.mark.parametrize("backend", ["trio", "asyncio"])
@@ -155,3 +176,34 @@ async def test_a_dry_run_warns_if_the_service_is_in_trouble(query):
     async with serving(CLUSTER) as desk:
         desk.service._state.watchdog.problems = ["the queue is stuck"]
         assert (await applied(desk, deployment("new", 1), query=query))["warnings"] == ["the queue is stuck"]
+
+
+async def test_a_namespace_that_is_being_deleted_takes_nothing_new():
+    dying = Namespace(ObjectMeta("default", uid="1", deletion_timestamp="2026-01-01T00:00:00Z"))
+    async with serving([make_node("a"), dying]) as desk:
+        assert ["is being deleted" in each for each in (await applied(desk, deployment()))["failures"]] == [
+            True
+        ]
+
+
+async def test_a_posted_node_is_no_plain_yes():
+    async with serving(CLUSTER) as desk:
+        answer = await applied(desk, to_document(make_node("big", cpu=64)), deployment("new", 1, "40"))
+        assert (answer["failures"], answer["warnings"]) == (
+            [],
+            ["Node big is assumed to be a real machine, as written"],
+        )
+
+
+async def test_the_copy_has_the_time_of_the_service():
+    seen_s = []
+
+    class Clocked(Plugin):
+        def pre_filter(self, pod):
+            seen_s.append(self.handle.now_s)
+
+    async with serving([make_node("a")], [Profile.default().with_plugin(Clocked)]) as desk:
+        desk.cluster.clock.stop()
+        desk.cluster.clock.advance_to(now_s := desk.cluster.clock.now_s + 3600)
+        await applied(desk, deployment())
+        assert min(seen_s) >= now_s

@@ -34,7 +34,7 @@ async def deliver(
             end_json(_json_fields(full))
         elif forms.output == "table" and print_tables:
             print_tables(answer)
-            if full.verdict != answer.verdict:
+            if full.failures or full.waivers:
                 _print_verdict(replace(full, remarks=[each.remark for each in full.waivers]))
         elif forms.output == "table":
             for table in full.tables:

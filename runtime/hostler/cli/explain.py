@@ -7,11 +7,11 @@ from itertools import starmap
 
 import msgspec
 
-from hostler.cli.answer import Answer, AnswerOptions
+from hostler.cli.answer import AnswerOptions
 from hostler.cli.delivery import deliver
 from hostler.cli.explanations import Explanations
 from hostler.cli.inputs import Inputs, calm_collector, read_inputs
-from hostler.cli.output import print_line, progress
+from hostler.cli.output import progress
 from hostler.cli.scenes import scene_of
 from hostler.objects import Document, Object, ObjectMeta, OwnerReference, Pod
 from hostler.planning.explain.judging import Judge
@@ -58,17 +58,12 @@ async def explain(
         )
         return await scene_of(replace(inputs, objects=objects), starmap(Pending, (waiting | reasons).items()))
 
-    def print_explanations(answer: Answer) -> None:
-        explanations.print()
-        if answer.failures:
-            print_line(answer.verdict, style="bold")
-
     answer = explanations.answer("after the simulation" if after_simulate else "as it is")
     return await deliver(
         answer if pods else answer.with_failures(failures),
         options,
         scene,
-        print_tables=print_explanations,
+        print_tables=lambda _: explanations.print(),
         print_result=lambda _: stream.finish() if stream else None,
     )
 

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import chain
@@ -36,6 +37,8 @@ class Inputs:
     """The cluster's own, whatever the settings follow."""
     custom_objects: Sequence[Skipped] = ()
     """The files' objects of other kinds."""
+    now_s: float = 0.0
+    """When a live cluster was read. Files have only their own timestamps."""
 
 
 def read_config(options: ProfileOptions) -> tuple[list[Profile], Settings]:
@@ -116,11 +119,13 @@ async def read_each(
         raise InputError("the input has no nodes; add a file with some, as from: kubectl get nodes -o yaml")
     release = replace(release, version=release.version or newest_kubelet(clusters[0]))
     transcript.current().versions.clear()
-    inputs = []
+    inputs, now_s = [], time.time() if live else 0.0
     for objects, (profiles, own) in zip(clusters, configs, strict=True):
         announce(settings := own.for_cluster(release.version, release.gates))
         inputs.append(
-            Inputs(objects if runs_controllers else settle(objects), profiles, settings, release, others)
+            Inputs(
+                objects if runs_controllers else settle(objects), profiles, settings, release, others, now_s
+            )
         )
     for warning in dict.fromkeys(
         filter(None, chain(map(_dropped_fields, inputs), map(_unread_queues, inputs)))

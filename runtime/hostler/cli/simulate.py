@@ -18,6 +18,7 @@ from hostler.cli.output import (
 )
 from hostler.cli.scenes import scene_of
 from hostler.cli.tables import pending_table, preempted_table
+from hostler.cluster.embedded import EmbeddedCluster
 from hostler.errors import InputError
 from hostler.objects import Document, Node, Pod
 from hostler.objects.features import Release
@@ -60,7 +61,9 @@ async def simulated(inputs: Inputs) -> Simulation:
     """Run the simulation under a progress bar, and warn of what was not made or will not run."""
     waiting = sum(isinstance(obj, Pod) and not obj.spec.node_name for obj in inputs.objects)
     with progress("Scheduling", waiting or None) as advance:
-        result = await run_simulation(inputs.objects, inputs.profiles, inputs.settings, on_progress=advance)
+        cluster = EmbeddedCluster(inputs.objects, offline=True)
+        cluster.clock.advance_to(inputs.now_s)
+        result = await run_simulation(cluster, inputs.profiles, inputs.settings, on_progress=advance)
     warn(result.failures)
     return result
 

@@ -54,7 +54,9 @@ async def opened(
     objects = priced(inputs.objects)
     calm_collector()
     with progress("Trying placements", None) as advance:
-        sandbox = await Sandbox.of(objects, inputs.profiles, inputs.settings, on_progress=advance)
+        sandbox = await Sandbox.of(
+            objects, inputs.profiles, inputs.settings, on_progress=advance, now_s=inputs.now_s
+        )
         with sandbox.forked():
             departure = await empty_departing(sandbox)
         yield inputs, sandbox, advance

@@ -70,11 +70,16 @@ class Sandbox:
         settings: Settings | None = None,
         *,
         on_progress: Progress | None = None,
+        now_s: float = 0.0,
     ) -> "Sandbox":
-        """Load these objects. Given a sandbox, it returns that, with its own profiles and settings."""
+        """Load these objects. Given a sandbox, it returns that, with its own profiles and settings.
+
+        The clock starts at the objects' newest timestamp, or at the Unix time `now_s` if that is later.
+        """
         if isinstance(objects, Sandbox):
             return objects
         sandbox = cls(objects, profiles or [Profile.default()], settings or Settings())
+        sandbox.world.cluster.clock.advance_to(now_s)
         with sandbox._reporting(on_progress):
             await sandbox._end_terminating_pods()
             await sandbox.world.settle()

@@ -15,55 +15,82 @@ from msgspec.structs import replace
 from hostler.cluster.embedded import EmbeddedCluster
 from hostler.cluster.kubernetes import KubernetesCluster
 from hostler.errors import InputError
+from hostler.framework.profile import Profile
+from hostler.framework.settings import Settings
 from hostler.manifests.change_sets import ChangeSet, change_in
-from hostler.objects import KINDS, CronJob, HorizontalPodAutoscaler, Job, Object, Pod
+from hostler.manifests.change_size import asks_for_more_than
+from hostler.objects import KINDS, Object, Pod
 from hostler.planning.rollout import Rollout, planner
+from hostler.planning.rollout.unknown_rules import pod_spec
+from hostler.planning.sandbox import Sandbox
 from hostler.service.posted import SOURCE, list_kinds
 from hostler.service.state import ServiceState
 from hostler.threads import backend_name
-from hostler.workloads.ownership import Scalable, address_of
+from hostler.wording import some
+
+_KUBE_SCHEDULER = "default-scheduler"
 
 
 async def simulate_rollout(state: ServiceState, body: bytes, max_pods: int) -> Rollout:
-    """One at a time. Raises `InputError`, as for a workload of over `max_pods`."""
+    """One at a time. Raises `InputError`, as for a change of over `max_pods`."""
     change, backend = await anyio.to_thread.run_sync(partial(_change, body, max_pods)), backend_name()
 
     def in_thread() -> Rollout:
-        question = partial(planner.rollout, objects, change, profiles, settings, on_progress=_check_cancelled)
         try:
-            return anyio.run(question, backend=backend)
+            return anyio.run(_simulate, objects, change, profiles, settings, now_s, backend=backend)
         finally:
             gc.collect()  # The copy is full of cycles, and a service seldom collects old objects.
 
     async with state.rollout_budget.turn():
         objects, warnings = await _cluster_objects(state)
-        profiles, settings = state.profiles, state.running().settings
+        profiles, settings, now_s = state.profiles, state.running().settings, state.clock.now_s
+        foreign = {} if state.every_pod else _foreign(change, profiles)
+        if not state.every_pod and all(profile.name != _KUBE_SCHEDULER for profile in profiles):
+            profiles = [*profiles, Profile.default(_KUBE_SCHEDULER)]
         result = await anyio.to_thread.run_sync(in_thread)
-    return replace(result, warnings=[*state.problems(), *warnings, *result.warnings])
+    unchecked = [address for address, name in foreign.items() if name != _KUBE_SCHEDULER]
+    warnings += [
+        f"{address} is for the scheduler {name}, and not for this service"
+        + ("; it was judged by kube-scheduler's default plugins" if name == _KUBE_SCHEDULER else "")
+        for address, name in foreign.items()
+    ]
+    return replace(
+        result,
+        unchecked=list(dict.fromkeys([*result.unchecked, *unchecked])),
+        warnings=[*state.problems(), *warnings, *result.warnings],
+    )
 
 
-def _check_cancelled(try_count: int) -> None:
-    anyio.from_thread.check_cancelled()
+async def _simulate(
+    objects: list[Object], change: ChangeSet, profiles: Sequence[Profile], settings: Settings, now_s: float
+) -> Rollout:
+    def check_cancelled(try_count: int) -> None:
+        anyio.from_thread.check_cancelled()
+
+    sandbox = await Sandbox.of(objects, profiles, settings, on_progress=check_cancelled, now_s=now_s)
+    result = await planner.rollout(sandbox, change, on_progress=check_cancelled)
+    if result.failures and sandbox.placed:
+        first = f"pods that are pending now were placed first: {some([each.pod for each in sandbox.placed])}"
+        return replace(result, warnings=[*result.warnings, first])
+    return result
+
+
+def _foreign(change: ChangeSet, profiles: Sequence[Profile]) -> dict[str, str]:
+    """By the address of a workload, the scheduler that it names, if that is none of the profiles."""
+    specs = {each.subject: spec for each in change.manifests if (spec := pod_spec(each.obj))}
+    ours = {profile.name for profile in profiles}
+    return {
+        address: spec.scheduler_name
+        for address, spec in specs.items()
+        if not spec.node_name and spec.scheduler_name not in ours
+    }
 
 
 def _change(body: bytes, max_pods: int) -> ChangeSet:
     change = change_in(body, SOURCE)
-    for obj in (each.obj for each in change.manifests):
-        if isinstance(obj, Object) and _pod_count(obj) > max_pods:
-            raise InputError(
-                f"{SOURCE}: {address_of(obj)} goes past the limit of {max_pods:,} pods; use hostler rollout"
-            )
+    if asks_for_more_than(change, max_pods):
+        raise InputError(f"{SOURCE} goes past the limit of {max_pods:,} pods; use hostler rollout")
     return change
-
-
-def _pod_count(obj: Object) -> int:
-    if isinstance(obj, CronJob):
-        return obj.spec.job_template.spec.parallelism
-    if isinstance(obj, Job):
-        return obj.spec.parallelism
-    if isinstance(obj, HorizontalPodAutoscaler):
-        return obj.spec.min_replicas
-    return obj.spec.replicas if isinstance(obj, Scalable) else 0
 
 
 async def _cluster_objects(state: ServiceState) -> tuple[list[Object], list[str]]:

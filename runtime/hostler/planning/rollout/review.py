@@ -10,6 +10,7 @@ from hostler.manifests.unchecked import Skipped, find_unchecked
 from hostler.objects import (
     HorizontalPodAutoscaler,
     Namespace,
+    Node,
     Object,
 )
 from hostler.planning.rollout.applying import stored, target_of
@@ -27,7 +28,9 @@ _NAMESPACED_UNREAD_KINDS = {
 def refusals(sandbox: Sandbox, manifests: list[Manifest]) -> dict[str, str]:
     """By address, the objects with an API version, a namespace or a field that the server does not have."""
     version = sandbox.engines.first.features.version
-    namespaces = set(sandbox.world.cluster.storage.tables[Namespace].objects)
+    existing = sandbox.world.cluster.storage.tables[Namespace].objects
+    namespaces = set(existing)
+    terminating = {name for name, each in existing.items() if each.metadata.deletion_timestamp}
     is_listed = {"default", "kube-system"} <= namespaces
     namespaces.update(each.obj.name for each in manifests if isinstance(each.obj, Namespace))
     found = {}
@@ -37,6 +40,13 @@ def refusals(sandbox: Sandbox, manifests: list[Manifest]) -> dict[str, str]:
             found[each.subject] = reason
         elif is_listed and _is_namespaced(obj) and namespace not in namespaces:
             found[each.subject] = f"there is no namespace {namespace}, and the change does not make it"
+        elif (
+            isinstance(obj, Object)
+            and obj.namespaced
+            and namespace in terminating
+            and not stored(sandbox, obj)
+        ):
+            found[each.subject] = f"the namespace {namespace} is being deleted"
         elif mistakes := [field for field in each.unknown_fields() if field.is_mistake]:
             found[each.subject] = " ".join(f"{f.path} is not a field{f.advice}" for f in mistakes)
     return found
@@ -62,7 +72,9 @@ def unchecked(sandbox: Sandbox, manifests: list[Manifest]) -> list[str]:
 
 
 def warnings(sandbox: Sandbox, manifests: list[Manifest], autoscaled: Container[str]) -> list[str]:
+    nodes = (each.subject for each in manifests if isinstance(each.obj, Node))
     return [
+        *(f"{node} is assumed to be a real machine, as written" for node in nodes),
         *_forgotten_namespaces(sandbox, manifests),
         *_idle_autoscalers(sandbox, manifests),
         *_reset_replicas(sandbox, [each for each in manifests if each.subject in autoscaled]),

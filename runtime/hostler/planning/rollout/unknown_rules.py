@@ -14,7 +14,7 @@ from hostler.workloads.revisions import Revised, Templated, has_same_template, t
 def unknown_rules(sandbox: Sandbox, manifests: list[Manifest]) -> Iterator[tuple[str, str]]:
     """The address of each object that has one, and what it is."""
     schedulers = {"default-scheduler", *(each.profile.name for each in sandbox.engines)}
-    if any(spec.scheduler_name not in schedulers for each in manifests if (spec := _pod_spec(each.obj))):
+    if any(spec.scheduler_name not in schedulers for each in manifests if (spec := pod_spec(each.obj))):
         placed_here = {each.pod.key for each in sandbox.decisions}  # The world schedules for any name.
         pods = (pod for pod in sandbox.world.cluster.objects(Pod) if pod.key not in placed_here)
         schedulers.update(pod.spec.scheduler_name for pod in pods if pod.spec.node_name)
@@ -22,7 +22,7 @@ def unknown_rules(sandbox: Sandbox, manifests: list[Manifest]) -> Iterator[tuple
         for field in each.unknown_fields():
             if field.bears_on_scheduling and not field.is_mistake:
                 yield each.subject, f"{field.path} may bear on scheduling, and is not known"
-        spec = _pod_spec(each.obj)
+        spec = pod_spec(each.obj)
         is_unknown = spec and not spec.node_name and spec.scheduler_name not in schedulers
         if spec and is_unknown and _asks_for_pods(sandbox, each):
             yield each.subject, f"no profile or running pod has its schedulerName, {spec.scheduler_name!r}"
@@ -40,7 +40,7 @@ def _asks_for_pods(sandbox: Sandbox, manifest: Manifest) -> bool:
     return new.spec.replicas > (0 if is_revised else old.spec.replicas)
 
 
-def _pod_spec(obj: object) -> PodSpec | None:
+def pod_spec(obj: object) -> PodSpec | None:
     if isinstance(obj, CronJob):
         return obj.spec.job_template.spec.template.spec
     if isinstance(obj, Templated | Deployment):

@@ -59,7 +59,7 @@ function dryRunOutcome(answer) {
     list(["In the end", "Ready", "Updated"], workloads.map((each) => [address(each), `${each.ready} of ${each.wanted}`, each.updated])),
     list(["Would be preempted", "On"], preempted.map((each) => [link("pod", each.pod), link("node", each.node)])),
     list(["New pod", "Would go to"], placed.map((each) => [each.pod, link("node", each.node)])),
-    el("p.dim", `Tried at ${clockTime(Date.now() / 1000)}.`),
+    el("p.dim", `Tried at ${clockTime(Date.now() / 1000)}. Only what bears on scheduling is checked.`),
   ];
 }
 
@@ -68,6 +68,7 @@ function dryRunVerdict({ workloads, preempted, failures, unchecked, warnings, de
   if (failures.length) return el("p.lead.bad", byChance ? "It may not roll out." : "It would not roll out.");
   if (unchecked.length) return el("p.lead.bad", "It was not checked in full.");
   if (!workloads.length) return el("p.lead", "There is no workload or pod to place.");
+  if (!workloads.some((each) => each.wanted)) return el("p.lead", "It would run no pod.");
   if (!workloads.every((each) => each.complete)) return el("p.lead", "It would cause no failure, but not all of it would complete.");
   const caveats = [preempted.length > 0 && `by preempting ${counted(preempted.length, "pod")}`, warnings.length > 0 && `with ${counted(warnings.length, "warning")}`].filter(Boolean);
   return el(caveats.length ? "p.lead" : "p.lead.good", `${["It would roll out", ...caveats].join(", ")}.`);
