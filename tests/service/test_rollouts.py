@@ -207,3 +207,13 @@ async def test_the_copy_has_the_time_of_the_service():
         desk.cluster.clock.advance_to(now_s := desk.cluster.clock.now_s + 3600)
         await applied(desk, deployment())
         assert min(seen_s) >= now_s
+
+
+async def test_a_job_of_an_operator_for_another_scheduler_is_unchecked():
+    template = deployment(restartPolicy="Never", schedulerName="volcano")["spec"]["template"]
+    job_set = JOB_SET | {
+        "spec": {"replicatedJobs": [{"name": "a", "template": {"spec": {"template": template}}}]}
+    }
+    async with serving([make_node("a"), make_pod(node_name="a", scheduler_name="volcano")]) as desk:
+        desk.service._state.every_pod = False  # as on a real cluster
+        assert (await applied(desk, job_set))["unchecked"] == ["JobSet default/vast"]

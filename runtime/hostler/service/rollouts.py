@@ -17,8 +17,8 @@ from hostler.cluster.kubernetes import KubernetesCluster
 from hostler.errors import InputError
 from hostler.framework.profile import Profile
 from hostler.framework.settings import Settings
+from hostler.manifests.change_pods import asks_for_more_than, with_jobs_expanded
 from hostler.manifests.change_sets import ChangeSet, change_in
-from hostler.manifests.change_size import asks_for_more_than
 from hostler.objects import KINDS, Object, Pod
 from hostler.planning.rollout import Rollout, planner
 from hostler.planning.rollout.unknown_rules import pod_spec
@@ -77,11 +77,11 @@ async def _simulate(
 
 def _foreign(change: ChangeSet, profiles: Sequence[Profile]) -> dict[str, str]:
     """By the address of a workload, the scheduler that it names, if that is none of the profiles."""
-    specs = {each.subject: spec for each in change.manifests if (spec := pod_spec(each.obj))}
+    specs = [(address, spec) for address, obj in with_jobs_expanded(change) if (spec := pod_spec(obj))]
     ours = {profile.name for profile in profiles}
     return {
         address: spec.scheduler_name
-        for address, spec in specs.items()
+        for address, spec in specs
         if not spec.node_name and spec.scheduler_name not in ours
     }
 
