@@ -89,7 +89,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         _check_files(app, run)
         answer = app(run.arguments, print_error=False, exit_on_error=False)
         if run.versions and not run.has_named_versions:
-            print(f"Decided as Kubernetes {' and '.join(dict.fromkeys(run.versions))}.")
+            print(f"Decided as Kubernetes {run.versions_in_words}.")
         sys.stdout.flush()
     except (Exception, KeyboardInterrupt, BaseExceptionGroup) as error:
         if os.environ.get("HOSTLER_DEBUG"):

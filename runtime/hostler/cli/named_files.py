@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import is_dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, get_args
 
@@ -42,7 +43,7 @@ class NamedFiles:
     def described(self) -> list[tuple[str, str]]:
         """The inputs as a report lists them. Of a live cluster's credentials, it says nothing."""
         rows = [(flag, _description(flag, path)) for flag, path in self._inputs]
-        if access := self._access():
+        if access := self._access:
             rows.append(("cluster", f"{access.url.netloc.rpartition('@')[2]}, from {access.origin}"))
         return rows
 
@@ -59,9 +60,10 @@ class NamedFiles:
             else:
                 yield NamedFile(flag, path)
         if self._is_live() and not self._values.get("kubeconfig"):
-            listed = os.environ.get("KUBECONFIG") or os.path.expanduser("~/.kube/config")
-            yield from (NamedFile("the kubeconfig", path) for path in listed.split(os.pathsep))
-        if access := self._access():
+            from hostler.cluster.kubernetes.kubeconfig import kubeconfig_paths
+
+            yield from (NamedFile("the kubeconfig", str(path)) for path in kubeconfig_paths())
+        if access := self._access:
             user, authority = access.user, access.server.certificate_authority
             for path in filter(None, [user.token_file, user.client_certificate, user.client_key, authority]):
                 yield NamedFile("the kubeconfig", path)
@@ -71,6 +73,7 @@ class NamedFiles:
         makes_cluster = self._command in ("load", "replay")
         return is_named or (is_kubectl_plugin() and not makes_cluster and not self._values.get("files"))
 
+    @cached_property
     def _access(self) -> "Access | None":
         """A pipe can be read only once, and a bad kubeconfig is for the command to report."""
         path = self._values.get("kubeconfig")

@@ -62,7 +62,7 @@ def write_report(answer: Answer, scene: Document, path: str) -> None:
             "command_line": " ".join(map(_quoted, [*program, *run.arguments])),
             "inputs": [(flag, safe(name)) for flag, name in run.inputs],
             "hostler_version": version("hostler"),
-            "kubernetes_version": " and ".join(dict.fromkeys(run.versions)),
+            "kubernetes_version": run.versions_in_words,
             "date": datetime.now().astimezone().isoformat(" ", "seconds"),
         },
     }

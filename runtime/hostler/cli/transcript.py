@@ -26,6 +26,10 @@ class Transcript:
         self.said |= dict.fromkeys(lines)
 
     @property
+    def versions_in_words(self) -> str:
+        return " and ".join(dict.fromkeys(self.versions))
+
+    @property
     def failures(self) -> list[str]:
         """While there is one, no answer is a yes."""
         return [*self.refused, *filter(None, [self.refusal])]

@@ -116,10 +116,15 @@ class Access:
         raise InputError(f"{self.origin}: {field} must be a URL that starts with one of {', '.join(schemes)}")
 
 
+def kubeconfig_paths(path: str | os.PathLike[str] | None = None) -> list[Path]:
+    """`path`, or else the files in ``KUBECONFIG``, or else the user's own. They need not exist."""
+    listed = [Path(name) for name in os.environ.get("KUBECONFIG", "").split(os.pathsep) if name]
+    return [Path(path)] if path else listed or [Path.home() / ".kube/config"]
+
+
 def from_kubeconfig(path: str | os.PathLike[str] | None = None, context: str | None = None) -> Access:
     """Read `path`, or else the files in ``KUBECONFIG``, where the first to define a name wins."""
-    listed = [Path(name) for name in os.environ.get("KUBECONFIG", "").split(os.pathsep) if name]
-    paths = [Path(path)] if path else listed or [Path.home() / ".kube/config"]
+    paths = kubeconfig_paths(path)
     files = {each: _read(each) for each in [each for each in paths if each.exists()] or paths}
     origin = ", ".join(map(str, files))
 
