@@ -87,6 +87,9 @@ def test_a_load_has_charts(page, report):
     page.goto(report("load", "--nodes", "20", "--pods", "200", "--rate", "400"))
     expect(page.locator("#verdict")).to_contain_text("Placed 200 pods")
     expect(page.locator("#charts canvas")).to_have_count(4)
+    page.set_viewport_size({"width": 390, "height": 800})
+    cluster = page.get_by_role("heading", name="The cluster").first
+    assert page.locator("#charts").bounding_box()["y"] < cluster.bounding_box()["y"]
 
 
 def test_a_replay_is_coloured_by_its_gpus(page, report, tmp_path):
